@@ -1,0 +1,1 @@
+"""Alembic revisions, and the SQL of views, functions and triggers."""

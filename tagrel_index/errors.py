@@ -1,0 +1,13 @@
+"""Errors that a user can act on. Each message says what was wrong, where, and what to do next."""
+
+
+class TagrelError(Exception):
+    """The base of every error that is shown to the user as one line, without a traceback."""
+
+
+class InputError(TagrelError):
+    """A file, row, image or tag is wrong. Trying again with the same input cannot help."""
+
+
+class SetupError(TagrelError):
+    """The machine lacks something: a program, an extra, a model, or a reachable server."""

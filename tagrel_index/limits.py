@@ -1,0 +1,9 @@
+"""Limits on input. Each sits well above real use; the database enforces the same ones."""
+
+MAX_KEY_BYTES = 2000  # PostgreSQL cannot index a row of more than about 2,700 bytes
+MAX_TAG_CHARACTERS = 160
+MAX_QUERY_CHARACTERS = 500
+MAX_TAGS_PER_IMAGE = 1000
+MAX_IMAGE_BYTES = 400 * 1024 * 1024
+MAX_PIXELS = 300_000_000
+MAX_VECTOR_WIDTH = 65_536

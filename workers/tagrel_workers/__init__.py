@@ -1,0 +1,1 @@
+"""The Celery app, its task and the dispatcher."""
