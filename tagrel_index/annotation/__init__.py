@@ -1,0 +1,1 @@
+"""From scores to the tags that an image is given."""

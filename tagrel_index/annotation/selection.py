@@ -1,0 +1,132 @@
+"""How many tags an image gets, and which.
+
+A selector takes the scores of the visual tags and returns two (images, tags) arrays: which pairs it chooses, and the
+priority that orders them. A new one is a function and a line in `_SELECTORS`.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from tagrel_index.errors import InputError
+from tagrel_index.learning.arrays import Floats, Ints, Mask
+from tagrel_index.learning.model import TagProfile
+from tagrel_index.learning.scoring import Scores
+
+__all__ = ["SELECTORS", "expected_f_count", "f_threshold", "select"]
+
+Selector = Callable[[Scores, Sequence[TagProfile], int], tuple[Mask, Floats]]
+
+LIKELY = 0.3
+"""The default selector gives no tag whose probability is below this."""
+OWN_WEIGHT = 0.8
+"""The adaptive selectors' w: how much of a novel tag's score is its own, and not that of related judged tags."""
+
+
+def f_threshold(scores: Floats, relevant: Mask) -> float:
+    """The threshold at which `scores >= threshold` has the best F1, half-way to the next lower score."""
+    order = np.argsort(-scores)
+    ranked = scores[order]
+    f1 = np.cumsum(relevant[order]) / (np.arange(1, len(order) + 1) + relevant.sum())
+    f1[:-1][ranked[:-1] == ranked[1:]] = -1
+    best = int(f1.argmax())
+    return float(ranked[best : best + 2].mean())
+
+
+def expected_f_count(chances: Floats) -> Ints:
+    """For each row, the k that maximises 2 (p_1 + ... + p_k) / (k + sum of p), with p in falling order."""
+    gains = np.cumsum(-np.sort(-chances, axis=1), axis=1)
+    counts: Ints = (gains / (np.arange(1, chances.shape[1] + 1, dtype=np.float32) + gains[:, -1:])).argmax(axis=1) + 1
+    return counts
+
+
+def _best(priority: Floats, counts: Ints | int) -> Mask:
+    chosen = np.zeros(priority.shape, dtype=bool)
+    wanted = np.arange(priority.shape[1]) < np.reshape(counts, (-1, 1))
+    np.put_along_axis(chosen, np.argsort(-priority, axis=1, kind="stable"), wanted, axis=1)
+    return chosen
+
+
+def _thresholds(profiles: Sequence[TagProfile]) -> Floats:
+    return np.array([np.inf if profile.threshold is None else profile.threshold for profile in profiles])
+
+
+def _expected_f(scores: Scores, profiles: Sequence[TagProfile], top_k: int) -> tuple[Mask, Floats]:
+    chance, thresholds = scores.owner_chance, _thresholds(profiles)
+    last = np.take_along_axis(np.sort(chance, axis=1), -expected_f_count(chance)[:, None], axis=1)
+    chosen = np.where(np.isfinite(thresholds), scores.probability >= thresholds, chance >= last)
+    chosen &= scores.probability >= LIKELY
+    columns = {profile.tag: column for column, profile in enumerate(profiles)}
+    for column, profile in enumerate(profiles):
+        for other in (columns[synonym] for synonym in profile.synonyms if synonym in columns):
+            chosen[:, column] &= ~(chosen[:, other] & (chance[:, other] >= chance[:, column]))
+    return chosen, chance
+
+
+def _top_k(scores: Scores, profiles: Sequence[TagProfile], top_k: int) -> tuple[Mask, Floats]:
+    return _best(scores.probability, top_k), scores.probability
+
+
+def _adaptive(
+    support: Callable[[Floats, Floats], Floats], scores: Scores, profiles: Sequence[TagProfile], top_k: int
+) -> tuple[Mask, Floats]:
+    """Li et al. (2014): judged tags over their thresholds, and the same share of the novel tags."""
+    thresholds = _thresholds(profiles)
+    seen, novel = np.flatnonzero(np.isfinite(thresholds)), np.flatnonzero(np.isinf(thresholds))
+    if not len(seen):  # the ratio is undefined until some tag is judged
+        return _expected_f(scores, profiles, top_k)
+    chosen = scores.probability >= thresholds
+    accepted = chosen[:, seen].sum(axis=1)
+    similarity = np.array(
+        [[profiles[tag].related.get(profiles[judged].tag, 0.0) for tag in novel] for judged in seen], dtype=np.float32
+    )
+    context = (support(scores.probability[:, seen], thresholds[seen]) * chosen[:, seen]) @ similarity
+    updated = OWN_WEIGHT * scores.probability[:, novel] + (1 - OWN_WEIGHT) * context / np.maximum(accepted, 1)[:, None]
+    chosen[:, novel] = _best(updated, np.floor(len(novel) * accepted / len(seen) + 0.5).astype(int))
+    return chosen, scores.probability
+
+
+def _margin(probability: Floats, thresholds: Floats) -> Floats:
+    return probability / np.maximum(thresholds, 1e-6) - 1
+
+
+def _plain(probability: Floats, thresholds: Floats) -> Floats:
+    return probability
+
+
+def _ranked(probability: Floats, thresholds: Floats) -> Floats:
+    ranked: Floats = 1 - np.argsort(np.argsort(-probability, axis=1), axis=1) / probability.shape[1]
+    return ranked
+
+
+_SELECTORS: dict[str, Selector] = {
+    "expected-f": _expected_f,
+    "adaptive-1": partial(_adaptive, _margin),
+    "adaptive-2": partial(_adaptive, _plain),
+    "adaptive-3": partial(_adaptive, _ranked),
+    "top-k": _top_k,
+}
+SELECTORS = tuple(_SELECTORS)
+
+
+def select(
+    scores: Scores,
+    profiles: Sequence[TagProfile],
+    selector: str = "expected-f",
+    min_probability: float = 0.0,
+    max_tags: int = 20,
+    top_k: int = 5,
+) -> list[Ints]:
+    """For each image, the columns of its tags, best first. There may be none, and a gated tag is never one."""
+    if selector not in _SELECTORS:
+        raise InputError(f"there is no selector {selector!r}; choose from {', '.join(SELECTORS)}")
+    visual = np.flatnonzero([profile.visual for profile in profiles])
+    if not len(visual):
+        return [visual for _ in scores.score]
+    scores = Scores(*(np.take(a, visual, axis=1) for a in (scores.score, scores.probability, scores.owner_chance)))
+    chosen, priority = _SELECTORS[selector](scores, [profiles[column] for column in visual], top_k)
+    images, columns = np.nonzero(chosen & (scores.probability >= min_probability))
+    ordered = visual[columns[np.lexsort((-priority[images, columns], images))]]
+    ends = np.cumsum(np.bincount(images, minlength=len(chosen)))
+    return [tags[:max_tags] for tags in np.split(ordered, ends)[:-1]]

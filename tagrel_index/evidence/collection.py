@@ -1,0 +1,136 @@
+"""The arrays that a training sees, and what is worked out from them once for all tags."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from scipy import sparse
+
+from tagrel_index.errors import InputError
+from tagrel_index.evidence.wordnet import WordNet
+from tagrel_index.learning.arrays import Floats, Ints, Mask
+from tagrel_index.learning.grid import Grid
+
+__all__ = ["MAX_SAMPLE", "Collection", "Names", "owner_evidence"]
+
+MAX_SAMPLE = 20_000
+"""A training looks at no more images than this, besides the tag's own examples."""
+
+Derived = TypeVar("Derived")
+
+
+@dataclass
+class Names:
+    """Text vectors (tags, d) such that `collection.vectors @ row` is SigLIP's cosine. A zero row means no name."""
+
+    vectors: Floats
+    logit_scale: float
+    logit_bias: float
+
+
+@dataclass(eq=False)
+class Collection:
+    """Images as rows and tags as columns. Treat it as read-only: `dataclasses.replace` makes a changed copy."""
+
+    vectors: Floats
+    """(n, d)."""
+    tags: list[str]
+    """Normalised names, rare and unusable ones included."""
+    evidence: dict[str, Any] = field(default_factory=dict)
+    """Sparse (n, tags) by source: "owner" (position from 1), "click" (total clicks), "search" (search relevance)."""
+    judgments: Any | None = None
+    """Sparse (n, tags) of +1 and -1."""
+    owners: Ints | None = None
+    """(n,); -1 is unknown."""
+    sampled: Mask | None = None
+    """(n,): the rows that are a uniform sample of a larger collection. None means all."""
+    neighbours: Ints | None = None
+    """(n, k): the nearest sampled rows, nearest first, without the image itself, padded with -1."""
+    histograms: bool = False
+    names: Names | None = None
+    grid: Grid | None = None
+    """Needed for the intersection kernel."""
+    wordnet: WordNet | None = None
+    _derived: dict[object, object] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.vectors = np.ascontiguousarray(self.vectors, dtype=np.float32)
+        self.evidence = {source: self._checked(source, matrix) for source, matrix in self.evidence.items()}
+        if self.judgments is not None:
+            self.judgments = self._checked("judgments", self.judgments)
+
+    def _checked(self, name: str, matrix: Any) -> Any:
+        shape = len(self.vectors), len(self.tags)
+        if matrix.shape != shape:
+            raise InputError(f"{name}: expected a matrix of {shape[0]} images by {shape[1]} tags, not {matrix.shape}")
+        matrix = sparse.csc_array(matrix, copy=True)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        return matrix
+
+    def derived(self, make: Callable[["Collection"], Derived]) -> Derived:
+        """`make(self)`, computed on first use and kept for every later tag."""
+        if make not in self._derived:
+            self._derived[make] = make(self)
+        return cast(Derived, self._derived[make])
+
+    @cached_property
+    def sample(self) -> Ints:
+        """The rows that shares, negatives and standardisation come from."""
+        rows = np.arange(len(self.vectors)) if self.sampled is None else np.flatnonzero(self.sampled)
+        return rows if len(rows) <= MAX_SAMPLE else np.sort(np.random.default_rng(0).choice(rows, MAX_SAMPLE, False))
+
+    @cached_property
+    def presence(self) -> Any:
+        """Sparse (n, tags): 1 where any source has evidence."""
+        total = sparse.csc_array((len(self.vectors), len(self.tags)), dtype=bool)
+        for matrix in self.evidence.values():
+            total = total + (matrix != 0)
+        return total.astype(np.float32)
+
+    @cached_property
+    def described(self) -> Mask:
+        """(n,): whether the image has evidence for any tag."""
+        return np.bincount(self.presence.indices, minlength=len(self.vectors)) > 0
+
+    @cached_property
+    def voices(self) -> Ints:
+        """(n,): a number that the images of one owner share.
+
+        An owner of more than a third of the images is the collection's keeper, not one voice among many. Those images,
+        like the ones whose owner is unknown, each speak for themselves.
+        """
+        alone = -1 - np.arange(len(self.vectors))
+        if self.owners is None:
+            return alone
+        _, owner, counts = np.unique(self.owners, return_inverse=True, return_counts=True)
+        return np.where((self.owners < 0) | (counts[owner] > len(alone) / 3), alone, owner)
+
+    def judged(self, tag: int) -> tuple[Ints, Mask]:
+        """The rows judged for the tag, and whether each was found relevant."""
+        if self.judgments is None:
+            return np.empty(0, dtype=int), np.empty(0, dtype=bool)
+        rows, verdicts = column(self.judgments, tag)
+        return rows, verdicts > 0
+
+
+def column(matrix: Any, index: int) -> tuple[Ints, Floats]:
+    """The rows and values in one column of a CSC matrix, without the cost of scipy's indexing."""
+    span = slice(matrix.indptr[index], matrix.indptr[index + 1])
+    return matrix.indices[span].astype(np.int64), matrix.data[span]
+
+
+def owner_evidence(tag_lists: Iterable[Sequence[str]], tags: Sequence[str]) -> Any:
+    """The "owner" matrix, from each image's tags in the order written. Words that are not in `tags` are ignored."""
+    columns = {tag: number for number, tag in enumerate(tags)}
+    lists = list(tag_lists)
+    entries = [
+        (position, row, columns[tag])
+        for row, written in enumerate(lists)
+        for position, tag in enumerate(dict.fromkeys(written), 1)
+        if tag in columns
+    ]
+    positions, rows, numbers = np.array(entries, dtype=np.int32).reshape(-1, 3).T
+    return sparse.csc_array((positions.astype(np.float32), (rows, numbers)), shape=(len(lists), len(tags)))

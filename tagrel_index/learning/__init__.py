@@ -1,0 +1,1 @@
+"""From evidence to one compressed, calibrated model per tag."""

@@ -1,0 +1,107 @@
+"""A tag's compressed, calibrated model, and its stored form."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tagrel_index.learning.arrays import Floats
+from tagrel_index.learning.blob import CorruptModel, NewerModel, pack, unpack
+
+__all__ = ["CorruptModel", "NewerModel", "Part", "Sigmoid", "TagModel", "TagProfile"]
+
+_MAGIC = b"TAGRELMD"
+
+
+def logistic(values: Floats) -> Floats:
+    return 1 / (1 + np.exp(-np.clip(values, -60, 60)))
+
+
+class Sigmoid(NamedTuple):
+    """The map from a score s to 1 / (1 + exp(-(slope * s + intercept)))."""
+
+    slope: float
+    intercept: float
+
+    def __call__(self, scores: Floats) -> Floats:
+        return logistic(self.slope * scores + self.intercept)
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A decision function: a weight vector (d,) or a lookup table (d, 51), plus a bias.
+
+    With a `share` it adds `share * logistic(decision)` to the score, which is how Platt fusion is stored.
+    """
+
+    values: Floats
+    bias: float
+    share: float | None = None
+
+
+@dataclass(frozen=True)
+class TagProfile:
+    """What the selectors need to know about a tag."""
+
+    tag: str
+    visual: bool = True
+    name_only: bool = False
+    threshold: float | None = None
+    """The probability that maximises F on the judged images. None makes this a novel tag."""
+    related: dict[str, float] = field(default_factory=dict)
+    """Flickr context similarity to the nearest tags."""
+    synonyms: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class TagModel:
+    """One tag's model. Its score is the sum of its parts: one part, or one per source under Platt fusion."""
+
+    profile: TagProfile
+    parts: tuple[Part, ...]
+    probability: Sigmoid
+    """From the score to the chance that the tag is true of the image."""
+    owner_chance: Sigmoid
+    """From the score to the chance that an owner would write the tag."""
+    quality: float | None = None
+    """The AUC of held-out scores against the evidence."""
+    source_weights: dict[str, float] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def tag(self) -> str:
+        return self.profile.tag
+
+    @property
+    def visual(self) -> bool:
+        return self.profile.visual
+
+    @property
+    def name_only(self) -> bool:
+        return self.profile.name_only
+
+    def to_bytes(self) -> bytes:
+        header = {
+            "profile": asdict(self.profile),
+            "parts": [{"bias": part.bias, "share": part.share} for part in self.parts],
+            "probability": self.probability,
+            "owner_chance": self.owner_chance,
+            "quality": self.quality,
+            "source_weights": self.source_weights,
+            "details": self.details,
+        }
+        return pack(_MAGIC, header, {f"part{number}": part.values for number, part in enumerate(self.parts)})
+
+    @classmethod
+    def from_bytes(cls, blob: bytes | memoryview) -> "TagModel":
+        """Raises CorruptModel for damaged bytes, and NewerModel for a later format."""
+        header, arrays = unpack(_MAGIC, blob)
+        return cls(
+            TagProfile(**header["profile"] | {"synonyms": tuple(header["profile"]["synonyms"])}),
+            tuple(Part(arrays[f"part{number}"], **part) for number, part in enumerate(header["parts"])),
+            Sigmoid(*header["probability"]),
+            Sigmoid(*header["owner_chance"]),
+            header["quality"],
+            header["source_weights"],
+            header["details"],
+        )
