@@ -1,0 +1,75 @@
+"""What an extractor is. A feature set joins one or several."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tagrel_index.errors import InputError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+__all__ = ["Extractor", "Floats", "Places", "unit"]
+
+Floats = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where an extractor finds its files."""
+
+    cache: Path
+    model_folder: Path | None = None  # None: published models come from the hub
+    argument: str = ""  # what follows the colon in a name such as onnx:PATH
+
+
+class Extractor(ABC):
+    """Turns an image into a vector. Making one is cheap: heavy imports and models load on first use."""
+
+    histograms = False  # the vectors are counts of visual words, not an embedding
+    needs_codebook = False
+    has_names = False  # text can be embedded beside the images
+    logit_scale = 0.0
+    logit_bias = 0.0
+    weight = 1.0  # the factor on this extractor's part of a feature set's vector
+
+    def __init__(self, places: Places) -> None:
+        self.places = places
+
+    @property
+    @abstractmethod
+    def identity(self) -> str:
+        """Everything that decides the vectors, and nothing that depends on the machine."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The length of a vector."""
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Fetch or check whatever `describe` needs. Quick when there is nothing to do."""
+
+    @abstractmethod
+    def describe(self, image: Image, codebook: bytes | None) -> Floats:
+        """The vector of an upright RGB image."""
+
+    def learn_codebook(self, images: Iterable[Image]) -> bytes:
+        raise InputError("These features have no codebook; sift2013 and sift2014 have one.")
+
+    def embed_names(self, texts: Sequence[str]) -> Floats:
+        """Unit vectors in the images' space; a zero row for a text that the model cannot read."""
+        raise InputError("These features cannot read text. Use a feature set with siglip, such as siglip+dinov2.")
+
+
+def unit(vectors: NDArray[Any]) -> Floats:
+    """Scale along the last axis to length 1. Zero stays zero."""
+    vectors = np.asarray(vectors, np.float32)
+    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-20), np.float32)

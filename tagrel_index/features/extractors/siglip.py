@@ -1,0 +1,126 @@
+"""SigLIP base: images and texts in one space, so that a tag's name scores images."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tagrel_index.features.extractor import Floats, unit
+from tagrel_index.features.pretrained import Pretrained
+from tagrel_index.features.published import PublishedFile
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from tagrel_index.features.transformer import Layer, Weights
+
+REPOSITORY = "google/siglip-base-patch16-224"
+TEXT_LENGTH = 64
+END, UNKNOWN, SPACE = 1, 2, 262  # token ids; the end token is the padding too
+
+
+class Siglip(Pretrained):
+    name = "siglip"
+    side = 160
+    width = 768
+    weight = 1.5  # its vectors share a large common part, so what tells them apart is short
+    has_names = True
+    logit_scale = 117.33
+    logit_bias = -12.932
+    files = (
+        PublishedFile(
+            REPOSITORY,
+            "model.safetensors",
+            812_672_320,
+            "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
+        ),
+        PublishedFile(
+            REPOSITORY,
+            "tokenizer.json",
+            2_399_357,
+            "c6e405cb7c670d56636a9402c81023a55bc6c3c53d89cf02b92f5c5005bfe920",
+        ),
+    )
+
+    def describe(self, image: Image, codebook: bytes | None = None) -> Floats:
+        return unit(self.run(image)[0])
+
+    def embed_names(self, texts: Sequence[str]) -> Floats:
+        from tokenizers import Tokenizer
+
+        graph = self.open_graph("text.onnx")
+        tokenizer = Tokenizer.from_file(str(self.folder / "tokenizer.json")).compile()
+        words = np.load(self.folder / "words.npy", mmap_mode="r")
+        vectors = np.zeros((len(texts), self.width), np.float32)
+        for row, text in enumerate(texts):
+            ids = tokenizer.encode(text, add_special_tokens=False).ids[: TEXT_LENGTH - 1]
+            if set(ids) - {END, UNKNOWN, SPACE}:
+                tokens = words[ids + [END] * (TEXT_LENGTH - len(ids))].astype(np.float32)
+                vectors[row] = graph.run(None, {"tokens": tokens[None]})[0][0]
+        return unit(vectors)
+
+    @staticmethod
+    def build(files: list[Path], folder: Path, int8: bool) -> None:
+        from tagrel_index.features.transformer import Weights
+
+        weights = Weights(files[0])
+        _build_image_tower(weights, folder, int8)
+        _build_text_tower(weights, folder, int8)
+        shutil.copyfile(files[1], folder / "tokenizer.json")
+
+
+def _layer(weights: Weights, name: str) -> Layer:
+    from tagrel_index.features.transformer import Affine, Layer
+
+    projections = (weights.dense(f"{name}.self_attn.{part}_proj") for part in "qkv")
+    return Layer(
+        query_key_value=weights.norm(f"{name}.layer_norm1").then(Affine.side_by_side(*projections)),
+        attended=weights.dense(f"{name}.self_attn.out_proj"),
+        expand=weights.norm(f"{name}.layer_norm2").then(weights.dense(f"{name}.mlp.fc1")),
+        contract=weights.dense(f"{name}.mlp.fc2"),
+    )
+
+
+def _build_image_tower(weights: Weights, folder: Path, int8: bool) -> None:
+    from tagrel_index.features.transformer import Affine, Transformer
+
+    with Transformer(folder / "image.onnx", width=768, heads=12, gelu="tanh", int8=int8) as graph:
+        half = np.full(3, 0.5)
+        projection = weights.patches("vision_model.embeddings.patch_embedding", half, half)
+        x = graph.embed_patches(Siglip.side, projection, weights["vision_model.embeddings.position_embedding.weight"])
+        for index in range(12):
+            x = graph.layer(x, _layer(weights, f"vision_model.encoder.layers.{index}"))
+
+        # The head: one learned query attends to all the patches.
+        head = "vision_model.head"
+        matrix, offset = weights[f"{head}.attention.in_proj_weight"].T, weights[f"{head}.attention.in_proj_bias"]
+        query = Affine(matrix[:, :768], offset[:768])(weights[f"{head}.probe"])
+        key_value = weights.norm("vision_model.post_layernorm").then(Affine(matrix[:, 768:], offset[768:]))
+        key, value = graph.split(graph.dense(graph.standardise(x), graph.leave.then(key_value)), 2)
+        x = graph.exact(
+            graph.attention(query, key, value), weights.dense(f"{head}.attention.out_proj").then(graph.enter)
+        )
+        expand = weights.norm(f"{head}.layernorm").then(weights.dense(f"{head}.mlp.fc1"))
+        graph.exact(graph.feed_forward(x, expand, weights.dense(f"{head}.mlp.fc2")), graph.leave)
+
+
+def _build_text_tower(weights: Weights, folder: Path, int8: bool) -> None:
+    from tagrel_index.features.transformer import Transformer
+
+    np.save(folder / "words.npy", weights["text_model.embeddings.token_embedding.weight"].astype(np.float16))
+    with Transformer(folder / "text.onnx", width=768, heads=12, gelu="tanh", int8=int8) as graph:
+        x = graph.input("tokens", [1, TEXT_LENGTH, 768])
+        x = graph.exact(graph.op("Add", x, weights["text_model.embeddings.position_embedding.weight"]), graph.enter)
+        for index in range(12):
+            x = graph.layer(x, _layer(weights, f"text_model.encoder.layers.{index}"))
+        head = weights.norm("text_model.final_layer_norm").then(weights.dense("text_model.head"))
+        graph.exact(
+            graph.standardise(graph.op("Gather", x, np.array([TEXT_LENGTH - 1]), axis=1)), graph.leave.then(head)
+        )
+
+
+EXTRACTORS = {"siglip": Siglip}
