@@ -86,7 +86,8 @@ def terms(text: str) -> tuple[str, ...]:
     found: list[str] = []
     for word in _split(text):
         for unspaced, run in groupby(word, _unspaced):
-            found.extend(run if unspaced else [_singular("".join(run).casefold())])
+            letters = "".join(run)
+            found.extend(letters if unspaced else [_singular(letters.casefold())])
     return tuple(found)
 
 

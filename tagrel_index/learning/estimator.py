@@ -1,0 +1,120 @@
+"""Negative Bootstrap as a scikit-learn classifier."""
+
+from numbers import Integral, Real
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from tagrel_index.learning.arrays import Floats
+from tagrel_index.learning.bootstrap import Examples, negative_bootstrap
+from tagrel_index.learning.grid import Grid
+from tagrel_index.learning.kernels import IntersectionKernel, Kernel, LinearKernel
+from tagrel_index.learning.recipe import Recipe
+
+__all__ = ["NegativeBootstrap"]
+
+
+class NegativeBootstrap(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """An ensemble of SVMs on all the positives and on bootstrapped negatives, compressed into one model.
+
+    The method is that of Li and Snoek, "Classifying Tag Relevance with Relevant Positive and Negative Examples" (2013).
+    For the published form, pass `C=1, hard_share=1, skip_share=0.01`.
+
+    Parameters
+    ----------
+    kernel : "linear" or "intersection"
+    C : LIBSVM's cost. The vectors are scaled first, so it does not depend on their units.
+    rounds : the number of SVMs.
+    hard_share : the share of each round's negatives that are the hardest candidates; the rest are random.
+    skip_share : the share of candidates that are passed over as too hard, being likely unlabelled positives.
+    histograms : whether the vectors are histograms, whose intersection is measured from 0.
+    random_state : seeds the choice of negatives.
+
+    Attributes
+    ----------
+    coef_ : a weight vector (d,), or for the intersection kernel a lookup table (d, 51) over `grid_`.
+    intercept_ : float
+    rounds_ : each SVM before compression, with rows that refer to the training set.
+
+    Examples
+    --------
+    >>> model = NegativeBootstrap(random_state=0).fit([[0, 1], [0, 2], [1, 0], [2, 0]], [0, 0, 1, 1])
+    >>> model.predict([[3, 0]])
+    array([1])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "kernel": [StrOptions({"linear", "intersection"})],
+        "C": [Interval(Real, 0, None, closed="neither")],
+        "rounds": [Interval(Integral, 1, None, closed="left")],
+        "hard_share": [Interval(Real, 0, 1, closed="both")],
+        "skip_share": [Interval(Real, 0, 1, closed="left")],
+        "histograms": ["boolean"],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        kernel: Literal["linear", "intersection"] = "linear",
+        *,
+        C: float = 0.3,
+        rounds: int = 10,
+        hard_share: float = 0.5,
+        skip_share: float = 0.05,
+        histograms: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.kernel = kernel
+        self.C = C
+        self.rounds = rounds
+        self.hard_share = hard_share
+        self.skip_share = skip_share
+        self.histograms = histograms
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from vectors X (n, d) and two labels y (n,). The greater label marks the positives."""
+        self._validate_params()
+        X, y = validate_data(self, X, y, dtype=np.float32, order="C")
+        check_classification_targets(y)
+        self.classes_ = np.unique(y)
+        if len(self.classes_) != 2:
+            raise ValueError(f"Only binary classification is supported, but y has {len(self.classes_)} class(es).")
+        self.grid_ = Grid.fit(X, self.histograms) if self.kernel == "intersection" else None
+        kernel: Kernel = IntersectionKernel(X, self.grid_) if self.grid_ else LinearKernel(X)
+        pool = np.flatnonzero(y == self.classes_[0])
+        ensemble = negative_bootstrap(
+            kernel,
+            Examples(np.flatnonzero(y == self.classes_[1]), pool, pool),
+            Recipe(
+                rounds=self.rounds, cost=self.C, hard_share=self.hard_share, skip_share=self.skip_share, min_negatives=0
+            ),
+            np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1)),
+        )
+        part = kernel.export(ensemble.function, ensemble.bias)
+        self.coef_, self.intercept_, self.rounds_ = part.values, part.bias, ensemble.rounds
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """The ensemble's mean decision value (n,), at a cost that does not depend on its size."""
+        check_is_fitted(self)
+        X = validate_data(self, X, dtype=np.float32, order="C", reset=False)
+        if self.grid_ is None:
+            scores: Floats = np.einsum("ij,j->i", X, self.coef_, dtype=np.float64)
+        else:
+            scores = IntersectionKernel(X, self.grid_).score([self.coef_], np.arange(len(X)))[0]
+        return scores + self.intercept_
+
+    def predict(self, X: Any) -> Any:
+        positive = self.decision_function(X) > 0
+        return self.classes_[positive.astype(int)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags

@@ -1,0 +1,40 @@
+"""Weights for a tag's sources: none negative, and summing to 1."""
+
+import numpy as np
+from scipy.optimize import nnls
+
+from tagrel_index.learning.arrays import Floats, Mask
+from tagrel_index.learning.calibration import average_precision
+
+__all__ = ["coordinate_ascent", "evidence_weights"]
+
+_STEPS = (0.05, -0.05, 0.1, -0.1, 0.2, -0.2, 0.5, -0.5, 2.0, -1.0)
+
+
+def coordinate_ascent(scores: Floats, relevant: Mask, start: Floats | None = None) -> Floats:
+    """The weights of scores (sources, judged images) that maximise average precision, from equal ones or `start`."""
+    weights = np.full(len(scores), 1 / len(scores)) if start is None else start
+    best, improved = average_precision(weights @ scores, relevant), len(scores) > 1
+    while improved:
+        improved = False
+        for source in range(len(scores)):
+            for step in _STEPS:
+                trial = weights.copy()
+                trial[source] = max(trial[source] + step, 0)
+                if trial.any() and (precision := average_precision(trial @ scores, relevant)) > best + 1e-4:
+                    weights, best, improved = trial / trial.sum(), precision, True
+    return weights
+
+
+def evidence_weights(scores: Floats, positive: Mask, ridge: float = 0.3) -> Floats:
+    """Weights for held-out scores (sources, images), by a non-negative linear discriminant.
+
+    A source earns weight as far as it lifts the positives above the other images, and shares it with the sources that
+    say the same. With so few numbers to estimate, this is steadier on a handful of examples than a search would be.
+    """
+    spread = np.maximum(scores[:, ~positive].std(axis=1), 1e-6)
+    standard = (scores - scores[:, ~positive].mean(axis=1, keepdims=True)) / spread[:, None]
+    others = standard[:, ~positive]
+    root = np.linalg.cholesky(others @ others.T / others.shape[1] + ridge * np.eye(len(scores)))
+    weights: Floats = nnls(root.T, np.linalg.solve(root, standard[:, positive].mean(axis=1)))[0] / spread
+    return weights / weights.sum() if weights.any() else np.eye(len(scores))[0]

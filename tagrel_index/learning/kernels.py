@@ -1,0 +1,168 @@
+"""The linear and intersection kernels, each with the compression that makes an ensemble cost one model.
+
+A kernel is bound to a set of vectors and addresses them by row. A compressed function is a weight vector or a table.
+"""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+from numba import njit
+
+from tagrel_index.learning.arrays import Floats, Ints
+from tagrel_index.learning.grid import SEGMENTS, Grid
+from tagrel_index.learning.model import Part
+
+__all__ = ["IntersectionKernel", "Kernel", "LinearKernel"]
+
+
+class Kernel(Protocol):
+    def embed(self, rows: Ints) -> Floats:
+        """The rows as the points that `gram` and `compress` take."""
+
+    def gram(self, first: Floats, second: Floats) -> Floats:
+        """The kernel between each point of `first` and each of `second`."""
+
+    def compress(self, points: Floats, coefficients: Floats) -> Floats:
+        """The sum of coefficient * K(., point), as one function."""
+
+    def score(self, functions: Sequence[Floats], rows: Ints) -> Floats:
+        """Each function's value on each row: (functions, rows)."""
+
+    def export(self, function: Floats, bias: float) -> Part:
+        """The function as a part that scores the original vectors."""
+
+
+class LinearKernel:
+    """The dot product, after centring and scaling to a total variance of 1, so that C means the same for any vectors."""
+
+    def __init__(self, vectors: Floats) -> None:
+        self._centre = vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
+        self._points = vectors - self._centre
+        spread = np.sqrt(np.einsum("ij,ij->", self._points, self._points, dtype=np.float64) / len(vectors))
+        self._scale = np.float32(1 / spread if spread else 1)
+        self._points *= self._scale
+
+    def embed(self, rows: Ints) -> Floats:
+        return self._points[rows]
+
+    def gram(self, first: Floats, second: Floats) -> Floats:
+        return first @ second.T
+
+    def compress(self, points: Floats, coefficients: Floats) -> Floats:
+        """Equation 3 of Li and Snoek (2013)."""
+        return coefficients @ points
+
+    def score(self, functions: Sequence[Floats], rows: Ints) -> Floats:
+        scores: Floats = _dots(self._points, rows, np.array(functions, dtype=np.float32))
+        return scores
+
+    def export(self, function: Floats, bias: float) -> Part:
+        weights = function * self._scale
+        return Part(weights, bias - float(weights.astype(np.float64) @ self._centre))
+
+
+class IntersectionKernel:
+    """The sum over dimensions of min(x, y), on a grid's range and scale."""
+
+    def __init__(self, vectors: Floats, grid: Grid) -> None:
+        self._vectors, self._grid = vectors, grid
+        self._unit = (grid.step * grid.scale).astype(np.float32)  # what one segment adds to the kernel
+
+    def embed(self, rows: Ints) -> Floats:
+        return self._grid.positions(self._vectors[rows]) * self._unit
+
+    def gram(self, first: Floats, second: Floats) -> Floats:
+        gram: Floats = _intersections(first, second, first is second)
+        return gram
+
+    def compress(self, points: Floats, coefficients: Floats) -> Floats:
+        """Equation 5 of Li and Snoek (2013), at each knot."""
+        table: Floats = _tabulate(points, coefficients, self._unit)
+        return table
+
+    def score(self, functions: Sequence[Floats], rows: Ints) -> Floats:
+        tables = np.array(functions, dtype=np.float32)
+        scores: Floats = _look_up(self._vectors, rows, self._grid.low, 1 / self._grid.step, tables)
+        return scores
+
+    def export(self, function: Floats, bias: float) -> Part:
+        return Part(function, bias)
+
+
+@njit(cache=True, fastmath=True, nogil=True)
+def _dots(points: Floats, rows: Ints, weights: Floats) -> Floats:
+    scores = np.empty((len(weights), len(rows)), dtype=np.float32)
+    for number in range(len(rows)):
+        point = points[rows[number]]
+        for function in range(len(weights)):
+            total = np.float32(0)
+            for dimension in range(len(point)):
+                total += point[dimension] * weights[function, dimension]
+            scores[function, number] = total
+    return scores
+
+
+@njit(cache=True, fastmath=True, nogil=True)
+def _intersections(first: Floats, second: Floats, symmetric: bool) -> Floats:
+    gram = np.empty((len(first), len(second)), dtype=np.float32)
+    last = len(first) - 1
+    for top in range(0, len(first), 4):  # four rows at a time, so that each load from `second` serves four sums
+        i0, i1, i2, i3 = top, min(top + 1, last), min(top + 2, last), min(top + 3, last)
+        a0, a1, a2, a3 = first[i0], first[i1], first[i2], first[i3]
+        for j in range(top if symmetric else 0, len(second)):
+            b = second[j]
+            s0 = s1 = s2 = s3 = np.float32(0)
+            for dimension in range(len(b)):
+                s0 += min(a0[dimension], b[dimension])
+                s1 += min(a1[dimension], b[dimension])
+                s2 += min(a2[dimension], b[dimension])
+                s3 += min(a3[dimension], b[dimension])
+            gram[i0, j], gram[i1, j], gram[i2, j], gram[i3, j] = s0, s1, s2, s3
+            if symmetric:
+                gram[j, i0], gram[j, i1], gram[j, i2], gram[j, i3] = s0, s1, s2, s3
+    return gram
+
+
+@njit(cache=True, fastmath=True, nogil=True)
+def _tabulate(points: Floats, coefficients: Floats, unit: Floats) -> Floats:
+    table = np.zeros((len(unit), SEGMENTS + 1), dtype=np.float32)
+    for start in range(0, len(unit), 32):  # a block's sums stay in the first-level cache
+        width = min(32, len(unit) - start)
+        sums = np.zeros((width, SEGMENTS, 2))
+        for number in range(len(points)):
+            if coefficients[number]:
+                for offset in range(width):
+                    height = points[number, start + offset]
+                    segment = min(int(height / unit[start + offset]), SEGMENTS - 1)
+                    sums[offset, segment, 0] += coefficients[number]
+                    sums[offset, segment, 1] += coefficients[number] * height
+        for offset in range(width):
+            # Support vectors below a knot add their own height; the others add the knot's.
+            above, below = sums[offset, :, 0].sum(), 0.0
+            for segment in range(SEGMENTS):
+                above -= sums[offset, segment, 0]
+                below += sums[offset, segment, 1]
+                table[start + offset, segment + 1] = below + above * (segment + 1) * unit[start + offset]
+    return table
+
+
+@njit(cache=True, fastmath=True, nogil=True)
+def _look_up(vectors: Floats, rows: Ints, low: Floats, per_step: Floats, tables: Floats) -> Floats:
+    scores = np.empty((len(tables), len(rows)), dtype=np.float32)
+    cells, parts = np.empty(len(low), dtype=np.uint32), np.empty(len(low), dtype=np.float32)
+    flat = tables.reshape(len(tables), -1)
+    for number in range(len(rows)):
+        vector = vectors[rows[number]]
+        for dimension in range(len(low)):
+            position = (vector[dimension] - low[dimension]) * per_step[dimension]
+            position = min(max(position, np.float32(0)), np.float32(SEGMENTS - 1e-4))
+            cells[dimension] = np.int32(position) + dimension * (SEGMENTS + 1)
+            parts[dimension] = position - np.floor(position)
+        for function in range(len(tables)):
+            table, total = flat[function], np.float32(0)
+            for dimension in range(len(low)):
+                left = table[cells[dimension]]
+                total += left + parts[dimension] * (table[cells[dimension] + np.uint32(1)] - left)
+            scores[function, number] = total
+    return scores

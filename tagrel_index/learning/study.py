@@ -1,0 +1,99 @@
+"""One tag's examples: who gives it to which images, where negatives may come from, and the folds."""
+
+import hashlib
+from functools import cached_property
+
+import numpy as np
+
+from tagrel_index.evidence.collection import Collection
+from tagrel_index.evidence.semantic import Context, Lexicon
+from tagrel_index.evidence.sources import batches, carriers, relevant_positives
+from tagrel_index.evidence.voting import Ballot, expected_votes
+from tagrel_index.learning.arrays import Floats, Ints, Mask
+from tagrel_index.learning.bootstrap import Examples
+from tagrel_index.learning.recipe import Recipe
+
+MAX_JUDGED = 1000
+"""Of each verdict, in one training."""
+
+
+class Study:
+    """Everything that a tag's sources share. Masks and `folds` span the collection; scores span `rows`."""
+
+    def __init__(self, collection: Collection, tag: int, recipe: Recipe) -> None:
+        self.collection, self.tag, self.recipe = collection, tag, recipe
+        name = collection.tags[tag].encode(errors="surrogatepass")
+        self.rng = np.random.default_rng([recipe.seed % 2**64, *hashlib.sha256(name).digest()[:8]])
+        self.judged, self.verdicts = collection.judged(tag)
+        self.is_judged = self.mask(self.judged)
+        self.accepted = self.mask(self.judged[self.verdicts])
+
+        self.given = {source: carriers(collection, source, [tag]) for source in sorted(collection.evidence)}
+        """The rows to which each source gives the tag itself."""
+        self.carrying = self.mask(*self.given.values())
+        self.labelled = self.with_judgments(self.carrying)
+        self.positives: dict[str, Ints] = {}
+        """Each source's relevant positives, apart from the judged."""
+        for source, rows in self.given.items():
+            if len(rows):
+                chosen = relevant_positives(collection, source, tag, recipe, self.rng)
+                if self.with_judgments(self.mask(chosen))[chosen].any():
+                    self.positives[source] = chosen[~self.is_judged[chosen]]
+
+        in_sample = self.mask(collection.sample)
+        self.rows = np.flatnonzero(in_sample | self.carrying | self.is_judged | self.mask(*self.positives.values()))
+        self.sampled = in_sample[self.rows]
+
+    def mask(self, *row_sets: Ints) -> Mask:
+        mask = np.zeros(len(self.collection.vectors), dtype=bool)
+        for rows in row_sets:
+            mask[rows] = True
+        return mask
+
+    def with_judgments(self, mask: Mask) -> Mask:
+        return np.where(self.is_judged, self.accepted, mask)
+
+    def weights(self, positive: Mask) -> Floats:
+        """Weights over `rows` that undo the excess of examples beyond the uniform sample."""
+        in_sample = max((positive & self.sampled).sum(), 0.5)
+        return np.where(positive, in_sample / max(positive.sum(), 1), self.sampled)
+
+    @cached_property
+    def folds(self) -> Ints:
+        """Examples are dealt evenly. An owner's batch stays together, so that its images do not vouch for each other."""
+        groups = self.collection.derived(batches)
+        if len(np.unique(groups[self.labelled])) < self.recipe.folds:
+            groups = np.arange(len(groups))
+        folds = self.rng.integers(self.recipe.folds, size=len(groups))
+        for dealt in (self.is_judged & ~self.accepted, self.labelled):
+            members = self.rng.permutation(np.unique(groups[dealt]))
+            folds[members] = np.arange(len(members)) % self.recipe.folds
+        return folds[groups]
+
+    @cached_property
+    def pool(self) -> Ints:
+        """Where negatives come from: the sample, less the images that may show the tag, as far as enough remain."""
+        collection = self.collection
+        pool = collection.sample
+        pool = pool[~(self.carrying | self.is_judged | self.mask(*self.positives.values()))[pool]]
+        related = collection.derived(Lexicon).relatives(self.tag)
+        if not self.recipe.guard:
+            related += collection.derived(Context).nearest(self.tag, min(len(collection.tags) // 200, 10))
+        unrelated = ~self.mask(*(carriers(collection, source, related) for source in collection.evidence))
+        enough = min(len(pool) / 2, max(2 * self.labelled.sum(), 200))
+        for wanted in (unrelated, collection.described) if self.recipe.guard else (unrelated,):
+            if wanted[pool].sum() >= enough:
+                pool = pool[wanted[pool]]
+        return pool
+
+    def examples(self, positives: Ints) -> Examples:
+        """What an ensemble with these positives trains on."""
+        pool = hard_pool = self.pool[~self.mask(positives)[self.pool]]
+        if self.recipe.guard:
+            voters = np.flatnonzero(self.labelled | self.mask(positives))
+            votes = self.collection.derived(Ballot).count(voters)
+            hard_pool = pool[(votes <= 2 * expected_votes(self.collection, voters))[pool]]
+        kept = np.concatenate(
+            [self.rng.permutation(np.flatnonzero(self.verdicts == verdict))[:MAX_JUDGED] for verdict in (True, False)]
+        )
+        return Examples(positives, pool, hard_pool, self.judged[kept], self.verdicts[kept])
