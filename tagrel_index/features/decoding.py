@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, ImageCms
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from tagrel_index.errors import InputError
 from tagrel_index.limits import MAX_IMAGE_BYTES, MAX_PIXELS
@@ -21,6 +21,8 @@ Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 
 # Pillow opens dozens more, some by running other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF", "HEIF")
+_JPEG_END = b"\xff\xd9"
+_STREAM_PIXELS = 50_000_000
 _STRIP_PIXELS = 4_000_000
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -39,17 +41,18 @@ def decode(content: bytes, size: int = 512) -> Image.Image:
         raise InputError("the file is empty")
     if len(content) > MAX_IMAGE_BYTES:
         raise InputError(f"the file has {len(content):,} bytes; the limit is {MAX_IMAGE_BYTES:,}")
-    if _lacks_only_its_end(content):
-        content += b"\xff\xd9"
+    if not content.startswith(b"\xff\xd8") or content.endswith(_JPEG_END):
+        return _decode(content, size)
+    # Phones write JPEGs with no end marker, and adding one would also pass half a file. A baseline decoder needs only
+    # a few bytes to read ahead. A progressive one needs the marker: its file is whole if filler changes nothing.
     with opened(io.BytesIO(content)) as image:
-        scale = min(1.0, size / max(image.size))
-        width, height = (max(1, round(side * scale)) for side in image.size)
-        image.draft(None, (2 * width, 2 * height))
-        image.load()
-        small = _flatten(image, max(1, max(image.size) // (2 * size)))
-        if scale < 1:
-            small = small.resize((width, height), Image.Resampling.BICUBIC)
-        return _upright(_to_srgb(small, image.info.get("icc_profile")), image)
+        progressive = image.info.get("progressive")
+    if not progressive:
+        return _decode(content + bytes(16), size)
+    picture = _decode(content + _JPEG_END, size)
+    if picture != _decode(content + bytes(range(255)) * 16 + _JPEG_END, size):
+        raise InputError("the image is damaged or cut short: image file is truncated")
+    return picture
 
 
 def preview_bytes(image: Image.Image) -> bytes:
@@ -71,14 +74,33 @@ def opened(source: Path | io.BytesIO) -> Iterator[Image.Image]:
         raise
     except Image.DecompressionBombError:
         raise InputError(f"the image has more than {MAX_PIXELS:,} pixels, which is the limit") from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise InputError("not a readable JPEG, PNG, WebP, TIFF, GIF, BMP, AVIF or HEIC image") from None
     except Exception as error:  # the codecs raise almost every built-in type on damaged data
         raise InputError(f"the image is damaged or cut short: {str(error).strip()}") from error
 
 
-def _lacks_only_its_end(content: bytes) -> bool:
-    return False
+def _decode(content: bytes, size: int) -> Image.Image:
+    with opened(io.BytesIO(content)) as image:
+        scale = min(1.0, size / max(image.size))
+        width, height = (max(1, round(side * scale)) for side in image.size)
+        if image.format in ("PNG", "TIFF") and image.width * image.height > _STREAM_PIXELS:
+            return _streamed(content, size)
+        image.draft(None, (2 * width, 2 * height))
+        image.load()
+        small = _flatten(image, max(1, max(image.size) // (2 * size)))
+        if scale < 1:
+            small = small.resize((width, height), Image.Resampling.BICUBIC)
+        return _upright(_to_srgb(small, image.info.get("icc_profile")), image)
+
+
+def _streamed(content: bytes, size: int) -> Image.Image:
+    """Pillow would hold every pixel of a scan or a panorama, at four bytes each; libvips reduces as it reads."""
+    import pyvips
+
+    pyvips.cache_set_max(0)
+    small = pyvips.Image.thumbnail_buffer(content, size, size="down", option_string="fail_on=truncated")
+    return _decode(small.pngsave_buffer(compression=0), size)
 
 
 def _flatten(image: Image.Image, factor: int) -> Image.Image:

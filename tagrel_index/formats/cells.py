@@ -34,6 +34,10 @@ def text(cell: str, what: str, limit: int) -> str:
     cell = cell.strip()
     if not (cell.isascii() and cell.isprintable()):
         if found := _CONTROL.search(cell):
+            if found[0] >= "\ud800":
+                raise ValueError(
+                    f"the {what} {shown(cell)} is not valid text; name the file's encoding with --encoding"
+                )
             name = "a NUL character" if found[0] == "\0" else f"the character U+{ord(found[0]):04X}"
             raise ValueError(f"the {what} {shown(cell)} holds {name}")
         cell = unicodedata.normalize("NFC", cell.strip(_INVISIBLE).strip())
@@ -64,6 +68,18 @@ def query(cell: str) -> str:
     return " ".join(text(cell, "query", MAX_QUERY_CHARACTERS).split())
 
 
+def engine(cell: str) -> str:
+    return text(cell, "engine", MAX_TAG_CHARACTERS).lower() or "unknown"
+
+
+def owner(cell: str) -> str | None:
+    return text(cell, "owner", MAX_QUERY_CHARACTERS) or None
+
+
+def is_verdict(cell: str) -> bool:
+    return re.sub(r"[.,]0+$", "", cell.strip().lower()) in _VERDICTS
+
+
 def whole_number(cell: str, what: str, least: int, decimal: str | None = None, usual: str = ".") -> int:
     """A count as people write it: `1200`, `1,200`, `1.200,00`, `1 200`, `3.0` or `1.2E+03`.
 
@@ -83,10 +99,9 @@ def verdict(cell: str) -> bool | None:
     word = cell.strip().lower()
     if word in _VERDICTS:
         return _VERDICTS[word]
-    try:
-        return _spelled(word, "judgment", None, "") > 0
-    except ValueError:
-        raise ValueError(f"the judgment {shown(cell)} is neither yes nor no; write 1 or 0") from None
+    if grade := re.fullmatch(r"'?([+-]?\d{1,9})([.,]0+)?", word):
+        return int(grade[1]) > 0
+    raise ValueError(f"the judgment {shown(cell)} is neither yes nor no; write 1 or 0")
 
 
 def _spelled(cell: str, what: str, decimal: str | None, usual: str) -> int:

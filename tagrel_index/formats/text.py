@@ -2,18 +2,25 @@
 
 import gzip
 import io
+import logging
 import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
+
+import chardet
 
 from tagrel_index.errors import InputError
 from tagrel_index.formats.folders import printable
 
+log = logging.getLogger(__name__)
+
 MAX_LINE_CHARACTERS = 1 << 20
-_HEAD_BYTES = 1 << 20
+_HEAD_BYTES = 1 << 22
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 class Source(io.RawIOBase):
@@ -48,12 +55,32 @@ def open_source(path: str) -> Iterator[Source]:
         raise InputError(f"{name}: {error}; name the file's encoding, as in --encoding cp1252") from error
 
 
+def encoding_of(data: bytes) -> str:
+    # Left to choose among all code pages, a detector misreads short Western text.
+    found = chardet.detect(data, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS)["encoding"]
+    return "utf-8" if found is None or found == "ascii" else found  # a file may leave ASCII after its first bytes
+
+
 def as_text(source: Source, encoding: str | None) -> io.TextIOWrapper:
-    encoding = encoding or "utf-8-sig"
-    return io.TextIOWrapper(io.BufferedReader(source, 1 << 16), encoding, newline="")
+    """Bytes that the encoding lacks become surrogates, which the check of each cell refuses with their row."""
+    if encoding is None and (encoding := encoding_of(source.head)).endswith("1252"):
+        log.warning(
+            "%s is not Unicode and is read as Windows-1252; if letters look wrong, give --encoding", source.name
+        )
+    try:
+        return io.TextIOWrapper(io.BufferedReader(source, 1 << 16), encoding, "surrogateescape", newline="")
+    except LookupError:
+        raise InputError(f"--encoding {encoding}: no such encoding; try utf-8, cp1251 or shift_jis") from None
+
+
+def lines_of(text: io.TextIOWrapper, name: str, limit: int = MAX_LINE_CHARACTERS) -> Iterator[str]:
+    for number, line in enumerate(iter(partial(text.readline, limit + 1), ""), 1):
+        if len(line) > limit:
+            raise InputError(f"{name}, line {number}: the line is longer than {limit:,} characters")
+        yield line.lstrip("\ufeff")  # also where files were joined end to end
 
 
 @contextmanager
-def open_lines(path: str, encoding: str | None = None, whole_lines: bool = True) -> Iterator[Iterator[str]]:
+def open_lines(path: str, encoding: str | None = None, limit: int = MAX_LINE_CHARACTERS) -> Iterator[Iterator[str]]:
     with open_source(path) as source:
-        yield as_text(source, encoding)
+        yield lines_of(as_text(source, encoding), source.name, limit)

@@ -136,7 +136,7 @@ def _key_list(path: Path) -> list[str]:
     if path.suffix == ".npy":
         with path.open("rb") as stream:
             return _key_array(_Array.of(stream))
-    with open_lines(str(path), whole_lines=False) as lines:
+    with open_lines(str(path), limit=1 << 28) as lines:  # id.txt is one long line
         return [line.strip() for line in lines if line.strip()]
 
 

@@ -1,0 +1,50 @@
+"""CSV, TSV and their relatives as tables."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+from tagrel_index.errors import InputError
+from tagrel_index.formats.layout import SAMPLE_ROWS, Row, Table
+from tagrel_index.formats.options import ReadOptions
+
+_NAMED = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+def delimited_tables(name: str, lines: Iterator[str], options: ReadOptions) -> list[Table]:
+    """One reading for each likely separator. They share the stream, so only one may be read past its sample."""
+    given = options.separator or ("tab" if options.format == "tsv" else None)
+    separators = [_NAMED.get(given, given)] if given else ["\t", ";", ",", "|"]
+    if len(separators[0]) != 1 or separators[0] in '"\r\n':
+        raise InputError(f"--separator {given}: give one character, or tab or space")
+    head, tables = list(islice(lines, SAMPLE_ROWS)), []
+    for separator in separators:
+        # The sample is only looked at. The rows come from a second pass, which reports what is wrong with them.
+        sample = list(_rows(name, head, separator, False))
+        tables.append(Table(name, sample, _rows(name, chain(head, lines), separator, True), separator=separator))
+    return tables
+
+
+def _rows(name: str, lines: Iterable[str], separator: str, checked: bool) -> Iterator[Row]:
+    taken: list[str] = []
+
+    def remembered() -> Iterator[str]:
+        for line in lines:
+            taken.append(line)
+            yield line
+        taken.append("")  # so that a quote left open on the last line shows, too
+
+    number = 0
+    try:
+        for number, row in enumerate(csv.reader(remembered(), delimiter=separator, skipinitialspace=True), 1):
+            if len(taken) > 1 and checked:
+                # A lenient reader lets a stray quote swallow the rows below it, and says nothing.
+                number -= 1
+                list(csv.reader(taken, delimiter=separator, skipinitialspace=True, strict=True))
+                number += 1
+            taken.clear()
+            yield number, row
+    except csv.Error as error:
+        if checked:
+            cause = "a quote opens and never closes, or a cell is far too long"
+            raise InputError(f"{name}, row {number + 1}: {cause} ({error})") from None

@@ -1,0 +1,37 @@
+"""The names that people give their columns."""
+
+import unicodedata
+
+# Best first: of `id` and `file name`, the file name is the image.
+_NAMES = {
+    "image": """image imagekey imagepath imagefile imagefilename imagename filepath relativepath path filename file
+        sourcefile photo picture img pic imageid photoid imgid pictureid photoname imgname imgpath imagekeys images
+        photos files bild bilddatei datei dateiname foto fichier nomdufichier imagen archivo immagine imagem arquivo
+        afbeelding bestand 图片 文件名 画像 ファイル名 файл key imageurl url uri assetid asset id name""",
+    "tag": """tag tags keyword keywords label labels concept concepts tagname taglist usertag usertags ownertag
+        ownertags subject subjects schlagwort schlagworter stichwort stichworter motcle motscles etiqueta etiquetas
+        trefwoord trefwoorden 标签 关键词 タグ тег теги class classes classname category categories term terms""",
+    "query": """query searchquery querytext querystring searchterm searchterms searchphrase queries search q term
+        phrase keyword keywords suchbegriff suchanfrage requete consulta 查询 word tag""",
+    "clicks": """clicks click clickcount numclicks nclicks numberofclicks totalclicks klicks clics 点击 count hits total
+        frequency freq n""",
+    "rank": "rank ranking searchrank resultrank position pos rang posicion 排名",
+    "engine": "engine searchengine suchmaschine moteur provider source",
+    "relevant": """relevant isrelevant relevance judgment judgement verdict correct truth groundtruth present rel label
+        value answer""",
+    "position": "position tagposition pos tagorder order rank",
+    "owner": """owner ownerid user userid username uploader creator author photographer artist fotograf autor
+        auteur""",
+}
+NAMES = {field: names.split() for field, names in _NAMES.items()}
+_PLURALS = ("taglist", "schlagworter", "stichworter", "trefwoorden", "теги")
+
+
+def folded(header: str) -> str:
+    """Without case, accents, spaces and punctuation: `Mots-clés` is `motscles`, and `Tag(s)` is `tags`."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", header[:200]).casefold()))
+
+
+def is_plural(header: str) -> bool:
+    name = folded(header)
+    return name in _PLURALS or (name.endswith("s") and not name.endswith("ss"))
