@@ -1,6 +1,6 @@
 """Builds the ONNX graph of a pre-norm transformer from published weights.
 
-Three rewrites leave the function unchanged and make it fit int8:
+Three things make it accurate in int8, and the first two leave the function unchanged:
 
 - Each norm's gain and offset, and each layer scale, is folded into the weights beside it.
 - The residual stream is rotated (as in QuaRot, Ashkboos et al. 2024). Trained transformers keep a few channels that
@@ -175,11 +175,14 @@ class Transformer:
         resized = self.op("Transpose", self.op("Reshape", resized, np.array([1, self.width, -1])), perm=[0, 2, 1])
         return self.op("Add", self.exact(x, projection.then(self.enter)), resized)
 
-    def layer(self, x: str, layer: Layer) -> str:
+    def layer(self, x: str, layer: Layer, last_token_only: bool = False) -> str:
         # The same rotation of a head's queries and keys changes no attention weight; that of its values is undone.
         turn = Affine.linear(np.kron(np.eye(3), self._within_heads))
         projected = self.dense(self.standardise(x), self.leave.then(layer.query_key_value).then(turn))
-        attended = self.attention(*self.split(projected, 3))
+        query, key, value = self.split(projected, 3)
+        if last_token_only:
+            x, query = (self.op("Gather", tokens, np.array([-1]), axis=1) for tokens in (x, query))
+        attended = self.attention(query, key, value)
         x = self.op(
             "Add", x, self.dense(attended, Affine.linear(self._within_heads).then(layer.attended).then(self.enter))
         )

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 REPOSITORY = "google/siglip-base-patch16-224"
 TEXT_LENGTH = 64
-END, UNKNOWN, SPACE = 1, 2, 262  # token ids; the end token is the padding too
+END = 1  # the token that ends a text, and pads it
+MEANINGLESS = frozenset([*range(259), 262])  # special tokens, the raw bytes of scripts that it lacks, and the space
 
 
 class Siglip(Pretrained):
@@ -58,7 +59,7 @@ class Siglip(Pretrained):
         vectors = np.zeros((len(texts), self.width), np.float32)
         for row, text in enumerate(texts):
             ids = tokenizer.encode(text, add_special_tokens=False).ids[: TEXT_LENGTH - 1]
-            if set(ids) - {END, UNKNOWN, SPACE}:
+            if not MEANINGLESS.issuperset(ids):
                 tokens = words[ids + [END] * (TEXT_LENGTH - len(ids))].astype(np.float32)
                 vectors[row] = graph.run(None, {"tokens": tokens[None]})[0][0]
         return unit(vectors)
@@ -116,11 +117,9 @@ def _build_text_tower(weights: Weights, folder: Path, int8: bool) -> None:
         x = graph.input("tokens", [1, TEXT_LENGTH, 768])
         x = graph.exact(graph.op("Add", x, weights["text_model.embeddings.position_embedding.weight"]), graph.enter)
         for index in range(12):
-            x = graph.layer(x, _layer(weights, f"text_model.encoder.layers.{index}"))
+            x = graph.layer(x, _layer(weights, f"text_model.encoder.layers.{index}"), last_token_only=index == 11)
         head = weights.norm("text_model.final_layer_norm").then(weights.dense("text_model.head"))
-        graph.exact(
-            graph.standardise(graph.op("Gather", x, np.array([TEXT_LENGTH - 1]), axis=1)), graph.leave.then(head)
-        )
+        graph.exact(graph.standardise(x), graph.leave.then(head))
 
 
 EXTRACTORS = {"siglip": Siglip}

@@ -1,0 +1,1 @@
+"""Measures models against ground truth, beside the baselines and the papers' experiments."""

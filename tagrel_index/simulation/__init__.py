@@ -1,0 +1,1 @@
+"""Simulated collections and logs, for the demo, the tests and the benchmarks."""
