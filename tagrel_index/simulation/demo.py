@@ -28,7 +28,7 @@ truth.csv     what each picture really shows, for `tagrel evaluate --truth`
 
 
 def write_demo(folder: Path, seed: int = 0) -> None:
-    """Write the pictures to `folder`/demo, and their evidence and truth beside it. The same seed gives the same files."""
+    """Write the pictures to `folder`/demo, and their evidence and truth beside it."""
     random = Random(seed)
     (folder / "demo").mkdir(parents=True, exist_ok=True)
     truth = {}

@@ -1,0 +1,102 @@
+"""What an evaluation is given, and how its images are kept out of the models that it trains."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tagrel_index.evidence.collection import Collection
+from tagrel_index.learning.arrays import Floats, Ints, Mask
+from tagrel_index.learning.grid import Grid
+from tagrel_index.learning.model import TagProfile
+from tagrel_index.learning.recipe import Recipe
+from tagrel_index.learning.scoring import Scores
+
+__all__ = ["Trial"]
+
+FOLDS = 3
+
+Progress = Callable[[str, int, int], None]
+"""Called with what is being done, the steps finished, and the steps in all."""
+
+
+@dataclass
+class Split:
+    """A collection to train on, without the trial's images `tested`, whose vectors these are."""
+
+    training: Collection
+    tested: Ints
+    vectors: Floats
+
+
+@dataclass(eq=False)
+class Trial:
+    """The ground truth of m images for some concepts, and what the live models make of those images."""
+
+    concepts: list[str]
+    """Each is one of `collection.tags`."""
+    truth: Ints
+    """(m, concepts): 1 true, 0 false, -1 unknown."""
+    scores: Scores
+    """(m, concepts) each. Where an image is an example of the tag, they should be cross-fitted."""
+    profiles: list[TagProfile]
+    collection: Collection
+    """It holds the m images too."""
+    rows: Ints
+    """(m,): where they are in it."""
+    recipe: Recipe
+    judged_overlap: int = 0
+    """How many pairs of the truth the live models were given as judgments."""
+    selection: dict[str, Any] = field(default_factory=dict)
+    """The keyword arguments of `annotation.selection.select` that the live annotations use."""
+    notes: list[str] = field(default_factory=list)
+    """What else the reader should know, such as the parts of the truth that matched nothing."""
+
+    @cached_property
+    def columns(self) -> list[int]:
+        """The concepts' columns in the collection."""
+        numbers = {tag: number for number, tag in enumerate(self.collection.tags)}
+        return [numbers[concept] for concept in self.concepts]
+
+    @cached_property
+    def tagged(self) -> Mask:
+        """(m, concepts): whether the image's owner gave it the tag."""
+        if "owner" not in self.collection.evidence:
+            return np.zeros(self.truth.shape, dtype=bool)
+        return np.asarray(self.collection.evidence["owner"][:, self.columns].tocsr()[self.rows].toarray() != 0)
+
+    @cached_property
+    def splits(self) -> list[Split]:
+        """One split if the collection can spare all m images at once, else three that spare a third each."""
+        collection = self.collection
+        folds = 1 if collection.described[self.rows].sum() <= collection.described.sum() / FOLDS else FOLDS
+        if len(self.rows) > len(collection.vectors) / 2:
+            folds = FOLDS
+        parts = np.array_split(np.random.default_rng(self.recipe.seed).permutation(len(self.rows)), folds)
+        return [
+            Split(_without(collection, self.rows[part]), part, collection.vectors[self.rows[part]])
+            for part in parts
+            if len(part)
+        ]
+
+
+def _without(collection: Collection, rows: Ints) -> Collection:
+    kept = np.setdiff1d(np.arange(len(collection.vectors)), rows)
+    neighbours = collection.neighbours
+    if neighbours is not None:
+        renumbered = np.full(len(collection.vectors) + 1, -1, dtype=np.int32)  # the extra entry keeps padding at -1
+        renumbered[kept] = np.arange(len(kept))
+        neighbours = renumbered[neighbours[kept]]
+        neighbours = np.take_along_axis(neighbours, np.argsort(neighbours < 0, axis=1, kind="stable"), axis=1)
+    return replace(
+        collection,
+        vectors=collection.vectors[kept],
+        evidence={source: matrix[kept] for source, matrix in collection.evidence.items()},
+        judgments=None if collection.judgments is None else collection.judgments[kept],
+        owners=None if collection.owners is None else collection.owners[kept],
+        sampled=None if collection.sampled is None else collection.sampled[kept],
+        neighbours=neighbours,
+        grid=collection.grid or Grid.fit(collection.vectors, collection.histograms),
+    )
