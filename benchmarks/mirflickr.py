@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from tagrel_index.evidence.collection import Collection, Names, owner_evidence
+from tagrel_index.evidence.names import scene_vectors
 from tagrel_index.evidence.neighbours import find_neighbours
 from tagrel_index.evidence.wordnet import load_wordnet
-from tagrel_index.features.sets import join_reference, name_rows
+from tagrel_index.features.sets import feature_set, join_reference, name_rows
 from tagrel_index.learning.grid import Grid
 
 DEFAULT_FOLDER = Path("../shared/data/mirflickr")
@@ -42,14 +43,20 @@ class Mirflickr:
         return [self.collection.tags.index(concept) for concept in self.concepts]
 
 
-def load(folder=DEFAULT_FOLDER, features="siglip+dinov2", images=None):
-    """`features` is "siglip+dinov2", "dinov2" or "siglip"; `images` keeps only the collection's first photos."""
+def load(folder=DEFAULT_FOLDER, features="siglip+dinov2", images=None, scenes=False):
+    """`features` is "siglip+dinov2", "dinov2" or "siglip"; `images` keeps only the collection's first photos.
+
+    With `scenes`, the default feature set's names get their phrases as in the service. That needs SigLIP's text tower,
+    and a few minutes the first time.
+    """
     folder = Path(folder)
     concepts, known = _photos(folder, "collection", features, images)
     _, uploads = _photos(folder, "uploads", features, None)
     with np.load(folder / "names-siglip.npz") as file:
         tags, texts = file["keys"].tolist(), file["vectors"].astype(np.float32)
     names = Names(texts if features == "siglip" else name_rows(texts), LOGIT_SCALE, LOGIT_BIAS)
+    if scenes:
+        names.scenes = cached_scenes(tags)
     collection = Collection(
         vectors=known.vectors,
         tags=tags,
@@ -63,11 +70,26 @@ def load(folder=DEFAULT_FOLDER, features="siglip+dinov2", images=None):
 
 
 def cached_neighbours(vectors):
-    path = Path(tempfile.gettempdir()) / "tagrel-benchmarks" / f"{hashlib.sha256(vectors).hexdigest()[:16]}.npy"
+    return cached(vectors, lambda: find_neighbours(vectors))
+
+
+def cached_scenes(texts):
+    return cached(repr(("scenes", texts)).encode(), lambda: scene_vectors(embed_names, texts))
+
+
+def embed_names(texts):
+    features = feature_set("siglip+dinov2", None, Path.home() / ".cache" / "tagrel")
+    features.prepare()
+    return features.embed_names(texts)
+
+
+def cached(key, compute):
+    path = Path(tempfile.gettempdir()) / "tagrel-benchmarks" / f"{hashlib.sha256(key).hexdigest()[:16]}.npy"
     if not path.exists():
         path.parent.mkdir(exist_ok=True)
+        array = compute()
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-            np.save(file, find_neighbours(vectors))
+            np.save(file, array)
         Path(file.name).replace(path)
     return np.load(path)
 

@@ -28,6 +28,8 @@ class Names:
     vectors: Floats
     logit_scale: float
     logit_bias: float
+    scenes: Floats | None = None
+    """(tags, d), from `scene_vectors`. A zero row leaves the tag with its bare name."""
 
 
 @dataclass(eq=False)

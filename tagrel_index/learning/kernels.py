@@ -34,7 +34,7 @@ class Kernel(Protocol):
 
 
 class LinearKernel:
-    """The dot product, after centring and scaling to a total variance of 1, so that C means the same for any vectors."""
+    """The dot product, after centring and scaling to a total variance of 1, so that C suits any vectors."""
 
     def __init__(self, vectors: Floats) -> None:
         self._centre = vectors.mean(axis=0, dtype=np.float64).astype(np.float32)

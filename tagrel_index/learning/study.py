@@ -60,7 +60,7 @@ class Study:
 
     @cached_property
     def folds(self) -> Ints:
-        """Examples are dealt evenly. An owner's batch stays together, so that its images do not vouch for each other."""
+        """Examples are dealt evenly. An owner's batch stays together, or its images would vouch for each other."""
         groups = self.collection.derived(batches)
         if len(np.unique(groups[self.labelled])) < self.recipe.folds:
             groups = np.arange(len(groups))
