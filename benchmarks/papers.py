@@ -176,8 +176,12 @@ def papers(folder, names, output):
     ranking = ("map_tagged", "map")
     header = ["Social20", "NUS-WIDE", *(f"{name}, {images}" for name in names for images in ("tagged", "all"))]
     rows = [
-        [row["kernel"], *("relevant" if row[f"relevant_{kind}"] else "random" for kind in ("positives", "negatives"))]
-        + [*published, *np.concatenate(cells)]
+        [
+            row["kernel"],
+            *("relevant" if row[f"relevant_{kind}"] else "random" for kind in ("positives", "negatives")),
+            *published,
+            *np.concatenate(cells),
+        ]
         for (row, cells), published in zip(ours("ablation", ranking), PUBLISHED_ABLATION, strict=True)
     ]
     show("2013, Table 2: mAP", ["kernel", "positives", "negatives", *header], rows)

@@ -78,7 +78,7 @@ class Trial:
         return [
             Split(_without(collection, self.rows[part]), part, collection.vectors[self.rows[part]])
             for part in parts
-            if len(part)
+            if 0 < len(part) < len(collection.vectors)
         ]
 
 

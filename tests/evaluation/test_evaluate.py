@@ -97,7 +97,9 @@ def test_tag_position_follows_the_order_written():
 def test_tag_ranking_puts_a_true_tag_before_a_false_one():
     trial = make_trial(tested=400, signal=2)
     scores = FROM_TAGS["tag ranking"](trial)
-    assert scores[trial.tagged & (trial.truth == 1)].mean() > 0.15 + scores[trial.tagged & (trial.truth == 0)].mean()
+    right, wrong = trial.tagged & (trial.truth == 1), trial.tagged & (trial.truth == 0)
+    one_of_each = (right.sum(axis=1) == 1) & (wrong.sum(axis=1) == 1)
+    assert np.mean(scores[one_of_each][right[one_of_each]] > scores[one_of_each][wrong[one_of_each]]) > 0.9
 
 
 def test_the_random_walk_by_hand():

@@ -1,0 +1,116 @@
+"""Speed, memory, agreement with the reference vectors, and quality of each feature set. Prints Markdown.
+
+Times are CPU times on one thread. int8 and float32 take turns on each photo, so that both meet the same load.
+"""
+
+import argparse
+import resource
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from tagrel_index.features.decoding import decode
+from tagrel_index.features.extractor import Places, unit
+from tagrel_index.features.extractors.dinov2 import Dinov2
+from tagrel_index.features.extractors.siglip import Siglip
+from tagrel_index.features.sets import feature_set
+
+CACHE = Path.home() / ".cache" / "tagrel"
+SETS = ["siglip+dinov2", "siglip", "dinov2", "sift2013", "sift2014"]
+
+
+def reference(folder, name):
+    with np.load(folder / f"{name}.npz") as file:
+        return file["keys"].tolist(), unit(file["vectors"])
+
+
+def photos(folder, keys):
+    return [decode((folder / "uploads" / key).read_bytes()) for key in keys]
+
+
+def timed(function, *arguments):
+    start = time.process_time()
+    return function(*arguments), time.process_time() - start
+
+
+def names(folder):
+    """A worker with both image towers loaded embeds every name. It runs first, so that the peak memory is its own."""
+    texts, expected = reference(folder, "names-siglip")
+    features = feature_set("siglip+dinov2", None, CACHE)
+    features.describe(photos(folder, reference(folder, "uploads-siglip")[0][:1])[0])
+    rows, seconds = timed(features.embed_names, texts)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    cosines = (unit(rows[:, : Siglip.width]) * expected).sum(axis=1)[rows.any(axis=1)]
+    print(
+        f"{len(texts):,} names: {seconds:.0f} s, peak memory {peak:.0f} MB. {len(cosines):,} are readable, with a "
+        f"cosine to the reference of {cosines.mean():.4f} on average and {cosines.min():.4f} at least."
+    )
+
+
+def speed(folder, count):
+    from benchmarks.papers import show
+
+    rows, totals = [], np.zeros(2)
+    for kind, file in ((Siglip, "uploads-siglip"), (Dinov2, "uploads-vectors")):
+        keys, expected = reference(folder, file)
+        images = photos(folder, keys[:count])
+        extractors = [kind(Places(CACHE), int8=int8) for int8 in (False, True)]
+        runs = [[timed(extractor.describe, image) for extractor in extractors] for image in images]
+        seconds = np.median([[taken for _, taken in pair] for pair in runs], axis=0)
+        cosines = (np.array([pair[1][0] for pair in runs]) * expected[:count]).sum(axis=1)
+        totals += seconds
+        agreement = f"{cosines.mean():.3f} / {cosines.min():.3f}"
+        rows.append([kind.name, *(f"{1 / s:.1f}" for s in seconds), f"{seconds[0] / seconds[1]:.2f}", agreement])
+    rows.append(["siglip+dinov2", *(f"{1 / s:.1f}" for s in totals), f"{totals[0] / totals[1]:.2f}", ""])
+    for name in ("sift2013", "sift2014"):
+        features = feature_set(name, None, CACHE)
+        codebook = features.learn_codebook(images)
+        seconds = np.median([timed(features.describe, image, codebook)[1] for image in images])
+        rows.append([name, f"{1 / seconds:.0f}", "", "", ""])
+    show("Images a second", ["features", "float32", "int8", "ratio", "int8 cosine, mean / least"], rows)
+
+
+def quality(folder, sets):
+    """The default recipe, trained on the collection's tags. The deep sets use the reference vectors."""
+    from benchmarks.papers import load, show, trial_of
+    from tagrel_index.evaluation.evaluate import evaluate
+
+    rows = []
+    for name in sets:
+        data = load(folder, name)
+        result = evaluate(trial_of(data, data.collection))
+        rows.append(
+            [name, data.known.vectors.shape[1], result["map"], "{:.3f} to {:.3f}".format(*result["intervals"]["map"])]
+        )
+    show("mAP on the uploads", ["features", "width", "mAP", "95% interval"], rows)
+
+
+def rounding(folder, count):
+    """What int8 costs: models trained on the reference vectors score the same uploads by either kind of vector."""
+    from benchmarks.papers import load, trial_of
+    from tagrel_index.evaluation.evaluate import evaluate
+
+    data = load(folder, "siglip+dinov2")
+    uploads, features = data.uploads, feature_set("siglip+dinov2", None, CACHE)
+    uploads.keys, uploads.truth = uploads.keys[:count], uploads.truth[:count]
+    ours = np.array([features.describe(image) for image in photos(folder, uploads.keys)])
+    for label, vectors in (("reference", uploads.vectors[:count]), ("int8", ours)):
+        uploads.vectors = vectors
+        print(f"mAP on {count:,} uploads, {label} vectors: {evaluate(trial_of(data, data.collection))['map']:.4f}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default=Path("../shared/data/mirflickr"))
+    parser.add_argument("--only", choices=["names", "speed", "quality", "rounding"])
+    parser.add_argument("--features", nargs="+", default=SETS, help="the sets whose quality is measured")
+    arguments = parser.parse_args()
+    for part, extra in ((names, ()), (speed, (100,)), (quality, (arguments.features,)), (rounding, (1000,))):
+        if arguments.only in (None, part.__name__):
+            part(arguments.folder, *extra)
+
+
+if __name__ == "__main__":
+    main()
