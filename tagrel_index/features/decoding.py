@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, PngImagePlugin, UnidentifiedImageError
 
 from tagrel_index.errors import InputError
 from tagrel_index.limits import MAX_IMAGE_BYTES, MAX_PIXELS
@@ -18,10 +18,12 @@ __all__ = ["decode", "preview_bytes"]
 
 pillow_heif.register_heif_opener(decode_threads=1)
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+PngImagePlugin.MAX_TEXT_CHUNK = 32 << 20  # editing histories and printer profiles pass the default of 1 MB
 
 # Pillow opens dozens more, some by running other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF", "HEIF")
 _JPEG_END = b"\xff\xd9"
+_STREAMED = ("PNG", "TIFF", "WEBP")
 _STREAM_PIXELS = 50_000_000
 _STRIP_PIXELS = 4_000_000
 _UPRIGHT = {
@@ -82,25 +84,23 @@ def opened(source: Path | io.BytesIO) -> Iterator[Image.Image]:
 
 def _decode(content: bytes, size: int) -> Image.Image:
     with opened(io.BytesIO(content)) as image:
-        scale = min(1.0, size / max(image.size))
-        width, height = (max(1, round(side * scale)) for side in image.size)
-        if image.format in ("PNG", "TIFF") and image.width * image.height > _STREAM_PIXELS:
-            return _streamed(content, size)
-        image.draft(None, (2 * width, 2 * height))
-        image.load()
-        small = _flatten(image, max(1, max(image.size) // (2 * size)))
-        if scale < 1:
-            small = small.resize((width, height), Image.Resampling.BICUBIC)
-        return _upright(_to_srgb(small, image.info.get("icc_profile")), image)
+        if image.format not in _STREAMED or image.mode == "F" or image.width * image.height <= _STREAM_PIXELS:
+            return _reduced(image, size)
+        # Pillow would hold every pixel of a scan or a panorama, at four bytes each; libvips reduces as it reads.
+        import pyvips
+
+        pyvips.cache_set_max(0)
+        small = pyvips.Image.thumbnail_buffer(content, size, size="down", option_string="fail_on=truncated")
+        return _reduced(Image.open(io.BytesIO(small.pngsave_buffer(compression=0))), size)
 
 
-def _streamed(content: bytes, size: int) -> Image.Image:
-    """Pillow would hold every pixel of a scan or a panorama, at four bytes each; libvips reduces as it reads."""
-    import pyvips
-
-    pyvips.cache_set_max(0)
-    small = pyvips.Image.thumbnail_buffer(content, size, size="down", option_string="fail_on=truncated")
-    return _decode(small.pngsave_buffer(compression=0), size)
+def _reduced(image: Image.Image, size: int) -> Image.Image:
+    scale = min(1.0, size / max(image.size))
+    width, height = (max(1, round(side * scale)) for side in image.size)
+    image.draft(None, (2 * width, 2 * height))
+    image.load()
+    small = _flatten(image, max(1, max(image.size) // (2 * size))).resize((width, height), Image.Resampling.BICUBIC)
+    return _upright(_to_srgb(small, image.info.get("icc_profile")), image)
 
 
 def _flatten(image: Image.Image, factor: int) -> Image.Image:

@@ -15,6 +15,7 @@ _SCIENTIFIC = re.compile(r"-?\d+([.,]\d+)?e[+-]?\d{1,2}", re.IGNORECASE)
 _WHOLE = re.compile(
     r"(?P<whole>-?\d+|-?[1-9]\d{0,2}(?P<group>[., '\u2019_])(?:\d{2,3}(?P=group))*\d{3})(?:(?!(?P=group))[.,]0*)?"
 )
+_GRADE = re.compile(r"^'?\+?(-?\d{1,9})(?:[.,]0*)?(?:e[+-]?0+)?$")
 _YES = "true t yes y x relevant positive correct ja j wahr waar oui vrai si sí sì sim verdadero vero 是 ✓ ✔"
 _NO = "false f no n irrelevant negative incorrect wrong nein nee falsch onwaar non faux não falso 否 ✗ ✘"
 _VERDICTS: dict[str, bool | None] = {
@@ -55,6 +56,8 @@ def image(cell: str) -> str:
     key = text(cell, "image", MAX_KEY_BYTES)
     if not key:
         raise ValueError("the image is missing")
+    if key.startswith('["'):
+        raise ValueError(f"the image {shown(key)} is a list; give one record for each image")
     if not key.isascii() and len(key.encode()) > MAX_KEY_BYTES:
         raise ValueError(f"the image {shown(key)} has {len(key.encode()):,} bytes; the limit is {MAX_KEY_BYTES:,}")
     return key
@@ -77,7 +80,7 @@ def owner(cell: str) -> str | None:
 
 
 def is_verdict(cell: str) -> bool:
-    return re.sub(r"[.,]0+$", "", cell.strip().lower()) in _VERDICTS
+    return _GRADE.sub(r"\1", cell.strip().lower()) in _VERDICTS
 
 
 def whole_number(cell: str, what: str, least: int, decimal: str | None = None, usual: str = ".") -> int:
@@ -99,7 +102,7 @@ def verdict(cell: str) -> bool | None:
     word = cell.strip().lower()
     if word in _VERDICTS:
         return _VERDICTS[word]
-    if grade := re.fullmatch(r"'?([+-]?\d{1,9})([.,]0+)?", word):
+    if grade := _GRADE.match(word):
         return int(grade[1]) > 0
     raise ValueError(f"the judgment {shown(cell)} is neither yes nor no; write 1 or 0")
 

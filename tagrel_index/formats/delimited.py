@@ -7,6 +7,7 @@ from itertools import chain, islice
 from tagrel_index.errors import InputError
 from tagrel_index.formats.layout import SAMPLE_ROWS, Row, Table
 from tagrel_index.formats.options import ReadOptions
+from tagrel_index.formats.text import MAX_LINE_CHARACTERS
 
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -17,7 +18,11 @@ def delimited_tables(name: str, lines: Iterator[str], options: ReadOptions) -> l
     separators = [_NAMED.get(given, given)] if given else ["\t", ";", ",", "|"]
     if len(separators[0]) != 1 or separators[0] in '"\r\n':
         raise InputError(f"--separator {given}: give one character, or tab or space")
-    head, tables = list(islice(lines, SAMPLE_ROWS)), []
+    head, tables, size = [], [], 0
+    for line in islice(lines, SAMPLE_ROWS):
+        head.append(line)
+        if (size := size + len(line)) > MAX_LINE_CHARACTERS:
+            break
     for separator in separators:
         # The sample is only looked at. The rows come from a second pass, which reports what is wrong with them.
         sample = list(_rows(name, head, separator, False))
@@ -34,17 +39,16 @@ def _rows(name: str, lines: Iterable[str], separator: str, checked: bool) -> Ite
             yield line
         taken.append("")  # so that a quote left open on the last line shows, too
 
-    number = 0
+    number = 1
     try:
-        for number, row in enumerate(csv.reader(remembered(), delimiter=separator, skipinitialspace=True), 1):
+        for row in csv.reader(remembered(), delimiter=separator, skipinitialspace=True):
             if len(taken) > 1 and checked:
                 # A lenient reader lets a stray quote swallow the rows below it, and says nothing.
-                number -= 1
                 list(csv.reader(taken, delimiter=separator, skipinitialspace=True, strict=True))
-                number += 1
             taken.clear()
             yield number, row
+            number += 1
     except csv.Error as error:
         if checked:
             cause = "a quote opens and never closes, or a cell is far too long"
-            raise InputError(f"{name}, row {number + 1}: {cause} ({error})") from None
+            raise InputError(f"{name}, row {number}: {cause} ({error})") from None

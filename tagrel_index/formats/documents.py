@@ -16,7 +16,7 @@ from tagrel_index.formats.options import ReadOptions
 
 MAX_NESTING = 32
 _MAX_COLUMNS = 16_384  # as in a spreadsheet
-_HEAD_EVENTS = 50_000
+_HEAD_EVENTS = 10_000
 
 Item = tuple[int, Any]
 
@@ -38,7 +38,8 @@ def document_items(name: str, text: io.TextIOWrapper, options: ReadOptions) -> I
     utf8 = SimpleNamespace(read=lambda size: text.read(size).replace("\ufeff", "").encode())
     number = 0
     try:
-        events = _shallow(ijson.parse(utf8, multiple_values=True))
+        # Each event carries its path, so a large buffer of brackets would take gigabytes before the depth is checked.
+        events = _shallow(ijson.parse(utf8, multiple_values=True, buf_size=2048))
         head = list(islice(events, _HEAD_EVENTS))
         events = chain(head, events)
         if (prefix := _records_prefix(head, options)) is not None:
@@ -134,9 +135,10 @@ def _flat(item: Any, depth: int, path: str = "") -> list[dict[str, str]]:
         elif isinstance(value, dict):
             record |= _flat(value, depth + 1, f"{path}{key}.")[0]
         elif inner is None and not path and _lists_evidence(key, value):
-            tags = folded(key) in NAMES["tag"]
-            children = (child for entry in value for child in _flat(entry, depth + 1))
-            inner = [{"tag" if tags and k == "name" else k: cell for k, cell in child.items()} for child in children]
+            inner = [child for entry in value for child in _flat(entry, depth + 1)]
+            for child in inner if folded(key) in NAMES["tag"] else ():
+                if name := next((name for name in child if folded(name) in (*NAMES["tag"], "name")), None):
+                    child[key] = child.pop(name) if key == "tag" else _cell([child.pop(name)])
         else:
             record[path + key] = _cell(value)
     return [child | record for child in inner] if inner else [record]

@@ -24,6 +24,7 @@ _NAMES = {
         auteur""",
 }
 NAMES = {field: names.split() for field, names in _NAMES.items()}
+TOTALS = ("total", "totals", "grandtotal", "sum", "summe", "gesamt", "合计")  # the last row of a spreadsheet
 _PLURALS = ("taglist", "schlagworter", "stichworter", "trefwoorden", "теги")
 
 

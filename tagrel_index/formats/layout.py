@@ -78,8 +78,7 @@ def without_header(kind: str, sample: list[Row], options: ReadOptions) -> Layout
     if options.no_header and options.columns:
         columns = _named_columns(kind, [""] * len(first), [], options) or {}
         return Layout(0, [], columns) if {"image", fields[1]} <= columns.keys() else None
-    third = first[2].strip() if len(first) > 2 else ""
-    counted = kind != "tags" and third != "" and (third[0].isdigit() or cells.is_verdict(third))
+    counted = kind != "tags" and len(first) > 2 and re.match(r"\s*(-?\d|(yes|no|true|false)\s*$)", first[2].lower())
     if not options.no_header and (options.columns or not (counted or _is_file_name(first[0]))):
         return None
     width = max(index + 1 for _, row in sample for index, cell in enumerate(row) if cell.strip())
@@ -126,10 +125,11 @@ def _is_wide(layout: Layout, data: list[Row]) -> bool:
     for index, name in enumerate(layout.header):
         if name.strip() and index != layout.columns["image"] and folded(name) != "id":
             seen = column(data, index)
-            (concepts if 2 * sum(map(cells.is_verdict, seen)) >= len(seen) else others).append(index)
-    long = layout.columns.get("tag", -1) in others or layout.columns.get("relevant", -1) in others
+            judged = 2 * sum(map(cells.is_verdict, seen)) >= len(seen) and (seen or index != layout.columns.get("tag"))
+            (concepts if judged else others).append(index)
     named = [index for index in concepts if index in layout.columns.values()]
-    if long or len(concepts) - len(named) <= max(len(others) - 1, len(named) - 1, 0):
+    long = layout.columns.get("tag") in others or layout.columns.get("relevant") in others
+    if long or len(concepts) <= len(others) or len(concepts) < 2 * len(named):
         return False
     if not any(column(data, index) for index in concepts if index not in named):
         return False

@@ -10,7 +10,7 @@ from contextlib import suppress
 from tagrel_index.formats.cells import shown
 
 _BRACKETED = re.compile(r"""\s*\[\s*(?:["'].*|null.*)?\]\s*""", re.DOTALL)
-_MARKS = ("\n", ";", "|", ",", "\t", "\u3001", "\uff0c", "\uff1b")
+_MARKS = (";", "|", ",", "\n", "\t", "\u3001", "\uff0c", "\uff1b")
 _NAMED = {"space": " ", "tab": "\t", "\\t": "\t", "none": ""}
 
 
@@ -41,10 +41,12 @@ def _mark(sample: Sequence[str], plural: bool, repeated: bool) -> str | None:
     if len(plain) < len(filled) or (repeated and not plural):
         return ""
     least = 1 if plural else max(2, len(plain) // 2 + 1)
-    marks = [mark for mark in _MARKS if sum(mark in cell for cell in plain) >= least]
-    if marks[:1] == ["|"] and "," in marks:
-        doubt, choices = "|", "--list-separator '|' or --list-separator ,"
-    elif marks == [","] and not plural:
+    counts = {mark: sum(mark in cell for cell in plain) for mark in _MARKS}
+    marks = sorted((mark for mark in _MARKS if counts[mark] >= least), key=lambda mark: -counts[mark])
+    rival = next((mark for mark in marks if mark in ";|"), None)
+    if "," in marks and rival and marks[0] != ";":  # only semicolons are known to stand between tags that hold commas
+        doubt, choices = rival, f"--list-separator '{rival}' or --list-separator ,"
+    elif marks[:1] == [","] and not plural:
         doubt, choices = ",", "--list-separator , or --list-separator none"
     elif plural and not marks and not repeated and any(" " in cell for cell in plain):
         doubt, choices = " ", "--list-separator space or --list-separator none"

@@ -104,11 +104,7 @@ def _format(kind: str, name: str, start: str, options: ReadOptions) -> str:
         return "lemmtags"
     if kind == "clicks" and re.fullmatch(r'[^\t"]+\t[^\t]+\t\d+', first):
         return "clickture"
-    if (
-        kind == "judgments"
-        and name.endswith(".txt")
-        and re.match(r"([^\s,;|]+[ \t]+[+-]?\d(\.0+)?[ \t]*([\r\n]+|$)){1,20}", start)
-        and not re.search(r"[,;]", start[:200])
-    ):
+    labelled = all(re.fullmatch(r"[^\s,;|]+\s+[+-]?\d(\.0+)?\s*|", line) for line in start.splitlines()[:2])
+    if kind == "judgments" and name.endswith(".txt") and labelled:
         return "concepts"
     return "csv"

@@ -59,7 +59,7 @@ def lemmtags(name: str, lines: Iterator[str], options: ReadOptions) -> Iterator[
         try:
             if "\t" not in line:
                 raise ValueError(f"expected id, user and tags with tabs between, not {cells.shown(line)}")
-            key, user, *rest = line.split("\t")
+            key, user, *rest = (part[1:-1] if part[:1] == part[-1:] == '"' else part for part in line.split("\t"))
             image, owner = cells.image(key), cells.owner(user)
             tags = [tag for word in " ".join(rest).split() if (tag := cells.tag(word))]
             if len(tags) > MAX_TAGS_PER_IMAGE:

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from itertools import islice
 from typing import Any
 
 from tagrel_index.errors import InputError
 from tagrel_index.formats import cells
-from tagrel_index.formats.headers import folded, is_plural
+from tagrel_index.formats.headers import TOTALS, folded, is_plural
 from tagrel_index.formats.kinds import COLUMNS, Record
 from tagrel_index.formats.layout import FILE_NAME, Layout, Table, column, with_header, without_header
 from tagrel_index.formats.lists import splitter
@@ -114,6 +115,8 @@ def _reading(kind: str, table: Table, layout: Layout, options: ReadOptions, runs
         concepts = [(index, cells.tag(layout.header[index])) for index in layout.concepts]
 
         def wide(row: list[str]) -> list[tuple[Any, ...]]:
+            if folded(row[layout.columns["image"]]) in TOTALS:
+                return []
             judged = [(tag, yes) for index, tag in concepts if (yes := cells.verdict(row[index])) is not None]
             return [(tag, None) for tag, yes in judged if yes] if kind == "tags" else list(judged)
 
@@ -121,13 +124,19 @@ def _reading(kind: str, table: Table, layout: Layout, options: ReadOptions, runs
 
     assert at_text is not None
 
+    @cache
+    def one() -> str:
+        log.warning("%s: a row with no click count counts as one click", table.name)
+        return "1"
+
     def logged(row: list[str]) -> list[tuple[Any, ...]]:
         if not (query := cells.query(row[at_text])):
             return []
-        if kind == "clicks":
-            count = 1 if at_third is None else cells.whole_number(row[at_third], "click count", 0, decimal, usual)
-            return [(query, count)]
+        if kind == "clicks" and at_third is None:
+            return [(query, 1)]
         assert at_third is not None
+        if kind == "clicks":
+            return [(query, cells.whole_number(row[at_third].strip() or one(), "click count", 0, decimal, usual))]
         rank = cells.whole_number(row[at_third], "rank", 1, decimal, usual)
         return [(query, rank, cells.engine("" if at_engine is None else row[at_engine]))]
 
