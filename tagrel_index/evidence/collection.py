@@ -93,9 +93,9 @@ class Collection:
         return total.astype(np.float32)
 
     @cached_property
-    def described(self) -> Mask:
-        """(n,): whether the image has evidence for any tag."""
-        return np.bincount(self.presence.indices, minlength=len(self.vectors)) > 0
+    def tag_counts(self) -> Ints:
+        """(n,): how many tags the image has evidence for."""
+        return np.bincount(self.presence.indices, minlength=len(self.vectors))
 
     @cached_property
     def voices(self) -> Ints:

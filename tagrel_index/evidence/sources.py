@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tagrel_index.evidence.collection import Collection, column
-from tagrel_index.evidence.semantic import Lexicon, owner_tags_by_image, semantic_field
+from tagrel_index.evidence.semantic import owner_tags_by_image, semantic_field
 from tagrel_index.evidence.voting import neighbour_votes
 from tagrel_index.learning.arrays import Floats, Ints
 from tagrel_index.learning.recipe import Recipe
@@ -57,8 +57,6 @@ def batches(collection: Collection) -> Ints:
 def relevant_positives(collection: Collection, source: str, tag: int, recipe: Recipe, rng: np.random.Generator) -> Ints:
     """The source's best examples of the tag: at most `recipe.max_positives`, and one from each owner's batch."""
     rows, values = column(collection.evidence[source], tag)
-    if source == "owner" and recipe.relatives_are_positive:
-        rows = carriers(collection, source, [tag, *collection.derived(Lexicon).relatives(tag)])
     limit = min(recipe.max_positives, max(round(recipe.positive_share * len(rows)), recipe.min_examples))
     order = rng.permutation(len(rows))
     if len(rows) > limit and recipe.positives != "random":

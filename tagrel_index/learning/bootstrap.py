@@ -21,17 +21,22 @@ class Examples:
 
     positives: Ints
     pool: Ints
-    """Where random negatives come from."""
+    """Where random negatives come from. A row that is repeated is drawn more often."""
     hard_pool: Ints
     """Where hard negatives may come from."""
     judged: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
     verdicts: Mask = field(default_factory=lambda: np.empty(0, dtype=bool))
+    borrowed: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
+    """Images with kindred tags. Each is a positive in a share of the rounds, given by `chances`."""
+    chances: Floats = field(default_factory=lambda: np.empty(0))
 
     def within(self, allowed: Mask) -> "Examples":
         """The examples whose rows are allowed."""
         positives, pool, hard_pool = (rows[allowed[rows]] for rows in (self.positives, self.pool, self.hard_pool))
-        kept = allowed[self.judged]
-        return Examples(positives, pool, hard_pool, self.judged[kept], self.verdicts[kept])
+        kept, lent = allowed[self.judged], allowed[self.borrowed]
+        return Examples(
+            positives, pool, hard_pool, self.judged[kept], self.verdicts[kept], self.borrowed[lent], self.chances[lent]
+        )
 
     @property
     def trainable(self) -> bool:
@@ -58,30 +63,27 @@ class Ensemble:
 
 def negative_bootstrap(kernel: Kernel, examples: Examples, recipe: Recipe, rng: np.random.Generator) -> Ensemble:
     """Train `recipe.rounds` SVMs, each against negatives that the earlier ones mistake for positives."""
-    fixed = np.concatenate([examples.positives, examples.judged])
-    labels = np.concatenate([np.ones(len(examples.positives), dtype=bool), examples.verdicts])
-    repeats = np.repeat([1, JUDGED_WEIGHT], [len(examples.positives), len(examples.judged)])
-    count = min(max(int(labels.sum()), recipe.min_negatives), len(examples.pool))
-    labels, repeats = np.pad(labels, (0, count)), np.pad(repeats, (0, count), constant_values=1)
-
-    split = len(fixed)
-    anchors = kernel.embed(fixed)
-    gram = np.empty((split + count, split + count), dtype=np.float32)
-    gram[:split, :split] = kernel.gram(anchors, anchors)
-    total = kernel.compress(anchors[:0], np.zeros(0, dtype=np.float32))
+    total = kernel.compress(kernel.embed(examples.pool[:0]), np.zeros(0, dtype=np.float32))
     rounds: list[Round] = []
     for _ in range(recipe.rounds):
+        borrowed = examples.borrowed[rng.random(len(examples.borrowed)) < examples.chances]
+        positives = np.concatenate([examples.positives, borrowed])
+        count = round(recipe.negatives_per_positive * (len(positives) + examples.verdicts.sum()))
+        count = min(max(min(count, recipe.max_positives), len(positives), recipe.min_negatives), len(examples.pool))
         wanted = round(count * recipe.hard_share) if rounds else 0
         hard = _hardest(kernel, total, examples.hard_pool, wanted, recipe.skip_share, rng)
         random = rng.choice(examples.pool, count, replace=False)
         negatives = np.concatenate([hard, random[~np.isin(random, hard, kind="table")]])[:count]
-        points = kernel.embed(negatives)
-        gram[split:, split:] = kernel.gram(points, points)
-        gram[split:, :split] = kernel.gram(points, anchors)
-        gram[:split, split:] = gram[split:, :split].T
-        coefficients, intercept = solve(gram, labels, recipe.cost, repeats)
-        total += kernel.compress(anchors, coefficients[:split]) + kernel.compress(points, coefficients[split:])
-        rounds.append(Round(np.concatenate([fixed, negatives]), coefficients, intercept))
+
+        rows = np.concatenate([examples.judged, positives, negatives])
+        sizes = len(examples.judged), len(positives), len(negatives)
+        labels = np.repeat([False, True, False], sizes)
+        labels[: sizes[0]] = examples.verdicts
+        points = kernel.embed(rows)
+        gram = kernel.gram(points, points)
+        coefficients, intercept = solve(gram, labels, recipe.cost, np.repeat([JUDGED_WEIGHT, 1, 1], sizes))
+        total += kernel.compress(points, coefficients)
+        rounds.append(Round(rows, coefficients, intercept))
     return Ensemble(total / len(rounds), sum(svm.intercept for svm in rounds) / len(rounds), rounds)
 
 

@@ -92,7 +92,12 @@ class NegativeBootstrap(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             kernel,
             Examples(np.flatnonzero(y == self.classes_[1]), pool, pool),
             Recipe(
-                rounds=self.rounds, cost=self.C, hard_share=self.hard_share, skip_share=self.skip_share, min_negatives=0
+                rounds=self.rounds,
+                cost=self.C,
+                hard_share=self.hard_share,
+                skip_share=self.skip_share,
+                negatives_per_positive=1,
+                min_negatives=0,
             ),
             np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1)),
         )

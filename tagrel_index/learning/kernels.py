@@ -12,8 +12,11 @@ from numba import njit
 from tagrel_index.learning.arrays import Floats, Ints
 from tagrel_index.learning.grid import SEGMENTS, Grid
 from tagrel_index.learning.model import Part
+from tagrel_index.learning.spectrum import principal_axes
 
 __all__ = ["IntersectionKernel", "Kernel", "LinearKernel"]
+
+_AXES = 512
 
 
 class Kernel(Protocol):
@@ -34,14 +37,32 @@ class Kernel(Protocol):
 
 
 class LinearKernel:
-    """The dot product, after centring and scaling to a total variance of 1, so that C suits any vectors."""
+    """The dot product, after centring and scaling to a total variance of 1, so that C suits any vectors.
 
-    def __init__(self, vectors: Floats) -> None:
+    With `whiten`, the points lie on the leading principal axes, and the axes that hold the first half of the variance
+    are damped. A few broad themes otherwise dominate every tag's model. Exported weights take the original vectors.
+    """
+
+    def __init__(self, vectors: Floats, whiten: bool = False) -> None:
         self._centre = vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
-        self._points = vectors - self._centre
+        self._axes: Floats | None = None
+        if whiten:
+            rows = np.random.default_rng(0).permutation(len(vectors))[: 8000 if vectors.shape[1] <= 2048 else 2000]
+            axes, variances = principal_axes(vectors[rows] - self._centre, len(rows))
+            if len(variances):
+                median = variances[np.searchsorted(variances.cumsum(), variances.sum() / 2)]
+                self._axes = (axes / np.sqrt(1 + variances / median).astype(np.float32))[:, :_AXES].copy()
+        self._points = np.empty((len(vectors), vectors.shape[1] if self._axes is None else self._axes.shape[1]), "f")
+        for start in range(0, len(vectors), 1000):
+            centred = vectors[start : start + 1000] - self._centre
+            self._points[start : start + 1000] = centred if self._axes is None else centred @ self._axes
         spread = np.sqrt(np.einsum("ij,ij->", self._points, self._points, dtype=np.float64) / len(vectors))
         self._scale = np.float32(1 / spread if spread else 1)
         self._points *= self._scale
+
+    def discriminant(self, rows: Ints, weights: Floats) -> Floats:
+        """The rows' weighted mean: on whitened points, a classifier that takes no training."""
+        return self.compress(self._points[rows], (weights / weights.sum()).astype(np.float32))
 
     def embed(self, rows: Ints) -> Floats:
         return self._points[rows]
@@ -54,11 +75,11 @@ class LinearKernel:
         return coefficients @ points
 
     def score(self, functions: Sequence[Floats], rows: Ints) -> Floats:
-        scores: Floats = _dots(self._points, rows, np.array(functions, dtype=np.float32))
+        scores: Floats = dots(self._points, rows, np.array(functions, dtype=np.float32))
         return scores
 
     def export(self, function: Floats, bias: float) -> Part:
-        weights = function * self._scale
+        weights = (function if self._axes is None else self._axes @ function) * self._scale
         return Part(weights, bias - float(weights.astype(np.float64) @ self._centre))
 
 
@@ -91,7 +112,7 @@ class IntersectionKernel:
 
 
 @njit(cache=True, fastmath=True, nogil=True)
-def _dots(points: Floats, rows: Ints, weights: Floats) -> Floats:
+def dots(points: Floats, rows: Ints, weights: Floats) -> Floats:
     scores = np.empty((len(weights), len(rows)), dtype=np.float32)
     for number in range(len(rows)):
         point = points[rows[number]]

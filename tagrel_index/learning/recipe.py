@@ -22,12 +22,14 @@ class Recipe:
     positives: Literal["combsum", "semantic", "random"] = "combsum"
     max_positives: int = 500
     positive_share: float = 1.0
-    relatives_are_positive: bool = True
+    borrow: bool = True
 
+    whiten: bool = True
     rounds: int = 10
     cost: float = 0.3
     hard_share: float = 0.5
     skip_share: float = 0.05
+    negatives_per_positive: float = 1.5
     min_negatives: int = 50
     guard: bool = True
 
@@ -38,10 +40,12 @@ class Recipe:
 
 _PUBLISHED = Recipe(
     kernel="intersection",
-    relatives_are_positive=False,
+    borrow=False,
+    whiten=False,
     cost=1.0,
     hard_share=1.0,
     skip_share=0.01,
+    negatives_per_positive=1.0,
     min_negatives=0,
     guard=False,
     use_names=False,

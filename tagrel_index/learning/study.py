@@ -11,6 +11,7 @@ from tagrel_index.evidence.sources import batches, carriers, relevant_positives
 from tagrel_index.evidence.voting import Ballot, expected_votes
 from tagrel_index.learning.arrays import Floats, Ints, Mask
 from tagrel_index.learning.bootstrap import Examples
+from tagrel_index.learning.kinship import kinship
 from tagrel_index.learning.recipe import Recipe
 
 MAX_JUDGED = 1000
@@ -41,7 +42,7 @@ class Study:
                     self.positives[source] = chosen[~self.is_judged[chosen]]
 
         in_sample = self.mask(collection.sample)
-        self.rows = np.flatnonzero(in_sample | self.carrying | self.is_judged | self.mask(*self.positives.values()))
+        self.rows = np.flatnonzero(in_sample | self.carrying | self.is_judged)
         self.sampled = in_sample[self.rows]
 
     def mask(self, *row_sets: Ints) -> Mask:
@@ -72,28 +73,37 @@ class Study:
 
     @cached_property
     def pool(self) -> Ints:
-        """Where negatives come from: the sample, less the images that may show the tag, as far as enough remain."""
-        collection = self.collection
-        pool = collection.sample
-        pool = pool[~(self.carrying | self.is_judged | self.mask(*self.positives.values()))[pool]]
-        related = collection.derived(Lexicon).relatives(self.tag)
-        if not self.recipe.guard:
-            related += collection.derived(Context).nearest(self.tag, min(len(collection.tags) // 200, 10))
-        unrelated = ~self.mask(*(carriers(collection, source, related) for source in collection.evidence))
-        enough = min(len(pool) / 2, max(2 * self.labelled.sum(), 200))
-        for wanted in (unrelated, collection.described) if self.recipe.guard else (unrelated,):
-            if wanted[pool].sum() >= enough:
-                pool = pool[wanted[pool]]
-        return pool
+        """Where negatives come from: the sample, less the images that have the tag or are judged."""
+        return self.collection.sample[~(self.carrying | self.is_judged)[self.collection.sample]]
 
-    def examples(self, positives: Ints) -> Examples:
-        """What an ensemble with these positives trains on."""
-        pool = hard_pool = self.pool[~self.mask(positives)[self.pool]]
-        if self.recipe.guard:
-            voters = np.flatnonzero(self.labelled | self.mask(positives))
-            votes = self.collection.derived(Ballot).count(voters)
-            hard_pool = pool[(votes <= 2 * expected_votes(self.collection, voters))[pool]]
+    def _narrow(self, pool: Ints, wanted: Mask) -> Ints:
+        """The wanted part of the pool, unless that leaves too little."""
+        return pool[wanted[pool]] if wanted[pool].sum() >= min(len(pool) / 2, 200) else pool
+
+    def examples(self, source: str) -> Examples:
+        """What the source's ensemble trains on."""
+        collection, recipe, pool = self.collection, self.recipe, self.pool
+        positives = self.positives.get(source, pool[:0])
+        borrowed, chances = pool[:0], np.empty(0)
+        if recipe.borrow and source in collection.evidence:
+            strength = kinship(collection, source, self.tag, positives, recipe.use_names)
+            pool = self._narrow(pool, strength < 0.1)
+            borrowed = np.flatnonzero((strength >= 0.1) & ~self.carrying & ~self.is_judged & ~self.mask(pool))
+            chances = strength[borrowed] ** 1.5
+            chances *= min(1, (recipe.max_positives - len(positives)) / max(chances.sum(), 1))
+        if recipe.guard:
+            # The more tags an image has, the more it says that this one is not among them.
+            pool = self._narrow(pool, collection.tag_counts > 0)
+            pool = np.repeat(pool, collection.tag_counts[pool].clip(1, 10))
+            voters = np.flatnonzero(self.labelled)
+            votes = collection.derived(Ballot).count(voters)
+            hard_pool = pool[(votes <= 2 * expected_votes(collection, voters))[pool]]
+        else:
+            related = collection.derived(Lexicon).relatives(self.tag)
+            related += collection.derived(Context).nearest(self.tag, min(len(collection.tags) // 200, 10))
+            unrelated = ~self.mask(*(carriers(collection, other, related) for other in collection.evidence))
+            pool = hard_pool = self._narrow(pool, unrelated)
         kept = np.concatenate(
             [self.rng.permutation(np.flatnonzero(self.verdicts == verdict))[:MAX_JUDGED] for verdict in (True, False)]
         )
-        return Examples(positives, pool, hard_pool, self.judged[kept], self.verdicts[kept])
+        return Examples(positives, pool, hard_pool, self.judged[kept], self.verdicts[kept], borrowed, chances)

@@ -13,7 +13,7 @@ from tagrel_index.learning.calibration import auc, fit_sigmoid, platt
 from tagrel_index.learning.fusion import coordinate_ascent, evidence_weights
 from tagrel_index.learning.grid import SEGMENTS, Grid
 from tagrel_index.learning.model import Part, Sigmoid, TagModel, TagProfile, logistic
-from tagrel_index.learning.opinions import Opinion, ensemble_opinion, linear_opinion
+from tagrel_index.learning.opinions import Opinion, ensemble_opinion, linear_scores, name_opinion
 from tagrel_index.learning.recipe import Recipe
 from tagrel_index.learning.study import Study
 
@@ -58,12 +58,11 @@ def learn_tag(collection: Collection, tag: int, recipe: Recipe) -> Learned:
         raise NotLearnable("every image has it, so there is nothing to tell them from")
 
     positives = study.positives or ({"judgment": study.rows[:0]} if count else {})
-    examples = {source: study.examples(rows) for source, rows in positives.items()}
+    examples = {source: study.examples(source) for source in positives}
     opinions = {source: ensemble_opinion(study, chosen) for source, chosen in examples.items() if chosen.trainable}
     positive = _believed(study, opinions)
     if names:
-        cosines = (collection.vectors @ names.vectors[tag])[study.rows]
-        opinions["name"] = linear_opinion(study, names.vectors[tag], cosines)
+        opinions["name"] = name_opinion(study, names)
     held_out = np.array([opinion.held_out for opinion in opinions.values()])
     row_weights = study.weights(positive)
 
@@ -86,6 +85,7 @@ def learn_tag(collection: Collection, tag: int, recipe: Recipe) -> Learned:
 
     quality = None
     if scarce and names:
+        cosines = linear_scores(study, names.vectors[tag])
         soft = logistic((names.logit_scale * cosines + names.logit_bias + 7) / 1.5)
         probability = fit_sigmoid(scores, soft, study.sampled.astype(float))
         owner_chance = Sigmoid(probability.slope, probability.intercept - 2)
