@@ -35,7 +35,7 @@ def ensemble_scores(trial: Trial, recipe: Recipe) -> Floats:
         kernel = training.derived(linear_kernel if recipe.kernel == "linear" else intersection_kernel)
         for concept, tag in enumerate(trial.columns):
             study = Study(training, tag, recipe)
-            for examples in map(study.examples, study.positives.values()):
+            for examples in map(study.examples, study.positives):
                 if examples.trainable:
                     ensemble = negative_bootstrap(kernel, examples, recipe, study.rng)
                     part = kernel.export(ensemble.function, ensemble.bias)

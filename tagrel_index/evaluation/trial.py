@@ -71,9 +71,9 @@ class Trial:
     def splits(self) -> list[Split]:
         """One split if the collection can spare all m images at once, else three that spare a third each."""
         collection = self.collection
-        folds = 1 if collection.described[self.rows].sum() <= collection.described.sum() / FOLDS else FOLDS
-        if len(self.rows) > len(collection.vectors) / 2:
-            folds = FOLDS
+        described = collection.tag_counts > 0
+        spare = described[self.rows].sum() <= described.sum() / FOLDS and len(self.rows) <= len(described) / 2
+        folds = 1 if spare else FOLDS
         parts = np.array_split(np.random.default_rng(self.recipe.seed).permutation(len(self.rows)), folds)
         return [
             Split(_without(collection, self.rows[part]), part, collection.vectors[self.rows[part]])
