@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from tagrel_index.formats.cells import shown
 
-_BRACKETED = re.compile(r"""\s*\[\s*(?:["'].*|null.*)?\]\s*""", re.DOTALL)
+_BRACKETED = re.compile(r"""\s*\[\s*(?:[\[{]*["'].*|null.*)?\]\s*""", re.DOTALL)
 _MARKS = (";", "|", ",", "\n", "\t", "\u3001", "\uff0c", "\uff1b")
 _NAMED = {"space": " ", "tab": "\t", "\\t": "\t", "none": ""}
 

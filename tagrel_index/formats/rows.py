@@ -42,7 +42,9 @@ def laid_out_records(kind: str, table: Table, layout: Layout, options: ReadOptio
     header, columns = layout.header, layout.columns
     width = len(header) or max(columns.values()) + 1
     # Tags may run on past the last column, as in `a.jpg,cat,dog` under `image,tags`.
-    runs_on = columns.get("tag") == width - 1 and (is_plural(header[-1]) if header else kind == "tags")
+    last = max((index for index, name in enumerate(header) if name.strip()), default=width - 1)
+    runs_on = columns.get("tag") == last == max(columns.values())
+    runs_on = runs_on and (is_plural(header[last]) if header else kind == "tags")
     runs_on = runs_on and not (options.no_header and options.columns)
     bounded = table.separator is not None and not runs_on and bool(header or not options.columns)
     try:
