@@ -1,0 +1,6 @@
+"""Alembic's entry point. `tagrel_index.store.schema` supplies the connection, its lock and its transaction."""
+
+from alembic import context
+
+context.configure(connection=context.config.attributes["connection"], version_table_schema="tagrel")
+context.run_migrations()

@@ -1,0 +1,160 @@
+-- How a job moves.
+--
+--   queued    A trigger or a step appends a row. Appending takes no lock and checks no uniqueness, so it never blocks
+--             an application's write, and a change made while its job runs gets a job of its own.
+--   running   _claim gives a batch a lease, folds its duplicates and counts the attempt. The lease holds while a live
+--             row in tagrel.workers names it.
+--   finished  The worker deletes the batch in the transaction that writes its results. With a lost lease there is
+--             nothing to delete, and the worker writes nothing.
+--   again     After an error or a lost lease, _give_back queues the batch again. It is then claimed in smaller
+--             batches, until an image that kills its worker runs alone.
+--   failed    After the last attempt, or at once for bad input, the job moves to tagrel.failed_jobs.
+--
+-- A job waits for the older jobs of the kinds in waits_for. Newer ones do not count, so a stream cannot starve it.
+
+insert into tagrel.job_kinds (kind, precedence, subject, batch, waits_for) values
+    ('forget',   1, 'image', 4096, '{}'),
+    ('score',    2, 'image', 512,  '{}'),
+    ('release',  3, null,    1,    '{train,rescore}'),
+    ('survey',   4, null,    1,    '{describe,train}'),
+    ('rescore',  5, 'image', 1024, '{}'),
+    ('annotate', 6, 'image', 1024, '{}'),
+    ('name',     7, 'tag',   64,   '{}'),
+    ('train',    8, 'tag',   16,   '{describe,survey,name}'),
+    ('describe', 9, 'image', 16,   '{}')
+on conflict (kind) do update set
+    precedence = excluded.precedence, subject = excluded.subject, waits_for = excluded.waits_for;
+
+create or replace function tagrel._enqueue(
+    kind text, subjects bigint[] default '{0}', urgent boolean default false, delay interval default '0'
+) returns void language sql set search_path = pg_catalog, pg_temp as $$
+    insert into tagrel.jobs (kind, subject, urgent, run_after)
+    select kind, subject, urgent, clock_timestamp() + delay from unnest(subjects) subject;
+    select pg_notify('tagrel', '') where cardinality(subjects) > 0;
+$$;
+
+-- The id below which jobs of a kind may start.
+create or replace function tagrel._horizon(k tagrel.job_kinds) returns bigint
+language sql stable set search_path = pg_catalog, pg_temp as $$
+    select coalesce(min((select min(id) from tagrel.jobs where kind = awaited and urgent = lane)), 2 ^ 62)::bigint
+    from unnest(k.waits_for) awaited, unnest('{t,f}'::boolean[]) lane
+$$;
+
+-- The next batch for a lane. Uploads are served newest first, so that a flood of single inserts cannot bury a fresh
+-- one; the bulk lane works from the other end, on those that the uploads lane has left for a second.
+create or replace function tagrel._next_jobs(lane text) returns setof tagrel.jobs
+language plpgsql stable set search_path = pg_catalog, pg_temp set enable_sort = off set jit = off as $$
+declare
+    k tagrel.job_kinds;
+    head tagrel.jobs;
+    urgency boolean;
+    ready text := $sql$
+        select * from tagrel.jobs j
+        where kind = $1 and urgent = $2 and id < $3 and lease is null and run_after <= $4
+          and not exists (
+              select from tagrel.jobs r where r.kind = j.kind and r.subject = j.subject and r.lease is not null)
+          and attempts = coalesce($5, attempts)
+        order by id $sql$ || case lane when 'uploads' then 'desc' else 'asc' end || ' limit $6';
+    due timestamptz;
+begin
+    foreach urgency in array case lane when 'uploads' then '{t}' else '{t,f}' end::boolean[] loop
+        due := clock_timestamp();
+        if urgency and lane = 'bulk' and exists (
+            select from tagrel.workers w where w.lane = 'uploads' and w.expires_at > now()
+        ) then
+            due := due - interval '1 second';
+        end if;
+        for k in
+            select * from tagrel.job_kinds kinds
+            where resting_until <= now()
+              and exists (select from tagrel.jobs j where j.kind = kinds.kind and j.urgent = urgency)
+            order by precedence
+        loop
+            execute ready into head using k.kind, urgency, tagrel._horizon(k), due, null::integer, 1;
+            continue when head.id is null;
+            return query execute ready using k.kind, urgency, tagrel._horizon(k), due, head.attempts,
+                case when urgency and k.kind = 'describe' then 1 else greatest(k.batch >> (4 * head.attempts), 1) end;
+            return;
+        end loop;
+    end loop;
+end $$;
+
+create or replace function tagrel._claim(worker text)
+returns table (lease uuid, kind text, subject bigint, urgent boolean)
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+#variable_conflict use_column
+declare
+    token uuid := gen_random_uuid();
+    worker_lane text := (select lane from tagrel.workers where name = worker);
+    chosen bigint[];
+    k tagrel.job_kinds;
+    horizon bigint;
+begin
+    if worker_lane is null then
+        return;
+    end if;
+    perform pg_advisory_xact_lock(hashtext('tagrel'), hashtext('claim'));
+    select array_agg(id) into chosen from (
+        select min(id) as id from tagrel._next_jobs(worker_lane) group by subject
+    ) first_of_each;
+    update tagrel.workers set lease = case when chosen is not null then token end, woken_at = null where name = worker;
+    if chosen is null then
+        return;
+    end if;
+    update tagrel.job_kinds set started = started + cardinality(chosen)
+    where kind = (select kind from tagrel.jobs where id = chosen[1]) returning * into k;
+    horizon := tagrel._horizon(k);
+    delete from tagrel.jobs twin using tagrel.jobs j
+    where j.id = any (chosen) and twin.subject = j.subject and twin.kind = j.kind
+      and twin.id <> j.id and twin.id < horizon and twin.lease is null;
+    return query
+        update tagrel.jobs set lease = token, attempts = attempts + 1, needs_setup = false where id = any (chosen)
+        returning lease, kind, subject, urgent;
+end $$;
+
+create or replace function tagrel._fail(job_ids bigint[], cause text) returns void
+language sql set search_path = pg_catalog, pg_temp as $$
+    with ended as (delete from tagrel.jobs where id = any (job_ids) returning *),
+    earlier as (delete from tagrel.failed_jobs f using ended e where f.kind = e.kind and f.subject = e.subject)
+    insert into tagrel.failed_jobs (kind, subject, error, attempts) select kind, subject, cause, attempts from ended;
+$$;
+
+-- `blame` is false when the batch did nothing wrong: a shutdown, a locked row, a machine that lacks something.
+create or replace function tagrel._give_back(job_ids bigint[], cause text, blame boolean, delay interval)
+returns void language sql set search_path = pg_catalog, pg_temp as $$
+    select tagrel._fail(array(select id from tagrel.jobs where id = any (job_ids) and blame and attempts >= 5), cause);
+    update tagrel.jobs
+    set lease = null, error = cause, attempts = attempts - (not blame)::integer, run_after = clock_timestamp() + delay
+    where id = any (job_ids);
+$$;
+
+create or replace function tagrel._reclaim() returns integer
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+declare
+    lost uuid[] := array(
+        select distinct lease from tagrel.jobs j where lease is not null
+        and not exists (select from tagrel.workers w where w.lease = j.lease and w.expires_at > now()));
+    job_ids bigint[];
+begin
+    -- A frozen worker may be inside its transaction, holding rows.
+    perform pg_terminate_backend(pid) from pg_stat_activity
+    where usename = current_user and application_name in (select 'tagrel ' || unnest(lost));
+    job_ids := array(select id from tagrel.jobs where lease = any (lost) for update skip locked);
+    perform tagrel._give_back(job_ids, 'its worker died or stopped answering', true, '0');
+    delete from tagrel.workers where name in (
+        select name from tagrel.workers where expires_at < now() for update skip locked);
+    return cardinality(job_ids);
+end $$;
+
+-- One row for each message to send. A lost message is sent again a second later.
+create or replace function tagrel._workers_to_wake() returns setof text
+language sql set search_path = pg_catalog, pg_temp as $$
+    with idle as (
+        select name, lane from tagrel.workers
+        where lease is null and expires_at > now() and coalesce(woken_at < now() - interval '1 second', true)
+        for update skip locked),
+    due as materialized (
+        select lane from (select distinct lane from idle) lanes where exists (select from tagrel._next_jobs(lane)))
+    update tagrel.workers set woken_at = now() where name in (select name from idle join due using (lane))
+    returning lane;
+$$;

@@ -1,0 +1,122 @@
+-- Every change to an input table queues its work in the same transaction. A statement that touches a few images is
+-- an upload and takes the reserved lane; a larger one is bulk work.
+
+create or replace function tagrel._enqueue_images(kind text, image_ids bigint[]) returns void
+language sql set search_path = pg_catalog, pg_temp as $$
+    select tagrel._enqueue(kind, image_ids, urgent => cardinality(image_ids) <= 20);
+$$;
+
+-- The delay gathers a burst of edits into one survey.
+create or replace function tagrel._enqueue_survey() returns void
+language sql set search_path = pg_catalog, pg_temp as $$
+    select tagrel._enqueue('survey', delay => interval '1 second');
+$$;
+
+create or replace function tagrel._erase_results(image_ids bigint[]) returns void
+language sql set search_path = pg_catalog, pg_temp as $$
+    delete from tagrel.scores where image_id = any (image_ids);
+    delete from tagrel.held_out_scores where image_id = any (image_ids);
+    delete from tagrel.selections where image_id = any (image_ids);
+$$;
+
+create or replace function tagrel._forget(image_ids bigint[]) returns void
+language sql set search_path = pg_catalog, pg_temp as $$
+    select tagrel._erase_results(image_ids);
+    delete from tagrel.failed_jobs
+    where subject = any (image_ids) and kind in (select kind from tagrel.job_kinds where subject = 'image');
+$$;
+
+create or replace function tagrel._follow_images() returns trigger
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    removed bigint[];
+begin
+    if tg_op = 'INSERT' then
+        perform tagrel._enqueue_images('describe', array(select id from new_rows order by id));
+    elsif tg_op = 'UPDATE' then
+        perform tagrel._enqueue_images('describe', array(
+            select id from new_rows n join old_rows o using (id)
+            where (n.uri, n.content) is distinct from (o.uri, o.content)));
+    else
+        -- TRUNCATE is followed before it happens, while the ids can still be read.
+        if tg_op = 'DELETE' then
+            removed := array(select id from old_rows);
+        else
+            removed := array(select id from tagrel.images);
+        end if;
+        perform tagrel._forget(removed);
+        perform tagrel._enqueue('forget', removed);
+    end if;
+    return null;
+end $$;
+
+-- The argument is the kind of job that each touched image needs, if any.
+create or replace function tagrel._follow_evidence() returns trigger
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    keys text[] := '{}';
+    crowded text;
+begin
+    if tg_op in ('INSERT', 'UPDATE') then
+        keys := array(select distinct image_key from new_rows);
+    end if;
+    if tg_op in ('UPDATE', 'DELETE') then
+        keys := keys || array(select distinct image_key from old_rows);
+    end if;
+    if tg_op = 'TRUNCATE' then
+        execute format('select array(select distinct image_key from tagrel.%I)', tg_table_name) into keys;
+    end if;
+    if cardinality(keys) = 0 then
+        return null;
+    end if;
+    if tg_table_name = 'user_tags' and tg_op = 'INSERT' then
+        select image_key into crowded from tagrel.user_tags where image_key in (select unnest(keys))
+        group by image_key having count(*) > 1000 limit 1;
+        if found then
+            raise check_violation using message = format('image %L has more than 1,000 tags', crowded);
+        end if;
+    end if;
+    if tg_nargs > 0 then
+        perform tagrel._enqueue_images(
+            tg_argv[0], array(select id from tagrel.images where key in (select unnest(keys)) order by id));
+    end if;
+    perform tagrel._enqueue_survey();
+    return null;
+end $$;
+
+create or replace function tagrel._renew_judgment() returns trigger
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    new.id := nextval(pg_get_serial_sequence('tagrel.judgments', 'id'));
+    return new;
+end $$;
+
+create or replace trigger renew before update of relevant on tagrel.judgments
+for each row execute function tagrel._renew_judgment();
+
+-- A trigger with a transition table takes one event only.
+do $$
+declare
+    followed record;
+begin
+    for followed in
+        select * from (values
+            ('images', '_follow_images()'),
+            ('user_tags', '_follow_evidence(score)'),
+            ('judgments', '_follow_evidence(score)'),
+            ('user_vectors', '_follow_evidence(describe)'),
+            ('clicks', '_follow_evidence()'),
+            ('search_results', '_follow_evidence()')
+        ) tables (name, call), (values
+            ('insert', 'after', 'referencing new table as new_rows'),
+            ('update', 'after', 'referencing old table as old_rows new table as new_rows'),
+            ('delete', 'after', 'referencing old table as old_rows'),
+            ('truncate', 'before', '')
+        ) events (event, moment, transition)
+    loop
+        execute format(
+            'create or replace trigger follow_%1$s %2$s %1$s on tagrel.%3$I %4$s '
+            'for each statement execute function tagrel.%5$s',
+            followed.event, followed.moment, followed.name, followed.transition, followed.call);
+    end loop;
+end $$;

@@ -1,0 +1,50 @@
+-- Who may do what. tagrel creates no roles, so it needs no right beyond owning its schema.
+
+create or replace function tagrel._apply_access(role name, level text) returns void
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+declare
+    right_of record;
+begin
+    execute format(
+        'revoke all on all tables in schema tagrel from %1$I; revoke all on all functions in schema tagrel from %1$I; '
+        'revoke all on schema tagrel from %1$I', role);
+    for right_of in
+        select * from (values
+            (1, 'usage on schema tagrel'),
+            (1, 'select on tagrel.relevance, tagrel.annotations, tagrel.suspect_tags, tagrel.image_status, '
+                'tagrel.tag_status, tagrel.model_versions, tagrel.job_status, tagrel.worker_status, tagrel.failures, '
+                'tagrel.user_tags, tagrel.judgments, tagrel.alembic_version'),
+            (1, 'execute on function tagrel.search, tagrel.spelling'),
+            (2, 'select, insert, update, delete on tagrel.images, tagrel.user_tags, tagrel.clicks, '
+                'tagrel.search_results, tagrel.judgments, tagrel.user_vectors'),
+            (2, 'execute on function tagrel.add_image'),
+            (3, 'select on all tables in schema tagrel'),
+            (3, 'delete on tagrel.roots'),
+            (3, 'execute on function tagrel.add_tag, tagrel.block_tag, tagrel.alias_tag, tagrel.retrain, '
+                'tagrel.retrain_stale, tagrel.cancel_retraining, tagrel.roll_back, tagrel.prune_models, '
+                'tagrel.retry_failures, tagrel.allow_root, tagrel.attach, tagrel.detach, tagrel._begin_attachment, '
+                'tagrel._end_backfill, tagrel._end_attachment, tagrel._mirror_row, tagrel._follow_attached')
+        ) rights (needs, privilege)
+        where needs <= array_position('{reader,writer,admin}'::text[], level)
+    loop
+        execute format('grant %s to %I', right_of.privilege, role);
+    end loop;
+end $$;
+
+create or replace function tagrel.grant_access(role name, level text) returns void
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+begin
+    if level not in ('reader', 'writer', 'admin') then
+        raise invalid_parameter_value using message = format('%L is not reader, writer or admin', level);
+    elsif role = (select pg_get_userbyid(nspowner) from pg_namespace where nspname = 'tagrel') then
+        raise invalid_parameter_value using message = format('%I owns the schema and has every right', role);
+    end if;
+    delete from tagrel.access a where a.role = grant_access.role;
+    insert into tagrel.access select role, level where level is not null;
+    perform tagrel._apply_access(role, level);
+end $$;
+comment on function tagrel.grant_access is 'Makes an existing role a reader, writer or admin; a null level revokes.';
+
+revoke all on all functions in schema tagrel from public;
+grant execute on function tagrel.normalize_tag to public;
+select tagrel._apply_access(role, level) from tagrel.access where role in (select rolname from pg_roles);

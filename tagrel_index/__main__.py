@@ -1,0 +1,3 @@
+from tagrel_index.cli import main
+
+main()

@@ -1,0 +1,101 @@
+"""`export`: results as CSV, JSON, JSON Lines or XMP sidecars."""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import click
+
+from tagrel_index.cli.options import together
+from tagrel_index.cli.output import counted, json_option, say
+from tagrel_index.cli.session import database, workbench
+from tagrel_index.errors import TagrelError
+from tagrel_index.formats.output import write_rows
+
+export_options = together(
+    click.option(
+        "--format",
+        "form",
+        type=click.Choice(["csv", "json", "jsonl", "xmp"]),
+        default="csv",
+        help="xmp writes a sidecar beside each image; the others print.",
+    ),
+    click.option(
+        "--naming",
+        type=click.Choice(["append", "replace"]),
+        default="append",
+        help="New sidecars: a.jpg.xmp (digiKam, darktable, Immich) or a.xmp (Lightroom).",
+    ),
+    click.option("--remove", is_flag=True, help="With xmp: take all that tagrel wrote out of the sidecars."),
+    json_option,
+)
+
+
+@click.group()
+def export() -> None:
+    """Print results, or write them to XMP sidecars. The images themselves are never changed."""
+
+
+@export.command()
+@export_options
+def annotations(**flags: Any) -> None:
+    """image,tag,rank,probability"""
+    from tagrel_index.store import reports
+
+    _export("annotations", ["image", "tag", "rank", "probability"], reports.annotations, **flags)
+
+
+@export.command()
+@export_options
+def suspects(**flags: Any) -> None:
+    """image,tag,probability"""
+    from tagrel_index.store import reports
+
+    _export("suspects", ["image", "tag", "probability"], reports.suspects, **flags)
+
+
+@export.command()
+@click.option("--tag", "tags", multiple=True, metavar="TAG", help="A tag to score; more may follow it. Default: all.")
+@click.argument("more", metavar="[TAG...]", nargs=-1)
+@export_options
+def scores(tags: tuple[str, ...], more: tuple[str, ...], **flags: Any) -> None:
+    """image,tag,score,probability for every image, computed from the active models."""
+    from tagrel_index.pipeline.lookup import all_scores
+    from tagrel_index.store import reports
+
+    with database().connect() as db:
+        asked = [*tags, *more] or [
+            row.tag for row in reports.tags(db) if row.version and row.state not in ("blocked", "alias")
+        ]
+    header = ["image", "tag", "score", "probability"]
+    _export("scores", header, lambda db: all_scores(workbench(), db, asked), tags=asked, **flags)
+
+
+def _export(
+    what: str,
+    header: Sequence[str],
+    rows: Callable[[Any], Iterable[Sequence[Any]]],
+    form: Any,
+    naming: Any,
+    remove: bool,
+    as_json: bool,
+    tags: Sequence[str] = (),
+) -> None:
+    if remove and form != "xmp":
+        raise click.UsageError("--remove goes with --format xmp.")
+    with database().connect() as db:
+        if form != "xmp":
+            write_rows(header, rows(db), sys.stdout, "json" if as_json else form)
+            return
+        from tagrel_index.pipeline.sidecars import export_sidecars, remove_sidecar_tags
+
+        def report(error: Exception) -> None:
+            say(str(error))
+
+        counts = remove_sidecar_tags(db, report) if remove else export_sidecars(db, what, naming, report, tags)
+    say(f"Sidecars: {counted(counts)}.")
+    if counts["failed"]:
+        raise TagrelError(f"{counts['failed']:,} sidecars could not be written; the rest were")
+
+
+COMMANDS = (export,)

@@ -1,0 +1,64 @@
+"""Flags that several commands share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from tagrel_index.cli.output import say
+from tagrel_index.errors import InputError
+from tagrel_index.formats.options import FORMATS, ReadOptions
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+skip_option = click.option(
+    "--skip-bad-rows", is_flag=True, help="List wrong rows and go on, rather than import nothing."
+)
+folder_tags_option = click.option("--folder-tags", is_flag=True, help="The names of subfolders are tags too.")
+
+table_options = together(
+    click.option("--format", type=click.Choice(FORMATS), help="The table's format. Default: by its name and content."),
+    click.option("--column", "columns", multiple=True, metavar="FIELD=HEADER", help="Which column holds a field."),
+    click.option("--no-header", is_flag=True, help="The first row is data."),
+    click.option("--separator", help='The character between cells, or "tab" or "space".'),
+    click.option("--list-separator", help='The character between the tags of one cell, or "space" or "none".'),
+    click.option("--decimal", type=click.Choice([".", ","]), help="Settles whether 1.000 is one or a thousand."),
+    click.option("--encoding", help="The text encoding, such as cp1252."),
+    click.option("--sheet", help="The name or number of a workbook's sheet."),
+    click.option("--ids", type=click.Path(exists=True), help="The image ids that go line for line with a WebUPV file."),
+    skip_option,
+)
+
+folder_options = together(
+    click.option("--name", help="The first part of the images' keys. Default: the folder's name."),
+    click.option(
+        "--copy", is_flag=True, help="Store the bytes in the database, for workers that cannot see the files."
+    ),
+    click.option(
+        "--prune", is_flag=True, help="Remove the images whose files are gone, with their tags and judgments."
+    ),
+    click.option("--relocate", is_flag=True, help="The folder of this name has moved here."),
+    click.option("--keywords/--no-keywords", default=True, help="Read owner tags from the images and their sidecars."),
+    folder_tags_option,
+)
+
+
+def report_bad_row(error: InputError) -> None:
+    say(f"Skipped {error}")
+
+
+def read_options(skip_bad_rows: bool, columns: tuple[str, ...], **flags: Any) -> ReadOptions:
+    if any("=" not in pair for pair in columns):
+        raise click.BadParameter("write it as FIELD=HEADER, such as image=Filename", param_hint="--column")
+    named = dict(pair.split("=", 1) for pair in columns)
+    return ReadOptions(columns=named, on_bad_row=report_bad_row if skip_bad_rows else None, **flags)

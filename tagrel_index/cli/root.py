@@ -1,0 +1,56 @@
+"""The command tree, and how errors become one line and an exit status."""
+
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+from tagrel_index.cli import evaluating, exporting, importing, operating, reading, serving, tagging
+from tagrel_index.errors import TagrelError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="tagrel", prog_name="tagrel")
+def tagrel() -> None:
+    """Learn a collection's own image tags from noisy evidence, and answer in SQL.
+
+    Start with `tagrel index FOLDER`, or `tagrel demo`. Settings come from TAGREL_* variables and tagrel.toml.
+    """
+
+
+for module in (importing, reading, tagging, exporting, evaluating, serving, operating):
+    for command in module.COMMANDS:
+        tagrel.add_command(command)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(tagrel.main(prog_name="tagrel", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        _fail("interrupted. Nothing is lost: the same command goes on from here.")
+    except TagrelError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except UnicodeEncodeError as error:
+        _fail(f"{error.object[:80]!a} is not valid Unicode")
+    except Exception as error:
+        from tagrel_index.cli.session import settings
+        from tagrel_index.logs import without_secrets
+        from tagrel_index.store.database import DATABASE_ERRORS, explain
+
+        if not isinstance(error, DATABASE_ERRORS):
+            raise
+        _fail(without_secrets(explain(error), settings()))
+
+
+def _fail(message: str) -> NoReturn:
+    from tagrel_index.cli.output import harmless
+
+    click.echo(f"tagrel: {harmless(message)}", err=True)
+    sys.exit(1)

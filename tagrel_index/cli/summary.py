@@ -1,0 +1,84 @@
+"""The closing summary of `tagrel index`: what was learned, why not, and what to try next."""
+
+import json
+import shlex
+
+import click
+from sqlalchemy import Connection
+
+from tagrel_index.cli.output import counted, harmless
+from tagrel_index.store import reports, stored_settings
+from tagrel_index.store.database import rows, value
+
+SHOWN_FAILURES = 5
+
+
+def models_trained(db: Connection) -> int:
+    """A mark to count later trainings from."""
+    return int(value(db, "select coalesce(max(id), 0) from tagrel.models"))
+
+
+def summarise(db: Connection, folder: str, mark: int, seconds: float, as_json: bool) -> None:
+    status = reports.status(db)
+    facts = {
+        "images": status["images"],
+        "tags": status["tags"],
+        "trained": value(db, "select count(distinct tag_id) from tagrel.models where id > :mark", mark=mark),
+        "annotations": value(db, "select count(*) from tagrel.annotations"),
+        "annotated_images": value(db, "select count(distinct image_id) from tagrel.annotations"),
+        "suspects": value(db, "select count(*) from tagrel.suspect_tags"),
+        "failures": status["failures"],
+        "seconds": round(seconds, 1),
+    }
+    if as_json:
+        click.echo(json.dumps(facts))
+        return
+    lines = [
+        f"Images       {counted(status['images'])}",
+        f"Tags         {counted(status['tags'])} ({facts['trained']:,} trained in this run)",
+        f"Annotations  {facts['annotations']:,} on {facts['annotated_images']:,} images",
+        f"Suspects     {facts['suspects']:,} owner tags that the picture does not support",
+        f"Time         {seconds:.0f} s",
+    ]
+    if status["failures"]:
+        lines += ["", f"Failed: {status['failures']:,} (`tagrel failures` lists them all)"]
+        lines += [
+            f"  {row.image_key or row.tag or row.kind}: {row.error}" for row in reports.failures(db, SHOWN_FAILURES)
+        ]
+    if status["images"].get("waiting"):
+        lines += ["", "Waiting images have no vector yet. Give them theirs with --vectors."]
+    if not status["tags"].get("ready"):
+        lines += ["", _why_nothing_was_learned(db, status["tags"])]
+    click.echo(harmless("\n".join(lines + _next_steps(db, folder, facts["suspects"]))))
+
+
+def _why_nothing_was_learned(db: Connection, states: dict[str, int]) -> str:
+    least = stored_settings.read(db).min_examples
+    best = rows(db, "select tag, reason, examples from tagrel.tag_status order by examples desc, tag limit 1")
+    if best and best[0].examples >= least:
+        cause = f"{best[0].tag!r} has the most examples, but {best[0].reason}"
+    elif best and best[0].examples:
+        cause = f"no tag has {least} examples yet ({best[0].tag!r} has {best[0].examples})"
+    else:
+        cause = "the images have no owner tags, clicks or search results"
+    by_name = " The annotations rest on tag names alone." if states.get("name_only") else ""
+    return (
+        f"Nothing was learned from the collection: {cause}.{by_name}\n"
+        f"Give at least {least} images a tag, as keywords or with --tags FILE (image,tag), and run this again."
+    )
+
+
+def _next_steps(db: Connection, folder: str, suspects: int) -> list[str]:
+    sample = "select image_key from tagrel.annotations where starts_with(image_key, :prefix) limit 1"
+    image = value(db, sample, prefix=f"{folder}/")
+    tag = value(db, "select tag from tagrel.annotations group by tag order by count(*) desc, tag limit 1")
+    if tag is None:
+        return []
+    steps = [
+        f"search {shlex.quote(tag)}",
+        image and f"show {shlex.quote(image)}",
+        suspects and "suspects",
+        'sql "select * from tagrel.annotations limit 20"',
+        "up    # then review and correct at http://127.0.0.1:8000",
+    ]
+    return ["", "Try next:", *(f"  tagrel {step}" for step in steps if step)]

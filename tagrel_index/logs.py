@@ -1,0 +1,56 @@
+"""Logs on standard error, as text or as JSON lines, with secrets taken out."""
+
+import logging
+import re
+from contextlib import suppress
+from urllib.parse import unquote, urlsplit
+
+from tagrel_index.settings import Settings
+
+
+def without_secrets(text: str, settings: Settings) -> str:
+    secrets = [token.get_secret_value() for token in (settings.admin_token, settings.read_token) if token]
+    for url in (settings.database_url, settings.broker_url):
+        with suppress(ValueError):
+            if url and (password := urlsplit(url.get_secret_value()).password):
+                secrets += [password, unquote(password)]
+    for secret in secrets:
+        text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
+    return text
+
+
+def set_up_logging(settings: Settings) -> None:
+    import structlog
+
+    def scrub(logger: object, method: str, line: str) -> str:
+        return without_secrets(line, settings)
+
+    def drop_library_tracebacks(record: logging.LogRecord) -> bool:
+        # Celery prints a page for every lost connection; its first line says it all.
+        if not record.name.startswith(("tagrel", "uvicorn")):
+            record.exc_info = None
+        return True
+
+    text = structlog.dev.ConsoleRenderer(
+        colors=False, exception_formatter=structlog.dev.plain_traceback, pad_event_to=0
+    )
+    renderers = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
+    handler = logging.StreamHandler()
+    handler.addFilter(drop_library_tracebacks)
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(
+            foreign_pre_chain=[
+                structlog.stdlib.add_log_level,
+                structlog.stdlib.ExtraAdder(),
+                structlog.processors.TimeStamper(fmt="iso"),
+            ],
+            processors=[
+                structlog.stdlib.ProcessorFormatter.remove_processors_meta,
+                *(renderers if settings.log_format == "json" else [text]),  # type: ignore[list-item]
+                scrub,  # type: ignore[list-item]
+            ],
+        )
+    )
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    for package in ("tagrel_index", "tagrel_workers"):
+        logging.getLogger(package).setLevel(settings.log_level.upper())

@@ -1,0 +1,129 @@
+"""Loading the stored vectors and evidence as the `Collection` that the maths learns from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sqlalchemy import Connection, Row
+
+from tagrel_index.evidence.collection import Collection, Names
+from tagrel_index.evidence.wordnet import load_wordnet
+from tagrel_index.features.sets import FeatureSet
+from tagrel_index.learning.recipe import PRESETS, Recipe
+from tagrel_index.pipeline.samples import Sample, Samples
+from tagrel_index.pipeline.scorers import stored_grid
+from tagrel_index.settings import CollectionSettings
+from tagrel_index.store import evidence, feature_sets, images, stored_settings, vocabulary
+from tagrel_index.store.feature_sets import Ids, StoredSet
+
+MAX_COLUMNS = 20_000
+
+_wordnet = cache(load_wordnet)
+
+
+def recipe_for(settings: CollectionSettings, features: FeatureSet | None) -> Recipe:
+    preset = PRESETS[settings.preset]
+    suited = "intersection" if features is not None and features.histograms else preset.kernel
+    return replace(
+        preset,
+        kernel=suited if settings.kernel == "auto" else settings.kernel,
+        fusion=settings.fusion,
+        seed=settings.seed,
+        min_examples=settings.min_examples,
+    )
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A collection, with the database's identity of each row and column."""
+
+    collection: Collection
+    image_ids: Ids
+    tags: Sequence[Row[Any]]
+    size: vocabulary.Size
+
+    def columns(self) -> Mapping[int, int]:
+        return {tag.id: column for column, tag in enumerate(self.tags)}
+
+
+class Collections:
+    """Keeps the last collection until the next survey, so that a whole wave of tags shares it."""
+
+    def __init__(self, samples: Samples) -> None:
+        self._samples = samples
+        self._key: object = None
+        self._last: Loaded | None = None
+
+    def load(self, db: Connection, stored: StoredSet, features: FeatureSet | None, also: Sequence[int]) -> Loaded:
+        """The sample, followed by the images in `also` that are not in it."""
+        key = stored.token, stored_settings.counter(db, "surveys"), stored_settings.counter(db, "names")
+        if self._last is None or key != self._key or not np.isin(also, self._last.image_ids).all():
+            self._last = None
+            self._last = _load(db, stored, features, self._samples.current(db, stored), also)
+            self._key = key
+        return self._last
+
+
+def _load(
+    db: Connection, stored: StoredSet, features: FeatureSet | None, sample: Sample, also: Sequence[int]
+) -> Loaded:
+    tags = vocabulary.columns(db, MAX_COLUMNS)
+    ids, vectors, neighbours, sampled = sample.ids, sample.vectors, sample.neighbours, None
+    extra_ids, extra = feature_sets.read_vectors(db, stored, np.setdiff1d(np.array(also, dtype=np.int64), ids))
+    if len(extra_ids):
+        sampled = np.arange(len(ids) + len(extra_ids)) < len(ids)
+        ids, vectors = np.concatenate([ids, extra_ids]), np.concatenate([vectors, extra])
+        neighbours = np.concatenate([neighbours, sample.neighbours_of(extra)])
+    matrices = _matrices(evidence.of_images(db, ids), ids, [tag.id for tag in tags])
+    judgments = matrices.pop("judgment", None)
+    collection = Collection(
+        vectors,
+        [tag.name for tag in tags],
+        evidence=matrices,
+        judgments=judgments,
+        owners=_owner_numbers(images.owners(db, ids.tolist()), ids),
+        sampled=sampled,
+        neighbours=neighbours,
+        histograms=features is not None and features.histograms,
+        names=_names(db, stored, features, tags) if features is not None and features.has_names else None,
+        grid=stored_grid(db, stored),
+        wordnet=_wordnet(),
+    )
+    return Loaded(collection, ids, tags, vocabulary.size(db))
+
+
+def _matrices(found: Any, image_ids: Ids, tag_ids: Sequence[int]) -> dict[str, Any]:
+    """A sparse (images, tags) matrix for each source that has any evidence."""
+    found = found[np.isin(found["tag_id"], tag_ids)]
+    rows, columns = positions(image_ids, found["image_id"]), positions(np.array(tag_ids), found["tag_id"])
+    return {
+        source: sparse.csc_array(
+            (found["strength"][own].astype(np.float32), (rows[own], columns[own])), shape=(len(image_ids), len(tag_ids))
+        )
+        for number, source in enumerate(evidence.SOURCES)
+        if (own := found["source"] == number).any()
+    }
+
+
+def positions(ids: Any, sought: Any) -> Ids:
+    """Where each sought id stands in `ids`, which holds them all."""
+    order = np.argsort(ids)
+    found: Ids = order[np.searchsorted(ids, sought, sorter=order)]
+    return found
+
+
+def _owner_numbers(owners: Mapping[int, str], ids: Ids) -> Ids:
+    numbers = {owner: number for number, owner in enumerate(sorted(set(owners.values())))}
+    return np.array([numbers[owners[image]] if image in owners else -1 for image in ids.tolist()], dtype=np.int64)
+
+
+def _names(db: Connection, stored: StoredSet, features: FeatureSet, tags: Sequence[Row[Any]]) -> Names:
+    known = feature_sets.read_names(db, stored.id, [tag.phrase for tag in tags if tag.wanted])
+    vectors = np.zeros((len(tags), stored.width or 1), dtype=np.float32)
+    for column, tag in enumerate(tags):
+        if tag.wanted and tag.phrase in known:
+            vectors[column] = known[tag.phrase]
+    return Names(vectors, features.logit_scale, features.logit_bias)

@@ -1,0 +1,93 @@
+"""Importing evidence and vectors. The caller's transaction makes an import all or nothing."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Connection
+
+from tagrel_index.errors import InputError
+from tagrel_index.formats.records import Record
+from tagrel_index.formats.vectors import read_vectors
+from tagrel_index.store import feature_sets, imports, stored_settings
+from tagrel_index.store.database import lock
+
+OnBadRow = Callable[[InputError], None] | None
+SHOWN_UNKNOWN = 20
+
+
+@dataclass(frozen=True)
+class Imported:
+    read: int
+    added: int
+    unknown: int
+    """Rows that were skipped because they match no one image."""
+
+
+def import_records(
+    db: Connection, kind: str, records: Iterable[Record], folder: str | None = None, on_bad_row: OnBadRow = None
+) -> Imported:
+    """A name that fits an image of `folder` and one elsewhere means the first."""
+    lock(db, "import")
+    read, digest = stage_records(db, kind, records, folder)
+    unknown = _refuse_unmatched(db, on_bad_row)
+    return Imported(read, imports.merge(db, kind, digest), unknown)
+
+
+def stage_records(db: Connection, kind: str, records: Iterable[Record], folder: str | None = None) -> tuple[int, str]:
+    """Stage the rows and match their images. Returns their number, and a digest that ignores their order."""
+    total = 0
+
+    def rows() -> Iterator[tuple[object, ...]]:
+        nonlocal total
+        for line, record in enumerate(records):
+            if kind == "clicks":
+                total += int.from_bytes(
+                    hashlib.blake2b(repr((record.image, record.values)).encode(), digest_size=16).digest()
+                )
+            yield line, record.where, record.image, record.owner, *record.values
+
+    read = imports.stage(db, kind, rows())
+    imports.match_images(db, folder)
+    return read, f"{total:x}"
+
+
+def import_vectors(
+    db: Connection, path: Path, keys: Path | None = None, folder: str | None = None, on_bad_row: OnBadRow = None
+) -> Imported:
+    lock(db, "import")
+    target, chosen = feature_sets.target(db), stored_settings.read(db).features
+    in_use = target.name if target else chosen
+    if in_use != "auto" and not feature_sets.is_from_user(in_use):
+        raise InputError(
+            f"{path}: this collection is described by {in_use}, and vectors of two kinds never mix. "
+            "To switch it to your own, run `tagrel settings features vectors` first."
+        )
+    names: list[str] = []
+
+    def vectors() -> Iterator[NDArray[np.float32]]:
+        for name, vector in read_vectors(path, keys, on_bad_row, target.width if target else None):
+            names.append(name)
+            yield vector
+
+    imports.stage_vectors(db, vectors())
+    imports.stage(db, "vectors", ((line, f"{path}, key {name}", name, None) for line, name in enumerate(names)))
+    imports.match_images(db, folder, only_folder=folder is not None)
+    imports.create_unmatched(db)
+    unknown = _refuse_unmatched(db, on_bad_row)
+    return Imported(len(names), imports.merge(db, "vectors"), unknown)
+
+
+def _refuse_unmatched(db: Connection, on_bad_row: OnBadRow) -> int:
+    unmatched = imports.unmatched(db, SHOWN_UNKNOWN)
+    for row in unmatched:
+        cause = f"fits several images ({', '.join(row.candidates)})" if row.candidates else "is not an imported image"
+        message = f"{row.place}: {row.image!r} {cause}"
+        if on_bad_row is None:
+            others = f" ({row.total:,} such rows in all)" if row.total > 1 else ""
+            raise InputError(f"{message}{others}. Nothing was imported; --skip-bad-rows imports the rest.")
+        on_bad_row(InputError(message))
+    return unmatched[0].total if unmatched else 0

@@ -1,0 +1,104 @@
+"""Scoring against stored models within a memory budget. Models that do not fit are read again for each batch."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection, Engine, Row
+
+from tagrel_index.errors import SetupError
+from tagrel_index.learning.grid import Grid
+from tagrel_index.learning.model import CorruptModel, NewerModel, TagModel, TagProfile
+from tagrel_index.learning.scoring import Scorer, Scores
+from tagrel_index.store import feature_sets, models
+from tagrel_index.store.feature_sets import StoredSet, Vectors
+
+log = logging.getLogger(__name__)
+
+# Groups are cut by ranges of ids, so that one new model leaves the other groups loaded.
+IDS_PER_GROUP = 512
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One column for each model that could be read."""
+
+    models: list[Row[Any]]
+    profiles: list[TagProfile]
+    scores: Scores
+
+
+@dataclass(frozen=True)
+class _Group:
+    ids: list[int]
+    profiles: list[TagProfile]
+    scorer: Scorer
+
+
+class Scorers:
+    def __init__(self, engine: Engine, budget: int) -> None:
+        self._engine = engine
+        self._budget = budget
+        self._kept: dict[tuple[int, ...], _Group] = {}
+
+    def score(self, db: Connection, stored: StoredSet, wanted: Sequence[Row[Any]], vectors: Vectors) -> Scored:
+        """`wanted` holds rows of `models.live`."""
+        by_id = {model.id: model for model in wanted}
+        scored, profiles, parts = [], [], []
+        for key in self._groups(wanted):
+            group = self._kept.get(key) or self._load(db, stored, key)
+            if group.ids:
+                scored += [by_id[model_id] for model_id in group.ids]
+                profiles += group.profiles
+                parts.append(group.scorer.score(vectors))
+        empty = np.empty((len(vectors), 0), dtype=np.float32)
+        joined = (np.hstack([empty, *(getattr(part, field.name) for part in parts)]) for field in fields(Scores))
+        return Scored(scored, profiles, Scores(*joined))
+
+    def keep_only(self, live: Sequence[Row[Any]]) -> None:
+        ids = {model.id for model in live}
+        self._kept = {key: group for key, group in self._kept.items() if ids.issuperset(key)}
+
+    def read(self, db: Connection, model_id: int) -> TagModel | None:
+        return self._open(model_id, models.blobs(db, [model_id]).get(model_id))
+
+    def _groups(self, wanted: Sequence[Row[Any]]) -> Iterator[tuple[int, ...]]:
+        # While it loads, a group stands in memory as text, bytes and arrays, so it gets a small part of the budget.
+        group: list[int] = []
+        size = 0
+        for model in wanted:
+            if group and (size + model.bytes > self._budget / 16 or model.id - group[0] >= IDS_PER_GROUP):
+                yield tuple(group)
+                group, size = [], 0
+            group.append(model.id)
+            size += model.bytes
+        if group:
+            yield tuple(group)
+
+    def _load(self, db: Connection, stored: StoredSet, key: tuple[int, ...]) -> _Group:
+        blobs = models.blobs(db, key)
+        opened = {model_id: model for model_id in key if (model := self._open(model_id, blobs.get(model_id)))}
+        scorer = Scorer(list(opened.values()), stored_grid(db, stored))
+        group = _Group(list(opened), [model.profile for model in opened.values()], scorer)
+        self._kept = {other: kept for other, kept in self._kept.items() if set(other).isdisjoint(key)}
+        if sum(kept.scorer.nbytes for kept in self._kept.values()) + scorer.nbytes <= self._budget * 0.7:
+            self._kept[key] = group
+        return group
+
+    def _open(self, model_id: int, blob: memoryview | None) -> TagModel | None:
+        try:
+            return None if blob is None else TagModel.from_bytes(blob)
+        except NewerModel as error:
+            raise SetupError(str(error)) from None
+        except CorruptModel as error:
+            log.warning("model %s is damaged, so its tag will be trained again: %s", model_id, error)
+            with self._engine.begin() as own:
+                models.mark_damaged(own, model_id)
+            return None
+
+
+def stored_grid(db: Connection, stored: StoredSet) -> Grid | None:
+    grid = feature_sets.fitted(db, stored.id, "grid")
+    return Grid.from_bytes(grid) if grid else None

@@ -1,0 +1,51 @@
+"""Running the next batch of jobs, and deciding what an error means for it."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from tagrel_index.errors import SetupError, TagrelError
+from tagrel_index.pipeline.describe import describe
+from tagrel_index.pipeline.forget import forget
+from tagrel_index.pipeline.name import name
+from tagrel_index.pipeline.release import release
+from tagrel_index.pipeline.score import annotate, rescore, score
+from tagrel_index.pipeline.survey import survey
+from tagrel_index.pipeline.train import train
+from tagrel_index.pipeline.workbench import Workbench
+from tagrel_index.store import jobs
+from tagrel_index.store.database import DATABASE_ERRORS, explain, is_outage
+
+log = logging.getLogger(__name__)
+
+STEPS: dict[str, Callable[[Workbench, jobs.Batch], None]] = {
+    step.__name__: step for step in (describe, score, survey, name, train, release, rescore, annotate, forget)
+}
+
+
+def run_next(bench: Workbench, worker: str) -> bool:
+    """Claim and run one batch; False if there was none. A database outage is raised, and the lease runs out."""
+    batch = jobs.claim(bench.engine, worker)
+    if batch is None:
+        return False
+    started = time.monotonic()
+    facts = {"kind": batch.kind, "jobs": len(batch.subjects)}
+    with suppress(jobs.LeaseLostError):
+        try:
+            STEPS[batch.kind](bench, batch)
+        except jobs.LeaseLostError:
+            log.info("dropped a late or cancelled result", extra=facts)
+        except SetupError as error:
+            log.info("waiting for set-up: %s", error, extra=facts)
+            batch.await_setup(str(error))
+        except Exception as error:
+            if is_outage(error):
+                raise
+            known = isinstance(error, (TagrelError, *DATABASE_ERRORS))
+            cause = explain(error) if isinstance(error, DATABASE_ERRORS) else f"{type(error).__name__}: {error}"
+            log.warning("a batch failed: %s", cause, extra=facts, exc_info=not known)
+            batch.retry(cause)
+        else:
+            log.info("finished", extra={**facts, "seconds": round(time.monotonic() - started, 3)})
+    return True

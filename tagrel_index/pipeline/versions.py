@@ -1,0 +1,45 @@
+"""Comparing two versions of a tag's model on the evidence as it is now."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sqlalchemy import Connection
+
+from tagrel_index.errors import InputError
+from tagrel_index.learning.calibration import auc
+from tagrel_index.learning.model import TagModel
+from tagrel_index.learning.scoring import Scorer
+from tagrel_index.pipeline.lookup import active_set
+from tagrel_index.pipeline.scorers import stored_grid
+from tagrel_index.pipeline.workbench import Workbench
+from tagrel_index.store import evidence, models
+
+BEST = 100
+
+
+def compare_versions(bench: Workbench, db: Connection, tag: str, numbers: Sequence[int]) -> list[tuple[object, ...]]:
+    """Rows of a measure and its value for each version, on the collection's sample."""
+    stored = active_set(db)
+    sample = bench.samples.current(db, stored)
+    found = evidence.of_images(db, sample.ids)
+    columns, best = [], []
+    for number in numbers:
+        version = models.version_of(db, tag, number, stored.id)
+        if version is None:
+            raise InputError(f"{tag!r} has no version {number}; `tagrel models list` shows those that are kept")
+        own = found[found["tag_id"] == version.tag_id]
+        labels = np.isin(sample.ids, np.setdiff1d(own["image_id"], own["image_id"][own["strength"] < 0]))
+        scores = Scorer([TagModel.from_bytes(version.blob)], stored_grid(db, stored)).score(sample.vectors)
+        fair = models.with_held_out(db, version.id, sample.ids, scores.score[:, 0])
+        best.append(set(np.argsort(-scores.score[:, 0])[:BEST].tolist()))
+        columns.append(
+            {
+                "state": version.state,
+                "examples learned from": len(version.positives),
+                "AUC when trained": version.quality,
+                "AUC on today's evidence": float(auc(fair, labels)) if 0 < labels.sum() < len(labels) else None,
+                "sampled images over 0.5": int((scores.probability > 0.5).sum()),
+            }
+        )
+    rows: list[tuple[object, ...]] = [(measure, *(column[measure] for column in columns)) for measure in columns[0]]
+    return [*rows, (f"best {BEST} in common", *[len(set.intersection(*best))] * len(numbers))]

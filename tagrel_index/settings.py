@@ -1,0 +1,103 @@
+"""Settings, from `TAGREL_*` variables and `tagrel.toml`. docs/settings.md describes each."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, Field, SecretStr, ValidationError
+from pydantic_settings import (
+    BaseSettings,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+    TomlConfigSettingsSource,
+)
+
+from tagrel_index.errors import InputError
+from tagrel_index.evidence.queries import DEFAULT_ENGINE_WEIGHT, ENGINE_WEIGHTS
+from tagrel_index.learning.recipe import SUSPECT_BELOW
+
+
+class CollectionSettings(BaseModel):
+    """What decides the results. These are kept in the database, so that every worker agrees."""
+
+    features: str = "auto"
+    preset: Literal["guarded", "paper2013", "paper2014"] = "guarded"
+    kernel: Literal["auto", "linear", "intersection"] = "auto"
+    fusion: Literal["raw", "platt"] = "raw"
+    seed: int = Field(0, ge=0)
+    min_examples: int = Field(5, ge=2)
+    vocabulary: Literal["evidence", "listed"] = "evidence"
+    starter_vocabulary: bool = True
+    engine_weights: dict[str, float] = Field(default_factory=lambda: dict(ENGINE_WEIGHTS))
+    default_engine_weight: float = Field(DEFAULT_ENGINE_WEIGHT, ge=0)
+    floor: float = Field(0.05, gt=0, lt=1)
+    suspect_below: float = Field(SUSPECT_BELOW, ge=0, le=1)
+    selector: Literal["expected-f", "adaptive-1", "adaptive-2", "adaptive-3", "top-k"] = "expected-f"
+    top_k: int = Field(5, ge=1)
+    min_probability: float = Field(0, ge=0, le=1)
+    max_tags: int = Field(20, ge=1)
+    retrain_after_change: float = Field(0.1, ge=0)
+    retrain_stale_hours: float = Field(0, ge=0)
+    keep_versions: int = Field(3, ge=0)
+
+
+def _user_folder(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or default).expanduser() / "tagrel"
+
+
+def _default_home() -> Path:
+    return _user_folder("XDG_DATA_HOME", "~/.local/share")
+
+
+class Settings(BaseSettings, CollectionSettings):
+    """This machine's settings, and those of the collection that it asks to change."""
+
+    model_config = SettingsConfigDict(env_prefix="TAGREL_", env_ignore_empty=True)
+
+    home: Path = Field(default_factory=_default_home)
+    cache: Path = Field(default_factory=lambda: _user_folder("XDG_CACHE_HOME", "~/.cache"))
+    model_folder: Path | None = None
+    database_url: SecretStr | None = None
+    broker_url: SecretStr | None = None
+    workers: int | None = Field(None, ge=1)
+    model_memory_mb: int = Field(400, ge=1)
+    lease_seconds: float = Field(30, ge=2)
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    admin_token: SecretStr | None = None
+    read_token: SecretStr | None = None
+    max_upload_mb: int = Field(100, ge=1, le=400)
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        home = Path(os.environ.get("TAGREL_HOME") or _default_home()).expanduser()
+        files = TomlConfigSettingsSource(settings_cls, [home / "tagrel.toml", Path("tagrel.toml")])
+        return init_settings, env_settings, files
+
+    def asked_of_collection(self) -> dict[str, object]:
+        """The collection's settings that were given here, rather than left to what is stored."""
+        return self.model_dump(include=self.model_fields_set & set(CollectionSettings.model_fields))
+
+
+def load_settings() -> Settings:
+    try:
+        settings = Settings()
+    except ValidationError as error:
+        raise refusal(error) from None
+    except (SettingsError, ValueError) as error:
+        raise InputError(f"cannot read tagrel.toml or a TAGREL_ variable: {error}") from None
+    settings.home = settings.home.expanduser().resolve()
+    return settings
+
+
+def refusal(error: ValidationError) -> InputError:
+    """Name the wrong settings, without their values: one may be a secret."""
+    return InputError("; ".join(f"setting {problem['loc'][0]}: {problem['msg']}" for problem in error.errors()))

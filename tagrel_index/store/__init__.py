@@ -1,0 +1,1 @@
+"""Tables, queries, the job queue and the private cluster."""

@@ -1,0 +1,38 @@
+"""A child of the supervisor: `dispatcher NAME`, `uploads NAME` or `bulk NAME`. It exits when its input closes."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+
+from tagrel_index.logs import set_up_logging
+from tagrel_index.settings import load_settings
+
+
+def _exit_with_parent(leave: Callable[[], None]) -> None:
+    def watch() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        leave()
+        os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def main(role: str, name: str) -> None:
+    settings = load_settings()
+    set_up_logging(settings)
+    if role == "dispatcher":
+        from tagrel_workers.dispatcher import dispatch
+
+        _exit_with_parent(lambda: None)
+        dispatch(settings)
+
+    from tagrel_workers.worker import Worker
+
+    worker = Worker(settings, "uploads" if role == "uploads" else "bulk", name)
+    _exit_with_parent(worker.leave)
+    worker.run()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,57 @@
+"""The dispatcher: wakes idle workers when there are jobs, and takes back the jobs of dead ones. Any number may run."""
+
+import logging
+import select
+import time
+from typing import Any, NoReturn
+
+from celery import Celery
+from sqlalchemy import Engine
+
+from tagrel_index.settings import Settings
+from tagrel_index.store import workers
+from tagrel_index.store.database import autocommit, connect
+from tagrel_index.store.jobs import Lane, retrain_on_schedule
+from tagrel_workers.app import TASK, make_app, queue_of
+from tagrel_workers.outage import Outage
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.25  # NOTIFY is lost when nobody listens, and never arrives through PgBouncer
+
+
+def dispatch(settings: Settings) -> NoReturn:
+    app, engine = make_app(settings), connect(settings)
+    database, broker = Outage(), Outage()
+    while True:
+        with database.tolerated():
+            _listen(engine, app, broker, database)
+        time.sleep(1)
+
+
+def _listen(engine: Engine, app: Celery, broker: Outage, database: Outage) -> None:
+    with autocommit(engine) as db:
+        db.exec_driver_sql("listen tagrel")
+        driver: Any = db.connection.driver_connection
+        database.ongoing, tidied = False, 0.0
+        while True:
+            if time.monotonic() - tidied > 1:
+                tidied = time.monotonic()
+                if count := workers.reclaim(db):
+                    log.warning("took back the jobs of a dead or silent worker", extra={"jobs": count})
+                retrain_on_schedule(db)
+            for lane in workers.lanes_to_wake(db):
+                with broker.tolerated():
+                    _wake(app, lane)
+            if not driver.notifies:
+                select.select([driver], [], [], POLL_SECONDS)
+                driver.poll()
+            driver.notifies.clear()
+            time.sleep(0.01)  # a flood of inserts must not become a flood of queries
+
+
+def _wake(app: Celery, lane: Lane) -> None:
+    # A connection of its own declares the queue again, which a restarted or flushed broker has forgotten.
+    with app.connection_for_write() as connection:
+        connection.ensure_connection(max_retries=0)
+        app.send_task(TASK, queue=queue_of(lane), connection=connection, retry=False)

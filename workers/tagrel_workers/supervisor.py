@@ -1,0 +1,97 @@
+"""Starting this machine's worker and dispatcher processes, replacing those that die, and stopping them."""
+
+import logging
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+from sqlalchemy import Engine
+
+from tagrel_index.errors import SetupError
+from tagrel_index.settings import Settings
+from tagrel_index.store import workers
+from tagrel_index.store.database import DATABASE_ERRORS, autocommit
+
+log = logging.getLogger(__name__)
+
+# One thread a process: the workers already fill the cores.
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
+
+
+def bulk_roles(settings: Settings) -> list[str]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return ["bulk"] * (settings.workers or cores)
+
+
+@dataclass(frozen=True)
+class _Child:
+    role: str
+    name: str
+    process: subprocess.Popen[bytes]
+    started: float
+
+
+class Supervisor:
+    """Leaving the `with` block stops the children at once; their batches go back to the queue."""
+
+    def __init__(self, engine: Engine, environment: Mapping[str, str] | None = None) -> None:
+        self._engine = engine
+        self._environment = {**os.environ, **ONE_THREAD, **(environment or {})}
+        self._children: list[_Child] = []
+        self._false_starts = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop(grace=0)
+
+    def start(self, roles: Sequence[str]) -> None:
+        self._children += [self._spawn(role) for role in roles]
+
+    def replace_dead(self) -> None:
+        for place, child in enumerate(self._children):
+            if child.process.poll() is not None and time.monotonic() - child.started > 1:
+                log.warning("a %s process ended with status %s; starting another", child.role, child.process.returncode)
+                self._bury(child, crashed=True)
+                # A positive status is Python's own error; an image that kills its worker does so by a signal.
+                broken = child.process.returncode > 0 and time.monotonic() - child.started < 30
+                self._false_starts = self._false_starts + 1 if broken else 0
+                if self._false_starts > len(self._children):
+                    raise SetupError("the workers cannot start; their errors are above, and `tagrel doctor` may help")
+                self._children[place] = self._spawn(child.role)
+
+    def stop(self, grace: float) -> None:
+        """Let the batches in hand finish for `grace` seconds, then end the children."""
+        for child in self._children:
+            child.process.terminate()
+        deadline = time.monotonic() + grace
+        for child in self._children:
+            with suppress(subprocess.TimeoutExpired):
+                child.process.wait(max(0, deadline - time.monotonic()))
+            child.process.kill()
+            self._bury(child, crashed=False)
+        self._children = []
+
+    def _spawn(self, role: str) -> _Child:
+        name = f"{role}-{secrets.token_hex(4)}@{socket.gethostname()}"
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "tagrel_workers", role, name],
+            stdin=subprocess.PIPE,  # closes when this process dies, however it dies
+            stdout=subprocess.DEVNULL,
+            env=self._environment,
+            start_new_session=True,  # Ctrl-C is ours to handle
+        )
+        return _Child(role, name, process, time.monotonic())
+
+    def _bury(self, child: _Child, crashed: bool) -> None:
+        child.process.communicate()
+        with suppress(*DATABASE_ERRORS), autocommit(self._engine) as db:  # in an outage the lease runs out instead
+            workers.leave(db, child.name, crashed)
