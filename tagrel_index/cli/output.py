@@ -33,9 +33,7 @@ def counted(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {what.replace('_', ' ')}" for what, count in counts.items() if count) or "none"
 
 
-def print_table(
-    header: Sequence[str], rows: Iterable[Sequence[Any]], as_json: bool = False, title: str | None = None
-) -> None:
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], as_json: bool = False) -> None:
     """A table in a terminal, CSV in a pipe."""
     if as_json or not sys.stdout.isatty():
         write_rows(header, rows, sys.stdout, "json" if as_json else "csv")
@@ -46,7 +44,7 @@ def print_table(
     from rich.text import Text
 
     columns = (Column(Text(harmless(name)), overflow="fold") for name in header)
-    table = Table(*columns, box=box.SIMPLE_HEAD, title=title and Text(title), title_justify="left")
+    table = Table(*columns, box=box.SIMPLE_HEAD)
     for row in rows:
         table.add_row(*(Text(harmless(_cell(value))) for value in row))
     Console().print(table)

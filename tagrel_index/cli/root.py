@@ -1,5 +1,6 @@
 """The command tree, and how errors become one line and an exit status."""
 
+import io
 import signal
 import sys
 from typing import NoReturn
@@ -25,6 +26,9 @@ for module in (importing, reading, tagging, exporting, evaluating, serving, oper
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         sys.exit(tagrel.main(prog_name="tagrel", standalone_mode=False))

@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -17,11 +16,9 @@ from tagrel_index.pipeline.samples import Sample, Samples
 from tagrel_index.pipeline.scorers import stored_grid
 from tagrel_index.settings import CollectionSettings
 from tagrel_index.store import evidence, feature_sets, images, stored_settings, vocabulary
-from tagrel_index.store.feature_sets import Ids, StoredSet
+from tagrel_index.store.feature_sets import Ids, StoredSet, Vectors
 
 MAX_COLUMNS = 20_000
-
-_wordnet = cache(load_wordnet)
 
 
 def recipe_for(settings: CollectionSettings, features: FeatureSet | None) -> Recipe:
@@ -90,7 +87,7 @@ def _load(
         histograms=features is not None and features.histograms,
         names=_names(db, stored, features, tags) if features is not None and features.has_names else None,
         grid=stored_grid(db, stored),
-        wordnet=_wordnet(),
+        wordnet=load_wordnet(),
     )
     return Loaded(collection, ids, tags, vocabulary.size(db))
 
@@ -121,9 +118,12 @@ def _owner_numbers(owners: Mapping[int, str], ids: Ids) -> Ids:
 
 
 def _names(db: Connection, stored: StoredSet, features: FeatureSet, tags: Sequence[Row[Any]]) -> Names:
-    known = feature_sets.read_names(db, stored.id, [tag.phrase for tag in tags if tag.wanted])
-    vectors = np.zeros((len(tags), stored.width or 1), dtype=np.float32)
-    for column, tag in enumerate(tags):
-        if tag.wanted and tag.phrase in known:
-            vectors[column] = known[tag.phrase]
-    return Names(vectors, features.logit_scale, features.logit_bias)
+    def matrix(part: Literal["vector", "scene"]) -> Vectors:
+        known = feature_sets.read_names(db, stored.id, [tag.phrase for tag in tags if tag.wanted], part)
+        vectors = np.zeros((len(tags), stored.width or 1), dtype=np.float32)
+        for column, tag in enumerate(tags):
+            if tag.wanted and tag.phrase in known:
+                vectors[column] = known[tag.phrase]
+        return vectors
+
+    return Names(matrix("vector"), features.logit_scale, features.logit_bias, scenes=matrix("scene"))

@@ -1,5 +1,6 @@
 """The name step: store the text vector of each new tag's name or description."""
 
+from tagrel_index.evidence.names import scene_vectors
 from tagrel_index.pipeline.workbench import Workbench
 from tagrel_index.store import feature_sets, stored_settings
 from tagrel_index.store.jobs import Batch
@@ -8,13 +9,16 @@ from tagrel_index.store.jobs import Batch
 def name(bench: Workbench, batch: Batch) -> None:
     with bench.engine.connect() as db:
         stored = feature_sets.target(db)
-        phrases = sorted(set(feature_sets.unnamed(db, stored.id, batch.subjects).values())) if stored else []
-    features = bench.features(stored) if stored and phrases else None
-    vectors = None
+        tags = feature_sets.unnamed(db, stored.id, batch.subjects) if stored else []
+    features = bench.features(stored) if stored and tags else None
+    names, scenes = {}, {}
     if features and features.has_names:
         features.prepare()
-        vectors = features.embed_names(phrases)
+        phrases, in_scenes = [tag.phrase for tag in tags], [tag.phrase for tag in tags if tag.with_scene]
+        names = dict(zip(phrases, features.embed_names(phrases), strict=True))
+        if in_scenes:
+            scenes = dict(zip(in_scenes, scene_vectors(features.embed_names, in_scenes), strict=True))
     with batch.result() as db:
-        if stored and vectors is not None:
-            feature_sets.write_names(db, stored.id, phrases, vectors)
+        if stored and names:
+            feature_sets.write_names(db, stored.id, names, scenes)
             stored_settings.bump(db, "names")

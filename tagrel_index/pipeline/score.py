@@ -83,6 +83,17 @@ def _written(db: Connection, ids: Ids, scored: Sequence[Row[Any]]) -> Mask:
     return written[:, columns]
 
 
+def selection_options(settings: CollectionSettings) -> dict[str, Any]:
+    """The default selector never goes below the floor, so a new model touches only the images that it stores."""
+    floor = settings.floor if settings.selector == "expected-f" else 0
+    return {
+        "selector": settings.selector,
+        "min_probability": max(settings.min_probability, floor),
+        "max_tags": settings.max_tags,
+        "top_k": settings.top_k,
+    }
+
+
 def _annotate(db: Connection, ids: Ids, scored: Scored, settings: CollectionSettings) -> Mask:
     """Choose and store each image's tags among the active models. Returns the chosen pairs."""
     annotated = np.zeros(scored.scores.score.shape, dtype=bool)
@@ -92,10 +103,7 @@ def _annotate(db: Connection, ids: Ids, scored: Scored, settings: CollectionSett
     chosen = select(
         Scores(*(values[:, active] for values in vars(scored.scores).values())),
         [scored.profiles[column] for column in active],
-        settings.selector,
-        min_probability=max(settings.min_probability, settings.floor if settings.selector == "expected-f" else 0),
-        max_tags=settings.max_tags,
-        top_k=settings.top_k,
+        **selection_options(settings),
     )
     rows = np.repeat(np.arange(len(ids)), [len(own) for own in chosen])
     columns = active[np.concatenate(chosen)]

@@ -43,7 +43,7 @@ def survey(bench: Workbench, batch: Batch) -> None:
 
         due = vocabulary.due(db, settings.retrain_after_change, vocabulary.size(db))
         if stored and has_names:
-            jobs.enqueue(db, "name", feature_sets.unnamed(db, stored.id, due))
+            jobs.enqueue(db, "name", [tag.id for tag in feature_sets.unnamed(db, stored.id, due)])
         jobs.enqueue(db, "train", due)
         jobs.enqueue(db, "release")
         stored_settings.bump(db, "surveys")

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Row
 
 from tagrel_index.store.copying import read_arrays, write_arrays
 from tagrel_index.store.database import rows, run, value
@@ -146,44 +146,49 @@ def shuffled(db: Connection, set_id: int, limit: int | None = None) -> tuple[Ids
     return found["image_id"].astype(np.int64), found["revision"].astype(np.int64)
 
 
-def unnamed(db: Connection, set_id: int, tag_ids: Collection[int]) -> Mapping[int, str]:
-    """The phrases of those tags that have no name vector yet."""
-    found = rows(
+def unnamed(db: Connection, set_id: int, tag_ids: Collection[int]) -> Sequence[Row[Any]]:
+    """(id, phrase, with_scene) for those of the tags whose name vectors are not stored yet."""
+    return rows(
         db,
         """
-        select id, coalesce(description, name) as phrase from tagrel.tags t
-        where id = any (:ids) and wanted and not exists (
+        select * from (
+            select id, coalesce(description, name) as phrase, requested or examples > 0 as with_scene
+            from tagrel.tags where id = any (:ids) and wanted) t
+        where not exists (
             select from tagrel.name_vectors n
-            where n.feature_set_id = :id and n.phrase = coalesce(t.description, t.name))
+            where n.feature_set_id = :id and n.phrase = t.phrase and (n.scene is not null or not t.with_scene))
         order by id
         """,
         id=set_id,
         ids=list(tag_ids),
     )
-    return {row.id: row.phrase for row in found}
 
 
-def write_names(db: Connection, set_id: int, phrases: Sequence[str], vectors: Vectors) -> None:
+def write_names(db: Connection, set_id: int, names: Mapping[str, Vectors], scenes: Mapping[str, Vectors]) -> None:
     run(
         db,
         """
-        insert into tagrel.name_vectors select :id, * from unnest(cast(:phrases as text[]), cast(:vectors as bytea[]))
-        on conflict do nothing
+        insert into tagrel.name_vectors as n
+        select :id, * from unnest(cast(:phrases as text[]), cast(:vectors as bytea[]), cast(:scenes as bytea[]))
+        on conflict (feature_set_id, phrase) do update set scene = coalesce(excluded.scene, n.scene)
         """,
         id=set_id,
-        phrases=list(phrases),
-        vectors=[vector.astype("<f4").tobytes() for vector in vectors],
+        phrases=list(names),
+        vectors=[vector.astype("<f4").tobytes() for vector in names.values()],
+        scenes=[scenes[phrase].astype("<f4").tobytes() if phrase in scenes else None for phrase in names],
     )
 
 
-def read_names(db: Connection, set_id: int, phrases: Sequence[str]) -> dict[str, Vectors]:
+def read_names(
+    db: Connection, set_id: int, phrases: Sequence[str], part: Literal["vector", "scene"] = "vector"
+) -> dict[str, Vectors]:
     found = rows(
         db,
-        "select phrase, vector from tagrel.name_vectors where feature_set_id = :id and phrase = any (:phrases)",
+        f"select phrase, {part} from tagrel.name_vectors where feature_set_id = :id and phrase = any (:phrases)",
         id=set_id,
         phrases=list(phrases),
     )
-    return {row.phrase: np.frombuffer(row.vector, "<f4") for row in found}
+    return {phrase: np.frombuffer(packed, "<f4") for phrase, packed in found if packed}
 
 
 def user_vectors(db: Connection, ids: Collection[int]) -> dict[int, Vectors | None]:

@@ -155,8 +155,22 @@ def unmatched(db: Connection, limit: int) -> Sequence[Row[Any]]:
     )
 
 
-def keys_by_line(db: Connection) -> Sequence[Row[Any]]:
-    return rows(db, f"select staged.*, key from {_MATCHED} order by line")
+def as_truth(db: Connection, set_id: int) -> Sequence[Row[Any]]:
+    """Staged judgments of described images, with their ids, and whether training has a judgment of the pair."""
+    return rows(
+        db,
+        """
+        with named as materialized (
+            select tag, (select id from tagrel.tags where spelling = tagrel.spelling(tag)) as tag_id
+            from (select distinct tag from staged) tags)
+        select i.id as image_id, tag, n.tag_id, relevant, e.image_id is not null as judged
+        from staged join matched using (image) join named n using (tag) join tagrel.images i using (key)
+        join tagrel.vectors v on v.image_id = i.id and v.feature_set_id = :id
+        left join tagrel.evidence e on (e.tag_id, e.source, e.image_id) = (n.tag_id, 'judgment', i.id)
+        order by line
+        """,
+        id=set_id,
+    )
 
 
 def merge(db: Connection, kind: str, digest: str = "") -> int:

@@ -148,6 +148,7 @@ create table tagrel.name_vectors (
     feature_set_id integer not null references tagrel.feature_sets on delete cascade,
     phrase text not null,
     vector bytea not null,
+    scene bytea,  -- the same for the phrase as part of a scene; left out for starter tags, as it triples the cost
     primary key (feature_set_id, phrase)
 );
 

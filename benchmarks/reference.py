@@ -1,0 +1,28 @@
+"""Filling a running service with the MIRFLICKR reference vectors, as if its workers had extracted them."""
+
+from benchmarks import mirflickr
+from tagrel_index.features.sets import feature_set
+from tagrel_index.store import feature_sets, images, jobs
+from tagrel_index.store.database import rows, run
+
+
+def add_described(service, folder, part):
+    """Import `part` ("collection" or "uploads") with the default feature set's vectors, and queue its scoring.
+
+    This skips the describe step, which takes most of an hour on one core. The photos serve as their own previews.
+    """
+    service.run("import", "images", folder / part, "--no-keywords")
+    _, photos = mirflickr._photos(folder, part, "siglip+dinov2", None)
+    with service.engine.begin() as db:
+        identity = feature_set("siglip+dinov2", None, service.settings.cache).identity
+        feature_sets.create(db, "siglip+dinov2", identity, "active")
+        stored = feature_sets.active(db)
+        feature_sets.fix(db, stored.id, "width", photos.vectors.shape[1])
+        by_key = dict(rows(db, "select key, id from tagrel.images"))
+        ids = [by_key[f"{part}/{key}"] for key in photos.keys]
+        run(db, "delete from tagrel.jobs where kind = 'describe'")
+        previews = ((folder / part / key).read_bytes() for key in photos.keys)
+        images.write_descriptions(db, [(image, None, preview) for image, preview in zip(ids, previews, strict=True)])
+        feature_sets.write_vectors(db, stored.id, dict(zip(ids, photos.vectors, strict=True)))
+        jobs.enqueue(db, "score", ids)
+        jobs.enqueue(db, "survey")

@@ -1,0 +1,68 @@
+"""Setting ground truth beside the live models, for an evaluation. Nothing stored is changed."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection, Row
+
+from tagrel_index.errors import InputError
+from tagrel_index.evaluation.trial import Trial
+from tagrel_index.formats.records import Record
+from tagrel_index.pipeline.collections import positions, recipe_for
+from tagrel_index.pipeline.import_rows import stage_records
+from tagrel_index.pipeline.lookup import active_set
+from tagrel_index.pipeline.score import selection_options
+from tagrel_index.pipeline.workbench import Workbench
+from tagrel_index.store import evidence, imports, models, stored_settings
+
+
+def build_trial(bench: Workbench, db: Connection, truth: Iterable[Record], folder: str | None = None) -> Trial:
+    stored, settings = active_set(db), stored_settings.read(db)
+    read, _ = stage_records(db, "judgments", truth, folder)
+    rows = imports.as_truth(db, stored.id)
+    if not rows:
+        raise InputError(f"none of the truth's {read:,} rows names an image that has been described")
+    notes = [f"{read - len(rows):,} rows of the truth name no described image."] * (read > len(rows))
+    live = [model for model in models.live(db, stored.id) if model.active]
+    learned = {model.tag_id for model in live}
+    if unlearned := sorted({row.tag for row in rows if row.tag_id not in learned}):
+        notes.append(f"These tags of the truth have no model, and are left out: {', '.join(unlearned)}.")
+    rows = [row for row in rows if row.tag_id in learned]
+    if not rows:
+        raise InputError(f"none of the truth's tags has a model: {', '.join(unlearned[:10])}. See `tagrel tags`.")
+
+    features = bench.features(stored)
+    recipe, tag_ids = recipe_for(settings, features), {row.tag_id for row in rows}
+    image_ids = np.unique([row.image_id for row in rows])
+    examples = evidence.examples(db, tag_ids, 2 * recipe.max_positives)
+    loaded = bench.collections.load(db, stored, features, [*image_ids.tolist(), *examples])
+    places = positions(loaded.image_ids, image_ids)
+    wanted = [model for model in live if model.tag_id in tag_ids]
+    scored = bench.scorers.score(db, stored, wanted, loaded.collection.vectors[places])
+    for column, model in enumerate(scored.models):
+        for field in ("score", "probability"):
+            values = getattr(scored.scores, field)
+            values[:, column] = models.with_held_out(db, model.id, image_ids, values[:, column], field)
+    return Trial(
+        concepts=[profile.tag for profile in scored.profiles],
+        truth=_matrix(rows, image_ids, [model.tag_id for model in scored.models]),
+        scores=scored.scores,
+        profiles=scored.profiles,
+        collection=loaded.collection,
+        rows=places,
+        recipe=recipe,
+        judged_overlap=sum(row.judged for row in rows),
+        selection=selection_options(settings),
+        notes=notes,
+    )
+
+
+def _matrix(rows: Sequence[Row[Any]], image_ids: Any, tag_ids: Sequence[int]) -> Any:
+    """1, 0 or -1 for unknown. A truth that lists only true pairs means that its images' other pairs are false."""
+    truth = np.full((len(image_ids), len(tag_ids)), -1, dtype=np.int8)
+    images, tags, relevant = np.array(
+        [(row.image_id, row.tag_id, row.relevant) for row in rows if row.tag_id in tag_ids]
+    ).T
+    truth[positions(image_ids, images), positions(np.array(tag_ids), tags)] = relevant
+    return truth if (truth == 0).any() else truth.clip(0)

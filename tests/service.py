@@ -1,0 +1,176 @@
+"""A tagrel installation under test, and simulated collections to fill it with."""
+
+import csv
+import io
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from functools import cached_property
+
+import numpy as np
+from PIL import Image
+from sqlalchemy import text
+
+from tagrel_index.pipeline.configure import configure
+from tagrel_index.pipeline.steps import run_next
+from tagrel_index.pipeline.workbench import Workbench
+from tagrel_index.settings import Settings
+from tagrel_index.store import workers
+from tagrel_index.store.cluster import Cluster
+from tagrel_index.store.database import autocommit, connect
+
+COLOURS = {"red": (210, 40, 40), "green": (40, 180, 60), "blue": (40, 70, 220), "yellow": (230, 220, 40)}
+
+
+class Service:
+    def __init__(self, home, **settings):
+        self.home = home
+        self.settings = Settings(home=home, **settings)
+        self.environment = {f"TAGREL_{name.upper()}": str(given) for name, given in {"home": home, **settings}.items()}
+        self.engine = connect(self.settings)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.engine.dispose()
+        if self.settings.database_url is None:
+            self.remove_cluster(self.home)
+
+    @staticmethod
+    def remove_cluster(home):
+        cluster = Cluster(home)
+        cluster.stop("immediate")
+        for folder in (cluster.data.resolve(), cluster.sockets):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    @cached_property
+    def bench(self):
+        return Workbench(self.settings, self.engine)
+
+    def sql(self, statement, **parameters):
+        with self.engine.begin() as db:
+            result = db.execute(text(statement), parameters)
+            return [tuple(row) for row in result] if result.returns_rows else result.rowcount
+
+    def column(self, statement, **parameters):
+        return [row[0] for row in self.sql(statement, **parameters)]
+
+    def value(self, statement, **parameters):
+        [[found]] = self.sql(statement, **parameters)
+        return found
+
+    def configure(self, **asked):
+        return configure(self.engine, self.settings, asked or None)
+
+    def step(self):
+        """Run one batch in this process, with no delay. The tests in tests/workers use real workers instead."""
+        with autocommit(self.engine) as db:
+            workers.heartbeat(db, "test", "bulk", 600)
+            db.exec_driver_sql("update tagrel.jobs set run_after = now() where lease is null and not needs_setup")
+            db.exec_driver_sql("update tagrel.job_kinds set resting_until = now()")
+            try:
+                return run_next(self.bench, "test")
+            finally:
+                workers.leave(db, "test", crashed=True)
+
+    def settle(self):
+        for _ in range(2000):
+            if not self.step():
+                return
+        raise AssertionError(f"the queue does not drain: {self.sql('table tagrel.job_status')}")
+
+    def popen(self, *arguments, env=None, **options):
+        command = [sys.executable, "-m", "tagrel_index", *map(str, arguments)]
+        environment = {**os.environ, **self.environment, **(env or {})}
+        return subprocess.Popen(command, env=environment, text=True, **options)
+
+    def run(self, *arguments, status=0, stdin=None, env=None):
+        """Run the real command line, and check its exit status."""
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with self.popen(*arguments, env=env, **pipes) as process:
+            try:
+                out, err = process.communicate(stdin, timeout=280)
+            finally:
+                process.kill()
+        assert process.returncode == status, err
+        assert "Traceback" not in err, err
+        return subprocess.CompletedProcess(arguments, status, out, err)
+
+    def table(self, *arguments):
+        return list(csv.DictReader(io.StringIO(self.run(*arguments).stdout)))
+
+    @contextmanager
+    def running(self, *arguments, env=None):
+        """A command that runs until stopped, such as `up`. Its standard error goes to `process.log`."""
+        log = self.home / f"{arguments[0]}-{time.monotonic_ns()}.log"
+        with log.open("w") as file, self.popen(*arguments, env=env, stderr=file) as process:
+            process.log = log
+            try:
+                yield process
+            finally:
+                process.send_signal(signal.SIGTERM)
+                try:
+                    process.wait(40)
+                finally:
+                    process.kill()
+
+    def add_vectors(self, images):
+        """Insert {key: (vector, tags)} as an application would."""
+        with self.engine.begin() as db:
+            db.execute(text("insert into tagrel.images (key) select unnest(:keys)"), {"keys": list(images)})
+            vectors = [{"key": key, "vector": list(map(float, vector))} for key, (vector, _) in images.items()]
+            db.execute(text("insert into tagrel.user_vectors values (:key, :vector)"), vectors)
+            if pairs := [{"key": key, "tag": tag} for key, (_, tags) in images.items() for tag in tags]:
+                db.execute(text("insert into tagrel.user_tags values (:key, :tag)"), pairs)
+
+    def annotations(self, key):
+        return self.column("select tag from tagrel.annotations where image_key = :key order by rank", key=key)
+
+
+def eventually(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return found
+
+
+def subject_vector(subject, rng, width=16):
+    """A simulated vector near its subject's own direction."""
+    direction = np.random.default_rng(list(subject.encode())).normal(size=width)
+    vector = direction / np.linalg.norm(direction) + rng.normal(scale=0.12, size=width)
+    return vector / np.linalg.norm(vector)
+
+
+def subjects(names=("dog", "cat", "boat", "tree"), each=30, tagged=20, seed=0, prefix=""):
+    """Simulated {key: (vector, tags)}: keys like dog/0, of which the first `tagged` carry their subject's tag."""
+    rng = np.random.default_rng(seed)
+    return {
+        f"{prefix}{name}/{number}": (subject_vector(name, rng), [name] if number < tagged else [])
+        for name in names
+        for number in range(each)
+    }
+
+
+def colour_image(colour, seed=0):
+    """The PNG bytes of a simulated picture: blotches around one of COLOURS."""
+    blotches = np.random.default_rng([seed, *COLOURS[colour]]).normal(COLOURS[colour], 25, size=(4, 4, 3))
+    content = io.BytesIO()
+    Image.fromarray(blotches.clip(0, 255).astype(np.uint8)).resize((64, 64)).save(content, "PNG")
+    return content.getvalue()
+
+
+def colour_folder(folder, each=15, tagged=10):
+    """Write pictures named like red3.png, and return a tag file for the first `tagged` of each colour."""
+    folder.mkdir(parents=True)
+    for colour in COLOURS:
+        for number in range(each):
+            (folder / f"{colour}{number}.png").write_bytes(colour_image(colour, number))
+    tags = folder.parent / f"{folder.name}-tags.csv"
+    tags.write_text("image,tag\n" + "".join(f"{c}{n}.png,{c}\n" for c in COLOURS for n in range(tagged)))
+    return tags
