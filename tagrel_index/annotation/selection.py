@@ -79,12 +79,16 @@ def _adaptive(
     chosen = scores.probability >= thresholds
     accepted = chosen[:, seen].sum(axis=1)
     similarity = np.array(
-        [[profiles[tag].related.get(profiles[judged].tag, 0.0) for tag in novel] for judged in seen], dtype=np.float32
+        [[_similarity(profiles[judged], profiles[tag]) for tag in novel] for judged in seen], dtype=np.float32
     )
     context = (support(scores.probability[:, seen], thresholds[seen]) * chosen[:, seen]) @ similarity
     updated = OWN_WEIGHT * scores.probability[:, novel] + (1 - OWN_WEIGHT) * context / np.maximum(accepted, 1)[:, None]
     chosen[:, novel] = _best(updated, np.floor(len(novel) * accepted / len(seen) + 0.5).astype(int))
     return chosen, scores.probability
+
+
+def _similarity(first: TagProfile, second: TagProfile) -> float:
+    return first.related.get(second.tag) or second.related.get(first.tag, 0.0)
 
 
 def _margin(probability: Floats, thresholds: Floats) -> Floats:

@@ -80,7 +80,7 @@ def negative_bootstrap(kernel: Kernel, examples: Examples, recipe: Recipe, rng: 
         labels = np.repeat([False, True, False], sizes)
         labels[: sizes[0]] = examples.verdicts
         points = kernel.embed(rows)
-        gram = kernel.gram(points, points)
+        gram = kernel.gram(points)
         coefficients, intercept = solve(gram, labels, recipe.cost, np.repeat([JUDGED_WEIGHT, 1, 1], sizes))
         total += kernel.compress(points, coefficients)
         rounds.append(Round(rows, coefficients, intercept))

@@ -40,7 +40,7 @@ def fit_sigmoid(
     centre, precision = np.array(prior or (0, 0), dtype=float), np.array(strength)
     mean = float(np.clip(np.average(targets, weights=weights), 1e-9, 1 - 1e-9))
     level = Sigmoid(1e-3, float(np.log(mean / (1 - mean))))
-    fit = np.array(prior or level)
+    fit = np.array(prior or level, dtype=float)
     for _ in range(100):
         chance = logistic(fit @ design)
         gradient = design @ (weights * (chance - targets)) + precision * (fit - centre)

@@ -26,7 +26,7 @@ def coordinate_ascent(scores: Floats, relevant: Mask, start: Floats | None = Non
     return weights
 
 
-def evidence_weights(scores: Floats, positive: Mask, ridge: float = 0.3) -> Floats:
+def evidence_weights(scores: Floats, positive: Mask, trust: Floats | float = 1.0, ridge: float = 0.3) -> Floats:
     """Weights for held-out scores (sources, images), by a non-negative linear discriminant.
 
     A source earns weight as far as it lifts the positives above the other images, and shares it with the sources that
@@ -36,5 +36,5 @@ def evidence_weights(scores: Floats, positive: Mask, ridge: float = 0.3) -> Floa
     standard = (scores - scores[:, ~positive].mean(axis=1, keepdims=True)) / spread[:, None]
     others = standard[:, ~positive]
     root = np.linalg.cholesky(others @ others.T / others.shape[1] + ridge * np.eye(len(scores)))
-    weights: Floats = nnls(root.T, np.linalg.solve(root, standard[:, positive].mean(axis=1)))[0] / spread
+    weights: Floats = nnls(root.T, np.linalg.solve(root, trust * standard[:, positive].mean(axis=1)))[0] / spread
     return weights / weights.sum() if weights.any() else np.eye(len(scores))[0]

@@ -23,8 +23,8 @@ class Kernel(Protocol):
     def embed(self, rows: Ints) -> Floats:
         """The rows as the points that `gram` and `compress` take."""
 
-    def gram(self, first: Floats, second: Floats) -> Floats:
-        """The kernel between each point of `first` and each of `second`."""
+    def gram(self, points: Floats) -> Floats:
+        """The kernel between each pair of points."""
 
     def compress(self, points: Floats, coefficients: Floats) -> Floats:
         """The sum of coefficient * K(., point), as one function."""
@@ -51,6 +51,7 @@ class LinearKernel:
             axes, variances = principal_axes(vectors[rows] - self._centre, len(rows))
             if len(variances):
                 median = variances[np.searchsorted(variances.cumsum(), variances.sum() / 2)]
+                median *= 1 + 2000 / len(rows)  # few images place the axes badly
                 self._axes = (axes / np.sqrt(1 + variances / median).astype(np.float32))[:, :_AXES].copy()
         self._points = np.empty((len(vectors), vectors.shape[1] if self._axes is None else self._axes.shape[1]), "f")
         for start in range(0, len(vectors), 1000):
@@ -67,8 +68,8 @@ class LinearKernel:
     def embed(self, rows: Ints) -> Floats:
         return self._points[rows]
 
-    def gram(self, first: Floats, second: Floats) -> Floats:
-        return first @ second.T
+    def gram(self, points: Floats) -> Floats:
+        return points @ points.T
 
     def compress(self, points: Floats, coefficients: Floats) -> Floats:
         """Equation 3 of Li and Snoek (2013)."""
@@ -93,8 +94,8 @@ class IntersectionKernel:
     def embed(self, rows: Ints) -> Floats:
         return self._grid.positions(self._vectors[rows]) * self._unit
 
-    def gram(self, first: Floats, second: Floats) -> Floats:
-        gram: Floats = _intersections(first, second, first is second)
+    def gram(self, points: Floats) -> Floats:
+        gram: Floats = _intersections(points)
         return gram
 
     def compress(self, points: Floats, coefficients: Floats) -> Floats:
@@ -125,14 +126,14 @@ def dots(points: Floats, rows: Ints, weights: Floats) -> Floats:
 
 
 @njit(cache=True, fastmath=True, nogil=True)
-def _intersections(first: Floats, second: Floats, symmetric: bool) -> Floats:
-    gram = np.empty((len(first), len(second)), dtype=np.float32)
-    last = len(first) - 1
-    for top in range(0, len(first), 4):  # four rows at a time, so that each load from `second` serves four sums
+def _intersections(points: Floats) -> Floats:
+    gram = np.empty((len(points), len(points)), dtype=np.float32)
+    last = len(points) - 1
+    for top in range(0, len(points), 4):  # four rows at a time, so that each load of another point serves four sums
         i0, i1, i2, i3 = top, min(top + 1, last), min(top + 2, last), min(top + 3, last)
-        a0, a1, a2, a3 = first[i0], first[i1], first[i2], first[i3]
-        for j in range(top if symmetric else 0, len(second)):
-            b = second[j]
+        a0, a1, a2, a3 = points[i0], points[i1], points[i2], points[i3]
+        for j in range(top, len(points)):
+            b = points[j]
             s0 = s1 = s2 = s3 = np.float32(0)
             for dimension in range(len(b)):
                 s0 += min(a0[dimension], b[dimension])
@@ -140,8 +141,7 @@ def _intersections(first: Floats, second: Floats, symmetric: bool) -> Floats:
                 s2 += min(a2[dimension], b[dimension])
                 s3 += min(a3[dimension], b[dimension])
             gram[i0, j], gram[i1, j], gram[i2, j], gram[i3, j] = s0, s1, s2, s3
-            if symmetric:
-                gram[j, i0], gram[j, i1], gram[j, i2], gram[j, i3] = s0, s1, s2, s3
+            gram[j, i0], gram[j, i1], gram[j, i2], gram[j, i3] = s0, s1, s2, s3
     return gram
 
 

@@ -76,7 +76,7 @@ def name_opinion(study: Study, names: Names) -> Opinion:
         kernel = collection.derived(whitened)
         direction = kernel.discriminant(study.rows[best], scores[best] - TH)
         learned = kernel.score([direction], study.rows)[0]
-        share = SW * len(collection.sample) / (len(collection.sample) + 1000) / _moments(learned[study.sampled])[1]
+        share = SW * len(collection.sample) / (len(collection.sample) + 300) / _moments(learned[study.sampled])[1]
         extra = kernel.export(direction * share, 0)
         part, scores = Part(part.values + extra.values, part.bias + extra.bias), scores + learned * share
     mean, spread = _moments(scores[study.sampled])
@@ -88,4 +88,4 @@ def linear_scores(study: Study, weights: Floats) -> Floats:
     return scores
 
 
-TH, SW = 1.0, 2.5
+TH, SW = 1.0, 3.0

@@ -26,9 +26,9 @@ class Recipe:
 
     whiten: bool = True
     rounds: int = 10
-    cost: float = 0.3
-    hard_share: float = 0.5
-    skip_share: float = 0.05
+    cost: float = 0.6
+    hard_share: float = 0.25
+    skip_share: float = 0.1
     negatives_per_positive: float = 1.5
     min_negatives: int = 50
     guard: bool = True

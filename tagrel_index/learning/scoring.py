@@ -39,7 +39,7 @@ class Scorer:
         self._tables = None
         self.nbytes: int = self._weights.nbytes
         if not self._linear.all():
-            if grid is None:
+            if grid is None or self._widths != {len(grid.low)}:
                 raise ValueError("models with the intersection kernel need the grid that they were trained on")
             from tagrel_index.learning.tables import Tables  # numba is slow to import, and weight vectors do without
 

@@ -19,6 +19,7 @@ from tagrel_index.learning.study import Study
 
 __all__ = ["Learned", "NotLearnable", "learn_tag"]
 
+NT, RI = 1.1, 0.6
 MIN_JUDGED = 5
 """Of each verdict, before judgments set a tag's fusion weights and threshold."""
 
@@ -76,7 +77,7 @@ def learn_tag(collection: Collection, tag: int, recipe: Recipe) -> Learned:
         weights = np.array([2.0 if source == "name" else 1.0 for source in opinions])
         weights /= weights.sum()
     else:
-        weights = evidence_weights(held_out, positive)
+        weights = evidence_weights(held_out, positive, np.array([NT if s == "name" else 1 for s in opinions]), RI)
     if well_judged:
         trust = study.verdicts.sum() / (study.verdicts.sum() + 50) if recipe.guard else 1
         ascended = coordinate_ascent(held_out[:, judged], study.verdicts, weights if recipe.guard else None)

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from sklearn.metrics import f1_score
+
+from tagrel_index.annotation.selection import SELECTORS, expected_f_count, f_threshold, select
+from tagrel_index.errors import InputError
+from tagrel_index.learning.model import TagProfile
+from tagrel_index.learning.scoring import Scores
+
+
+def chosen(rows, profiles=None, selector="expected-f", **options):
+    values = np.array(rows, dtype=np.float32)
+    profiles = profiles or [TagProfile(str(column)) for column in range(values.shape[1])]
+    return [tags.tolist() for tags in select(Scores(values, values, values), profiles, selector, **options)]
+
+
+def test_expected_f_of_a_worked_example():
+    # The sum is 1.5, so k = 1, 2, 3 give 1.6 / 2.5, 2.8 / 3.5 and 3 / 4.5.
+    assert expected_f_count(np.array([[0.1, 0.8, 0.6]])) == [2]
+
+
+def test_the_number_of_tags_follows_the_image():
+    assert chosen([[0.7, 0.9, 0.8], [0.9, 0.1, 0.1], [0.01, 0.02, 0.01]]) == [[1, 2, 0], [0], []]
+
+
+def test_limits_apply():
+    assert chosen([[0.7, 0.9, 0.8]], max_tags=1) == [[1]]
+    assert chosen([[0.7, 0.9, 0.8]], min_probability=0.75) == [[1, 2]]
+    assert chosen([[0.01, 0.03, 0.02]], selector="top-k", top_k=2) == [[1, 2]]
+
+
+@pytest.mark.parametrize("selector", SELECTORS)
+def test_a_gated_tag_is_never_chosen(selector):
+    assert chosen([[0.99, 0.9]], [TagProfile("canon", visual=False), TagProfile("dog")], selector) == [[1]]
+    assert chosen([[0.99]], [TagProfile("canon", visual=False)], selector) == [[]]
+    assert chosen(np.empty((0, 2)), selector=selector) == []
+
+
+def test_only_the_likelier_synonym_is_given():
+    profiles = [TagProfile("bike", synonyms=("bicycle",)), TagProfile("bicycle", synonyms=("bike",))]
+    assert chosen([[0.9, 0.8], [0.8, 0.9], [0.9, 0.9]], profiles)[:2] == [[0], [1]]
+    assert len(chosen([[0.9, 0.9]], profiles)[0]) == 1
+
+
+def test_the_default_selector_uses_a_judged_tags_threshold():
+    assert chosen([[0.8, 0.9]], [TagProfile("a", threshold=0.85), TagProfile("b")]) == [[1]]
+
+
+JUDGED = [TagProfile("sea", threshold=0.5, related={"boat": 0.5}), TagProfile("cat", threshold=0.5)]
+
+
+@pytest.mark.parametrize("selector", ["adaptive-1", "adaptive-2", "adaptive-3"])
+def test_novel_tags_take_the_share_that_judged_tags_took(selector):
+    profiles = JUDGED + [TagProfile(name) for name in "abcd"]
+    rows = [[0.9, 0.1, 0.4, 0.1, 0.3, 0.2], [0.1, 0.1, 0.4, 0.1, 0.3, 0.2]]
+    assert chosen(rows, profiles, selector) == [[0, 2, 4], []]
+
+
+@pytest.mark.parametrize(("selector", "support"), [("adaptive-1", 0.2), ("adaptive-2", 0.6), ("adaptive-3", 1.0)])
+def test_an_accepted_tag_lifts_related_novel_tags(selector, support):
+    rival = 0.3 + 0.2 * 0.5 * support / 0.8
+    rows = [[0.6, 0, 0.3, rival - 0.005], [0.6, 0, 0.3, rival + 0.005]]
+    assert chosen(rows, [*JUDGED, TagProfile("boat"), TagProfile("sofa")], selector) == [[0, 2], [0, 3]]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_threshold_maximises_f(seed):
+    rng = np.random.default_rng(seed)
+    scores = rng.random(40).round(1)
+    relevant = rng.random(40) < scores
+    best = max(f1_score(relevant, scores >= value) for value in set(scores))
+    assert f1_score(relevant, scores >= f_threshold(scores, relevant)) == pytest.approx(best)
+
+
+def test_an_unknown_selector_is_refused():
+    with pytest.raises(InputError, match="choose from expected-f"):
+        chosen([[0.5]], selector="best")
