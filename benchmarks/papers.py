@@ -33,6 +33,7 @@ from tagrel_index.simulation.logs import simulate_clicks, simulate_searches
 
 CACHE = Path(tempfile.gettempdir()) / "tagrel-benchmarks"
 JUDGED = 1000
+RUN_ROUNDS = 5  # of the 2014 paper's 10, which halves the longest part
 
 # Social20 and NUS-WIDE, in the order of our rows.
 PUBLISHED_ABLATION = [
@@ -55,11 +56,11 @@ PUBLISHED_RUNS = [
 ANNOTATION = ("mf_samples", "mf_concepts", "map_samples")
 
 
-def load(folder, name):
+def load(folder, name, images=None):
     """The photos under one feature set: the reference vectors of a deep one, or dense SIFT extracted here."""
     if not name.startswith("sift"):
-        return mirflickr.load(folder, name)
-    data = mirflickr.load(folder, "dinov2")
+        return mirflickr.load(folder, name, images, scenes=name == "siglip+dinov2")
+    data = mirflickr.load(folder, "dinov2", images)
     features = feature_set(name, None, CACHE)
     paths = [folder / "collection" / key for key in data.known.keys]
     paths += [folder / "uploads" / key for key in data.uploads.keys]
@@ -81,15 +82,22 @@ def default_recipe(collection):
 
 
 def trial_of(data, collection, uploads_tagged=False):
-    """The default recipe, trained on `collection` and tried on the uploads.
+    """The default recipe, trained on `collection` and tried on the uploads."""
+    rows = len(collection.vectors) + np.arange(len(data.uploads.keys))
+    recipe = default_recipe(collection)
+    scores, profiles = relearn(Split(collection, rows, data.uploads.vectors), data.columns, recipe)
+    both = with_uploads(data, collection, uploads_tagged)
+    return Trial(data.concepts, data.uploads.truth.astype(np.int8), scores, profiles, both, rows, recipe)
+
+
+def with_uploads(data, collection, uploads_tagged=False):
+    """The collection, followed by the uploads.
 
     With `uploads_tagged` the uploads bring their owners' tags, which the 2013 protocol ranks, and get neighbours in
     the collection. They stay outside its sample, so they neither vote nor train anything.
     """
     known, uploads = len(collection.vectors), data.uploads
     rows = known + np.arange(len(uploads.keys))
-    recipe = default_recipe(collection)
-    scores, profiles = relearn(Split(collection, rows, uploads.vectors), data.columns, recipe)
 
     def extended(matrix, more=None):
         return sparse.vstack([matrix, sparse.csc_array((len(rows), matrix.shape[1])) if more is None else more])
@@ -102,7 +110,7 @@ def trial_of(data, collection, uploads_tagged=False):
         index = NeighbourIndex()
         index.sync(np.arange(known), np.zeros(known), lambda ids: vectors[ids])
         neighbours = neighbour_rows(index, np.arange(len(vectors)), vectors, neighbours.shape[1])
-    both = replace(
+    return replace(
         collection,
         vectors=vectors,
         evidence=evidence,
@@ -110,7 +118,6 @@ def trial_of(data, collection, uploads_tagged=False):
         sampled=np.arange(len(vectors)) < known,
         neighbours=neighbours,
     )
-    return Trial(data.concepts, uploads.truth.astype(np.int8), scores, profiles, both, rows, recipe)
 
 
 def judgments(data, step=1):
@@ -161,8 +168,9 @@ def papers(folder, names, output):
         trial = trial_of(data, data.collection, uploads_tagged=True)
         result = evaluate(trial, baselines=True, progress=progress) | {"ablation": ablation_2013(trial, progress)}
         evidence = data.collection.evidence | simulated_sources(data)
-        trial = trial_of(data, replace(data.collection, evidence=evidence, judgments=judgments(data, step=2)))
-        results[name] = result | {"runs": runs_2014(trial, progress)}
+        logged = replace(data.collection, evidence=evidence, judgments=judgments(data, step=2))
+        trial = replace(trial, collection=with_uploads(data, logged))
+        results[name] = result | {"runs": runs_2014(trial, progress, replace(PRESETS["paper2014"], rounds=RUN_ROUNDS))}
         results[name]["warnings"].append("The clicks and search ranks behind the eight runs are simulated.")
         if output:
             output.mkdir(parents=True, exist_ok=True)

@@ -149,13 +149,13 @@ def ablation_2013(trial: Trial, progress: Progress) -> list[Row]:
     return rows
 
 
-def runs_2014(trial: Trial, progress: Progress) -> list[Row]:
+def runs_2014(trial: Trial, progress: Progress, base: recipes.Recipe = recipes.PRESETS["paper2014"]) -> list[Row]:
     """Table 2 of Li et al. (2014). Gains are over top 5, with the same fusion."""
     draws = metrics.resample(len(trial.rows))
     rows: list[Row] = []
     for fusion in FUSIONS:
         progress("2014 runs", len(rows), 8)
-        recipe = replace(recipes.PRESETS["paper2014"], fusion=fusion, seed=trial.recipe.seed)
+        recipe = replace(base, fusion=fusion, seed=trial.recipe.seed)
         probabilities = np.zeros(trial.truth.shape)
         chosen = {selector: np.zeros(trial.truth.shape, dtype=bool) for selector in PUBLISHED_SELECTORS}
         for split in trial.splits:
