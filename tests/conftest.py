@@ -10,7 +10,7 @@ from tagrel_index.store.cluster import Cluster
 from tagrel_index.store.database import autocommit, database_url
 from tagrel_index.store.schema import open_database
 from tests.features.tiny_model import write_tiny_model
-from tests.service import Service
+from tests.service import Service, subjects
 
 
 @pytest.fixture(scope="session")
@@ -62,6 +62,28 @@ def new_service(cluster, tmp_path_factory):
 @pytest.fixture
 def service(new_service):
     with new_service() as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def _learned_template(new_service):
+    with new_service() as made:
+        images = subjects()
+        images["boat/25"][1].append("dog")
+        for number, (_, tags) in enumerate(images.values()):
+            tags += ["Canon"] * (number % 3 == 0) + ["rare"] * (number < 2)
+        made.add_vectors(images)
+        made.settle()
+        return made.engine.url.database
+
+
+@pytest.fixture
+def learned(new_service, _learned_template):
+    """Simulated vectors, already learned: 30 each of dog, cat, boat and tree, of which 0 to 19 carry their tag.
+
+    boat/25 is wrongly tagged dog, every third image is tagged Canon, and two are tagged rare.
+    """
+    with new_service(template=_learned_template) as made:
         yield made
 
 

@@ -16,6 +16,7 @@ from PIL import Image
 from sqlalchemy import text
 
 from tagrel_index.pipeline.configure import configure
+from tagrel_index.pipeline.lookup import all_scores
 from tagrel_index.pipeline.steps import run_next
 from tagrel_index.pipeline.workbench import Workbench
 from tagrel_index.settings import Settings
@@ -127,6 +128,24 @@ class Service:
             db.execute(text("insert into tagrel.user_vectors values (:key, :vector)"), vectors)
             if pairs := [{"key": key, "tag": tag} for key, (_, tags) in images.items() for tag in tags]:
                 db.execute(text("insert into tagrel.user_tags values (:key, :tag)"), pairs)
+
+    def versions(self):
+        return dict(self.sql("select tag, version from tagrel.tag_status where version is not null"))
+
+    def stale_scores(self):
+        """The pairs whose stored score differs from a fresh scoring by the active models, or is missing."""
+        floor = self.value("select value::float8 from tagrel.settings where name = 'floor'")
+        stored = self.sql("select image_key, tag, score from tagrel.relevance where score is not null")
+        stored = {(key, tag): score for key, tag, score in stored}
+        written = set(self.sql("select image_key, tagrel.spelling(tag) from tagrel.user_tags"))
+        stale = []
+        with self.engine.connect() as db:
+            for key, tag, score, probability in all_scores(self.bench, db, list(self.versions())):
+                found = stored.pop((key, tag), None)
+                needed = probability > floor + 1e-4 or (key, tag) in written
+                if needed if found is None else abs(found - score) > 1e-3:
+                    stale.append((key, tag, found, score))
+        return stale + list(stored)
 
     def annotations(self, key):
         return self.column("select tag from tagrel.annotations where image_key = :key order by rank", key=key)

@@ -1,0 +1,114 @@
+import pytest
+
+from tagrel_index.store import jobs, workers
+from tagrel_index.store.database import autocommit, run
+
+
+@pytest.fixture
+def db(service):
+    with autocommit(service.engine) as connection:
+        for name, lane in (("one", "bulk"), ("two", "bulk")):
+            workers.heartbeat(connection, name, lane, 600)
+        yield connection
+
+
+def finish(batch):
+    with batch.result():
+        pass
+
+
+def test_duplicates_fold_into_one_job(service, db):
+    jobs.enqueue(db, "score", [1, 2, 1, 1])
+    batch = jobs.claim(service.engine, "one")
+    assert batch.subjects == [1, 2]
+    finish(batch)
+    assert jobs.claim(service.engine, "one") is None
+
+
+def test_a_change_during_a_job_gets_a_job_of_its_own_afterwards(service, db):
+    jobs.enqueue(db, "score", [1])
+    first = jobs.claim(service.engine, "one")
+    jobs.enqueue(db, "score", [1])
+    assert jobs.claim(service.engine, "two") is None
+    finish(first)
+    assert jobs.claim(service.engine, "two").subjects == [1]
+
+
+def test_a_job_waits_for_older_work_but_not_for_newer(service, db):
+    jobs.enqueue(db, "describe", [1])
+    jobs.enqueue(db, "survey")
+    describing = jobs.claim(service.engine, "one")
+    assert describing.kind == "describe"
+    assert jobs.claim(service.engine, "two") is None
+    jobs.enqueue(db, "describe", [2])
+    finish(describing)
+    assert jobs.claim(service.engine, "two").kind == "survey"
+
+
+def test_the_uploads_lane_takes_the_newest_upload_and_no_bulk_work(service, db):
+    workers.heartbeat(db, "reserved", "uploads", 600)
+    jobs.enqueue(db, "describe", range(100))
+    assert jobs.claim(service.engine, "reserved") is None
+    jobs.enqueue(db, "describe", [500, 501], urgent=True)
+    assert jobs.claim(service.engine, "reserved").subjects == [501]
+
+
+def test_a_late_result_is_refused(service, db):
+    jobs.enqueue(db, "score", [1])
+    late = jobs.claim(service.engine, "one")
+    assert workers.reclaim(db) == 0
+    workers.heartbeat(db, "one", "bulk", -1)
+    assert workers.reclaim(db) == 1
+    assert jobs.claim(service.engine, "two").subjects == [1]
+    with pytest.raises(jobs.LeaseLostError):
+        finish(late)
+
+
+def test_a_worker_frozen_inside_its_transaction_is_cut_off(service, db):
+    jobs.enqueue(db, "score", [1])
+    frozen = jobs.claim(service.engine, "one")
+
+    def write_late():
+        with frozen.result() as inside:
+            run(inside, "insert into tagrel.counters values ('late', 1)")
+            workers.heartbeat(db, "one", "bulk", -1)
+            assert any(workers.reclaim(db) for _ in range(1000))
+
+    with pytest.raises(Exception, match=r"terminat|closed"):
+        write_late()
+    assert service.sql("select * from tagrel.counters") == []
+
+
+def test_a_job_that_kills_its_worker_ends_up_alone_and_fails(service, db):
+    jobs.enqueue(db, "describe", range(1, 17))
+    while batch := jobs.claim(service.engine, "one"):
+        if 7 in batch.subjects:
+            workers.leave(db, "one", crashed=True)
+            workers.heartbeat(db, "one", "bulk", 600)
+        else:
+            finish(batch)
+    assert service.sql("select subject, attempts from tagrel.failed_jobs") == [(7, 5)]
+    assert service.value("select tagrel.retry_failures()") == 1
+    assert jobs.claim(service.engine, "one").subjects == [7]
+
+
+def test_a_shutdown_costs_no_attempt(service, db):
+    jobs.enqueue(db, "describe", [1])
+    jobs.claim(service.engine, "one")
+    workers.leave(db, "one", crashed=False)
+    assert service.sql("select attempts, lease from tagrel.jobs") == [(0, None)]
+
+
+def test_each_idle_worker_is_woken_once_when_there_is_work(db):
+    assert workers.lanes_to_wake(db) == []
+    jobs.enqueue(db, "score", [1])
+    assert workers.lanes_to_wake(db) == ["bulk", "bulk"]
+    assert workers.lanes_to_wake(db) == []
+
+
+def test_writers_never_wait_for_each_other_in_the_queue(service):
+    service.sql("insert into tagrel.images values ('a')")
+    with service.engine.begin() as first, service.engine.begin() as second:
+        run(first, "insert into tagrel.user_tags values ('a', 'x')")
+        run(second, "set local lock_timeout = '1s'")
+        assert run(second, "insert into tagrel.user_tags values ('a', 'y')") == 1

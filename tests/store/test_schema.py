@@ -1,0 +1,50 @@
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tagrel_index.errors import SetupError
+from tagrel_index.store import cluster as cluster_module
+from tagrel_index.store.cluster import find_programs
+from tagrel_index.store.schema import REVISIONS, open_database, upgrade
+from tests.service import subjects
+
+
+def test_two_migrations_at_once_are_safe(new_service):
+    with new_service(template="template0") as service, ThreadPoolExecutor() as pool:
+        list(pool.map(lambda _: upgrade(service.engine, service.settings), range(2)))
+        assert service.value("table tagrel.alembic_version") == REVISIONS[-1]
+        outside = "select relname from pg_class where relnamespace = 'public'::regnamespace"
+        assert service.sql(outside) == []
+
+
+def test_a_newer_schema_is_refused(service):
+    service.sql("update tagrel.alembic_version set version_num = '9999'")
+    with pytest.raises(SetupError, match="newer than this tagrel"):
+        open_database(service.settings)
+
+
+def test_missing_programs_give_the_command_that_installs_them(monkeypatch):
+    monkeypatch.setattr(cluster_module, "PROGRAM_FOLDERS", ())
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(SetupError, match=r"install postgresql"):
+        find_programs()
+
+
+def test_dump_and_restore_give_a_working_service(learned, new_service):
+    def url(service):
+        return service.environment["TAGREL_DATABASE_URL"]
+
+    learned.sql("create table photos (id text, path text); select tagrel.attach('photos', 'id', 'path')")
+    programs = find_programs()
+    dump = subprocess.run([programs / "pg_dump", "--format=custom", url(learned)], capture_output=True, check=True)
+    with new_service(template="template0") as restored:
+        subprocess.run([programs / "pg_restore", "--exit-on-error", "-d", url(restored)], input=dump.stdout, check=True)
+        everything = "select * from tagrel.annotations order by 1, 3"
+        assert restored.sql(everything) == learned.sql(everything)
+        restored.add_vectors(subjects(["dog"], each=1, tagged=0, prefix="new "))
+        restored.sql("insert into photos values ('attached'); select tagrel.retrain('dog')")
+        restored.settle()
+        assert restored.annotations("new dog/0") == ["dog"]
+        assert restored.versions()["dog"] == 2
+        assert restored.value("select state from tagrel.image_status where image_key = 'attached'") == "waiting"
