@@ -1,0 +1,54 @@
+"""What retraining changed: the images that a tag's model has changed its mind about."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sqlalchemy import Connection
+
+from tagrel_index.learning.model import CorruptModel, TagModel
+from tagrel_index.learning.scoring import Scorer
+from tagrel_index.pipeline.lookup import active_set
+from tagrel_index.pipeline.scorers import stored_grid
+from tagrel_index.pipeline.workbench import Workbench
+from tagrel_index.store import browsing, models, reports
+
+
+@dataclass(frozen=True)
+class Moved:
+    count: int
+    furthest: list[str]
+    """The keys of those whose probability moved most."""
+
+
+@dataclass(frozen=True)
+class Changes:
+    before: int
+    after: int
+    gained: Moved
+    lost: Moved
+    sampled: bool
+    """Whether the counts are of a sample, rather than of the whole collection."""
+
+
+def changes(bench: Workbench, db: Connection, tag: str, before: int, after: int, shown: int) -> Changes | None:
+    """The images that crossed a probability of 0.5 between two versions. None if either cannot be read any more.
+
+    Judged images are left out: what is of interest is what the model made of them for the others.
+    """
+    stored = active_set(db)
+    kept = [version for number in (before, after) if (version := models.version_of(db, tag, number, stored.id))]
+    try:
+        old_model, new_model = (TagModel.from_bytes(version.blob) for version in kept)
+    except (CorruptModel, ValueError):
+        return None
+    sample = bench.samples.current(db, stored)
+    old, new = Scorer([old_model, new_model], stored_grid(db, stored)).score(sample.vectors).probability.T
+    crossed = np.flatnonzero(((old >= 0.5) != (new >= 0.5)) & ~np.isin(sample.ids, browsing.judged_images(db, tag)))
+    crossed = crossed[np.argsort(-np.abs(new - old)[crossed])]
+
+    def moved(upwards: bool) -> Moved:
+        ids = sample.ids[crossed[(new[crossed] >= 0.5) == upwards]].tolist()
+        keys = reports.keys(db, ids[:shown])
+        return Moved(len(ids), [keys[image] for image in ids[:shown] if image in keys])
+
+    return Changes(before, after, moved(True), moved(False), not sample.whole)

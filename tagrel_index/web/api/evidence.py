@@ -1,0 +1,107 @@
+"""Posting owner tags, clicks, search results and judgments: one row, or a list."""
+
+from collections.abc import Sequence
+from typing import Annotated, TypeVar
+
+from fastapi import APIRouter, Body, HTTPException, Path
+from pydantic import AliasChoices, BaseModel, Field
+from sqlalchemy import Connection
+
+from tagrel_index.store import curation, posting
+from tagrel_index.web.api.shapes import Key, OneOrMany, Phrase, Posted, Tag, Words, no_image
+from tagrel_index.web.backend import Backend, Shared
+
+router = APIRouter(tags=["evidence"])
+
+
+class Row(Posted):
+    image: Key = Field(validation_alias=AliasChoices("image", "image_key"), description="The image's key.")
+
+
+class OwnerTag(Row):
+    tag: Tag
+    position: int | None = Field(None, ge=0, lt=2**31)
+
+
+class Click(Row):
+    query: Phrase
+    clicks: int = Field(1, ge=0, lt=2**53)
+
+
+class SearchResult(Row):
+    query: Phrase
+    rank: int = Field(ge=1, lt=2**31)
+    engine: Annotated[Words, Field(max_length=100)] = "unknown"
+
+
+class Judgment(Row):
+    tag: Tag
+    relevant: bool
+
+
+class Added(BaseModel):
+    added: int
+    unknown: list[str] = Field(description="Keys of no image. Their rows were left out, and the others stored.")
+
+
+class Judged(Added):
+    ids: list[int] = Field(description="One for each stored judgment, in order, to undo it with.")
+
+
+R = TypeVar("R", bound=Row)
+
+
+def _of_known_images(db: Connection, rows: Sequence[R]) -> tuple[list[R], list[str]]:
+    keys = {row.image for row in rows}
+    if not (known := posting.known_images(db, keys)):
+        raise no_image(rows[0].image)
+    return [row for row in rows if row.image in known], sorted(keys - known)
+
+
+def _add(backend: Backend, kind: str, rows: Sequence[Row]) -> Added:
+    with backend.writing() as db:
+        kept, unknown = _of_known_images(db, rows)
+        return Added(added=posting.add_evidence(db, kind, [row.model_dump() for row in kept]), unknown=unknown)
+
+
+@router.post("/tags", status_code=201)
+def add_owner_tags(backend: Shared, rows: Annotated[OneOrMany[OwnerTag], Body()]) -> Added:
+    """Add owner tags. A pair that is there already is passed over."""
+    return _add(backend, "tags", rows)
+
+
+@router.post("/clicks", status_code=201)
+def add_clicks(backend: Shared, rows: Annotated[OneOrMany[Click], Body()]) -> Added:
+    """Add search clicks. Rows add up, so a row sent twice counts twice."""
+    return _add(backend, "clicks", rows)
+
+
+@router.post("/searches", status_code=201)
+def add_search_results(backend: Shared, rows: Annotated[OneOrMany[SearchResult], Body()]) -> Added:
+    """Add the ranks that a search engine gave."""
+    return _add(backend, "searches", rows)
+
+
+@router.post("/judgments", status_code=201)
+def judge(backend: Shared, rows: Annotated[OneOrMany[Judgment], Body()]) -> Judged:
+    """Say yes or no to pairs. It counts at once in every result, and retraining follows by itself."""
+    with backend.writing() as db:
+        kept, unknown = _of_known_images(db, rows)
+        ids = curation.judge(db, [(row.image, row.tag, row.relevant) for row in kept])
+    return Judged(added=len(ids), unknown=unknown, ids=ids)
+
+
+@router.delete("/judgments/{judgment_id}", status_code=204)
+def undo_judgment(backend: Shared, judgment_id: Annotated[int, Path(ge=0, lt=2**63)]) -> None:
+    """Undo one judgment. An earlier one of the same pair counts again."""
+    with backend.writing() as db:
+        if not posting.withdraw_judgment(db, judgment_id):
+            raise HTTPException(404, f"there is no judgment {judgment_id}")
+
+
+@router.delete("/judgments", status_code=204)
+def clear_judgments(backend: Shared, image: Key, tag: Tag) -> None:
+    """Remove every judgment of a pair."""
+    with backend.writing() as db:
+        if not posting.withdraw_judgments(db, image, tag):
+            raise HTTPException(404, f"{image!r} has no judgment for {tag!r}")

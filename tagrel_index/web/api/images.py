@@ -1,0 +1,163 @@
+"""Uploading images, and reading their tags."""
+
+import asyncio
+import io
+import time
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Form, HTTPException, Query, Request, Response, UploadFile
+from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel, Field
+
+from tagrel_index.errors import InputError
+from tagrel_index.features.decoding import opened
+from tagrel_index.limits import MAX_TAGS_PER_IMAGE
+from tagrel_index.pipeline.explain import Explanation, explain
+from tagrel_index.store import browsing, posting, reports
+from tagrel_index.web.api.shapes import MAX_PAGE, Key, Limit, Offset, Page, Posted, Tag, Words, next_page, no_image
+from tagrel_index.web.backend import Backend, Shared
+from tagrel_index.web.guard import check_upload_size
+from tagrel_index.web.rendering import url
+
+router = APIRouter(tags=["images"])
+
+USUAL_WAIT = 60
+NO_PREVIEW = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 160 120" width="640" height="480">
+<g fill="none" stroke="#8b8f98" stroke-width="2" stroke-linejoin="round" opacity=".7">
+<rect x="62" y="45" width="36" height="30" rx="4"/><path d="m62 69 10-10 9 9 5-5 12 10"/><circle cx="88" cy="54" r="2"/>
+</g></svg>"""
+
+Wait = Annotated[Annotated[float, Field(ge=0, le=300)] | bool, Field(union_mode="left_to_right")]
+WAIT = f"Seconds to wait for the annotations, up to 300; true means {USUAL_WAIT}."
+
+
+class Upload(Posted):
+    file: list[UploadFile] = Field(max_length=1, description="One image.")
+    key: Key | None = Field(None, description="Replaces the image of that key. Default: uploads/ and the file's name.")
+    tags: list[Tag] = Field([], max_length=MAX_TAGS_PER_IMAGE, description="An owner tag; repeat it for more.")
+    owner: Words | None = None
+    wait: Wait = Field(False, description=WAIT)
+
+
+class Annotation(BaseModel):
+    tag: str
+    rank: int
+    probability: float
+
+
+class Image(BaseModel):
+    image: str = Field(description="The key.")
+    owner: str | None
+    state: Literal["pending", "done", "failed", "waiting"]
+    error: str | None
+    annotations: list[Annotation]
+
+
+class Relevance(BaseModel):
+    tag: str
+    rank: int | None = Field(description="Its place among the annotations.")
+    probability: float | None = Field(description="Null without a model, and below the floor.")
+    score: float | None
+    user_tagged: bool
+    judgment: bool | None
+    suspect: bool
+    why: Explanation | None = None
+
+
+class TaggedImage(Image):
+    tags: list[Relevance] = Field(description="Its annotations, owner tags and judged tags.")
+
+
+class Images(Page):
+    results: list[Image]
+
+
+@router.post("/images", status_code=201, responses={202: {"model": TaggedImage, "description": "Not yet annotated"}})
+async def upload(
+    backend: Shared,
+    response: Response,
+    form: Annotated[Upload, Form(media_type="multipart/form-data")],
+    wait: Annotated[Wait, Query(description=WAIT)] = False,
+) -> TaggedImage:
+    """Add an image. Sending it again is safe."""
+    key = await run_in_threadpool(_store, backend, form)
+    patience = wait or form.wait
+    deadline = time.monotonic() + (USUAL_WAIT if patience is True else patience)
+    pause = 0.05
+    while (image := await run_in_threadpool(_read, backend, key)).state == "pending" and time.monotonic() < deadline:
+        await asyncio.sleep(pause := min(1.2 * pause, 1))
+    if image.state == "failed":
+        raise HTTPException(422, f"{key}: {image.error}")
+    response.status_code = 201 if image.state == "done" else 202
+    response.headers["Location"] = url("/api/v1/images", key=key)
+    return image
+
+
+def _store(backend: Backend, form: Upload) -> str:
+    [file] = form.file
+    check_upload_size(backend.settings, file.size or 0)
+    name, content = (file.filename or "").replace("\0", ""), file.file.read()
+    try:
+        with opened(io.BytesIO(content)):
+            pass  # only the header is read here; a worker decodes the rest
+    except InputError as error:
+        raise HTTPException(415, f"{name}: {error if content else 'the file is empty'}") from None
+    with backend.writing() as db:
+        key = form.key or posting.upload_key(db, name, content)
+        posting.add_image(db, key, content, form.tags, form.owner)
+    return key
+
+
+def _read(backend: Backend, key: str) -> TaggedImage:
+    with backend.reading() as db:
+        if not (found := browsing.images(db, [key])):
+            raise no_image(key)
+        return TaggedImage(**found[0]._mapping, tags=[Relevance(**row._mapping) for row in reports.image_tags(db, key)])
+
+
+@router.get("/images")
+def list_images(
+    request: Request,
+    backend: Shared,
+    key: Annotated[list[Key] | None, Query(max_length=MAX_PAGE, description="Only these; repeat it for more.")] = None,
+    key_prefix: str = "",
+    limit: Limit = 20,
+    offset: Offset = 0,
+) -> Images:
+    """Images with their state and annotations, newest first."""
+    with backend.reading() as db:
+        found = browsing.images(db, key, key_prefix, limit + 1, offset)
+    return Images(
+        results=[Image(**row._mapping) for row in found[:limit]], next=next_page(request, found, limit, offset)
+    )
+
+
+@router.get("/images/{key:path}")
+def read_image(backend: Shared, key: str, why: bool = False) -> TaggedImage:
+    """One image's tags, and with `why` the reasons for each."""
+    image = _read(backend, key)
+    if why:
+        with backend.bench() as (bench, db):
+            reasons = explain(bench, db, reports.image(db, key).id, [row.tag for row in image.tags])
+        for row in image.tags:
+            row.why = reasons.get(row.tag)
+    return image
+
+
+@router.delete("/images/{key:path}", status_code=204)
+def delete_image(backend: Shared, key: str) -> None:
+    """Remove an image with its evidence and results. A file on disk stays."""
+    with backend.writing() as db:
+        if not posting.delete_image(db, key):
+            raise no_image(key)
+
+
+@router.get("/previews", response_class=Response, responses={200: {"content": {"image/jpeg": {}, "image/svg+xml": {}}}})
+def preview(backend: Shared, key: Key) -> Response:
+    """A JPEG of up to 512 pixels without metadata, or a placeholder while there is none."""
+    with backend.reading() as db:
+        if (found := browsing.preview(db, key)) is None:
+            raise no_image(key)
+    if found.preview is None:
+        return Response(NO_PREVIEW, media_type="image/svg+xml")
+    return Response(bytes(found.preview), media_type="image/jpeg", headers={"Cache-Control": "private, max-age=300"})

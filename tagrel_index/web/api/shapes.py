@@ -1,0 +1,64 @@
+"""The types that several routes share."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, TypeVar
+
+from fastapi import HTTPException, Query, Request
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from tagrel_index.limits import MAX_KEY_BYTES, MAX_QUERY_CHARACTERS, MAX_TAG_CHARACTERS
+
+MAX_ROWS = 10_000
+MAX_PAGE = 1000
+
+T = TypeVar("T")
+
+
+def _storable(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("it must not hold a NUL character")
+    return text
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it must not be blank")
+    return _storable(text)
+
+
+def _as_list(given: Any) -> Any:
+    return given if isinstance(given, list) else [given]
+
+
+Key = Annotated[str, Field(min_length=1, max_length=MAX_KEY_BYTES), AfterValidator(_storable)]
+Tag = Annotated[str, Field(max_length=MAX_TAG_CHARACTERS), AfterValidator(_not_blank)]
+Phrase = Annotated[str, Field(max_length=MAX_QUERY_CHARACTERS), AfterValidator(_not_blank)]
+Words = Annotated[str, Field(max_length=MAX_QUERY_CHARACTERS), AfterValidator(_storable)]
+OneOrMany = Annotated[list[T], Field(min_length=1, max_length=MAX_ROWS), BeforeValidator(_as_list)]
+Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
+Offset = Annotated[int, Query(ge=0, le=10**9)]
+
+
+class Posted(BaseModel):
+    """A misspelled field is refused, where ignoring it would do something else than was meant."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Problem(BaseModel):
+    detail: str = Field(description="The cause, in one line.")
+
+
+class Page(BaseModel):
+    next: str | None = Field(description="The address of the next page; null on the last.")
+
+
+def next_page(request: Request, found: Sequence[object], limit: int, offset: int) -> str | None:
+    """`found` was asked for one row more than `limit`."""
+    if len(found) <= limit:
+        return None
+    return f"{request.url.path}?{request.url.include_query_params(offset=offset + limit).query}"
+
+
+def no_image(key: str) -> HTTPException:
+    return HTTPException(404, f"there is no image {key!r}")

@@ -1,0 +1,159 @@
+"""The vocabulary and its models. Tags go in the body or the query, so that any text can be one."""
+
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Query, Request
+from pydantic import AliasChoices, BaseModel, Field
+
+from tagrel_index.store import browsing, curation, posting, reports
+from tagrel_index.web.api.shapes import (
+    MAX_ROWS,
+    Key,
+    Limit,
+    Offset,
+    OneOrMany,
+    Page,
+    Posted,
+    Tag,
+    Words,
+    next_page,
+    no_image,
+)
+from tagrel_index.web.backend import Shared
+
+router = APIRouter(tags=["tags"])
+
+
+class TagStatus(BaseModel):
+    tag: str
+    state: str
+    reason: str | None
+    description: str | None
+    examples: int
+    owner_tags: int
+    clicked: int
+    searched: int
+    judgments: int
+    version: int | None
+    quality: float | None = Field(description="AUC on held-out evidence.")
+    stale: bool
+    training: bool
+
+
+class Tags(Page):
+    results: list[TagStatus]
+
+
+class Version(BaseModel):
+    version: int
+    state: str
+    quality: float | None
+    incumbent_quality: float | None = Field(description="Of the version then active, on the same held-out evidence.")
+    source_weights: dict[str, float]
+    trained_at: datetime
+
+
+class Versions(BaseModel):
+    results: list[Version]
+
+
+class Named(Posted):
+    tag: Tag
+
+
+class NewTag(Named):
+    description: Words | None = Field(None, description="Words to read in place of its name; empty removes them.")
+    examples: list[Key] = Field([], max_length=MAX_ROWS, description="The keys of images that show it.")
+
+
+class Block(Named):
+    blocked: bool = True
+
+
+class Alias(Posted):
+    alias: Tag
+    tag: Tag | None = Field(description="Null makes the alias a tag of its own again.")
+
+
+class Rollback(Named):
+    version: int | None = Field(None, ge=1, lt=2**31, description="Default: the one before the active one.")
+
+
+class Retraining(Posted):
+    tags: OneOrMany[Tag] = Field([], validation_alias=AliasChoices("tags", "tag"))
+    all: bool = False
+
+
+class Queued(BaseModel):
+    queued: int
+
+
+@router.get("/tags")
+def list_tags(
+    request: Request,
+    backend: Shared,
+    containing: str = "",
+    state: str | None = None,
+    limit: Limit = 100,
+    offset: Offset = 0,
+) -> Tags:
+    """Each tag's state and the reason for it, its evidence and its active model."""
+    with backend.reading() as db:
+        found = browsing.tags(db, containing, state, limit + 1, offset)
+    results = [TagStatus(**row._mapping) for row in found[:limit]]
+    return Tags(results=results, next=next_page(request, found, limit, offset))
+
+
+@router.get("/tags/versions")
+def list_versions(backend: Shared, tag: Tag) -> Versions:
+    """The kept versions of a tag's model, newest first."""
+    with backend.reading() as db:
+        if not (found := reports.versions(db, tag)):
+            raise HTTPException(404, str(reports.no_model(db, tag)))
+    return Versions(results=[Version(**row._mapping) for row in found])
+
+
+@router.post("/tags/add", status_code=202)
+def add_tag(backend: Shared, asked: NewTag) -> Named:
+    """Ask for a tag, from its name or from images that show it."""
+    with backend.writing() as db:
+        if unknown := set(asked.examples) - posting.known_images(db, asked.examples):
+            raise no_image(min(unknown))
+        return Named(tag=curation.add_tag(db, asked.tag, asked.description, asked.examples))
+
+
+@router.post("/tags/block", status_code=204)
+def block_tag(backend: Shared, asked: Block) -> None:
+    """Hide a tag from every result and stop learning it, or undo that."""
+    with backend.writing() as db:
+        posting.call(db, "block_tag", asked.tag, asked.blocked)
+
+
+@router.post("/tags/alias", status_code=204)
+def alias_tag(backend: Shared, asked: Alias) -> None:
+    """Count the evidence of one tag towards another, or undo that."""
+    with backend.writing() as db:
+        posting.call(db, "alias_tag", asked.alias, asked.tag)
+
+
+@router.post("/tags/rollback", status_code=202)
+def roll_back(backend: Shared, asked: Rollback) -> Rollback:
+    """Switch a tag to a kept version of its model."""
+    with backend.writing() as db:
+        return Rollback(tag=asked.tag, version=posting.call(db, "roll_back", asked.tag, asked.version))
+
+
+@router.post("/retrain", status_code=202)
+def retrain(
+    backend: Shared, asked: Retraining | None = None, tag: Annotated[list[Tag] | None, Query()] = None
+) -> Queued:
+    """Queue the retraining of some tags, of all, or by default of those whose evidence has changed."""
+    asked = asked or Retraining()
+    named = {*asked.tags, *(tag or ())}
+    if named and asked.all:
+        raise HTTPException(422, "give tags or all, not both")
+    with backend.writing() as db:
+        if named:
+            return Queued(queued=sum(posting.call(db, "retrain", each) for each in named))
+        return Queued(queued=posting.call(db, "retrain" if asked.all else "retrain_stale"))

@@ -1,0 +1,93 @@
+"""The checks that every request passes before its body is read. A new route is guarded without asking."""
+
+import re
+from urllib.parse import unquote_to_bytes
+
+from fastapi import Request
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from tagrel_index.settings import Settings
+from tagrel_index.web.problems import problem
+from tagrel_index.web.rights import Right, right_of, tokens_in_use
+
+MAX_JSON_MB = 16
+FORM_ALLOWANCE = 1 << 20  # for the fields beside an uploaded file
+
+_OPEN = re.compile(r"/(api/v1/health|openapi\.json|sign-in|sign-out|static/.*)")
+_LOOPBACK = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "private, no-cache",
+}
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app = app
+        self._settings = settings
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        request, received = Request(scope), 0
+
+        async def receive_within_limit() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            self._check_size(request, received)
+            return message
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        request.state.right = right_of(request, self._settings)
+        try:
+            self._check(request)
+        except HTTPException as refusal:
+            return await problem(request, refusal.status_code, refusal.detail)(scope, receive, send_with_headers)
+        await self._app(scope, receive_within_limit, send_with_headers)
+
+    def _check(self, request: Request) -> None:
+        path, writes = request.scope["path"], request.method not in ("GET", "HEAD", "OPTIONS")
+        # A web page can point a name of its own at 127.0.0.1. With tokens in use that gains it nothing.
+        if not (tokens_in_use(self._settings) or _LOOPBACK.fullmatch(request.headers.get("host", ""))):
+            raise HTTPException(403, "the Host header is not this machine's; other names need TAGREL_ADMIN_TOKEN set")
+        if writes and _is_cross_site(request):
+            raise HTTPException(403, "a page of another site may not change anything here")
+        if not _OPEN.fullmatch(path):
+            if request.state.right is Right.NONE:
+                raise HTTPException(401, "this needs a valid token, sent as `Authorization: Bearer TOKEN`")
+            if writes and request.state.right is Right.READ:
+                raise HTTPException(403, "the read token cannot change anything; this needs the admin token")
+        if "\0" in path or b"\0" in unquote_to_bytes(request.scope["query_string"]):
+            raise HTTPException(400, "the address holds a NUL character, which no key or tag can")
+        self._check_size(request, int(request.headers.get("content-length", 0)))
+
+    def _check_size(self, request: Request, size: int) -> None:
+        if request.scope["path"] == "/api/v1/images":
+            check_upload_size(self._settings, size - FORM_ALLOWANCE)
+        elif size > MAX_JSON_MB << 20:
+            raise HTTPException(413, f"a request may have {MAX_JSON_MB} MB; send it in parts, or use `tagrel import`")
+
+
+def check_upload_size(settings: Settings, size: int) -> None:
+    if size > settings.max_upload_mb << 20:
+        raise HTTPException(413, f"an upload may have {settings.max_upload_mb} MB; TAGREL_MAX_UPLOAD_MB sets that")
+
+
+def _is_cross_site(request: Request) -> bool:
+    """Browsers say where a request comes from, and a page cannot forge that. Other clients say nothing."""
+    if site := request.headers.get("sec-fetch-site"):
+        return site not in ("same-origin", "none")
+    origin = request.headers.get("origin")
+    return origin is not None and origin.partition("://")[2].lower() != request.headers.get("host", "").lower()

@@ -1,0 +1,46 @@
+"""Reading the search box: which of its words are tags, which exclude, and which are a phrase."""
+
+import re
+from dataclasses import dataclass, field
+
+from tagrel_index.store import browsing, feature_sets
+from tagrel_index.web.backend import Backend
+
+_BETWEEN_PARTS = re.compile(r",|\s(?=-\S)")
+
+
+@dataclass
+class Typed:
+    tags: list[str] = field(default_factory=list)
+    excluded: list[str] = field(default_factory=list)
+    phrase: str = ""
+
+
+def read_typed(backend: Backend, typed: str) -> Typed:
+    """Commas separate, a leading minus excludes, and quotes make a phrase. A tag may hold any of them itself."""
+    whole = typed.strip()
+    parts = [part.strip() for part in _BETWEEN_PARTS.split(whole) if part.strip()]
+    with backend.reading() as db:
+        asked = [whole, *parts, *whole.replace(",", " ").split()]
+        learned = {given for given, row in zip(asked, browsing.models_of(db, asked), strict=True) if row.version}
+    if whole in learned:
+        return Typed(tags=[whole])
+    read, others = Typed(), []
+    for part in parts:
+        if part in learned:
+            read.tags.append(part)
+        elif part.startswith("-") and part[1:].strip():
+            read.excluded.append(part[1:].strip())
+        else:
+            others.append(part)
+    if others and _reads_phrases(backend):
+        read.phrase = ", ".join(others).strip('"')
+    else:
+        read.tags += [tag for part in others for tag in (part.split() if learned >= set(part.split()) else [part])]
+    return read
+
+
+def _reads_phrases(backend: Backend) -> bool:
+    with backend.bench() as (bench, db):
+        stored = feature_sets.active(db)
+        return bool(stored and (features := bench.features(stored)) and features.has_names)
