@@ -47,7 +47,7 @@ def set_up_logging(settings: Settings) -> None:
             processors=[
                 structlog.stdlib.ProcessorFormatter.remove_processors_meta,
                 *(renderers if settings.log_format == "json" else [text]),  # type: ignore[list-item]
-                scrub,  # type: ignore[list-item]
+                scrub,
             ],
         )
     )

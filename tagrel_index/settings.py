@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, Field, SecretStr, ValidationError
+from pydantic import BaseModel, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import (
     BaseSettings,
     PydanticBaseSettingsSource,
@@ -25,21 +25,28 @@ class CollectionSettings(BaseModel):
     preset: Literal["guarded", "paper2013", "paper2014"] = "guarded"
     kernel: Literal["auto", "linear", "intersection"] = "auto"
     fusion: Literal["raw", "platt"] = "raw"
-    seed: int = Field(0, ge=0)
-    min_examples: int = Field(5, ge=2)
+    seed: int = Field(default=0, ge=0)
+    min_examples: int = Field(default=5, ge=2)
     vocabulary: Literal["evidence", "listed"] = "evidence"
     starter_vocabulary: bool = True
     engine_weights: dict[str, float] = Field(default_factory=lambda: dict(ENGINE_WEIGHTS))
-    default_engine_weight: float = Field(DEFAULT_ENGINE_WEIGHT, ge=0)
-    floor: float = Field(0.05, gt=0, lt=1)
-    suspect_below: float = Field(SUSPECT_BELOW, ge=0, le=1)
+    default_engine_weight: float = Field(default=DEFAULT_ENGINE_WEIGHT, ge=0)
+    floor: float = Field(default=0.05, gt=0, lt=1)
+    suspect_below: float = Field(default=SUSPECT_BELOW, ge=0, le=1)
     selector: Literal["expected-f", "adaptive-1", "adaptive-2", "adaptive-3", "top-k"] = "expected-f"
-    top_k: int = Field(5, ge=1)
-    min_probability: float = Field(0, ge=0, le=1)
-    max_tags: int = Field(20, ge=1)
-    retrain_after_change: float = Field(0.1, ge=0)
-    retrain_stale_hours: float = Field(0, ge=0)
-    keep_versions: int = Field(3, ge=0)
+    top_k: int = Field(default=5, ge=1)
+    min_probability: float = Field(default=0, ge=0, le=1)
+    max_tags: int = Field(default=20, ge=1)
+    retrain_after_change: float = Field(default=0.1, ge=0)
+    retrain_stale_hours: float = Field(default=0, ge=0)
+    keep_versions: int = Field(default=3, ge=0)
+
+    @field_validator("features")
+    @classmethod
+    def _with_absolute_path(cls, name: str) -> str:
+        """The name is stored, and read again by workers that start in another folder."""
+        extractors, marker, path = name.partition("onnx:")
+        return extractors + marker + str(Path(path).expanduser().absolute()) if path else name
 
 
 def _user_folder(variable: str, default: str) -> Path:
@@ -60,14 +67,14 @@ class Settings(BaseSettings, CollectionSettings):
     model_folder: Path | None = None
     database_url: SecretStr | None = None
     broker_url: SecretStr | None = None
-    workers: int | None = Field(None, ge=1)
-    model_memory_mb: int = Field(400, ge=1)
-    lease_seconds: float = Field(30, ge=2)
+    workers: int | None = Field(default=None, ge=1)
+    model_memory_mb: int = Field(default=400, ge=1)
+    lease_seconds: float = Field(default=30, ge=2)
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     admin_token: SecretStr | None = None
     read_token: SecretStr | None = None
-    max_upload_mb: int = Field(100, ge=1, le=400)
+    max_upload_mb: int = Field(default=100, ge=1, le=400)
 
     @classmethod
     def settings_customise_sources(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ import click
 
 from tagrel_index.cli import options
 from tagrel_index.cli.output import counted, json_option, print_table, say, tracked
-from tagrel_index.cli.session import configured_database, drain, settings
+from tagrel_index.cli.session import configured_database, database, drain, settings
 from tagrel_index.formats.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -29,9 +30,13 @@ keys_option = click.option("--keys", type=EXISTING, help="The list of keys that 
 
 
 def load_folder(db: Connection, folder: Path, **flags: Any) -> FolderReport:
+    from tagrel_index.pipeline.demo import make_room_for
     from tagrel_index.pipeline.import_folder import FolderOptions, import_folder
 
-    return import_folder(db, folder, FolderOptions(**flags), lambda keys: tracked("Reading files", keys))
+    if make_room_for(db, folder, settings().home):
+        say("Removed the simulated demo, so that nothing is learned from it.")
+    watching = "settle_seconds" in flags
+    return import_folder(db, folder, FolderOptions(**flags), iter if watching else partial(tracked, "Reading files"))
 
 
 def folder_remark(report: FolderReport) -> str:
@@ -89,17 +94,17 @@ def index(folder: Path, vectors: Path | None, keys: Path | None, as_json: bool, 
 
 
 @click.command()
+@json_option
 @click.pass_context
-def demo(context: click.Context) -> None:
+def demo(context: click.Context, as_json: bool) -> None:
     """Index a small simulated collection: drawn pictures with noisy tags, clicks and search ranks."""
-    from tagrel_index.simulation.demo import write_demo
+    from tagrel_index.pipeline.demo import prepare_demo
 
-    folder = settings().home / "demo"
-    if not (folder / "README.txt").exists():
-        write_demo(folder)
+    with database().connect() as db:
+        folder = prepare_demo(db, settings().home)
     say(f"The demo is simulated: its pictures, tags and logs were generated into {folder}.")
     tables = {kind: str(folder / f"{kind}.csv") for kind in ("tags", "clicks", "searches")}
-    context.invoke(index, folder=folder / "demo", columns=(), **tables)
+    context.invoke(index, folder=folder / "demo", columns=(), as_json=as_json, **tables)
 
 
 @click.group("import")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -126,7 +127,7 @@ def sql(query: str, as_json: bool) -> None:
     """Run SQL and commit. QUERY may be - for standard input."""
     from tagrel_index.store.database import autocommit
 
-    statement = click.get_text_stream("stdin").read() if query == "-" else query
+    statement = sys.stdin.read() if query == "-" else query
     if not statement.strip():
         raise click.UsageError("The query is empty.")
     with autocommit(database()) as db:  # one string of statements is still one transaction

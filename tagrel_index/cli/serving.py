@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from tagrel_index.cli.importing import FOLDER, folder_remark
+from tagrel_index.cli.importing import FOLDER, folder_remark, load_folder
 from tagrel_index.cli.options import folder_tags_option, together
 from tagrel_index.cli.output import say
 from tagrel_index.cli.session import configured_database, database, settings
@@ -100,14 +100,13 @@ def _supervise(roles: Sequence[str], chores: Sequence[Callable[[], None]] = ()) 
 
 def _watcher(folder: Path, **flags: Any) -> Callable[[], None]:
     """Scans rather than listens, because network disks send no events. A file is imported once it stops changing."""
-    from tagrel_index.pipeline.import_folder import FolderOptions, import_folder
     from tagrel_workers.outage import Outage
 
     outage, due = Outage(), 0.0
 
     def scan() -> None:
         with database().begin() as db:
-            report = import_folder(db, folder, FolderOptions(**flags, settle_seconds=WATCH_SECONDS / 2))
+            report = load_folder(db, folder, **flags, settle_seconds=WATCH_SECONDS / 2)
         if any(report.counts[change] for change in ("new", "changed", "moved", "removed")):
             log.info("%s", folder_remark(report))
 

@@ -111,7 +111,7 @@ def retrain(names: tuple[str, ...], everything: bool, stale: bool, cancel: bool,
     """Train tags again."""
     if bool(names) + everything + stale > 1:
         raise click.UsageError("Give tags, or --all, or --stale.")
-    calls = [(name,) for name in names] or [()]
+    calls: list[tuple[str, ...]] = [(name,) for name in names] or [()]
     if cancel:
         say(f"Cancelled the training of {sum(_call('cancel_retraining', *calls)):,} tags.")
         return

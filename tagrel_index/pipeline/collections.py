@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
 from tagrel_index.evidence.collection import Collection, Names
 from tagrel_index.evidence.wordnet import load_wordnet
@@ -16,6 +16,7 @@ from tagrel_index.pipeline.samples import Sample, Samples
 from tagrel_index.pipeline.scorers import stored_grid
 from tagrel_index.settings import CollectionSettings
 from tagrel_index.store import evidence, feature_sets, images, stored_settings, vocabulary
+from tagrel_index.store.database import Row
 from tagrel_index.store.feature_sets import Ids, StoredSet, Vectors
 
 MAX_COLUMNS = 20_000
@@ -39,7 +40,7 @@ class Loaded:
 
     collection: Collection
     image_ids: Ids
-    tags: Sequence[Row[Any]]
+    tags: Sequence[Row]
     size: vocabulary.Size
 
     def columns(self) -> Mapping[int, int]:
@@ -117,7 +118,7 @@ def _owner_numbers(owners: Mapping[int, str], ids: Ids) -> Ids:
     return np.array([numbers[owners[image]] if image in owners else -1 for image in ids.tolist()], dtype=np.int64)
 
 
-def _names(db: Connection, stored: StoredSet, features: FeatureSet, tags: Sequence[Row[Any]]) -> Names:
+def _names(db: Connection, stored: StoredSet, features: FeatureSet, tags: Sequence[Row]) -> Names:
     def matrix(part: Literal["vector", "scene"]) -> Vectors:
         known = feature_sets.read_names(db, stored.id, [tag.phrase for tag in tags if tag.wanted], part)
         vectors = np.zeros((len(tags), stored.width or 1), dtype=np.float32)

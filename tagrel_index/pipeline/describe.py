@@ -5,11 +5,10 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from PIL import Image
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError, SetupError
 from tagrel_index.features.decoding import decode, preview_bytes
@@ -19,7 +18,7 @@ from tagrel_index.pipeline import locations
 from tagrel_index.pipeline.configure import begin_first_set
 from tagrel_index.pipeline.workbench import Workbench
 from tagrel_index.store import feature_sets, images, jobs, stored_settings
-from tagrel_index.store.database import autocommit
+from tagrel_index.store.database import Row, autocommit
 from tagrel_index.store.feature_sets import StoredSet, Vectors
 from tagrel_index.store.jobs import Batch
 
@@ -99,11 +98,11 @@ def _codebook(db: Connection, stored: StoredSet, features: FeatureSet) -> bytes:
     return codebook or bytes(feature_sets.fix(db, stored.id, "codebook", features.learn_codebook(sample())))
 
 
-def _content(db: Connection, source: Row[Any]) -> bytes:
+def _content(db: Connection, source: Row) -> bytes:
     return images.content(db, source.id) if source.has_content else locations.read(db, source.uri)
 
 
-def _pixels(db: Connection, source: Row[Any], describers: Sequence[_Describer]) -> tuple[bytes, bytes] | None:
+def _pixels(db: Connection, source: Row, describers: Sequence[_Describer]) -> tuple[bytes, bytes] | None:
     """The bytes to describe, and the digest of the original."""
     if not (source.has_content or source.uri):
         return None
@@ -120,7 +119,7 @@ def _pixels(db: Connection, source: Row[Any], describers: Sequence[_Describer]) 
 
 
 def _describe_one(
-    db: Connection, source: Row[Any], describers: Sequence[_Describer], given: Mapping[int, Vectors | None]
+    db: Connection, source: Row, describers: Sequence[_Describer], given: Mapping[int, Vectors | None]
 ) -> _Description | None:
     """None when what is stored is still right."""
     content, digest = _pixels(db, source, describers) or (None, None)
@@ -137,7 +136,7 @@ def _describe_one(
             description.vectors[set_id] = _checked(features.describe(picture, describer.codebook))
     if not (changed or description.vectors or description.replaces_old):
         return None
-    description.preview = picture and preview_bytes(picture)
+    description.preview = preview_bytes(picture) if picture else None
     return description
 
 

@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
 from tagrel_index.formats.folders import ImageFile, printable, scan, sidecars
@@ -18,7 +17,7 @@ from tagrel_index.formats.keywords import read_keywords
 from tagrel_index.limits import MAX_KEY_BYTES
 from tagrel_index.pipeline.locations import location_of, read_file
 from tagrel_index.store import folders
-from tagrel_index.store.database import lock
+from tagrel_index.store.database import Row, lock
 
 log = logging.getLogger(__name__)
 
@@ -115,9 +114,9 @@ def _stamp(file: ImageFile) -> str:
     return f"{file.size}:{file.modified_ns}"
 
 
-def _moves(missing: Mapping[str, Row[Any]], new: Mapping[str, ImageFile]) -> dict[str, str]:
+def _moves(missing: Mapping[str, Row], new: Mapping[str, ImageFile]) -> dict[str, str]:
     """The new key of each missing file that has the same bytes as a new one. Only files of its size are read."""
-    by_size: defaultdict[int, list[Row[Any]]] = defaultdict(list)
+    by_size: defaultdict[int, list[Row]] = defaultdict(list)
     for row in missing.values():
         by_size[int(row.stamp.partition(":")[0])].append(row)
     moved = {}
@@ -131,13 +130,13 @@ def _moves(missing: Mapping[str, Row[Any]], new: Mapping[str, ImageFile]) -> dic
                     for row in candidates
                     if (digest == row.digest.tobytes() if row.digest else row.stamp == _stamp(file))
                 )
-                if row := next(same, None):
-                    moved[row.key] = key
-                    candidates.remove(row)
+                if twin := next(same, None):
+                    moved[twin.key] = key
+                    candidates.remove(twin)
     return moved
 
 
-def _update(key: str, file: ImageFile, known: Row[Any] | None, options: FolderOptions) -> folders.FileUpdate | None:
+def _update(key: str, file: ImageFile, known: Row | None, options: FolderOptions) -> folders.FileUpdate | None:
     """None when the database has the file as it is."""
     beside = [f"{status.st_size}:{status.st_mtime_ns}" for status in map(Path.stat, sidecars(file.path))]
     keyword_stamp = repr((beside, file.relative if options.folder_tags else None)) if options.keywords else ""

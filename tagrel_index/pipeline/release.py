@@ -15,6 +15,7 @@ def release(bench: Workbench, batch: Batch) -> None:
         if not rescoring:
             _switch_and_stage(db)
     with batch.result() as db:
+        lock(db, "tags")
         settings = stored_settings.read(db)
         if switched := models.settle(db):
             # Only the default selector is sure to leave out the pairs that are not stored.
@@ -26,7 +27,6 @@ def release(bench: Workbench, batch: Batch) -> None:
             jobs.enqueue_described(db, "rescore")
         if staged or rescoring:
             jobs.enqueue(db, "release")
-        lock(db, "tags")
         models.prune(db, settings.keep_versions)
         vocabulary.remove_unused(db)
 

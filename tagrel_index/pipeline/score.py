@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
 from tagrel_index.annotation.selection import select
 from tagrel_index.learning.scoring import Scores
@@ -18,6 +18,7 @@ from tagrel_index.pipeline.scorers import Scored
 from tagrel_index.pipeline.workbench import Workbench
 from tagrel_index.settings import CollectionSettings
 from tagrel_index.store import feature_sets, images, models, results, stored_settings
+from tagrel_index.store.database import Row
 from tagrel_index.store.feature_sets import Ids
 from tagrel_index.store.jobs import Batch
 
@@ -37,7 +38,7 @@ def annotate(bench: Workbench, batch: Batch) -> None:
 
 
 def _run(
-    bench: Workbench, batch: Batch, uses: Callable[[Row[Any]], bool], store_scores: bool, store_annotations: bool
+    bench: Workbench, batch: Batch, uses: Callable[[Row], bool], store_scores: bool, store_annotations: bool
 ) -> None:
     with batch.result() as db:
         models.keep_from_switching(db)
@@ -73,7 +74,7 @@ def _pairs(ids: Ids, scored: Scored, kept: Mask) -> results.Pairs:
     return results.Pairs(ids[rows], model_ids[columns], scored.scores.score[kept], scored.scores.probability[kept])
 
 
-def _written(db: Connection, ids: Ids, scored: Sequence[Row[Any]]) -> Mask:
+def _written(db: Connection, ids: Ids, scored: Sequence[Row]) -> Mask:
     """The pairs that a person wrote or judged. A tag has two columns while its new model is staged."""
     pairs = results.written_pairs(db, ids.tolist())
     tag_ids, columns = np.unique([model.tag_id for model in scored], return_inverse=True)

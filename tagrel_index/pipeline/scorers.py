@@ -3,16 +3,16 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, Engine, Row
+from sqlalchemy import Connection, Engine
 
 from tagrel_index.errors import SetupError
 from tagrel_index.learning.grid import Grid
 from tagrel_index.learning.model import CorruptModel, NewerModel, TagModel, TagProfile
 from tagrel_index.learning.scoring import Scorer, Scores
 from tagrel_index.store import feature_sets, models
+from tagrel_index.store.database import Row
 from tagrel_index.store.feature_sets import StoredSet, Vectors
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ IDS_PER_GROUP = 512
 class Scored:
     """One column for each model that could be read."""
 
-    models: list[Row[Any]]
+    models: list[Row]
     profiles: list[TagProfile]
     scores: Scores
 
@@ -43,7 +43,7 @@ class Scorers:
         self._budget = budget
         self._kept: dict[tuple[int, ...], _Group] = {}
 
-    def score(self, db: Connection, stored: StoredSet, wanted: Sequence[Row[Any]], vectors: Vectors) -> Scored:
+    def score(self, db: Connection, stored: StoredSet, wanted: Sequence[Row], vectors: Vectors) -> Scored:
         """`wanted` holds rows of `models.live`."""
         by_id = {model.id: model for model in wanted}
         scored, profiles, parts = [], [], []
@@ -57,14 +57,14 @@ class Scorers:
         joined = (np.hstack([empty, *(getattr(part, field.name) for part in parts)]) for field in fields(Scores))
         return Scored(scored, profiles, Scores(*joined))
 
-    def keep_only(self, live: Sequence[Row[Any]]) -> None:
+    def keep_only(self, live: Sequence[Row]) -> None:
         ids = {model.id for model in live}
         self._kept = {key: group for key, group in self._kept.items() if ids.issuperset(key)}
 
     def read(self, db: Connection, model_id: int) -> TagModel | None:
         return self._open(model_id, models.blobs(db, [model_id]).get(model_id))
 
-    def _groups(self, wanted: Sequence[Row[Any]]) -> Iterator[tuple[int, ...]]:
+    def _groups(self, wanted: Sequence[Row]) -> Iterator[tuple[int, ...]]:
         # While it loads, a group stands in memory as text, bytes and arrays, so it gets a small part of the budget.
         group: list[int] = []
         size = 0

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from importlib.resources import files
 from itertools import groupby
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -56,7 +57,7 @@ def _evidence_from_logs(db: Connection, settings: CollectionSettings) -> Iterato
     exact = PRESETS[settings.preset].exact_search
     for source in ("click", "search"):
         for (tag_id, tag), rows in groupby(evidence.candidate_rows(db, source), key=lambda row: row[:2]):
-            log = (row[2:] for row in rows)
+            log: Iterator[Any] = (row[2:] for row in rows)
             if source == "click":
                 relevance = click_relevance(log, tag)
             else:

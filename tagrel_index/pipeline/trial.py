@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
 from tagrel_index.evaluation.trial import Trial
@@ -15,6 +15,7 @@ from tagrel_index.pipeline.lookup import active_set
 from tagrel_index.pipeline.score import selection_options
 from tagrel_index.pipeline.workbench import Workbench
 from tagrel_index.store import evidence, imports, models, stored_settings
+from tagrel_index.store.database import Row
 
 
 def build_trial(bench: Workbench, db: Connection, truth: Iterable[Record], folder: str | None = None) -> Trial:
@@ -58,7 +59,7 @@ def build_trial(bench: Workbench, db: Connection, truth: Iterable[Record], folde
     )
 
 
-def _matrix(rows: Sequence[Row[Any]], image_ids: Any, tag_ids: Sequence[int]) -> Any:
+def _matrix(rows: Sequence[Row], image_ids: Any, tag_ids: Sequence[int]) -> Any:
     """1, 0 or -1 for unknown. A truth that lists only true pairs means that its images' other pairs are false."""
     truth = np.full((len(image_ids), len(tag_ids)), -1, dtype=np.int8)
     images, tags, relevant = np.array(

@@ -1,15 +1,18 @@
 """Connecting to PostgreSQL, and running SQL with bound parameters."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import psycopg2
-from sqlalchemy import URL, Connection, Engine, Row, create_engine, make_url, text
+import sqlalchemy
+from sqlalchemy import URL, Connection, Engine, create_engine, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from tagrel_index.errors import InputError
 from tagrel_index.settings import Settings
 from tagrel_index.store.cluster import Cluster
+
+Row: TypeAlias = sqlalchemy.Row[*tuple[Any, ...]]
 
 # COPY goes through the driver's cursor, so its errors are not wrapped by SQLAlchemy.
 DATABASE_ERRORS = (DBAPIError, psycopg2.Error)
@@ -47,7 +50,7 @@ def run(db: Connection, sql: str, /, **parameters: object) -> int:
     return db.execute(text(sql), parameters).rowcount
 
 
-def rows(db: Connection, sql: str, /, **parameters: object) -> Sequence[Row[Any]]:
+def rows(db: Connection, sql: str, /, **parameters: object) -> Sequence[Row]:
     return db.execute(text(sql), parameters).all()
 
 
@@ -60,7 +63,7 @@ def value(db: Connection, sql: str, /, **parameters: object) -> Any:
     return db.execute(text(sql), parameters).scalar()
 
 
-def stream(db: Connection, sql: str, /, **parameters: object) -> Iterator[Row[Any]]:
+def stream(db: Connection, sql: str, /, **parameters: object) -> Iterator[Row]:
     """Rows from a server-side cursor, in flat memory."""
     yield from db.execute(text(sql), parameters, execution_options={"yield_per": 5000})
 

@@ -2,20 +2,20 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
 from tagrel_index.evidence.queries import terms, vocabulary_words
 from tagrel_index.store.copying import read_arrays, write_rows
-from tagrel_index.store.database import column, run, stream
+from tagrel_index.store.database import Row, column, run, stream
 
 SOURCES = ("owner", "click", "search", "judgment")
-LOGGED = "select image_key, query from tagrel.clicks where clicks > 0 union all " + (
-    "select image_key, query from tagrel.search_results"
-)
+LOGGED = """
+    select image_key, query from tagrel.clicks where clicks > 0
+    union all select image_key, query from tagrel.search_results
+"""
 _LOGS = {
     "click": "select image_key, query, sum(clicks)::float8 as clicks from tagrel.clicks group by image_key, query",
     "search": "table tagrel.search_results",
@@ -32,7 +32,8 @@ def split_queries(db: Connection) -> None:
             db,
             """
             insert into tagrel.queries select query, string_to_array(terms, ' '), string_to_array(words, ' ')
-            from unnest(cast(:queries as text[]), cast(:terms as text[]), cast(:words as text[])) q (query, terms, words)
+            from unnest(cast(:queries as text[]), cast(:terms as text[]), cast(:words as text[]))
+                as given (query, terms, words)
             """,
             queries=queries,
             terms=[" ".join(terms(query)) for query in queries],
@@ -40,7 +41,7 @@ def split_queries(db: Connection) -> None:
         )
 
 
-def candidate_rows(db: Connection, source: str) -> Iterator[Row[Any]]:
+def candidate_rows(db: Connection, source: str) -> Iterator[Row]:
     """(tag id, tag, image id, query, ...) for the log rows whose query holds a tag's terms, grouped by tag."""
     fields = "l.clicks" if source == "click" else "l.rank, l.engine"
     return stream(

@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
 from tagrel_index.store.copying import read_arrays, write_arrays
-from tagrel_index.store.database import rows, run, value
+from tagrel_index.store.database import Row, rows, run, value
 
 Ids = NDArray[np.int64]
 Vectors = NDArray[np.float32]
@@ -146,7 +146,7 @@ def shuffled(db: Connection, set_id: int, limit: int | None = None) -> tuple[Ids
     return found["image_id"].astype(np.int64), found["revision"].astype(np.int64)
 
 
-def unnamed(db: Connection, set_id: int, tag_ids: Collection[int]) -> Sequence[Row[Any]]:
+def unnamed(db: Connection, set_id: int, tag_ids: Collection[int]) -> Sequence[Row]:
     """(id, phrase, with_scene) for those of the tags whose name vectors are not stored yet."""
     return rows(
         db,

@@ -2,11 +2,10 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import astuple, dataclass
-from typing import Any
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
-from tagrel_index.store.database import column, rows, run, value
+from tagrel_index.store.database import Row, column, rows, run, value
 
 
 @dataclass(frozen=True)
@@ -43,11 +42,19 @@ def register(db: Connection, name: str, location: str) -> None:
     )
 
 
+def remove_folder(db: Connection, location: str) -> bool:
+    """Remove an imported folder and its images; False if there is none at this location."""
+    name = value(db, "delete from tagrel.roots where location = :location returning name", location=location)
+    if name is not None:
+        remove(db, known_files(db, name))
+    return name is not None
+
+
 def allow(db: Connection, locations: Collection[str]) -> None:
     run(db, "select tagrel.allow_root(place) from unnest(cast(:places as text[])) place", places=list(locations))
 
 
-def known_files(db: Connection, folder: str) -> dict[str, Row[Any]]:
+def known_files(db: Connection, folder: str) -> dict[str, Row]:
     found = rows(
         db,
         """

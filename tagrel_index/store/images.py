@@ -1,14 +1,13 @@
 """Images as the workers read them, and their descriptions."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
-from tagrel_index.store.database import column, rows, run, value
+from tagrel_index.store.database import Row, column, rows, run, value
 
 
-def sources(db: Connection, ids: Collection[int]) -> Sequence[Row[Any]]:
+def sources(db: Connection, ids: Collection[int]) -> Sequence[Row]:
     """Where each image's pixels are, the digest that it was described with, and the sets that describe it."""
     return rows(
         db,
@@ -97,6 +96,12 @@ def any_with_evidence(db: Connection, ids: Collection[int]) -> bool:
 def owners(db: Connection, ids: Collection[int]) -> dict[int, str]:
     found = rows(db, "select id, owner from tagrel.images where id = any (:ids) and owner is not null", ids=list(ids))
     return {row.id: row.owner for row in found}
+
+
+def any_outside(db: Connection, prefix: str | None = None) -> bool:
+    """Whether there is an image, other than those whose key has this prefix."""
+    sql = "select exists (select from tagrel.images where starts_with(key, :prefix) is not true)"
+    return bool(value(db, sql, prefix=prefix))
 
 
 def described_count(db: Connection) -> int:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
 from tagrel_index.store.copying import write_arrays, write_rows
-from tagrel_index.store.database import rows, run, value
+from tagrel_index.store.database import Row, rows, run, value
 
 _COLUMNS = {
     "tags": ", tag text, position integer",
@@ -25,7 +24,9 @@ _MERGES = {
         insert into tagrel.user_tags (image_key, tag, position) select key, tag, position from {_MATCHED} order by line
         on conflict do nothing
     """,
-    "searches": f"insert into tagrel.search_results select key, query, rank, engine from {_MATCHED} on conflict do nothing",
+    "searches": f"""
+        insert into tagrel.search_results select key, query, rank, engine from {_MATCHED} on conflict do nothing
+    """,
     "judgments": f"""
         insert into tagrel.judgments (image_key, tag, relevant)
         select key, tag, relevant from (
@@ -45,7 +46,7 @@ _MERGES = {
         ), remembered as (insert into tagrel.click_imports select :digest, key from unseen on conflict do nothing)
         insert into tagrel.clicks select key, query, clicks from {_MATCHED} and key in (table unseen)
     """,
-    "vectors": f"""
+    "vectors": """
         insert into tagrel.user_vectors as v
         select distinct on (key) key, vector from staged_vectors join staged using (line) join matched using (image)
         where key is not null order by key, line desc
@@ -137,13 +138,16 @@ def create_unmatched(db: Connection) -> int:
     unknown = "key is null and candidates is null"
     created = run(
         db,
-        f"insert into tagrel.images (key) select image from staged join matched using (image) where {unknown} order by line",
+        f"""
+        insert into tagrel.images (key)
+        select image from staged join matched using (image) where {unknown} order by line
+        """,
     )
     run(db, f"update matched set key = image where {unknown}")
     return created
 
 
-def unmatched(db: Connection, limit: int) -> Sequence[Row[Any]]:
+def unmatched(db: Connection, limit: int) -> Sequence[Row]:
     """The first rows that match no image, each with the number of all such rows."""
     return rows(
         db,
@@ -155,7 +159,7 @@ def unmatched(db: Connection, limit: int) -> Sequence[Row[Any]]:
     )
 
 
-def as_truth(db: Connection, set_id: int) -> Sequence[Row[Any]]:
+def as_truth(db: Connection, set_id: int) -> Sequence[Row]:
     """Staged judgments of described images, with their ids, and whether training has a judgment of the pair."""
     return rows(
         db,

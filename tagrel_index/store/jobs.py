@@ -90,7 +90,7 @@ class Batch:
         """Give up on one subject at once, because its input is bad."""
         run(
             db,
-            "select tagrel._fail(array(select id from tagrel.jobs where lease = :lease and subject = :subject), :cause)",
+            "select tagrel._fail(array[id], :cause) from tagrel.jobs where lease = :lease and subject = :subject",
             lease=self.lease,
             subject=subject,
             cause=_storable(cause),

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
 from tagrel_index.learning.model import TagModel
 from tagrel_index.store.copying import write_arrays
-from tagrel_index.store.database import lock, rows, run, value
+from tagrel_index.store.database import Row, lock, rows, run, value
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def add(db: Connection, tag_id: int, set_id: int, version: Version) -> None:
     )
 
 
-def live(db: Connection, set_id: int) -> Sequence[Row[Any]]:
+def live(db: Connection, set_id: int) -> Sequence[Row]:
     """The models that images are scored against, in a stable order."""
     return rows(
         db,
@@ -83,7 +83,7 @@ def keep_from_switching(db: Connection) -> None:
     lock(db, "switch", shared=True)
 
 
-def active_for(db: Connection, tag: str) -> Row[Any] | None:
+def active_for(db: Connection, tag: str) -> Row | None:
     """The active model of a tag, by any of its spellings."""
     found = rows(
         db,
@@ -112,7 +112,7 @@ def with_held_out(
     return np.array([seen.get(image, own) for image, own in zip(image_ids.tolist(), values, strict=True)], np.float32)
 
 
-def version_of(db: Connection, tag: str, number: int, set_id: int) -> Row[Any] | None:
+def version_of(db: Connection, tag: str, number: int, set_id: int) -> Row | None:
     found = rows(
         db,
         """

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
-from tagrel_index.store.database import rows, stream, value
+from tagrel_index.store.database import Row, rows, stream, value
 
 
 def search(
@@ -18,7 +18,7 @@ def search(
     key_prefix: str | None = None,
     limit: int = 20,
     offset: int = 0,
-) -> Sequence[Row[Any]]:
+) -> Sequence[Row]:
     return rows(
         db,
         """
@@ -36,7 +36,7 @@ def search(
     )
 
 
-def tag(db: Connection, spelled: str) -> Row[Any] | None:
+def tag(db: Connection, spelled: str) -> Row | None:
     """The row of tagrel.tag_status for any spelling or alias of a tag."""
     return next(iter(rows(db, "select * from tagrel.tag_status where tag = tagrel.spelling(:tag)", tag=spelled)), None)
 
@@ -48,16 +48,16 @@ def no_model(db: Connection, spelled: str) -> InputError:
     return InputError(f"the tag {spelled!r} {why}. `tagrel tags` lists the tags, and `tagrel tags add` asks for one.")
 
 
-def tags(db: Connection) -> Sequence[Row[Any]]:
+def tags(db: Connection) -> Sequence[Row]:
     return rows(db, "select * from tagrel.tag_status order by version is null, examples desc, tag")
 
 
-def versions(db: Connection, spelled: str) -> Sequence[Row[Any]]:
+def versions(db: Connection, spelled: str) -> Sequence[Row]:
     sql = "select * from tagrel.model_versions where tag = tagrel.spelling(:tag) order by version desc"
     return rows(db, sql, tag=spelled)
 
 
-def image(db: Connection, name: str) -> Row[Any]:
+def image(db: Connection, name: str) -> Row:
     """(id, key, owner, state, error) of the image with this key or location, or this unambiguous path or stem."""
     select = """
         select i.id, i.key, i.owner, s.state, (select min(error) from tagrel.failures where image_key = i.key) as error
@@ -75,7 +75,7 @@ def image(db: Connection, name: str) -> Row[Any]:
     return found[0]
 
 
-def image_tags(db: Connection, key: str, also: Sequence[str] = ()) -> Sequence[Row[Any]]:
+def image_tags(db: Connection, key: str, also: Sequence[str] = ()) -> Sequence[Row]:
     """One image's annotations, owner tags and judgments: annotations first, by rank."""
     return rows(
         db,
@@ -103,11 +103,11 @@ def keys(db: Connection, image_ids: Sequence[int]) -> dict[int, str]:
     return {row.id: row.key for row in found}
 
 
-def annotations(db: Connection) -> Iterator[Row[Any]]:
+def annotations(db: Connection) -> Iterator[Row]:
     return stream(db, "select image_key, tag, rank, probability from tagrel.annotations order by image_key, rank")
 
 
-def suspects(db: Connection, spelled: str | None = None, limit: int | None = None) -> Sequence[Row[Any]]:
+def suspects(db: Connection, spelled: str | None = None, limit: int | None = None) -> Sequence[Row]:
     return rows(
         db,
         """
@@ -119,11 +119,11 @@ def suspects(db: Connection, spelled: str | None = None, limit: int | None = Non
     )
 
 
-def backlog(db: Connection) -> Sequence[Row[Any]]:
+def backlog(db: Connection) -> Sequence[Row]:
     return rows(db, "select *, extract(epoch from now() - oldest)::float8 as oldest_seconds from tagrel.job_status")
 
 
-def failures(db: Connection, limit: int | None = None) -> Sequence[Row[Any]]:
+def failures(db: Connection, limit: int | None = None) -> Sequence[Row]:
     return rows(db, "select * from tagrel.failures order by failed_at desc, image_key limit :limit", limit=limit)
 
 

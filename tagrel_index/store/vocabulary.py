@@ -2,12 +2,11 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
 from tagrel_index.evidence.queries import terms
-from tagrel_index.store.database import column, rows, run, value
+from tagrel_index.store.database import Row, column, rows, run, value
 from tagrel_index.store.evidence import LOGGED
 from tagrel_index.store.images import described_count
 
@@ -185,7 +184,7 @@ def all_tried(db: Connection) -> bool:
     )
 
 
-def columns(db: Connection, limit: int) -> Sequence[Row[Any]]:
+def columns(db: Connection, limit: int) -> Sequence[Row]:
     """The tags that a training may look at, by name: every wanted one, and the commonest of the rest."""
     return rows(
         db,
@@ -199,7 +198,7 @@ def columns(db: Connection, limit: int) -> Sequence[Row[Any]]:
     )
 
 
-def record_training(db: Connection, tag: Row[Any], seen: Size, obstacle: str | None) -> None:
+def record_training(db: Connection, tag: Row, seen: Size, obstacle: str | None) -> None:
     """`tag` is its row of `columns`, as the training saw it."""
     run(
         db,

@@ -199,7 +199,10 @@ def test_tags_edited_while_the_job_runs_win_and_are_scored(indexed, monkeypatch)
 def test_a_new_feature_set_is_built_beside_the_old_and_then_switched(indexed, photos, tmp_path):
     (photos / "red14.png").unlink()  # its stored preview serves instead
     indexed.configure(features=f"onnx:{write_tiny_model(tmp_path / 'finer.onnx', shape=(1, 3, 64, 64))}")
-    widths = "select distinct width from tagrel.feature_sets f join tagrel.models m on f.id = feature_set_id where m.state = 'active'"
+    widths = """
+        select distinct width from tagrel.feature_sets f join tagrel.models m on f.id = feature_set_id
+        where m.state = 'active'
+    """
     seen = []
     while indexed.step():
         seen.append(indexed.value(widths))

@@ -3,7 +3,7 @@ import pytest
 
 from tagrel_index.evaluation.comparison import clearly_worse
 from tagrel_index.learning.calibration import auc
-from tagrel_index.pipeline import samples
+from tagrel_index.pipeline import collections, samples, train
 from tagrel_index.pipeline.scorers import Scorers
 from tests.service import subject_vector, subjects
 
@@ -87,8 +87,6 @@ def test_roll_back_and_prune(learned):
 
 
 def test_a_clearly_worse_model_is_kept_but_not_activated(learned, monkeypatch):
-    from tagrel_index.pipeline import train
-
     def learn_badly(collection, tag, recipe):
         outcome = real(collection, tag, recipe)
         np.random.default_rng(0).shuffle(outcome.held_out_scores)
@@ -114,6 +112,15 @@ def test_only_a_loss_beyond_noise_is_clearly_worse():
     assert not clearly_worse(labels, good, bad)[1]
 
 
+def test_without_wordnet_it_goes_on_and_says_so_once(learned, monkeypatch, caplog):
+    monkeypatch.setattr(collections, "load_wordnet", lambda: None)
+    for _ in range(2):
+        learned.sql("select tagrel.retrain('dog')")
+        learned.settle()
+    assert learned.versions()["dog"] == 3
+    assert caplog.text.count("WordNet is not installed") == 1
+
+
 def test_cancelled_training_changes_nothing(learned):
     before = learned.versions()
     assert learned.value("select tagrel.retrain()") == learned.value("select tagrel.cancel_retraining()") == 5
@@ -123,7 +130,8 @@ def test_cancelled_training_changes_nothing(learned):
 
 def test_a_damaged_blob_is_trained_again_while_the_rest_go_on(learned):
     learned.sql(
-        "update tagrel.models set blob = set_byte(blob, 200, get_byte(blob, 200) # 1) where id = (select model_id from tagrel._active_models where tag = 'dog')"
+        "update tagrel.models set blob = set_byte(blob, 200, get_byte(blob, 200) # 1) "
+        "where id = (select model_id from tagrel._active_models where tag = 'dog')"
     )
     learned.add_vectors(subjects(each=1, tagged=0, prefix="new "))
     learned.settle()

@@ -1,4 +1,4 @@
-"""The database as Celery's broker: kombu's SQLAlchemy transport, made to live in tagrel's schema and survive outages."""
+"""The database as Celery's broker: kombu's SQLAlchemy transport, in tagrel's schema and able to survive outages."""
 
 from queue import Empty
 from typing import Any

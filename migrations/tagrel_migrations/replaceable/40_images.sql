@@ -34,6 +34,18 @@ language sql stable security definer set search_path = pg_catalog, pg_temp as $$
 $$;
 comment on function tagrel.spelling is 'A tag as the views spell it, from any spelling or alias of it.';
 
+-- One image's score and probability for a tag. A judgment outranks the model.
+create or replace function tagrel._pair(image_id bigint, image_key text, name text, model_id integer)
+returns table (score real, probability real) language sql stable as $$
+    select s.score, coalesce(
+        (select j.relevant::integer from tagrel._all_judgments j where j.image_key = $2 and j.name = $3
+         order by j.id desc limit 1),
+        s.probability, 0)
+    from (select) always left join tagrel.scores s on s.image_id = $1 and s.model_id = $4
+$$;
+
+-- Fagin's threshold algorithm: look at the head of each tag's ranking, and go deeper only while an image that was not
+-- seen could still beat the last row of the answer. So the cost follows the answer, not the collection.
 create or replace function tagrel.search(
     all_of text[], none_of text[] default null, min_probability real default null, owner text default null,
     key_prefix text default null, max_rows integer default 100, skip_rows integer default 0
@@ -46,8 +58,18 @@ declare
     threshold real := coalesce(min_probability, stored_from);
     wanted text[] := array(select distinct tagrel._name(tag) from unnest(all_of) tag);
     unwanted text[] := array(select distinct tagrel._name(tag) from unnest(none_of) tag);
-    wanted_models integer[] := array(select model_id from tagrel._active_models where name = any (wanted));
-    unwanted_models integer[] := array(select model_id from tagrel._active_models where name = any (unwanted));
+    wanted_models integer[] := array(
+        select (select model_id from tagrel._active_models m where m.name = tag) from unnest(wanted) tag);
+    unwanted_models integer[] := array(
+        select (select model_id from tagrel._active_models m where m.name = tag) from unnest(unwanted) tag);
+    needed bigint := coalesce(max_rows, 2 ^ 40)::bigint + skip_rows;
+    depth bigint := needed + 1;
+    judged bigint[];
+    seen bigint[];
+    unseen_at_most real;
+    ids bigint[];
+    scores real[];
+    probabilities real[];
 begin
     if cardinality(wanted) = 0 then
         raise invalid_parameter_value using message = 'search needs at least one tag in all_of';
@@ -56,37 +78,44 @@ begin
             message = format('min_probability %s is below the floor of %s, under which pairs are not stored',
                 threshold, stored_from),
             hint = 'Lower the floor setting, or use "tagrel export scores".';
+    elsif exists (select from tagrel.tags where blocked and name = any (wanted)) then
+        return;
     end if;
+    judged := array(
+        select i.id from tagrel.judgments j join tagrel.images i on i.key = j.image_key
+        where j.relevant and j.name = any (wanted || array(select name from tagrel.tags where alias_of = any (wanted))));
+    loop
+        with heads as (
+            select model, head.* from unnest(wanted_models) model, lateral (
+                select s.image_id, s.probability from tagrel.scores s
+                where s.model_id = model and s.probability >= threshold order by s.probability desc limit depth) head
+        ), ends as (select min(probability) as probability from heads group by model having count(*) = depth)
+        -- Once one ranking is exhausted, every image that has all the tags has been seen.
+        select array(select image_id from heads union select unnest(judged)),
+            (select exp(sum(ln(probability::float8))) from ends having count(*) = cardinality(wanted))
+        into seen, unseen_at_most;
+
+        select array_agg(id), array_agg(score), array_agg(probability) into ids, scores, probabilities from (
+            select i.id, fit.score, fit.probability from tagrel.images i, lateral (
+                select avg(p.score)::real as score, exp(sum(ln(p.probability::float8)))::real as probability
+                from unnest(wanted, wanted_models) t (name, model), tagrel._pair(i.id, i.key, t.name, t.model) p
+                where p.probability >= threshold having count(*) = cardinality(wanted)) fit
+            where i.id = any (seen)
+              and (search.owner is null or i.owner = search.owner)
+              and (key_prefix is null or starts_with(i.key, key_prefix))
+              and not exists (
+                  select from unnest(unwanted, unwanted_models) t (name, model),
+                      tagrel._pair(i.id, i.key, t.name, t.model) p
+                  where p.probability >= 0.5)
+            order by fit.probability desc, fit.score desc nulls last, i.id limit needed) best;
+        exit when unseen_at_most is null or needed = 0 or probabilities[needed] > unseen_at_most;
+        depth := depth * 4;
+    end loop;
     return query
-    with judged as materialized (
-        select j.image_id, j.name, m.model_id, j.relevant
-        from tagrel._judged_pairs j left join tagrel._active_models m using (tag_id)
-        where j.name = any (wanted || unwanted)
-    ), pairs as (
-        select s.image_id, s.score, s.probability from tagrel.scores s
-        where s.model_id = any (wanted_models) and s.probability >= threshold
-          and not exists (select from judged j where j.image_id = s.image_id and j.model_id = s.model_id)
-        union all
-        select j.image_id, s.score, 1 from judged j left join tagrel.scores s using (image_id, model_id)
-        where j.relevant and j.name = any (wanted)
-    ), ranked as (
-        select image_id, avg(score)::real as score, exp(sum(ln(greatest(probability, 1e-6))))::real as probability
-        from pairs group by image_id having count(*) = cardinality(wanted)
-        order by 3 desc, 2 desc nulls last, 1
-    ), page as (
-        select i.id, i.key, r.score, r.probability
-        from ranked r join tagrel.images i on i.id = r.image_id
-        where (search.owner is null or i.owner = search.owner)
-          and (key_prefix is null or starts_with(i.key, key_prefix))
-          and not exists (select from judged j where j.image_id = i.id and j.relevant and j.name = any (unwanted))
-          and not exists (
-              select from tagrel.scores s
-              where s.image_id = i.id and s.model_id = any (unwanted_models) and s.probability >= 0.5
-                and not exists (select from judged j where j.image_id = s.image_id and j.model_id = s.model_id))
-        order by r.probability desc, r.score desc nulls last, r.image_id limit max_rows offset skip_rows
-    )
-    select p.*, wanted <@ array(select u.name from tagrel._owner_tags u where u.image_key = p.key)
-    from page p order by p.probability desc, p.score desc nulls last, p.id;
+        select i.id, i.key, r.score, r.probability,
+            wanted <@ array(select u.name from tagrel._owner_tags u where u.image_key = i.key)
+        from unnest(ids, scores, probabilities) with ordinality r (id, score, probability, place)
+        join tagrel.images i using (id) where place > skip_rows order by place;
 end $$;
 comment on function tagrel.search is
     'Images that show every tag in all_of and probably none in none_of, by the product of their probabilities.';
