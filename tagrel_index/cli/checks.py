@@ -13,7 +13,7 @@ from tagrel_index.store import feature_sets, models, reports, schema
 from tagrel_index.store.database import DATABASE_ERRORS, column, explain, value
 from tagrel_workers.app import check_broker
 
-EXTRAS = {"sift": "cv2", "s3": "s3fs", "report": "matplotlib"}
+EXTRAS = {"sift": "cv2", "s3": "s3fs"}
 
 
 class Advice(Exception):

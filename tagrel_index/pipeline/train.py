@@ -87,7 +87,7 @@ def _incumbent_scores(
     active = models.active_for(db, learned.model.tag)
     if active is None or (active.feature_set_id, active.details["recipe"]) != (stored.id, asdict(recipe)):
         return None
-    model = None if active.name_only or active.damaged else bench.scorers.read(db, active.id)
+    model = None if active.quality is None or active.damaged else bench.scorers.read(db, active.id)
     if model is None:
         return None
     vectors, ids = loaded.collection.vectors[learned.held_out_rows], loaded.image_ids[learned.held_out_rows]

@@ -88,7 +88,7 @@ def active_for(db: Connection, tag: str) -> Row | None:
     found = rows(
         db,
         """
-        select m.id, m.tag_id, a.name, a.tag, m.feature_set_id, m.details, m.name_only, m.damaged, m.positives,
+        select m.id, m.tag_id, a.name, a.tag, m.feature_set_id, m.details, m.quality, m.damaged, m.positives,
             m.source_weights, t.examples
         from tagrel._active_models a join tagrel.models m on m.id = a.model_id join tagrel.tags t on t.id = a.tag_id
         where a.tag = tagrel.spelling(:tag)

@@ -23,7 +23,7 @@ def search(
         db,
         """
         select * from tagrel.search(
-            cast(:all_of as text[]), cast(:none_of as text[]), cast(:min_probability as real), :owner, :key_prefix,
+            cast(:all_of as text[]), cast(:none_of as text[]), :min_probability, :owner, :key_prefix,
             :limit, :offset)
         """,
         all_of=list(all_of),

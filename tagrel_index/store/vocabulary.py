@@ -158,7 +158,7 @@ def due(db: Connection, share: float, now: Size) -> list[int]:
             or changes >= greatest(1, :share * tried_examples)
             or :evidenced >= 2 * greatest(tried_evidenced, 10)
             or (obstacle is not null and (:images >= 1.25 * tried_images or :evidenced <> tried_evidenced))
-            or (m.name_only and :images >= 4 * tried_images))
+            or (m.id is not null and m.quality is null and :images >= 4 * tried_images))
         order by t.name
         """,
         share=share,

@@ -23,7 +23,7 @@ left join tagrel.tags t using (name)
 where t.blocked is not true;
 
 create or replace view tagrel._active_models as
-select m.id as model_id, t.id as tag_id, t.name, t.spelling as tag, m.visual, m.name_only
+select m.id as model_id, t.id as tag_id, t.name, t.spelling as tag, m.visual, m.quality
 from tagrel.models m join tagrel.tags t on t.id = m.tag_id
 where m.state = 'active' and not t.blocked and t.alias_of is null;
 
@@ -74,7 +74,7 @@ join tagrel.images i on i.key = u.image_key
 join tagrel._active_models m using (name)
 join tagrel.scores s on s.image_id = i.id and s.model_id = m.model_id
 left join tagrel.held_out_scores h on h.image_id = i.id and h.model_id = m.model_id
-where m.visual and not m.name_only
+where m.visual and m.quality is not null  -- a model that leans on its name is too cautious to accuse
   and coalesce(h.probability, s.probability) < (select value::real from tagrel.settings where name = 'suspect_below')
   and not exists (select from tagrel._judgments j where j.image_key = i.key and j.name = m.name)
 union all

@@ -47,7 +47,7 @@ $$;
 -- Fagin's threshold algorithm: look at the head of each tag's ranking, and go deeper only while an image that was not
 -- seen could still beat the last row of the answer. So the cost follows the answer, not the collection.
 create or replace function tagrel.search(
-    all_of text[], none_of text[] default null, min_probability real default null, owner text default null,
+    all_of text[], none_of text[] default null, min_probability float8 default null, owner text default null,
     key_prefix text default null, max_rows integer default 100, skip_rows integer default 0
 ) returns table (image_id bigint, image_key text, score real, probability real, user_tagged boolean)
 language plpgsql stable security definer
@@ -56,12 +56,12 @@ set search_path = pg_catalog, pg_temp set jit = off set plan_cache_mode = force_
 declare
     stored_from real := (select value::real from tagrel.settings where name = 'floor');
     threshold real := coalesce(min_probability, stored_from);
-    wanted text[] := array(select distinct tagrel._name(tag) from unnest(all_of) tag);
-    unwanted text[] := array(select distinct tagrel._name(tag) from unnest(none_of) tag);
-    wanted_models integer[] := array(
-        select (select model_id from tagrel._active_models m where m.name = tag) from unnest(wanted) tag);
-    unwanted_models integer[] := array(
-        select (select model_id from tagrel._active_models m where m.name = tag) from unnest(unwanted) tag);
+    required text[] := array(select distinct tagrel._name(tag) from unnest(all_of) tag);
+    excluded text[] := array(select distinct tagrel._name(tag) from unnest(none_of) tag);
+    required_models integer[] := array(
+        select (select model_id from tagrel._active_models m where m.name = sought) from unnest(required) sought);
+    excluded_models integer[] := array(
+        select (select model_id from tagrel._active_models m where m.name = sought) from unnest(excluded) sought);
     needed bigint := coalesce(max_rows, 2 ^ 40)::bigint + skip_rows;
     depth bigint := needed + 1;
     judged bigint[];
@@ -71,40 +71,41 @@ declare
     scores real[];
     probabilities real[];
 begin
-    if cardinality(wanted) = 0 then
+    if cardinality(required) = 0 then
         raise invalid_parameter_value using message = 'search needs at least one tag in all_of';
     elsif threshold < stored_from then
         raise invalid_parameter_value using
             message = format('min_probability %s is below the floor of %s, under which pairs are not stored',
                 threshold, stored_from),
             hint = 'Lower the floor setting, or use "tagrel export scores".';
-    elsif exists (select from tagrel.tags where blocked and name = any (wanted)) then
+    elsif exists (select from tagrel.tags where blocked and name = any (required)) then
         return;
     end if;
     judged := array(
         select i.id from tagrel.judgments j join tagrel.images i on i.key = j.image_key
-        where j.relevant and j.name = any (wanted || array(select name from tagrel.tags where alias_of = any (wanted))));
+        where j.relevant and j.name = any (
+            required || array(select name from tagrel.tags where alias_of = any (required))));
     loop
         with heads as (
-            select model, head.* from unnest(wanted_models) model, lateral (
+            select model, head.* from unnest(required_models) model, lateral (
                 select s.image_id, s.probability from tagrel.scores s
                 where s.model_id = model and s.probability >= threshold order by s.probability desc limit depth) head
         ), ends as (select min(probability) as probability from heads group by model having count(*) = depth)
         -- Once one ranking is exhausted, every image that has all the tags has been seen.
         select array(select image_id from heads union select unnest(judged)),
-            (select exp(sum(ln(probability::float8))) from ends having count(*) = cardinality(wanted))
+            (select exp(sum(ln(probability::float8))) from ends having count(*) = cardinality(required))
         into seen, unseen_at_most;
 
         select array_agg(id), array_agg(score), array_agg(probability) into ids, scores, probabilities from (
             select i.id, fit.score, fit.probability from tagrel.images i, lateral (
                 select avg(p.score)::real as score, exp(sum(ln(p.probability::float8)))::real as probability
-                from unnest(wanted, wanted_models) t (name, model), tagrel._pair(i.id, i.key, t.name, t.model) p
-                where p.probability >= threshold having count(*) = cardinality(wanted)) fit
+                from unnest(required, required_models) t (name, model), tagrel._pair(i.id, i.key, t.name, t.model) p
+                where p.probability >= threshold having count(*) = cardinality(required)) fit
             where i.id = any (seen)
               and (search.owner is null or i.owner = search.owner)
               and (key_prefix is null or starts_with(i.key, key_prefix))
               and not exists (
-                  select from unnest(unwanted, unwanted_models) t (name, model),
+                  select from unnest(excluded, excluded_models) t (name, model),
                       tagrel._pair(i.id, i.key, t.name, t.model) p
                   where p.probability >= 0.5)
             order by fit.probability desc, fit.score desc nulls last, i.id limit needed) best;
@@ -113,7 +114,7 @@ begin
     end loop;
     return query
         select i.id, i.key, r.score, r.probability,
-            wanted <@ array(select u.name from tagrel._owner_tags u where u.image_key = i.key)
+            required <@ array(select u.name from tagrel._owner_tags u where u.image_key = i.key)
         from unnest(ids, scores, probabilities) with ordinality r (id, score, probability, place)
         join tagrel.images i using (id) where place > skip_rows order by place;
 end $$;

@@ -1,0 +1,87 @@
+# docs/operations.md says how to start this. No password has a default, and only the web port is published.
+
+x-tagrel: &tagrel
+  build: .
+  init: true
+  restart: unless-stopped
+  stop_grace_period: 30s
+  environment:
+    TAGREL_DATABASE_URL: postgresql://tagrel:${POSTGRES_PASSWORD:?set it in .env}@postgres:5432/tagrel
+    TAGREL_BROKER_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
+    TAGREL_ADMIN_TOKEN: ${TAGREL_ADMIN_TOKEN:?set it in .env}
+    TAGREL_READ_TOKEN: ${TAGREL_READ_TOKEN:-}
+    TAGREL_WORKERS: ${TAGREL_WORKERS:-1}
+    TAGREL_LOG_FORMAT: json
+  volumes:
+    - models:/home/tagrel/.cache
+    - ${PHOTOS:-./photos}:/photos:ro
+  depends_on:
+    migrate: {condition: service_completed_successfully}
+    redis: {condition: service_healthy}
+
+x-health: &health
+  interval: 15s
+  timeout: 10s
+  retries: 4
+  start_period: 30s
+
+services:
+  postgres:
+    image: postgres:17
+    restart: unless-stopped
+    shm_size: 256mb
+    environment:
+      POSTGRES_USER: tagrel
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
+    volumes:
+      - database:/var/lib/postgresql/data
+    healthcheck:
+      <<: *health
+      interval: 3s
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, tagrel]
+
+  redis:
+    image: redis:7
+    restart: unless-stopped
+    # It holds nothing that matters, so it is never saved.
+    command: [redis-server, --requirepass, "${REDIS_PASSWORD:?set it in .env}", --save, ""]
+    environment:
+      REDISCLI_AUTH: ${REDIS_PASSWORD:?set it in .env}
+    healthcheck:
+      <<: *health
+      interval: 3s
+      test: [CMD-SHELL, redis-cli ping | grep -q PONG]
+
+  migrate:
+    <<: *tagrel
+    command: [tagrel, db, upgrade]
+    restart: "no"
+    depends_on:
+      postgres: {condition: service_healthy}
+
+  dispatcher:
+    <<: *tagrel
+    command: [tagrel, dispatcher]
+    healthcheck:
+      <<: *health
+      test: [CMD, tagrel, sql, select 1]
+
+  worker:
+    <<: *tagrel
+    command: [tagrel, worker, --no-dispatcher]
+    healthcheck:
+      <<: *health
+      test: [CMD-SHELL, 'tagrel sql "select worker from tagrel.worker_status" | grep -q "@$$(uname -n)"']
+
+  web:
+    <<: *tagrel
+    command: [tagrel, serve, --host, 0.0.0.0, --port, "8000"]
+    ports:
+      - 127.0.0.1:8000:8000
+    healthcheck:
+      <<: *health
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/api/v1/health')"]
+
+volumes:
+  database:
+  models:
