@@ -20,6 +20,8 @@ Selector = Callable[[Scores, Sequence[TagProfile], int], tuple[Mask, Floats]]
 
 LIKELY = 0.3
 """The default selector gives no tag whose probability is below this."""
+RECALL_WEIGHT = 1.5
+"""Owner chances count the images that nobody tagged, so their sum understates the tags that an image deserves."""
 OWN_WEIGHT = 0.8
 """The adaptive selectors' w: how much of a novel tag's score is its own, and not that of related judged tags."""
 
@@ -34,10 +36,12 @@ def f_threshold(scores: Floats, relevant: Mask) -> float:
     return float(ranked[best : best + 2].mean())
 
 
-def expected_f_count(chances: Floats) -> Ints:
-    """For each row, the k that maximises 2 (p_1 + ... + p_k) / (k + sum of p), with p in falling order."""
+def expected_f_count(chances: Floats, recall_weight: float = 1.0) -> Ints:
+    """For each row, the k that maximises (p_1 + ... + p_k) / (k + recall_weight * sum of p), p falling."""
     gains = np.cumsum(-np.sort(-chances, axis=1), axis=1)
-    counts: Ints = (gains / (np.arange(1, chances.shape[1] + 1, dtype=np.float32) + gains[:, -1:])).argmax(axis=1) + 1
+    counts: Ints = (
+        gains / (np.arange(1, chances.shape[1] + 1, dtype=np.float32) + recall_weight * gains[:, -1:])
+    ).argmax(axis=1) + 1
     return counts
 
 
@@ -54,7 +58,7 @@ def _thresholds(profiles: Sequence[TagProfile]) -> Floats:
 
 def _expected_f(scores: Scores, profiles: Sequence[TagProfile], top_k: int) -> tuple[Mask, Floats]:
     chance, thresholds = scores.owner_chance, _thresholds(profiles)
-    last = np.take_along_axis(np.sort(chance, axis=1), -expected_f_count(chance)[:, None], axis=1)
+    last = np.take_along_axis(np.sort(chance, axis=1), -expected_f_count(chance, RECALL_WEIGHT)[:, None], axis=1)
     chosen = np.where(np.isfinite(thresholds), scores.probability >= thresholds, chance >= last)
     chosen &= scores.probability >= LIKELY
     columns = {profile.tag: column for column, profile in enumerate(profiles)}

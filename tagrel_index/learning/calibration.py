@@ -1,11 +1,24 @@
 """From held-out scores to probabilities, and how well scores rank."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from tagrel_index.learning.arrays import Floats, Mask
 from tagrel_index.learning.model import Sigmoid, logistic
 
 __all__ = ["auc", "average_precision", "fit_sigmoid", "platt"]
+
+NAME_BOUNDARY = -7.0
+"""SigLIP's logit at which a bare name is as likely true as not."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    probability: Sigmoid
+    owner_chance: Sigmoid
+    quality: float | None = None
+    visual: bool = True
 
 
 def auc(scores: Floats, positive: Mask) -> float:
@@ -39,7 +52,7 @@ def fit_sigmoid(
     design = np.array([scores, np.ones(len(scores))], dtype=np.float64)
     centre, precision = np.array(prior or (0, 0), dtype=float), np.array(strength)
     mean = float(np.clip(np.average(targets, weights=weights), 1e-9, 1 - 1e-9))
-    level = Sigmoid(1e-3, float(np.log(mean / (1 - mean))))
+    level = Sigmoid(1e-3, _logit(mean))
     fit = np.array(prior or level, dtype=float)
     for _ in range(100):
         chance = logistic(fit @ design)
@@ -56,3 +69,66 @@ def platt(scores: Floats, positive: Mask, weights: Floats | None = None) -> Sigm
     """Platt scaling, with the targets (n+ + 1) / (n+ + 2) and 1 / (n- + 2). The scores should be held out."""
     count = int(positive.sum())
     return fit_sigmoid(scores, np.where(positive, (count + 1) / (count + 2), 1 / (len(scores) - count + 2)), weights)
+
+
+def from_evidence(scores: Floats, positive: Mask, weights: Floats, gate: float) -> Calibration:
+    """Calibrate on held-out scores, treating the images without the tag as unlabelled.
+
+    The owner chance is fitted. The probability is the same sigmoid, moved to pass 0.5 at the owner chance of an image
+    that barely shows the tag, and steepened. docs/learning.md gives the reasons, and where the constants come from.
+    """
+    chance, quality = platt(scores, positive, weights), auc(scores, positive)
+    examples = np.sort(scores[positive])
+    # The AUC of a few examples is noisy, so it must also stand two standard errors above chance.
+    if quality < max(gate, min(0.5 + 2 / np.sqrt(12 * len(examples)), 0.9)):
+        return Calibration(chance, chance, quality, visual=False)
+
+    clear = _ramp(quality, 0.75, 0.92)
+    complete = _ramp(float(chance(examples[len(examples) // 2 :]).mean()), 0.45, 0.8) ** 2
+    share = float(np.average(positive, weights=weights))
+    borderline = max(0.07 ** (1 - clear) * 0.027**clear, min(1.25 * share, 0.5))
+    boundary = _logit(borderline + (0.5 - borderline) * complete)
+    # However rarely owners write a tag that is plain to see, its typical example is more likely true than not.
+    typical = chance.slope * float(np.median(examples)) + chance.intercept
+    drop = max(boundary - typical, 0) * _ramp(quality, 0.83, 0.9)
+    steeper = 1 + 0.6 * clear * (1 - complete) + 1.5 * min(drop, 1.5)
+    probability = Sigmoid(steeper * chance.slope, steeper * (chance.intercept - boundary + drop))
+    return Calibration(probability, chance, quality)
+
+
+def from_name(scores: Floats, logits: Floats) -> Calibration:
+    """Calibrate on SigLIP's logits for the name.
+
+    They do not depend on what else the collection holds, so a word that fits none of the images stays improbable.
+    """
+    odds = (logits.astype(np.float64) - NAME_BOUNDARY) / 1.2
+    spread = odds.std() / scores.std() if scores.std() > 1e-6 else 1.0
+    prior = Sigmoid(spread, odds.mean() - spread * scores.mean())
+    probability = fit_sigmoid(scores, logistic(odds), prior=prior, strength=(1e-2, 1e-3))
+    return Calibration(probability, Sigmoid(probability.slope, probability.intercept - 2.5))
+
+
+def with_judgments(calibration: Calibration, scores: Floats, verdicts: Mask) -> Calibration:
+    """Refit the probability to the judged images' held-out scores, with the calibration so far as the prior."""
+    if not len(scores):
+        return calibration
+    prior = calibration.probability
+    strength = (10 / max(prior.slope, 1) ** 2, 0.3)
+    return replace(calibration, probability=fit_sigmoid(scores, verdicts * 1.0, prior=prior, strength=strength))
+
+
+def for_examples(probability: Sigmoid, scores: Floats) -> Floats:
+    """The probabilities of a tag's own examples, all raised alike if the median one would be doubted.
+
+    When a model doubts most of its examples, the fault is the model's, and they should not become suspects.
+    """
+    odds = probability.slope * scores + probability.intercept
+    return logistic(odds + max(0.5 - float(np.median(odds)), 0))
+
+
+def _logit(chance: float) -> float:
+    return float(np.log(chance / (1 - chance)))
+
+
+def _ramp(value: float, low: float, high: float) -> float:
+    return min(max((value - low) / (high - low), 0), 1)

@@ -1,10 +1,12 @@
-"""Weights for a tag's sources: none negative, and summing to 1."""
+"""Fusing a tag's sources, with weights that are not negative and sum to 1."""
 
 import numpy as np
 from scipy.optimize import nnls
 
 from tagrel_index.learning.arrays import Floats, Mask
 from tagrel_index.learning.calibration import average_precision
+from tagrel_index.learning.grid import SEGMENTS, Grid
+from tagrel_index.learning.model import Part, Sigmoid
 
 __all__ = ["coordinate_ascent", "evidence_weights"]
 
@@ -26,11 +28,12 @@ def coordinate_ascent(scores: Floats, relevant: Mask, start: Floats | None = Non
     return weights
 
 
-def evidence_weights(scores: Floats, positive: Mask, trust: Floats | float = 1.0, ridge: float = 0.3) -> Floats:
+def evidence_weights(scores: Floats, positive: Mask, trust: Floats | float = 1.0, ridge: float = 0.6) -> Floats:
     """Weights for held-out scores (sources, images), by a non-negative linear discriminant.
 
     A source earns weight as far as it lifts the positives above the other images, and shares it with the sources that
     say the same. With so few numbers to estimate, this is steadier on a handful of examples than a search would be.
+    Each source's lift is multiplied by its `trust`; a larger `ridge` spreads the weight more evenly.
     """
     spread = np.maximum(scores[:, ~positive].std(axis=1), 1e-6)
     standard = (scores - scores[:, ~positive].mean(axis=1, keepdims=True)) / spread[:, None]
@@ -38,3 +41,22 @@ def evidence_weights(scores: Floats, positive: Mask, trust: Floats | float = 1.0
     root = np.linalg.cholesky(others @ others.T / others.shape[1] + ridge * np.eye(len(scores)))
     weights: Floats = nnls(root.T, np.linalg.solve(root, trust * standard[:, positive].mean(axis=1)))[0] / spread
     return weights / weights.sum() if weights.any() else np.eye(len(scores))[0]
+
+
+def merge(parts: list[Part], weights: Floats, squashes: list[Sigmoid] | None, grid: Grid | None) -> tuple[Part, ...]:
+    """The weighted sum of the parts as one part. Parts that each go through their own sigmoid first stay apart."""
+    if squashes:
+        return tuple(
+            Part(slope * part.values, slope * part.bias + intercept, weight)
+            for part, weight, (slope, intercept) in zip(parts, weights.tolist(), squashes, strict=True)
+            if weight
+        )
+    if grid and any(part.values.ndim == 2 for part in parts):
+        parts = [part if part.values.ndim == 2 else _as_table(part, grid) for part in parts]
+    values = np.tensordot(weights, [part.values for part in parts], axes=1).astype(np.float32)
+    return (Part(values, float(weights @ [part.bias for part in parts])),)
+
+
+def _as_table(part: Part, grid: Grid) -> Part:
+    table = np.outer(part.values * grid.step, np.arange(SEGMENTS + 1, dtype=np.float32))
+    return Part(table, part.bias + float(part.values @ grid.low))

@@ -58,34 +58,38 @@ def ensemble_opinion(study: Study, examples: Examples) -> Opinion:
     return Opinion(kernel.export(whole.function / spread, -mean / spread), held_out, negatives)
 
 
-def name_opinion(study: Study, names: Names) -> Opinion:
-    """The name's own scorer, joined by a discriminant of the images that it ranks highest. Neither sees any example.
+def name_opinions(study: Study, names: Names) -> dict[str, Opinion]:
+    """What the bare name and its phrases say. Neither sees any example, so their scores need no holding out.
 
-    The discriminant carries what the name finds over to all of the features. It gains weight as the collection grows.
+    The last is joined by a discriminant of the images that it ranks highest, which carries what the name finds over to
+    all of the features. That leads when examples are scarce, and only as far as the collection is large.
     """
-    collection = study.collection
-    weights = names.vectors[study.tag]
+    collection, images = study.collection, len(study.collection.sample)
+    texts = {"name": names.vectors[study.tag]}
     if names.scenes is not None and names.scenes[study.tag].any():
-        weights = names.scenes[study.tag]
-    scores = linear_scores(study, weights)
-    mean, spread = _moments(scores[study.sampled])
-    part, scores = Part(weights / spread, -mean / spread), (scores - mean) / spread
-
-    best = study.sampled & (scores > TH)
-    if best.any():
+        texts["scene"] = names.scenes[study.tag]
+    *_, last = opinions = {
+        source: _standardised(study, Part(text, 0), scores)
+        for (source, text), scores in zip(texts.items(), cosines(study, *texts.values()), strict=True)
+    }
+    part, scores = opinions[last].part, opinions[last].held_out
+    if (best := study.sampled & (scores > 1)).any():
         kernel = collection.derived(whitened)
-        direction = kernel.discriminant(study.rows[best], scores[best] - TH)
+        direction = kernel.discriminant(study.rows[best], scores[best] - 1)
         learned = kernel.score([direction], study.rows)[0]
-        share = SW * len(collection.sample) / (len(collection.sample) + 300) / _moments(learned[study.sampled])[1]
+        share = (3.0 if study.scarce else 0.4) * images / (images + 300) / _moments(learned[study.sampled])[1]
         extra = kernel.export(direction * share, 0)
-        part, scores = Part(part.values + extra.values, part.bias + extra.bias), scores + learned * share
-    mean, spread = _moments(scores[study.sampled])
-    return Opinion(Part(part.values / spread, (part.bias - mean) / spread), (scores - mean) / spread, study.rows[:0])
+        joined = Part(part.values + extra.values, part.bias + extra.bias)
+        opinions[last] = _standardised(study, joined, scores + learned * share)
+    return opinions
 
 
-def linear_scores(study: Study, weights: Floats) -> Floats:
-    scores: Floats = dots(study.collection.vectors, study.rows, weights[None].astype(np.float32))[0]
+def cosines(study: Study, *texts: Floats) -> Floats:
+    """(texts, study's rows)."""
+    scores: Floats = dots(study.collection.vectors, study.rows, np.array(texts, dtype=np.float32))
     return scores
 
 
-TH, SW = 1.0, 3.0
+def _standardised(study: Study, part: Part, scores: Floats) -> Opinion:
+    mean, spread = _moments(scores[study.sampled])
+    return Opinion(Part(part.values / spread, (part.bias - mean) / spread), (scores - mean) / spread, study.rows[:0])

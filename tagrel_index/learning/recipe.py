@@ -5,7 +5,7 @@ from typing import Literal
 
 __all__ = ["PRESETS", "SUSPECT_BELOW", "Recipe", "ablation"]
 
-SUSPECT_BELOW = 0.3
+SUSPECT_BELOW = 0.25
 """An owner tag is suspect when its cross-fitted probability is below this."""
 
 
@@ -26,7 +26,7 @@ class Recipe:
 
     whiten: bool = True
     rounds: int = 10
-    cost: float = 0.6
+    cost: float = 0.5
     hard_share: float = 0.25
     skip_share: float = 0.1
     negatives_per_positive: float = 1.5
@@ -35,7 +35,7 @@ class Recipe:
 
     use_names: bool = True
     folds: int = 3
-    gate: float = 0.75
+    gate: float = 0.7
 
 
 _PUBLISHED = Recipe(

@@ -33,6 +33,8 @@ class Study:
         """The rows to which each source gives the tag itself."""
         self.carrying = self.mask(*self.given.values())
         self.labelled = self.with_judgments(self.carrying)
+        self.count = int(self.labelled.sum())
+        self.scarce = self.count < max(recipe.min_examples, 1)
         self.positives: dict[str, Ints] = {}
         """Each source's relevant positives, apart from the judged."""
         for source, rows in self.given.items():
@@ -40,6 +42,8 @@ class Study:
                 chosen = relevant_positives(collection, source, tag, recipe, self.rng)
                 if self.with_judgments(self.mask(chosen))[chosen].any():
                     self.positives[source] = chosen[~self.is_judged[chosen]]
+        if self.count and not self.positives:
+            self.positives["judgment"] = self.judged[:0]
 
         in_sample = self.mask(collection.sample)
         self.rows = np.flatnonzero(in_sample | self.carrying | self.is_judged)
@@ -50,6 +54,10 @@ class Study:
         for rows in row_sets:
             mask[rows] = True
         return mask
+
+    def places(self, rows: Ints) -> Ints:
+        """Where these rows of the collection lie in `self.rows`."""
+        return np.searchsorted(self.rows, rows)
 
     def with_judgments(self, mask: Mask) -> Mask:
         return np.where(self.is_judged, self.accepted, mask)
@@ -83,7 +91,7 @@ class Study:
     def examples(self, source: str) -> Examples:
         """What the source's ensemble trains on."""
         collection, recipe, pool = self.collection, self.recipe, self.pool
-        positives = self.positives.get(source, pool[:0])
+        positives = self.positives[source]
         borrowed, chances = pool[:0], np.empty(0)
         if recipe.borrow and source in collection.evidence:
             strength = kinship(collection, source, self.tag, positives, recipe.use_names)

@@ -6,22 +6,24 @@ import numpy as np
 
 from tagrel_index.annotation.selection import f_threshold
 from tagrel_index.errors import TagrelError
-from tagrel_index.evidence.collection import Collection
+from tagrel_index.evidence.collection import Collection, Names
 from tagrel_index.evidence.semantic import Context, Lexicon
+from tagrel_index.learning import calibration
 from tagrel_index.learning.arrays import Floats, Ints, Mask
-from tagrel_index.learning.calibration import auc, fit_sigmoid, platt
-from tagrel_index.learning.fusion import coordinate_ascent, evidence_weights
-from tagrel_index.learning.grid import SEGMENTS, Grid
-from tagrel_index.learning.model import Part, Sigmoid, TagModel, TagProfile, logistic
-from tagrel_index.learning.opinions import Opinion, ensemble_opinion, linear_scores, name_opinion
+from tagrel_index.learning.calibration import Calibration, auc, platt
+from tagrel_index.learning.fusion import coordinate_ascent, evidence_weights, merge
+from tagrel_index.learning.model import TagModel, TagProfile
+from tagrel_index.learning.opinions import Opinion, cosines, ensemble_opinion, name_opinions
 from tagrel_index.learning.recipe import Recipe
 from tagrel_index.learning.study import Study
 
 __all__ = ["Learned", "NotLearnable", "learn_tag"]
 
-NT, RI = 1.1, 0.6
 MIN_JUDGED = 5
 """Of each verdict, before judgments set a tag's fusion weights and threshold."""
+
+# Owners tag what is prominent, as the bare name finds it, so their evidence undervalues the phrases.
+_TRUST = {"name": 0.95, "scene": 1.1}
 
 
 class NotLearnable(TagrelError):
@@ -32,8 +34,8 @@ class NotLearnable(TagrelError):
 class Learned:
     """A model, with the rows that explain it.
 
-    The held-out arrays cover every image that is a positive, carries the tag or is judged, and a sample of the others.
-    Each image's score comes from ensembles that were trained without it.
+    The held-out arrays cover every image that carries the tag or is judged, and a sample of the others. Each image's
+    score comes from ensembles that were trained without it.
     """
 
     model: TagModel
@@ -48,126 +50,140 @@ class Learned:
 def learn_tag(collection: Collection, tag: int, recipe: Recipe) -> Learned:
     """Learn the tag in column `tag`. The same collection, recipe and name give the same model."""
     study = Study(collection, tag, recipe)
-    count = int(study.labelled.sum())
-    scarce = count < max(recipe.min_examples, 1)
-    names = collection.names if recipe.use_names else None
-    if names and not names.vectors[tag].any():
-        names = None
-    if scarce and not names:
-        raise NotLearnable(f"it has {count} example{'s' * (count != 1)}, and needs {max(recipe.min_examples, 1)}")
-    if not scarce and (study.labelled[study.rows].all() or not (len(study.pool) or not study.verdicts.all())):
-        raise NotLearnable("every image has it, so there is nothing to tell them from")
-
-    positives = study.positives or ({"judgment": study.rows[:0]} if count else {})
-    examples = {source: study.examples(source) for source in positives}
-    opinions = {source: ensemble_opinion(study, chosen) for source, chosen in examples.items() if chosen.trainable}
-    positive = _believed(study, opinions)
+    names = _usable_names(study)
+    opinions = {
+        source: ensemble_opinion(study, examples)
+        for source in study.positives
+        if (examples := study.examples(source)).trainable
+    }
+    opinions, positive = _believed(study, opinions)
+    logits = None
     if names:
-        opinions["name"] = name_opinion(study, names)
-    held_out = np.array([opinion.held_out for opinion in opinions.values()])
-    row_weights = study.weights(positive)
+        named = name_opinions(study, names)
+        opinions |= named
+        if study.scarce:
+            logits = names.logit_scale * cosines(study, names.vectors[tag])[0] + names.logit_bias
+            if _contradicted(named["name"].held_out, logits, positive):
+                logits = None
 
+    held_out = np.array([opinion.held_out for opinion in opinions.values()])
     squashes = None
-    if recipe.fusion == "platt" and not scarce:
-        squashes = [platt(scores, positive, np.where(positive, 1 / positive.mean(), 1.0)) for scores in held_out]
+    if recipe.fusion == "platt" and logits is None:
+        balanced = np.where(positive, (~positive).sum() / positive.sum(), 1)
+        squashes = [platt(scores, positive, balanced) for scores in held_out]
         held_out = np.array([squash(scores) for squash, scores in zip(squashes, held_out, strict=True)])
-    judged = np.searchsorted(study.rows, study.judged)
-    well_judged = min(study.verdicts.sum(), (~study.verdicts).sum()) >= MIN_JUDGED
-    if scarce:
-        weights = np.array([2.0 if source == "name" else 1.0 for source in opinions])
-        weights /= weights.sum()
-    else:
-        weights = evidence_weights(held_out, positive, np.array([NT if s == "name" else 1 for s in opinions]), RI)
-    if well_judged:
-        trust = study.verdicts.sum() / (study.verdicts.sum() + 50) if recipe.guard else 1
-        ascended = coordinate_ascent(held_out[:, judged], study.verdicts, weights if recipe.guard else None)
-        weights = trust * ascended + (1 - trust) * weights
+    weights = _weigh(study, list(opinions), held_out, positive if logits is None else None)
     scores = weights @ held_out
 
-    quality = None
-    if scarce and names:
-        cosines = linear_scores(study, names.vectors[tag])
-        soft = logistic((names.logit_scale * cosines + names.logit_bias + 7) / 1.5)
-        probability = fit_sigmoid(scores, soft, study.sampled.astype(float))
-        owner_chance = Sigmoid(probability.slope, probability.intercept - 2)
+    if logits is None:
+        fit = calibration.from_evidence(scores, positive, study.weights(positive), recipe.gate)
     else:
-        quality = auc(scores, positive)
-        owner_chance = platt(scores, positive, row_weights)
-        chance = owner_chance(scores)
-        rate = chance[positive].mean() if quality >= recipe.gate else 1
-        probability = fit_sigmoid(scores, np.minimum(chance / rate, 1), study.sampled.astype(float))
-    if len(judged):
-        probability = fit_sigmoid(scores[judged], study.verdicts.astype(float), prior=probability, strength=(2, 0.5))
+        fit = calibration.from_name(scores[study.sampled], logits[study.sampled])
+    fit = calibration.with_judgments(fit, scores[study.places(study.judged)], study.verdicts)
 
-    name = collection.tags[tag]
-    profile = TagProfile(
-        name,
-        visual=quality is None or quality >= recipe.gate,
-        name_only=not count,
-        threshold=f_threshold(probability(scores[judged]), study.verdicts) if well_judged else None,
-        related={collection.tags[t]: round(s, 3) for t, s in collection.derived(Context).nearest(tag, 50).items()},
-        synonyms=tuple(collection.tags[other] for other in collection.derived(Lexicon).synonyms(tag)),
-    )
-    trained_on = study.mask(*positives.values()) | study.accepted
+    shares = dict(zip(opinions, weights.tolist(), strict=True))
+    if "scene" in shares:
+        shares["name"] += shares.pop("scene")
     model = TagModel(
-        profile,
-        _fuse([opinion.part for opinion in opinions.values()], weights, squashes, collection.grid),
-        probability,
-        owner_chance,
-        quality,
-        dict(zip(opinions, weights.tolist(), strict=True)),
+        _profile(study, fit, scores),
+        merge([opinion.part for opinion in opinions.values()], weights, squashes, collection.grid),
+        fit.probability,
+        fit.owner_chance,
+        fit.quality,
+        shares,
         {
             "recipe": asdict(recipe),
             "seed": recipe.seed,
-            "examples": count,
-            "positives": {source: len(rows) for source, rows in positives.items()},
-            "judgments": len(judged),
+            "examples": study.count,
+            "positives": {source: len(rows) for source, rows in study.positives.items()},
+            "judgments": len(study.judged),
         },
     )
-    negatives = np.unique(np.concatenate([opinion.negatives for opinion in opinions.values()]))
-    hardest = negatives[np.argsort(-scores[np.searchsorted(study.rows, negatives)])[:36]]
-    others = study.mask(study.rng.permutation(collection.sample)[:500])
-    kept = (study.carrying | study.is_judged | trained_on | others)[study.rows]
-    best_first = study.rows[np.argsort(-scores)]
-    return Learned(
-        model,
-        best_first[trained_on[best_first]],
-        hardest,
-        study.rows[kept],
-        (study.labelled | trained_on)[study.rows[kept]],
-        scores[kept].astype(np.float32),
-        probability(scores[kept]).astype(np.float32),
+    return _explain(study, model, opinions, scores)
+
+
+def _usable_names(study: Study) -> Names | None:
+    """The names, if this tag has one to learn from. Raises NotLearnable when it has too little of everything."""
+    names = study.collection.names
+    if not (names and study.recipe.use_names and names.vectors[study.tag].any()):
+        names = None
+    if study.scarce and not names:
+        needed = max(study.recipe.min_examples, 1)
+        raise NotLearnable(f"it has {study.count} example{'s' * (study.count != 1)}, and needs {needed}")
+    if not study.scarce and not len(study.pool) and study.verdicts.all():
+        raise NotLearnable("every image has it, so there is nothing to tell them from")
+    return names
+
+
+def _believed(study: Study, opinions: dict[str, Opinion]) -> tuple[dict[str, Opinion], Mask]:
+    """The opinions and their examples, less any source that predicts its own evidence under half as well as another."""
+    lifts = {}
+    for source in opinions.keys() & study.given.keys():
+        own = study.mask(study.given[source])[study.rows]
+        lifts[source] = 0 if own.all() else auc(opinions[source].held_out, own) - 0.5
+    noise = {source for source, lift in lifts.items() if lift < max(lifts.values()) / 2 > 0}
+    examples = study.mask(*(rows for source, rows in study.given.items() if source not in noise))
+    kept = {source: opinion for source, opinion in opinions.items() if source not in noise}
+    return kept, study.with_judgments(examples)[study.rows]
+
+
+def _contradicted(standard: Floats, logits: Floats, positive: Mask) -> bool:
+    """Whether a few examples show that the name means something else here, as the name of a pet or a product does."""
+    if not 2 <= positive.sum() < len(positive):
+        return False
+    return bool(standard[positive].mean() < 1.5 and logits[positive].mean() < calibration.NAME_BOUNDARY)
+
+
+def _weigh(study: Study, sources: list[str], held_out: Floats, positive: Mask | None) -> Floats:
+    """Fusion weights. Without enough positives to weigh by, the name, which comes last, leads."""
+    if positive is None:
+        weights = np.array([float(source != "name") for source in sources[:-1]] + [3.0])
+        weights /= weights.sum()
+    else:
+        weights = evidence_weights(held_out, positive, np.array([_TRUST.get(source, 1) for source in sources]))
+    if not _well_judged(study):
+        return weights
+    judged = held_out[:, study.places(study.judged)]
+    if not study.recipe.guard:
+        return coordinate_ascent(judged, study.verdicts)
+    # A search on a few judgments overfits them, so it takes over as they grow in number.
+    trust = float(study.verdicts.sum() / (study.verdicts.sum() + 50))
+    return trust * coordinate_ascent(judged, study.verdicts, weights) + (1 - trust) * weights
+
+
+def _well_judged(study: Study) -> bool:
+    return bool(min(study.verdicts.sum(), (~study.verdicts).sum()) >= MIN_JUDGED)
+
+
+def _profile(study: Study, fit: Calibration, scores: Floats) -> TagProfile:
+    collection, tags = study.collection, study.collection.tags
+    judged = fit.probability(scores[study.places(study.judged)])
+    return TagProfile(
+        tags[study.tag],
+        visual=fit.visual,
+        name_only=not study.count,
+        threshold=f_threshold(judged, study.verdicts) if _well_judged(study) else None,
+        related={tags[tag]: round(fcs, 3) for tag, fcs in collection.derived(Context).nearest(study.tag, 50).items()},
+        synonyms=tuple(tags[tag] for tag in collection.derived(Lexicon).synonyms(study.tag)),
     )
 
 
-def _believed(study: Study, opinions: dict[str, Opinion]) -> Mask:
-    """The examples, over the study's rows, less those of a source that cannot predict its own held-out evidence."""
-    sources = [source for source in opinions if source in study.given]
-    if len(sources) < 2:
-        return study.labelled[study.rows]
-    own = {source: study.mask(study.given[source])[study.rows] for source in sources}
-    lift = {source: 0 if own[source].all() else auc(opinions[source].held_out, own[source]) - 0.5 for source in sources}
-    believed = [
-        study.given[source]
-        for source in sources
-        if lift[source] >= min(0.5 * max(lift.values()), *[max(lift.values())])
-    ]
-    return study.with_judgments(study.mask(*believed))[study.rows]
-
-
-def _fuse(parts: list[Part], weights: Floats, squashes: list[Sigmoid] | None, grid: Grid | None) -> tuple[Part, ...]:
-    if squashes:
-        return tuple(
-            Part(slope * part.values, slope * part.bias + intercept, weight)
-            for part, weight, (slope, intercept) in zip(parts, weights.tolist(), squashes, strict=True)
-            if weight
-        )
-    if grid and any(part.values.ndim == 2 for part in parts):
-        parts = [part if part.values.ndim == 2 else _as_table(part, grid) for part in parts]
-    values = np.tensordot(weights.astype(np.float32), [part.values for part in parts], axes=1)
-    return (Part(values.astype(np.float32), float(weights @ [part.bias for part in parts])),)
-
-
-def _as_table(part: Part, grid: Grid) -> Part:
-    table = np.outer(part.values * grid.step, np.arange(SEGMENTS + 1, dtype=np.float32))
-    return Part(table, part.bias + float(part.values @ grid.low))
+def _explain(study: Study, model: TagModel, opinions: dict[str, Opinion], scores: Floats) -> Learned:
+    best_first = study.rows[np.argsort(-scores)]
+    positives = study.mask(*study.positives.values()) | study.accepted
+    negatives = study.mask(*(opinion.negatives for opinion in opinions.values()))
+    others = study.mask(study.rng.permutation(study.collection.sample)[:500])
+    kept = (study.carrying | study.is_judged | others)[study.rows]
+    labels = study.labelled[study.rows[kept]]
+    probabilities = model.probability(scores[kept])
+    if labels.any():
+        probabilities[labels] = calibration.for_examples(model.probability, scores[kept][labels])
+    return Learned(
+        model,
+        best_first[positives[best_first]],
+        best_first[negatives[best_first]][:36],
+        study.rows[kept],
+        labels,
+        scores[kept].astype(np.float32),
+        probabilities.astype(np.float32),
+    )

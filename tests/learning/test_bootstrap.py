@@ -38,9 +38,10 @@ def test_the_intersection_kernel_sums_minima():
 
 def test_the_table_matches_the_exact_kernel_sum():
     model = NegativeBootstrap("intersection", C=1, histograms=True, random_state=0).fit(HISTOGRAMS, LABELS)
-    gram = np.minimum(HISTOGRAMS[:, None], HISTOGRAMS).sum(axis=2) * model.grid_.scale
+    unseen = np.random.default_rng(1).dirichlet(np.ones(70), 200) + np.linspace(0, 0.05, 200)[:, None] * np.eye(70)[0]
+    gram = np.minimum(unseen[:, None], HISTOGRAMS).sum(axis=2) * model.grid_.scale
     exact = np.mean([gram[:, svm.rows] @ svm.coefficients + svm.intercept for svm in model.rounds_], axis=0)
-    assert np.abs(model.decision_function(HISTOGRAMS) - exact).max() < 0.01 * np.ptp(exact)
+    assert np.abs(model.decision_function(unseen) - exact).max() < 0.01 * np.ptp(exact)
 
 
 def test_the_weight_vector_matches_the_exact_ensemble():

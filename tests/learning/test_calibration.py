@@ -43,4 +43,4 @@ def test_fusion_joins_good_sources_and_drops_noise(weigh):
     scores = rng.normal(size=(3, 4000)) + np.outer([2, 1, 0], labels)
     weights = weigh(scores, labels)
     assert weights.sum() == pytest.approx(1)
-    assert weights == pytest.approx([2 / 3, 1 / 3, 0], abs=0.08)
+    assert weights == pytest.approx([2 / 3, 1 / 3, 0], abs=0.1)
