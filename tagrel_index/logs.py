@@ -25,10 +25,10 @@ def set_up_logging(settings: Settings) -> None:
     def scrub(logger: object, method: str, line: str) -> str:
         return without_secrets(line, settings)
 
-    def drop_library_tracebacks(record: logging.LogRecord) -> bool:
+    def shorten_library_records(record: logging.LogRecord) -> bool:
         # Celery prints a page for every lost connection; its first line says it all.
         if not record.name.startswith(("tagrel", "uvicorn")):
-            record.exc_info = None
+            record.msg, record.args, record.exc_info = record.getMessage().partition("\n")[0], None, None
         return True
 
     text = structlog.dev.ConsoleRenderer(
@@ -36,7 +36,7 @@ def set_up_logging(settings: Settings) -> None:
     )
     renderers = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
     handler = logging.StreamHandler()
-    handler.addFilter(drop_library_tracebacks)
+    handler.addFilter(shorten_library_records)
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(
             foreign_pre_chain=[

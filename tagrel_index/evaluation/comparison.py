@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.stats import rankdata
 
 from tagrel_index.learning.arrays import Floats, Mask
 
@@ -23,8 +22,10 @@ def clearly_worse(labels: Mask, challenger: Floats, incumbent: Floats) -> tuple[
 
 
 def _placements(labels: Mask, scores: Floats) -> tuple[Floats, Floats]:
-    """For each positive, then each negative, the share of the other class that it outscores."""
-    overall = rankdata(scores)
-    positives = (overall[labels] - rankdata(scores[labels])) / (~labels).sum()
-    negatives = (overall[~labels] - rankdata(scores[~labels])) / labels.sum()
-    return positives, negatives
+    """For each positive, then each negative, the share of the other class that it outscores; a tie counts half."""
+
+    def outscored(own: Floats, others: Floats) -> Floats:
+        ordered = np.sort(others)
+        return (np.searchsorted(ordered, own, "left") + np.searchsorted(ordered, own, "right")) / (2 * len(others))
+
+    return outscored(scores[labels], scores[~labels]), outscored(scores[~labels], scores[labels])

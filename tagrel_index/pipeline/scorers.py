@@ -92,8 +92,8 @@ class Scorers:
             return None if blob is None else TagModel.from_bytes(blob)
         except NewerModel as error:
             raise SetupError(str(error)) from None
-        except CorruptModel as error:
-            log.warning("model %s is damaged, so its tag will be trained again: %s", model_id, error)
+        except CorruptModel:
+            log.warning("model %s is damaged, so its tag will be trained again", model_id)
             with self._engine.begin() as own:
                 models.mark_damaged(own, model_id)
             return None

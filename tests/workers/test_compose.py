@@ -22,8 +22,7 @@ def compose_config(secrets):
     command = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
     if not shutil.which(command[0]):
         pytest.skip("Docker Compose is not installed")
-    flags = ["--env-file", os.devnull, "config"]
-    return subprocess.run([*command, *flags], cwd=ROOT, env=os.environ | secrets, capture_output=True, text=True)
+    return subprocess.run([*command, "config"], cwd=ROOT, env=os.environ | secrets, capture_output=True, text=True)
 
 
 @pytest.fixture(scope="module")

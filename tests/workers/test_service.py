@@ -109,6 +109,7 @@ def test_an_unreachable_server_is_one_line_without_the_secret(service, setting, 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_run_leaves_no_worker_and_resumes(colour_service, photos, how):
     service = colour_service
+    service.settle()
     with service.engine.begin() as db:
         db.exec_driver_sql("lock table tagrel.queries")  # holds the run in the middle
         with service.popen("index", *photos, stderr=subprocess.DEVNULL) as index:

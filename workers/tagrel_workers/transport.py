@@ -1,14 +1,17 @@
 """The database as Celery's broker: kombu's SQLAlchemy transport, in tagrel's schema and able to survive outages."""
 
+import warnings
 from queue import Empty
 from typing import Any
 
 from kombu.transport import sqlalchemy as kombu_sql
 from kombu.utils.json import loads
 from sqlalchemy import Engine, text
-from sqlalchemy.exc import DBAPIError, PendingRollbackError
+from sqlalchemy.exc import DBAPIError, PendingRollbackError, SADeprecationWarning
 
 from tagrel_index.store.database import connect
+
+warnings.filterwarnings("ignore", category=SADeprecationWarning, module="kombu")
 
 _TAKE = text("""
     delete from tagrel.kombu_message where id = (

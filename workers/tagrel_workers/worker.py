@@ -7,7 +7,7 @@ import time
 import warnings
 
 from celery import signals
-from celery.exceptions import SecurityWarning
+from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 from celery.worker import state
 
 from tagrel_index.pipeline.describe import warm_up
@@ -45,6 +45,7 @@ class Worker:
 
         app.task(name=TASK)(work)
         warnings.simplefilter("ignore", SecurityWarning)  # about pickled messages as root; we accept only JSON
+        warnings.simplefilter("ignore", CPendingDeprecationWarning)  # about late acknowledgement, which we do not use
         signals.setup_logging.connect(lambda **_: None, weak=False)
         if self._lane == "uploads":
             with self._outage.tolerated():
