@@ -1,16 +1,15 @@
 """Images and tags a page at a time."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
-from tagrel_index.store.database import column, rows, value
+from tagrel_index.store.database import Row, column, rows, value
 
 
 def images(
     db: Connection, keys: Sequence[str] | None = None, prefix: str = "", limit: int = 100, offset: int = 0
-) -> Sequence[Row[Any]]:
+) -> Sequence[Row]:
     """(id, image, owner, state, error, annotations), newest first."""
     return rows(
         db,
@@ -33,14 +32,17 @@ def images(
     )
 
 
-def preview(db: Connection, key: str) -> Row[Any] | None:
+def preview(db: Connection, key: str) -> Row | None:
     """None for an unknown image; its `preview` is None for an image without one."""
     sql = "select preview from tagrel.images i left join tagrel.descriptions on image_id = i.id where key = :key"
     return next(iter(rows(db, sql, key=key)), None)
 
 
 def likeliest_tags(db: Connection, key: str, limit: int) -> list[str]:
-    sql = "select tag from tagrel.relevance where image_key = :key order by probability desc limit :limit"
+    sql = """
+        select tag from tagrel.relevance join tagrel._active_models using (tag)
+        where image_key = :key and visual order by probability desc limit :limit
+    """
     return column(db, sql, key=key, limit=limit)
 
 
@@ -52,9 +54,18 @@ def probably_showing(db: Connection, keys: Sequence[str], tag: str) -> set[str]:
     return set(column(db, sql, keys=list(keys), tag=tag))
 
 
+def accepted(db: Connection, keys: Sequence[str], tags: Sequence[str]) -> set[str]:
+    """Those of the images that were judged to show every one of the tags."""
+    sql = """
+        select image_key from tagrel._judgments where relevant and image_key = any (cast(:keys as text[]))
+        group by image_key having array_agg(name) @> array(select tagrel._name(unnest(cast(:tags as text[]))))
+    """
+    return set(column(db, sql, keys=list(keys), tags=list(tags))) if keys else set()
+
+
 def tags(
     db: Connection, containing: str = "", state: str | None = None, limit: int = 100, offset: int = 0
-) -> Sequence[Row[Any]]:
+) -> Sequence[Row]:
     """Rows of tagrel.tag_status: those that start with the text first, then those with a model, then the commonest."""
     return rows(
         db,
@@ -76,7 +87,7 @@ def tag_states(db: Connection) -> dict[str, int]:
     return {row[0]: row[1] for row in rows(db, "select state, count(*) from tagrel.tag_status group by 1 order by 1")}
 
 
-def models_of(db: Connection, tags: Sequence[str]) -> Sequence[Row[Any]]:
+def models_of(db: Connection, tags: Sequence[str]) -> Sequence[Row]:
     """For each tag in turn: its spelling, whether it is known, and its active version if it has one."""
     return rows(
         db,
@@ -92,18 +103,21 @@ def models_of(db: Connection, tags: Sequence[str]) -> Sequence[Row[Any]]:
     )
 
 
-def covers(db: Connection, tags: Sequence[str]) -> dict[str, str]:
-    """The key of each tag's best image."""
+def covers(db: Connection, tags: Sequence[str]) -> dict[str, list[str]]:
+    """The keys of each tag's best few images."""
     found = rows(
         db,
         """
-        select m.tag, i.key from tagrel._active_models m, lateral (
-            select image_id from tagrel.scores where model_id = m.model_id order by probability desc limit 1) best
-        join tagrel.images i on i.id = best.image_id where m.tag = any (cast(:tags as text[]))
+        select tag, array(
+            select i.key from tagrel.scores s join tagrel.images i on i.id = s.image_id
+            where s.model_id = m.model_id
+              and not exists (select from tagrel._judgments where image_key = i.key and name = m.name and not relevant)
+            order by s.probability desc limit 4) as keys
+        from tagrel._active_models m where tag = any (cast(:tags as text[]))
         """,
         tags=list(tags),
     )
-    return {row.tag: row.key for row in found}
+    return {row.tag: row.keys for row in found}
 
 
 def aliases(db: Connection, tag: str) -> list[str]:

@@ -1,11 +1,11 @@
 """The review queues: unjudged pairs of an image and a tag, those most worth a person's time first."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
-from tagrel_index.store.database import rows
+from tagrel_index.store.database import Row, rows
 
 Queue = Literal["doubtful", "missing", "uncertain"]
 
@@ -46,6 +46,6 @@ _QUEUES = {
 }
 
 
-def queue(db: Connection, name: Queue, tag: str | None, limit: int) -> Sequence[Row[Any]]:
+def queue(db: Connection, name: Queue, tag: str | None, limit: int) -> Sequence[Row]:
     """Rows of (image_key, tag, probability, user_tagged), for one tag or for all."""
     return rows(db, _QUEUES[name], tag=tag, limit=limit)

@@ -17,11 +17,13 @@ NEAREST = 2000
 class Search(BaseModel):
     model_config = ConfigDict(validate_by_name=True)
 
-    tag: list[Tag] = Field([], max_length=MAX_TAGS, description="Repeat it for images that show several tags.")
-    none_of: list[Tag] = Field([], alias="not", max_length=MAX_TAGS, description="Leave out what probably shows it.")
-    text: Phrase | None = Field(None, description="Rank by a phrase. Tags then only filter.")
-    like: Key | None = Field(None, description="Rank by likeness to this image. Tags then only filter.")
-    min_probability: float | None = Field(None, ge=0, le=1, description="Of each tag; not below the floor.")
+    tag: list[Tag] = Field(default=[], max_length=MAX_TAGS, description="Repeat it for images that show several tags.")
+    none_of: list[Tag] = Field(
+        default=[], alias="not", max_length=MAX_TAGS, description="Leave out what probably shows it."
+    )
+    text: Phrase | None = Field(default=None, description="Rank by a phrase. Tags then only filter.")
+    like: Key | None = Field(default=None, description="Rank by likeness to this image. Tags then only filter.")
+    min_probability: float | None = Field(default=None, ge=0, le=1, description="Of each tag; not below the floor.")
     owner: str | None = None
     key_prefix: str | None = None
 
@@ -41,8 +43,8 @@ class Search(BaseModel):
 class Hit(BaseModel):
     image: str
     score: float | None = Field(description="The model's decision value, or the cosine for text and like.")
-    probability: float | None = Field(None, description="That the image shows every tag; 1 once judged so.")
-    user_tagged: bool | None = Field(None, description="Whether its owner wrote every tag.")
+    probability: float | None = Field(default=None, description="That the image shows every tag; 1 once judged so.")
+    user_tagged: bool | None = Field(default=None, description="Whether its owner wrote every tag.")
 
 
 def find(backend: Backend, asked: Search, limit: int, offset: int) -> list[Hit]:

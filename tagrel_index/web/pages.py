@@ -56,6 +56,9 @@ def search_page(request: Request, backend: Shared, asked: Annotated[SearchPage, 
             here=here,
             hits=hits[:IMAGES_PER_PAGE],
             more=len(hits) > IMAGES_PER_PAGE,
+            accepted=browsing.accepted(
+                db, [hit.image for hit in hits if asked.tag and hit.probability == 1], asked.tag
+            ),
             refusal=refusal,
             unlearned=[row for row in browsing.models_of(db, asked.tag + asked.none_of) if row.version is None],
             common=[] if asked.ranks else [row for row in browsing.tags(db, limit=18) if row.version],

@@ -57,4 +57,5 @@ def render(request: Request, template: str, status_code: int = 200, /, **values:
         tokens_in_use=tokens_in_use(request.app.state.backend.settings),
         **values,
     )
-    return HTMLResponse(page, status_code)
+    # Going back must not show a page from before the last judgment.
+    return HTMLResponse(page, status_code, {"Cache-Control": "no-store"})

@@ -20,12 +20,12 @@ class Row(Posted):
 
 class OwnerTag(Row):
     tag: Tag
-    position: int | None = Field(None, ge=0, lt=2**31)
+    position: int | None = Field(default=None, ge=0, lt=2**31)
 
 
 class Click(Row):
     query: Phrase
-    clicks: int = Field(1, ge=0, lt=2**53)
+    clicks: int = Field(default=1, ge=0, lt=2**53)
 
 
 class SearchResult(Row):

@@ -33,10 +33,12 @@ WAIT = f"Seconds to wait for the annotations, up to 300; true means {USUAL_WAIT}
 
 class Upload(Posted):
     file: list[UploadFile] = Field(max_length=1, description="One image.")
-    key: Key | None = Field(None, description="Replaces the image of that key. Default: uploads/ and the file's name.")
-    tags: list[Tag] = Field([], max_length=MAX_TAGS_PER_IMAGE, description="An owner tag; repeat it for more.")
+    key: Key | None = Field(
+        default=None, description="Replaces the image of that key. Default: uploads/ and the file's name."
+    )
+    tags: list[Tag] = Field(default=[], max_length=MAX_TAGS_PER_IMAGE, description="An owner tag; repeat it for more.")
     owner: Words | None = None
-    wait: Wait = Field(False, description=WAIT)
+    wait: Wait = Field(default=False, description=WAIT)
 
 
 class Annotation(BaseModel):
@@ -134,7 +136,7 @@ def list_images(
 
 @router.get("/images/{key:path}")
 def read_image(backend: Shared, key: str, why: bool = False) -> TaggedImage:
-    """One image's tags, and with `why` the reasons for each."""
+    """One image's tags, and on request the reasons for each."""
     image = _read(backend, key)
     if why:
         with backend.bench() as (bench, db):

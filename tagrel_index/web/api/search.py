@@ -16,8 +16,8 @@ router = APIRouter(tags=["search"])
 class PagedSearch(Search):
     model_config = ConfigDict(extra="forbid")
 
-    limit: int = Field(20, ge=1, le=MAX_PAGE)
-    offset: int = Field(0, ge=0, le=10**9)
+    limit: int = Field(default=20, ge=1, le=MAX_PAGE)
+    offset: int = Field(default=0, ge=0, le=10**9)
 
 
 class Hits(Page):

@@ -63,8 +63,10 @@ class Named(Posted):
 
 
 class NewTag(Named):
-    description: Words | None = Field(None, description="Words to read in place of its name; empty removes them.")
-    examples: list[Key] = Field([], max_length=MAX_ROWS, description="The keys of images that show it.")
+    description: Words | None = Field(
+        default=None, description="Words to read in place of its name; empty removes them."
+    )
+    examples: list[Key] = Field(default=[], max_length=MAX_ROWS, description="The keys of images that show it.")
 
 
 class Block(Named):
@@ -77,11 +79,11 @@ class Alias(Posted):
 
 
 class Rollback(Named):
-    version: int | None = Field(None, ge=1, lt=2**31, description="Default: the one before the active one.")
+    version: int | None = Field(default=None, ge=1, lt=2**31, description="Default: the one before the active one.")
 
 
 class Retraining(Posted):
-    tags: OneOrMany[Tag] = Field([], validation_alias=AliasChoices("tags", "tag"))
+    tags: OneOrMany[Tag] = Field(default=[], validation_alias=AliasChoices("tags", "tag"))
     all: bool = False
 
 

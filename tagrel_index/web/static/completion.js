@@ -73,7 +73,7 @@ function attach(input) {
 }
 
 export function complete() {
-  const prepare = (input) => input?.matches("[data-complete]:not([role])") && attach(input);
+  const prepare = (input) => input.matches("[data-complete]:not([role])") && attach(input);
   document.addEventListener("focusin", ({ target }) => prepare(target));
-  prepare(document.activeElement);
+  document.querySelectorAll("[data-complete]").forEach(prepare);
 }

@@ -51,5 +51,6 @@ function refreshSoon(region, pause) {
 export const refreshAll = () => Promise.all([...document.querySelectorAll("[data-live]")].map(refresh));
 
 export function keepLive() {
+  addEventListener("pageshow", ({ persisted }) => persisted && refreshAll());
   for (const region of document.querySelectorAll("[data-live]:has([data-busy])")) refreshSoon(region, PAUSE);
 }

@@ -1,0 +1,100 @@
+import socket
+
+import pytest
+from pydantic import SecretStr
+
+from tagrel_index.errors import SetupError
+from tagrel_index.store.cluster import Cluster
+from tagrel_index.store.schema import open_database
+from tagrel_index.web.server import serving
+from tests.service import Service, colour_image
+
+TOKENS = {"admin_token": SecretStr("admin-secret"), "read_token": SecretStr("read-secret")}
+PAGE = {"Accept": "text/html"}
+
+
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"}
+
+
+def test_reading_and_administering_are_separate_rights(client_of, service):
+    client = client_of(service, **TOKENS)
+    for path, methods in client.get("/openapi.json").json()["paths"].items():
+        for method in methods:
+            nobody, wrong, reader, admin = (
+                client.request(method, path, headers=headers).status_code
+                for headers in ({}, bearer("guess"), bearer("read-secret"), bearer("admin-secret"))
+            )
+            assert nobody == wrong == (200 if path.endswith("/health") else 401), path
+            assert (reader == 403) == (method != "get"), path
+            assert admin not in (401, 403), path
+    assert client.get("/metrics").status_code == 401
+
+
+def test_a_browser_signs_in_and_out(client_of, trained):
+    client = client_of(trained, **TOKENS)
+    assert client.get("/review?tag=red", headers=PAGE).headers["location"] == "/sign-in?then=%2Freview%3Ftag%3Dred"
+    assert client.post("/sign-in", data={"token": "guess"}).status_code == 403
+    response = client.post("/sign-in", data={"token": "read-secret", "then": "/review?tag=red"})
+    assert response.headers["location"] == "/review?tag=red"
+    assert "secret" not in response.headers["set-cookie"]
+    assert "blue/29" in (page := client.get("/review").text)
+    assert "Reject red" not in page
+    assert client.post("/sign-in", data={"token": "admin-secret", "then": "//other.test"}).headers["location"] == "/"
+    assert "Reject red" in client.get("/review").text
+    client.post("/sign-out")
+    assert client.get("/api/v1/status").status_code == 401
+
+
+def test_other_sites_and_foreign_hosts_are_refused(client_of, service):
+    client = client_of(service)
+    for headers, status in [
+        ({}, 202),
+        ({"Origin": "http://127.0.0.1:8000"}, 202),
+        ({"Host": "localhost:9"}, 202),
+        ({"Sec-Fetch-Site": "same-origin"}, 202),
+        ({"Origin": "http://other.test"}, 403),
+        ({"Origin": "http://127.0.0.1:9000"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Sec-Fetch-Site": "same-site"}, 403),
+        ({"Host": "localhost.other.test", "Origin": "http://localhost.other.test"}, 403),
+    ]:
+        assert client.post("/api/v1/retrain", headers=headers).status_code == status, headers
+    assert client.get("/api/v1/status", headers={"Host": "other.test"}).status_code == 403
+    behind_a_proxy = {"Host": "photos.test", **bearer("admin-secret")}
+    assert client_of(service, **TOKENS).post("/api/v1/retrain", headers=behind_a_proxy).status_code == 202
+
+
+def test_uploads_have_a_size_limit_whether_or_not_they_declare_their_size(client_of, service):
+    client = client_of(service, max_upload_mb=1)
+    for size, status in ((1 << 20, 202), ((1 << 20) + 1, 413), (3 << 20, 413)):
+        content = colour_image("red").ljust(size, b"\0")
+        assert client.post("/api/v1/images", files={"file": ("a.png", content)}).status_code == status
+    start = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a.png"\r\n\r\n'
+    headers = {"Content-Type": "multipart/form-data; boundary=b"}
+    response = client.post("/api/v1/images", content=iter([start, bytes(3 << 20)]), headers=headers)
+    assert (response.status_code, "1 MB" in response.json()["detail"]) == (413, True)
+
+
+def test_a_taken_port_and_an_open_address_without_a_token_are_refused(service):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for host, cause in (("127.0.0.1", "already in use"), ("0.0.0.0", "TAGREL_ADMIN_TOKEN")):
+            with (
+                pytest.raises(SetupError, match=cause),
+                serving(service.settings, service.engine, host, taken.getsockname()[1]),
+            ):
+                pass
+
+
+def test_an_outage_is_a_503_and_the_server_recovers(client_of, tmp_path):
+    with Service(tmp_path) as own:
+        open_database(own.settings).dispose()
+        client = client_of(own)
+        assert client.get("/api/v1/health").json() == {"status": "ok"}
+        Cluster(own.home).stop("immediate")
+        for response in (client.get("/api/v1/health"), client.get("/api/v1/status"), client.post("/api/v1/retrain")):
+            assert response.status_code == 503
+            assert response.json()["detail"].startswith("cannot reach the database")
+        assert "Not available right now" in client.get("/", headers=PAGE).text
+        open_database(own.settings).dispose()
+        assert client.get("/api/v1/status").status_code == 200
