@@ -153,7 +153,10 @@ def scarce(bench):
     for tag in bench.columns:
         few[rng.permutation(collection.presence[:, [tag]].indices)[:5], tag] = 1
     few = replace(collection, evidence={"owner": few.tocsc()})
-    by_name = bench.learn(replace(collection, evidence={}))
+    asked = np.isin(np.arange(len(collection.tags)), bench.columns)[:, None]
+    by_name = bench.learn(
+        replace(collection, evidence={}, names=replace(collection.names, vectors=collection.names.vectors * asked))
+    )
     chosen = bench.annotate(by_name)
 
     words = ["".join(rng.choice(list("bcdfgjklqvxz0123456789"), 7)) for _ in bench.columns]

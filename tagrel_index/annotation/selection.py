@@ -83,7 +83,8 @@ def _adaptive(
     chosen = scores.probability >= thresholds
     accepted = chosen[:, seen].sum(axis=1)
     similarity = np.array(
-        [[_similarity(profiles[judged], profiles[tag]) for tag in novel] for judged in seen], dtype=np.float32
+        [[_similarity(profiles[judged], profiles[tag]) for tag in novel.tolist()] for judged in seen.tolist()],
+        dtype=np.float32,
     )
     context = (support(scores.probability[:, seen], thresholds[seen]) * chosen[:, seen]) @ similarity
     updated = OWN_WEIGHT * scores.probability[:, novel] + (1 - OWN_WEIGHT) * context / np.maximum(accepted, 1)[:, None]
@@ -133,7 +134,7 @@ def select(
     if not len(visual):
         return [visual for _ in scores.score]
     scores = Scores(*(np.take(a, visual, axis=1) for a in (scores.score, scores.probability, scores.owner_chance)))
-    chosen, priority = _SELECTORS[selector](scores, [profiles[column] for column in visual], top_k)
+    chosen, priority = _SELECTORS[selector](scores, [profiles[column] for column in visual.tolist()], top_k)
     images, columns = np.nonzero(chosen & (scores.probability >= min_probability))
     ordered = visual[columns[np.lexsort((-priority[images, columns], images))]]
     ends = np.cumsum(np.bincount(images, minlength=len(chosen)))

@@ -131,7 +131,7 @@ class NeighbourIndex:
         self._centre = np.zeros(vectors.shape[1], dtype=np.float32)
         if len(vectors) >= _PROJECT_FROM and vectors.shape[1] > _WIDTH:
             self._centre = vectors.mean(axis=0, dtype=np.float32)
-            self._axes = principal_axes(vectors - self._centre, _WIDTH)[0]
+            self._axes = principal_axes(vectors - self._centre, _WIDTH)
         self._graph = self._new_graph()
         self._graph.init_index(max_elements=1, M=16, ef_construction=100, random_seed=0)
 

@@ -96,16 +96,17 @@ def from_evidence(scores: Floats, positive: Mask, weights: Floats, gate: float) 
     return Calibration(probability, chance, quality)
 
 
-def from_name(scores: Floats, logits: Floats) -> Calibration:
+def from_name(scores: Floats, logits: Floats, words: int) -> Calibration:
     """Calibrate on SigLIP's logits for the name.
 
     They do not depend on what else the collection holds, so a word that fits none of the images stays improbable.
+    The more `words` are tried without evidence, the less likely each is, and the more of them fit by accident.
     """
-    odds = (logits.astype(np.float64) - NAME_BOUNDARY) / 1.2
+    odds = (logits.astype(np.float64) - NAME_BOUNDARY - 0.6 * np.log(max(words / 20, 1))) / 1.3
     spread = odds.std() / scores.std() if scores.std() > 1e-6 else 1.0
     prior = Sigmoid(spread, odds.mean() - spread * scores.mean())
     probability = fit_sigmoid(scores, logistic(odds), prior=prior, strength=(1e-2, 1e-3))
-    return Calibration(probability, Sigmoid(probability.slope, probability.intercept - 2.5))
+    return Calibration(probability, Sigmoid(probability.slope, probability.intercept - 3))
 
 
 def with_judgments(calibration: Calibration, scores: Floats, verdicts: Mask) -> Calibration:

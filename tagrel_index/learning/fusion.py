@@ -40,7 +40,9 @@ def evidence_weights(scores: Floats, positive: Mask, trust: Floats | float = 1.0
     others = standard[:, ~positive]
     root = np.linalg.cholesky(others @ others.T / others.shape[1] + ridge * np.eye(len(scores)))
     weights: Floats = nnls(root.T, np.linalg.solve(root, trust * standard[:, positive].mean(axis=1)))[0] / spread
-    return weights / weights.sum() if weights.any() else np.eye(len(scores))[0]
+    if not weights.any():
+        weights[0] = 1
+    return weights / float(weights.sum())
 
 
 def merge(parts: list[Part], weights: Floats, squashes: list[Sigmoid] | None, grid: Grid | None) -> tuple[Part, ...]:

@@ -4,7 +4,8 @@ A kernel is bound to a set of vectors and addresses them by row. A compressed fu
 """
 
 from collections.abc import Sequence
-from typing import Protocol
+from copy import copy
+from typing import Protocol, Self
 
 import numpy as np
 from numba import njit
@@ -37,36 +38,44 @@ class Kernel(Protocol):
 
 
 class LinearKernel:
-    """The dot product, after centring and scaling to a total variance of 1, so that C suits any vectors.
+    """The dot product, after centring and scaling to a total variance of 1, so that C suits any vectors."""
 
-    With `whiten`, the points lie on the leading principal axes, and the axes that hold the first half of the variance
-    are damped. A few broad themes otherwise dominate every tag's model. Exported weights take the original vectors.
-    """
-
-    def __init__(self, vectors: Floats, whiten: bool = False) -> None:
-        self._centre = vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
-        self._axes: Floats | None = None
-        if whiten:
-            rows = np.random.default_rng(0).permutation(len(vectors))[: 8000 if vectors.shape[1] <= 2048 else 2000]
-            axes, variances = principal_axes(vectors[rows] - self._centre, len(rows))
-            if len(variances):
-                median = variances[np.searchsorted(variances.cumsum(), variances.sum() / 2)]
-                median *= 1 + 2000 / len(rows)  # few images place the axes badly
-                self._axes = (axes / np.sqrt(1 + variances / median).astype(np.float32))[:, :_AXES].copy()
-        self._points = np.empty((len(vectors), vectors.shape[1] if self._axes is None else self._axes.shape[1]), "f")
+    def __init__(self, vectors: Floats, axes: Floats | None = None) -> None:
+        """With `axes` (d, m), the vectors are projected on them first. Exported weights take the original vectors."""
+        self._centre, self._axes = vectors.mean(axis=0, dtype=np.float64).astype(np.float32), axes
+        self._points = np.empty((len(vectors), (vectors if axes is None else axes).shape[1]), dtype=np.float32)
         for start in range(0, len(vectors), 1000):
             centred = vectors[start : start + 1000] - self._centre
-            self._points[start : start + 1000] = centred if self._axes is None else centred @ self._axes
-        spread = np.sqrt(np.einsum("ij,ij->", self._points, self._points, dtype=np.float64) / len(vectors))
-        self._scale = np.float32(1 / spread if spread else 1)
-        self._points *= self._scale
+            self._points[start : start + 1000] = centred if axes is None else centred @ axes
+        self._variances = np.einsum("ij,ij->j", self._points, self._points, dtype=np.float64) / len(vectors)
+        self._gains = self._normalised(np.ones_like(self._variances))
 
-    def discriminant(self, rows: Ints, weights: Floats) -> Floats:
-        """The rows' weighted mean: on whitened points, a classifier that takes no training."""
-        return self.compress(self._points[rows], (weights / weights.sum()).astype(np.float32))
+    @classmethod
+    def on_principal_axes(cls, vectors: Floats) -> Self:
+        rows = np.random.default_rng(0).permutation(len(vectors))[: 8000 if vectors.shape[1] <= 2048 else 2000]
+        axes = principal_axes(vectors[rows] - vectors[rows].mean(axis=0), _AXES)
+        return cls(vectors, axes if axes.size else None)
+
+    def whitened(self, examples: float = np.inf) -> Self:
+        """A view of a kernel on principal axes, with the axes that hold most of the variance damped.
+
+        A few broad themes otherwise dominate every tag's model. Few images place the lesser axes badly, and few
+        examples are mostly noise along them, so either makes the damping milder.
+        """
+        variances = self._variances
+        median = variances[np.searchsorted(variances.cumsum(), 0.55 * variances.sum()).clip(max=len(variances) - 1)]
+        level = (median or 1) * (1 + 2000 / len(self._points)) * (1 + (30 / max(examples, 1)) ** 2)
+        view = copy(self)
+        view._gains = self._normalised(1 / np.sqrt(1 + variances / level))
+        return view
+
+    def _normalised(self, gains: Floats) -> Floats:
+        return np.asarray(gains / (np.sqrt(gains**2 @ self._variances) or 1), dtype=np.float32)
 
     def embed(self, rows: Ints) -> Floats:
-        return self._points[rows]
+        points = self._points[rows]
+        points *= self._gains
+        return points
 
     def gram(self, points: Floats) -> Floats:
         return points @ points.T
@@ -75,12 +84,16 @@ class LinearKernel:
         """Equation 3 of Li and Snoek (2013)."""
         return coefficients @ points
 
+    def discriminant(self, rows: Ints, weights: Floats) -> Floats:
+        """The rows' weighted mean: on whitened points, a classifier that takes no training."""
+        return self.compress(self.embed(rows), (weights / weights.sum()).astype(np.float32))
+
     def score(self, functions: Sequence[Floats], rows: Ints) -> Floats:
-        scores: Floats = dots(self._points, rows, np.array(functions, dtype=np.float32))
+        scores: Floats = dots(self._points, rows, np.array(functions, dtype=np.float32) * self._gains)
         return scores
 
     def export(self, function: Floats, bias: float) -> Part:
-        weights = (function if self._axes is None else self._axes @ function) * self._scale
+        weights = function * self._gains if self._axes is None else self._axes @ (function * self._gains)
         return Part(weights, bias - float(weights.astype(np.float64) @ self._centre))
 
 

@@ -16,8 +16,8 @@ from tagrel_index.learning.kernels import LinearKernel
 _DOUBT = 3  # a tag's images count as if this many ordinary ones were among them
 
 
-def whitened(collection: Collection) -> LinearKernel:
-    return LinearKernel(collection.vectors, whiten=True)
+def principal_kernel(collection: Collection) -> LinearKernel:
+    return LinearKernel.on_principal_axes(collection.vectors)
 
 
 def _distinctive_names(collection: Collection) -> tuple[Ints, Floats]:
@@ -45,7 +45,7 @@ def kinship(collection: Collection, source: str, tag: int, examples: Ints, use_n
     if len(kin) and len(examples):
         given: Any = collection.evidence[source][:, kin]
         sizes = np.diff(given.indptr)
-        kernel = collection.derived(whitened)
+        kernel = collection.derived(principal_kernel).whitened()
         direction = kernel.discriminant(examples, np.ones(len(examples)))
         looks = kernel.score([direction], given.indices.astype(np.int64))[0]
         means = np.bincount(np.repeat(np.arange(len(kin)), sizes), looks, len(kin)) / (sizes + _DOUBT)

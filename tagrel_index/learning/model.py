@@ -14,7 +14,8 @@ _MAGIC = b"TAGRELMD"
 
 
 def logistic(values: Floats) -> Floats:
-    return 1 / (1 + np.exp(-np.clip(values, -60, 60)))
+    chances: Floats = 1 / (1 + np.exp(-np.clip(values, -60, 60)))
+    return chances
 
 
 class Sigmoid(NamedTuple):

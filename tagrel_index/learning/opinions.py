@@ -8,7 +8,7 @@ from tagrel_index.evidence.collection import Collection, Names
 from tagrel_index.learning.arrays import Floats, Ints
 from tagrel_index.learning.bootstrap import Examples, negative_bootstrap
 from tagrel_index.learning.kernels import IntersectionKernel, Kernel, LinearKernel, dots
-from tagrel_index.learning.kinship import whitened
+from tagrel_index.learning.kinship import principal_kernel
 from tagrel_index.learning.model import Part
 from tagrel_index.learning.study import Study
 
@@ -23,14 +23,20 @@ class Opinion:
     """The rows that it was trained against."""
 
 
-def linear_kernel(collection: Collection) -> Kernel:
+def _plain_kernel(collection: Collection) -> Kernel:
     return LinearKernel(collection.vectors)
 
 
-def intersection_kernel(collection: Collection) -> Kernel:
-    if collection.grid is None:
-        raise ValueError("the intersection kernel needs Collection.grid; make one with Grid.fit")
-    return IntersectionKernel(collection.vectors, collection.grid)
+def _kernel(study: Study, examples: Examples) -> Kernel:
+    collection = study.collection
+    if study.recipe.kernel == "intersection":
+        if collection.grid is None:
+            raise ValueError("the intersection kernel needs Collection.grid; make one with Grid.fit")
+        return IntersectionKernel(collection.vectors, collection.grid)
+    if not study.recipe.whiten:
+        return collection.derived(_plain_kernel)
+    count = len(examples.positives) + examples.verdicts.sum() + examples.chances.sum()
+    return collection.derived(principal_kernel).whitened(count)
 
 
 def _moments(scores: Floats) -> tuple[float, float]:
@@ -40,8 +46,7 @@ def _moments(scores: Floats) -> tuple[float, float]:
 def ensemble_opinion(study: Study, examples: Examples) -> Opinion:
     """One ensemble on all the examples, and one without each fold to score that fold."""
     recipe = study.recipe
-    linear = whitened if recipe.whiten else linear_kernel
-    kernel = study.collection.derived(linear if recipe.kernel == "linear" else intersection_kernel)
+    kernel = _kernel(study, examples)
     whole = negative_bootstrap(kernel, examples, recipe, study.rng)
     rests = {fold: examples.within(study.folds != fold) for fold in range(recipe.folds)}
     rests = {fold: rest for fold, rest in rests.items() if rest.trainable}
@@ -74,7 +79,7 @@ def name_opinions(study: Study, names: Names) -> dict[str, Opinion]:
     }
     part, scores = opinions[last].part, opinions[last].held_out
     if (best := study.sampled & (scores > 1)).any():
-        kernel = collection.derived(whitened)
+        kernel = collection.derived(principal_kernel).whitened()
         direction = kernel.discriminant(study.rows[best], scores[best] - 1)
         learned = kernel.score([direction], study.rows)[0]
         share = (3.0 if study.scarce else 0.4) * images / (images + 300) / _moments(learned[study.sampled])[1]

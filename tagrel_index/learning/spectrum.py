@@ -5,8 +5,8 @@ import numpy as np
 from tagrel_index.learning.arrays import Floats
 
 
-def principal_axes(centred: Floats, count: int) -> tuple[Floats, Floats]:
-    """At most `count` axes (d, count) of centred vectors (n, d), and the variance along each, largest first."""
+def principal_axes(centred: Floats, count: int) -> Floats:
+    """At most `count` axes (d, count) of centred vectors (n, d), that with the most variance first."""
     size = float(np.abs(centred).max()) or 1.0
     unit = centred / np.float32(size)
     wide = unit.shape[1] > len(unit)
@@ -15,4 +15,4 @@ def principal_axes(centred: Floats, count: int) -> tuple[Floats, Floats]:
     energies, axes = energies[keep], axes[:, keep]
     if wide:
         axes = unit.T @ (axes / np.sqrt(energies))
-    return np.ascontiguousarray(axes, dtype=np.float32), energies.astype(np.float64) * size**2 / len(unit)
+    return np.ascontiguousarray(axes, dtype=np.float32)

@@ -92,7 +92,8 @@ class Study:
         """What the source's ensemble trains on."""
         collection, recipe, pool = self.collection, self.recipe, self.pool
         positives = self.positives[source]
-        borrowed, chances = pool[:0], np.empty(0)
+        borrowed = pool[:0]
+        chances: Floats = np.empty(0)
         if recipe.borrow and source in collection.evidence:
             strength = kinship(collection, source, self.tag, positives, recipe.use_names)
             pool = self._narrow(pool, strength < 0.1)

@@ -4,11 +4,18 @@ LIBSVM's Python wrapper takes longer to convert a kernel matrix than LIBSVM take
 """
 
 from ctypes import POINTER, c_double, pointer
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from libsvm.svm import libsvm, svm_node, svm_parameter, svm_problem
 
 from tagrel_index.learning.arrays import Floats, Ints, Mask
+
+
+@lru_cache(maxsize=256)
+def _parameters(cost: float, negative_weight: float) -> Any:
+    return svm_parameter(f"-q -t 4 -h 0 -c {cost} -w-1 {negative_weight}")
 
 
 def solve(gram: Floats, positive: Mask, cost: float, repeats: Ints) -> tuple[Floats, float]:
@@ -28,7 +35,7 @@ def solve(gram: Floats, positive: Mask, cost: float, repeats: Ints) -> tuple[Flo
     problem.l = len(examples)
     problem.y = labels.ctypes.data_as(POINTER(c_double))
     problem.x = addresses.ctypes.data_as(POINTER(POINTER(svm_node)))
-    parameters = svm_parameter(f"-q -t 4 -h 0 -c {cost} -w-1 {(labels > 0).sum() / (labels < 0).sum()}")
+    parameters = _parameters(cost, round((labels > 0).sum() / (labels < 0).sum(), 6))
     libsvm.svm_set_print_string_function(parameters.print_func)
     trained = libsvm.svm_train(problem, parameters)
     try:

@@ -8,14 +8,17 @@ and a few dimensions at a time serve the whole batch from the second-level cache
 from collections.abc import Sequence
 from typing import Any
 
+import numba.core.cgutils
+import numba.extending
 import numpy as np
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import njit, types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from tagrel_index.learning.arrays import Floats, Ints
 from tagrel_index.learning.grid import SEGMENTS, Grid
+
+cgutils: Any = numba.core.cgutils
+intrinsic: Any = numba.extending.intrinsic
 
 _WIDE, _NARROW = 64, 8  # tags in a block; the last few tags take narrow blocks, so that padding costs little
 _DIMENSIONS = 8  # in one run of integer sums
@@ -82,7 +85,7 @@ def _locate(vectors: Floats, low: Floats, per_step: Floats) -> Ints:
     return places
 
 
-@intrinsic(prefer_literal=True)
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
 def _interpolate(typing: Any, block: Any, places: Any, sums: Any, image: Any, tags: Any) -> Any:
     """Add one run of dimensions to one image's sums for a block of tags.
 

@@ -78,7 +78,7 @@ def learn_tag(collection: Collection, tag: int, recipe: Recipe) -> Learned:
     if logits is None:
         fit = calibration.from_evidence(scores, positive, study.weights(positive), recipe.gate)
     else:
-        fit = calibration.from_name(scores[study.sampled], logits[study.sampled])
+        fit = calibration.from_name(scores[study.sampled], logits[study.sampled], collection.derived(_bare_words))
     fit = calibration.with_judgments(fit, scores[study.places(study.judged)], study.verdicts)
 
     shares = dict(zip(opinions, weights.tolist(), strict=True))
@@ -115,6 +115,12 @@ def _usable_names(study: Study) -> Names | None:
     return names
 
 
+def _bare_words(collection: Collection) -> int:
+    """How many tags have a name and no evidence."""
+    named = collection.names.vectors.any(axis=1) if collection.names else False
+    return int((named & (np.diff(collection.presence.indptr) == 0)).sum())
+
+
 def _believed(study: Study, opinions: dict[str, Opinion]) -> tuple[dict[str, Opinion], Mask]:
     """The opinions and their examples, less any source that predicts its own evidence under half as well as another."""
     lifts = {}
@@ -136,6 +142,7 @@ def _contradicted(standard: Floats, logits: Floats, positive: Mask) -> bool:
 
 def _weigh(study: Study, sources: list[str], held_out: Floats, positive: Mask | None) -> Floats:
     """Fusion weights. Without enough positives to weigh by, the name, which comes last, leads."""
+    weights: Floats
     if positive is None:
         weights = np.array([float(source != "name") for source in sources[:-1]] + [3.0])
         weights /= weights.sum()
