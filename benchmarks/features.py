@@ -72,14 +72,14 @@ def speed(folder, count):
     show("Images a second", ["features", "float32", "int8", "ratio", "int8 cosine, mean / least"], rows)
 
 
-def quality(folder, sets):
+def quality(folder, sets, images):
     """The default recipe, trained on the collection's tags. The deep sets use the reference vectors."""
     from benchmarks.papers import load, show, trial_of
     from tagrel_index.evaluation.evaluate import evaluate
 
     rows = []
     for name in sets:
-        data = load(folder, name)
+        data = load(folder, name, images)
         result = evaluate(trial_of(data, data.collection))
         rows.append(
             [name, data.known.vectors.shape[1], result["map"], "{:.3f} to {:.3f}".format(*result["intervals"]["map"])]
@@ -87,27 +87,14 @@ def quality(folder, sets):
     show("mAP on the uploads", ["features", "width", "mAP", "95% interval"], rows)
 
 
-def rounding(folder, count):
-    """What int8 costs: models trained on the reference vectors score the same uploads by either kind of vector."""
-    from benchmarks.papers import load, trial_of
-    from tagrel_index.evaluation.evaluate import evaluate
-
-    data = load(folder, "siglip+dinov2")
-    uploads, features = data.uploads, feature_set("siglip+dinov2", None, CACHE)
-    uploads.keys, uploads.truth = uploads.keys[:count], uploads.truth[:count]
-    ours = np.array([features.describe(image) for image in photos(folder, uploads.keys)])
-    for label, vectors in (("reference", uploads.vectors[:count]), ("int8", ours)):
-        uploads.vectors = vectors
-        print(f"mAP on {count:,} uploads, {label} vectors: {evaluate(trial_of(data, data.collection))['map']:.4f}")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default=Path("../shared/data/mirflickr"))
-    parser.add_argument("--only", choices=["names", "speed", "quality", "rounding"])
+    parser.add_argument("--only", choices=["names", "speed", "quality"])
     parser.add_argument("--features", nargs="+", default=SETS, help="the sets whose quality is measured")
+    parser.add_argument("--images", type=int, help="train on only the first so many photos")
     arguments = parser.parse_args()
-    for part, extra in ((names, ()), (speed, (100,)), (quality, (arguments.features,)), (rounding, (1000,))):
+    for part, extra in ((names, ()), (speed, (100,)), (quality, (arguments.features, arguments.images))):
         if arguments.only in (None, part.__name__):
             part(arguments.folder, *extra)
 

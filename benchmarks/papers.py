@@ -234,8 +234,6 @@ def fusion(folder, names):
             ["click"],
             ["owner", "search", "click"],
             ["owner", "noise click"],
-            ["owner", "search", "noise click"],
-            ["owner", "search"],
         ):
             progress(f"{name}: {', '.join(chosen)}")
             evidence = {source.removeprefix("noise "): sources[source] for source in chosen}
@@ -255,7 +253,7 @@ def main():
         papers(arguments.folder, arguments.features or ["sift2013", "dinov2"], arguments.output)
     for part in (selection, fusion):
         if arguments.only in (None, part.__name__):
-            part(arguments.folder, arguments.features or ["dinov2", "siglip+dinov2"])
+            part(arguments.folder, arguments.features or ["siglip+dinov2"])
     progress("Done")
 
 

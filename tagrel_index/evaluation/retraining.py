@@ -9,8 +9,8 @@ from tagrel_index.evaluation.trial import Split, Trial
 from tagrel_index.evidence.collection import Collection
 from tagrel_index.learning.arrays import Floats, Mask
 from tagrel_index.learning.bootstrap import negative_bootstrap
+from tagrel_index.learning.kernels import IntersectionKernel, LinearKernel
 from tagrel_index.learning.model import Sigmoid, TagModel, TagProfile
-from tagrel_index.learning.opinions import intersection_kernel, linear_kernel
 from tagrel_index.learning.recipe import Recipe
 from tagrel_index.learning.scoring import Scorer, Scores
 from tagrel_index.learning.study import Study
@@ -32,7 +32,8 @@ def ensemble_scores(trial: Trial, recipe: Recipe) -> Floats:
     as_is = Sigmoid(1, 0)
     for split in trial.splits:
         training = _unjudged(split.training)
-        kernel = training.derived(linear_kernel if recipe.kernel == "linear" else intersection_kernel)
+        grid = training.grid if recipe.kernel == "intersection" else None
+        kernel = IntersectionKernel(training.vectors, grid) if grid else LinearKernel(training.vectors)
         for concept, tag in enumerate(trial.columns):
             study = Study(training, tag, recipe)
             for examples in map(study.examples, study.positives):
