@@ -42,12 +42,17 @@ def add_written_tags(db: Connection) -> None:
 
 
 def frequent_query_words(db: Connection, min_images: int) -> list[str]:
+    """A query that holds a tag of several words gives no vote to those words: "hot air balloon" is not "hot"."""
     return column(
         db,
         f"""
-        select word from (
-            select distinct word, image_key from ({LOGGED}) logs join tagrel.queries using (query), unnest(words) word
-        ) pairs where length(word) <= 160 group by word having count(*) >= :min_images order by word
+        with free_words as materialized (
+            select query, unnest(words) as word from tagrel.queries
+            except
+            select query, unnest(t.terms) from tagrel.queries q, unnest(q.terms) term, tagrel.tags t
+            where t.terms[1] = term and cardinality(t.terms) > 1 and t.terms <@ q.terms)
+        select word from (select distinct word, image_key from ({LOGGED}) logs join free_words using (query)) pairs
+        where length(word) <= 160 group by word having count(*) >= :min_images order by word
         """,
         min_images=min_images,
     )

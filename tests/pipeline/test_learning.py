@@ -188,6 +188,14 @@ def test_tags_are_learned_from_logs_alone(service):
     assert service.value(strength, key="cat/0") == 1 / 2 + 0.5 / 4
 
 
+def test_the_words_of_a_phrase_tag_do_not_become_tags(learned):
+    learned.sql("select tagrel.add_tag('Sailing Boat')")
+    learned.sql("insert into tagrel.clicks select 'boat/' || n, 'old sailing boats' from generate_series(0, 9) n")
+    learned.settle()
+    clicked = learned.column("select tag from tagrel.tag_status where clicked > 0 order by 1")
+    assert clicked == ["Sailing Boat", "boat", "old"]
+
+
 def test_a_listed_vocabulary_learns_only_what_was_asked_for(learned):
     learned.configure(vocabulary="listed")
     learned.sql("select tagrel.add_tag('cat'), tagrel.add_tag('unicorn')")

@@ -92,7 +92,12 @@ begin
                 where s.model_id = model and s.probability >= threshold order by s.probability desc limit depth) head
         ), ends as (select min(probability) as probability from heads group by model having count(*) = depth)
         -- Once one ranking is exhausted, every image that has all the tags has been seen.
-        select array(select image_id from heads union select unnest(judged)),
+        select array(
+                select s.image_id from tagrel.scores s
+                where s.image_id = any (array(select distinct image_id from heads))
+                  and s.model_id = any (required_models) and s.probability >= threshold
+                group by s.image_id having count(*) = cardinality(required)
+                union select unnest(judged)),
             (select exp(sum(ln(probability::float8))) from ends having count(*) = cardinality(required))
         into seen, unseen_at_most;
 
