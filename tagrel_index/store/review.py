@@ -9,7 +9,11 @@ from tagrel_index.store.database import Row, rows
 
 Queue = Literal["doubtful", "missing", "uncertain"]
 
-_OWNED = "exists (select from tagrel._owner_tags u where u.image_key = i.key and u.name = m.name)"
+# Arrays, because the planner turns EXISTS into a scan of the whole table for each model.
+_OWNED = "m.name = any (array(select name from tagrel._owner_tags where image_key = i.key))"
+_JUDGED = "m.name = any (array(select name from tagrel._all_judgments where image_key = i.key))"
+# The more tags take part, the fewer pairs each one offers.
+_SHARE = "least(:limit, 1 + 1000 / (select greatest(count(*), 1) from asked))"
 
 
 def _scan(condition: str, direction: str) -> str:
@@ -17,17 +21,18 @@ def _scan(condition: str, direction: str) -> str:
     return f"""(
         select i.key as image_key, s.probability, s.score, {_OWNED} as user_tagged
         from tagrel.scores s join tagrel.images i on i.id = s.image_id
-        where s.model_id = m.model_id and {condition}
-          and not exists (select from tagrel._judgments j where j.image_key = i.key and j.name = m.name)
-        order by s.probability {direction} limit :limit)
+        where s.model_id = m.model_id and {condition} and not {_JUDGED}
+        order by s.probability {direction} limit {_SHARE})
     """
 
 
 def _per_model(scans: str, order: str) -> str:
     # Among all tags, one that the pictures do not predict would fill the queue with coin tosses.
     return f"""
-        select image_key, m.tag, probability, user_tagged from tagrel._active_models m, lateral ({scans}) pairs
-        where m.name = tagrel._name(:tag) or (:tag is null and m.visual) order by {order}, image_key limit :limit
+        with asked as (
+            select * from tagrel._active_models where name = (select tagrel._name(:tag)) or (:tag is null and visual))
+        select image_key, m.tag, probability, user_tagged from asked m, lateral ({scans}) pairs
+        order by {order}, image_key limit :limit
     """
 
 

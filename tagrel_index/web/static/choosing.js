@@ -10,7 +10,7 @@ export function choose() {
     sessionStorage.chosen = JSON.stringify([...chosen]);
     form.dataset.body = JSON.stringify({ examples: [...chosen] });
     form.hidden = !chosen.size;
-    form.querySelector("output").defaultValue = `${chosen.size} chosen${chosen.size < 5 ? "; five or more work best" : ""}`;
+    form.querySelector("output").defaultValue = `${chosen.size} chosen${chosen.size < 5 ? " (five or more is best)" : ""}`;
     for (const box of document.querySelectorAll(".pick")) box.checked = chosen.has(imageOf(box));
   }
 
