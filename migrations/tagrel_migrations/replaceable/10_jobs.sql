@@ -73,7 +73,8 @@ begin
             execute ready into head using k.kind, urgency, tagrel._horizon(k), due, null::integer, 1;
             continue when head.id is null;
             return query execute ready using k.kind, urgency, tagrel._horizon(k), due, head.attempts,
-                case when urgency and k.kind = 'describe' then 1 else greatest(k.batch >> (4 * head.attempts), 1) end;
+                case when lane = 'uploads' and k.kind = 'describe' then 1
+                    else greatest(k.batch >> (4 * head.attempts), 1) end;
             return;
         end loop;
     end loop;
