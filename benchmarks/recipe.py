@@ -153,10 +153,7 @@ def scarce(bench):
     for tag in bench.columns:
         few[rng.permutation(collection.presence[:, [tag]].indices)[:5], tag] = 1
     few = replace(collection, evidence={"owner": few.tocsc()})
-    asked = np.isin(np.arange(len(collection.tags)), bench.columns)[:, None]
-    by_name = bench.learn(
-        replace(collection, evidence={}, names=replace(collection.names, vectors=collection.names.vectors * asked))
-    )
+    by_name = bench.learn(replace(collection, evidence={}))
     chosen = bench.annotate(by_name)
 
     words = ["".join(rng.choice(list("bcdfgjklqvxz0123456789"), 7)) for _ in bench.columns]
@@ -222,7 +219,7 @@ def ablation(bench):
         "as published, linear": vars(replace(PRESETS["paper2013"], kernel="linear", seed=bench.recipe.seed)),
     }
     figures = {}
-    for size, collection in ("all", bench.collection), ("1,500", subset):
+    for size, collection in ("1,500", subset), ("all", bench.collection):
         figures |= {f"{size}: {name}": bench.map(collection, **change) for name, change in changes.items()}
         figures[f"{size}: bare names"] = bench.map(replace(collection, names=replace(collection.names, scenes=None)))
     return figures

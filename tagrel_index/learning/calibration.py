@@ -100,22 +100,23 @@ def from_name(scores: Floats, logits: Floats, words: int) -> Calibration:
     """Calibrate on SigLIP's logits for the name.
 
     They do not depend on what else the collection holds, so a word that fits none of the images stays improbable.
-    The more `words` are tried without evidence, the less likely each is, and the more of them fit by accident.
+    The more `words` are tried on speculation, the less likely each is, and the more of them fit by accident.
     """
     odds = (logits.astype(np.float64) - NAME_BOUNDARY - 0.6 * np.log(max(words / 20, 1))) / 1.3
     spread = odds.std() / scores.std() if scores.std() > 1e-6 else 1.0
     prior = Sigmoid(spread, odds.mean() - spread * scores.mean())
     probability = fit_sigmoid(scores, logistic(odds), prior=prior, strength=(1e-2, 1e-3))
-    return Calibration(probability, Sigmoid(probability.slope, probability.intercept - 3))
+    return Calibration(probability, Sigmoid(probability.slope, probability.intercept - (3 if words > 20 else 2)))
 
 
 def with_judgments(calibration: Calibration, scores: Floats, verdicts: Mask) -> Calibration:
     """Refit the probability to the judged images' held-out scores, with the calibration so far as the prior."""
     if not len(scores):
         return calibration
-    prior = calibration.probability
-    strength = (10 / max(prior.slope, 1) ** 2, 0.3)
-    return replace(calibration, probability=fit_sigmoid(scores, verdicts * 1.0, prior=prior, strength=strength))
+    slope, intercept = calibration.probability
+    # A prior worth about ten judgments at the boundary: one surprise must not move every image of the tag.
+    gain, shift = fit_sigmoid(slope * scores + intercept, verdicts * 1.0, prior=Sigmoid(1, 0), strength=(15, 2.5))
+    return replace(calibration, probability=Sigmoid(gain * slope, gain * intercept + shift))
 
 
 def for_examples(probability: Sigmoid, scores: Floats) -> Floats:

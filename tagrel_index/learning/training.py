@@ -78,7 +78,8 @@ def learn_tag(collection: Collection, tag: int, recipe: Recipe) -> Learned:
     if logits is None:
         fit = calibration.from_evidence(scores, positive, study.weights(positive), recipe.gate)
     else:
-        fit = calibration.from_name(scores[study.sampled], logits[study.sampled], collection.derived(_bare_words))
+        words = 1 if "scene" in opinions else collection.derived(_bare_words)  # only wanted tags are given phrases
+        fit = calibration.from_name(scores[study.sampled], logits[study.sampled], words)
     fit = calibration.with_judgments(fit, scores[study.places(study.judged)], study.verdicts)
 
     shares = dict(zip(opinions, weights.tolist(), strict=True))
