@@ -4,7 +4,7 @@ import re
 import shutil
 from urllib.parse import quote
 
-import httpx
+import httpx2
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -67,7 +67,7 @@ def test_an_upload_gets_its_tags_and_a_bad_file_leaves_it_alone(page):
 
 def test_a_program_can_wait_for_an_upload(site):
     def post(content, wait):
-        return httpx.post(f"{site.address}/api/v1/images?wait={wait}", files={"file": ("w.png", content)}, timeout=99)
+        return httpx2.post(f"{site.address}/api/v1/images?wait={wait}", files={"file": ("w.png", content)}, timeout=99)
 
     response = post(colour_image("blue", 99), "true")
     assert (response.status_code, response.json()["annotations"][0]["tag"]) == (201, "blue")

@@ -11,10 +11,10 @@ from pydantic import BaseModel, Field
 
 from tagrel_index.errors import InputError
 from tagrel_index.features.decoding import opened
-from tagrel_index.limits import MAX_TAGS_PER_IMAGE
+from tagrel_index.limits import MAX_TAG_CHARACTERS, MAX_TAGS_PER_IMAGE
 from tagrel_index.pipeline.explain import Explanation, explain
 from tagrel_index.store import browsing, posting, reports
-from tagrel_index.web.api.shapes import MAX_PAGE, Key, Limit, Offset, Page, Posted, Tag, Words, next_page, no_image
+from tagrel_index.web.api.shapes import MAX_PAGE, Key, Limit, Offset, Page, Posted, Words, next_page, no_image
 from tagrel_index.web.backend import Backend, Shared
 from tagrel_index.web.guard import check_upload_size
 from tagrel_index.web.rendering import url
@@ -36,7 +36,9 @@ class Upload(Posted):
     key: Key | None = Field(
         default=None, description="Replaces the image of that key. Default: uploads/ and the file's name."
     )
-    tags: list[Tag] = Field(default=[], max_length=MAX_TAGS_PER_IMAGE, description="An owner tag; repeat it for more.")
+    tags: list[Annotated[Words, Field(max_length=MAX_TAG_CHARACTERS)]] = Field(
+        default=[], max_length=MAX_TAGS_PER_IMAGE, description="An owner tag; repeat it for more."
+    )
     owner: Words | None = None
     wait: Wait = Field(default=False, description=WAIT)
 
