@@ -19,7 +19,7 @@ __all__ = ["NeighbourIndex", "find_neighbours", "neighbour_count", "neighbour_ro
 
 log = logging.getLogger(__name__)
 
-_WIDTH = 384
+_WIDTH = 639
 _PROJECT_FROM = 2000  # images; below this the full vectors are cheap, and too few to fit axes to
 _CHUNK = 2000
 
@@ -66,7 +66,7 @@ class NeighbourIndex:
         found = np.full((len(vectors), k), -1, dtype=np.int64)
         count = min(k, len(self._ids))
         for start in range(0, len(vectors) if count else 0, _CHUNK):
-            points = self._project(vectors[start : start + _CHUNK])
+            points = self._project(vectors[start : start + _CHUNK], stored=False)
             self._graph.set_ef(max(count, 64))
             try:
                 found[start : start + _CHUNK, :count] = self._graph.knn_query(points, count, num_threads=1)[0]
@@ -79,9 +79,14 @@ class NeighbourIndex:
         lengths = (stored**2).sum(axis=1)
         return np.array([self._ids[np.argsort(lengths - 2 * stored @ point)[:count]] for point in points])
 
-    def _project(self, vectors: Floats) -> Floats:
+    def _project(self, vectors: Floats, stored: bool = True) -> Floats:
+        """The vectors on the axes. A stored one also keeps the length of what they miss, which adds to any distance."""
         centred = np.asarray(vectors, dtype=np.float32) - self._centre
-        return centred @ self._axes if self._axes.size else centred
+        if not self._axes.size:
+            return centred
+        points = centred @ self._axes
+        missed = np.sqrt(np.maximum((centred**2).sum(axis=1) - (points**2).sum(axis=1), 0))
+        return np.column_stack([points, missed * stored])
 
     def _holds(self, ids: Ints, revisions: Ints) -> bool:
         return np.array_equal(ids, self._ids) and np.array_equal(revisions, self._revisions)
@@ -98,7 +103,7 @@ class NeighbourIndex:
             self._clear()
             return
         stored = self._graph.get_items(probe)
-        if np.linalg.norm(stored - self._project(vector)) > 1e-3 * np.linalg.norm(stored):
+        if np.linalg.norm(stored - self._project(vector)) > 1e-2 * np.linalg.norm(stored):
             self._clear()
 
     def _update(self, ids: Ints, revisions: Ints, fetch: Callable[[Ints], Floats]) -> None:
@@ -136,7 +141,7 @@ class NeighbourIndex:
         self._graph.init_index(max_elements=1, M=16, ef_construction=100, random_seed=0)
 
     def _new_graph(self) -> Any:
-        return hnswlib.Index("l2", self._axes.shape[1] or len(self._centre))
+        return hnswlib.Index("l2", self._axes.shape[1] + 1 if self._axes.size else len(self._centre))
 
     def _save(self, folder: Path) -> None:
         graph, state = folder / "graph.hnsw", folder / "state.npz"

@@ -13,7 +13,7 @@ def synced(folder, ids=IDS, vectors=VECTORS, revisions=None):
     return index, fetched
 
 
-@pytest.mark.parametrize("shape", [(300, 12), (2000, 600)])
+@pytest.mark.parametrize("shape", [(300, 12), (2000, 700)])
 def test_neighbours_agree_with_exact_search(shape):
     rng = np.random.default_rng(0)
     vectors = (rng.normal(size=(shape[0], 8)) @ rng.normal(size=(8, shape[1]))).astype(np.float32)
