@@ -31,7 +31,7 @@ class CollectionSettings(BaseModel):
     starter_vocabulary: bool = True
     engine_weights: dict[str, float] = Field(default_factory=lambda: dict(ENGINE_WEIGHTS))
     default_engine_weight: float = Field(default=DEFAULT_ENGINE_WEIGHT, ge=0)
-    floor: float = Field(default=0.05, gt=0, lt=1)
+    floor: float = Field(default=0.1, gt=0, lt=1)
     suspect_below: float = Field(default=SUSPECT_BELOW, ge=0, le=1)
     selector: Literal["expected-f", "adaptive-1", "adaptive-2", "adaptive-3", "top-k"] = "expected-f"
     top_k: int = Field(default=5, ge=1)

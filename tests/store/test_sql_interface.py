@@ -108,7 +108,7 @@ def test_search_agrees_with_a_scan_of_every_pair(learned):
         asked = {
             "all_of": rng.sample(tags, rng.randint(1, 3)),
             "none_of": [rng.choice(["tree", "unheard"])],
-            "least": rng.choice([0.0625, 0.25]),
+            "least": rng.choice([0.125, 0.25]),
             "limit": rng.choice([1, 5, None]),
             "skip": rng.choice([0, 2]),
         }
