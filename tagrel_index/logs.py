@@ -3,6 +3,7 @@
 import logging
 import re
 from contextlib import suppress
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from tagrel_index.settings import Settings
@@ -22,7 +23,7 @@ def without_secrets(text: str, settings: Settings) -> str:
 def set_up_logging(settings: Settings) -> None:
     import structlog
 
-    def scrub(logger: object, method: str, line: str) -> str:
+    def scrub(logger: object, method: str, line: Any) -> str:
         return without_secrets(line, settings)
 
     def shorten_library_records(record: logging.LogRecord) -> bool:
@@ -34,7 +35,7 @@ def set_up_logging(settings: Settings) -> None:
     text = structlog.dev.ConsoleRenderer(
         colors=False, exception_formatter=structlog.dev.plain_traceback, pad_event_to=0
     )
-    renderers = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
+    renderers: list[Any] = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
     handler = logging.StreamHandler()
     handler.addFilter(shorten_library_records)
     handler.setFormatter(
@@ -46,7 +47,7 @@ def set_up_logging(settings: Settings) -> None:
             ],
             processors=[
                 structlog.stdlib.ProcessorFormatter.remove_processors_meta,
-                *(renderers if settings.log_format == "json" else [text]),  # type: ignore[list-item]
+                *(renderers if settings.log_format == "json" else [text]),
                 scrub,
             ],
         )

@@ -7,7 +7,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 import yaml
 
@@ -61,7 +61,7 @@ def test_the_services_commands_and_health_checks_work(services, new_service, tin
             options = {"shell": form == "CMD-SHELL", "env": environment, "capture_output": True}
             eventually(lambda: subprocess.run(check, **options).returncode == 0)  # noqa: B023
         status = f"http://127.0.0.1:{port}/api/v1/status"
-        assert httpx.get(status).status_code == 401
-        assert httpx.get(status, headers={"Authorization": f"Bearer {SECRETS['TAGREL_ADMIN_TOKEN']}"}).is_success
+        assert httpx2.get(status).status_code == 401
+        assert httpx2.get(status, headers={"Authorization": f"Bearer {SECRETS['TAGREL_ADMIN_TOKEN']}"}).is_success
         service.sql("select tagrel.add_image('a', content => :content)", content=colour_image("red"))
         eventually(lambda: service.value("select state from tagrel.image_status") == "done")
