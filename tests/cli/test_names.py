@@ -28,21 +28,21 @@ def drawn(tmp_path_factory):
 @pytest.mark.timeout(900)
 def test_names_alone_give_tags_and_the_starter_vocabulary_gives_way(service, drawn, monkeypatch):
     folder, truth = drawn
-    monkeypatch.setattr(survey, "_starter_words", lambda: ["boat", "tree", "moon", "piano"])
+    monkeypatch.setattr(survey, "_starter_words", lambda: ["lighthouse", "tree", "moon", "piano"])
     service.run("import", "images", folder)
     service.sql("insert into tagrel.user_tags select min(key), 'Trees' from tagrel.images")
     service.settle()
     states = dict(service.sql("select tag, state from tagrel.tag_status"))
-    assert states == {"Trees": "ready"} | dict.fromkeys(["boat", "moon", "piano"], "name_only")
+    assert states == {"Trees": "ready"} | dict.fromkeys(["lighthouse", "moon", "piano"], "name_only")
     assert "piano" not in service.column("select tag from tagrel.annotations")
 
     def shows(rows, tag):
         return [tag in truth[row["image"].removeprefix("few/")] for row in rows] == [True, True]
 
-    assert shows(service.table("search", "boat", "--limit", 2), "boat")
-    assert shows(service.table("search", "--text", "a sailing boat on the water", "--limit", 2), "boat")
-    service.sql("select tagrel.add_tag('item 7731', description => 'sailing boat')")
+    assert shows(service.table("search", "lighthouse", "--limit", 2), "lighthouse")
+    assert shows(service.table("search", "--text", "a lighthouse by the sea", "--limit", 2), "lighthouse")
+    service.sql("select tagrel.add_tag('item 7731', description => 'lighthouse')")
     service.configure(starter_vocabulary=False)
     service.settle()
     assert list(service.versions()) == ["item 7731"]
-    assert shows(service.table("search", "item 7731", "--limit", 2), "boat")
+    assert shows(service.table("search", "item 7731", "--limit", 2), "lighthouse")
