@@ -17,18 +17,17 @@ class WordNet:
 
     def __init__(self, reader: Any) -> None:
         self._reader = reader
-        self.sense = lru_cache(maxsize=100_000)(self._sense)
+        self.senses = lru_cache(maxsize=100_000)(self._senses)
         self._depths = lru_cache(maxsize=100_000)(self._find_depths)
 
-    def _sense(self, tag: str) -> Any:
-        """The tag's first sense as a noun, or None."""
-        senses = self._reader.synsets(tag.replace(" ", "_"), "n")
-        return senses[0] if senses else None
+    def _senses(self, tag: str) -> list[Any]:
+        """The tag's senses as a noun, the commonest first."""
+        return list(self._reader.synsets(tag.replace(" ", "_"), "n"))
 
     def _find_depths(self, tag: str) -> dict[str, tuple[int, int]]:
-        """The sense and each of its ancestors, with its depth from the root and its distance from the sense."""
-        sense = self.sense(tag)
-        distances = sorted(sense.hypernym_distances(), key=lambda pair: -pair[1]) if sense else []
+        """The first sense and each of its ancestors, with its depth from the root and its distance from the sense."""
+        senses = self.senses(tag)
+        distances = sorted(senses[0].hypernym_distances(), key=lambda pair: -pair[1]) if senses else []
         return {ancestor.name(): (ancestor.max_depth() + 1, distance) for ancestor, distance in distances}
 
     def ancestors(self, tag: str) -> list[str]:

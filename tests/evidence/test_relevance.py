@@ -48,7 +48,7 @@ def test_the_semantic_field_averages_in_wordnet(wordnet):
 
 @pytest.mark.parametrize("pair", [("dog", "cat"), ("car", "boat"), ("sky", "river"), ("horse", "tree")])
 def test_wu_palmer_agrees_with_nltk(wordnet, pair):
-    first, second = map(wordnet.sense, pair)
+    first, second = (wordnet.senses(word)[0] for word in pair)
     assert wordnet.similarity(*pair) == pytest.approx(first.wup_similarity(second))
 
 
@@ -57,6 +57,11 @@ def test_relatives_are_synonyms_plurals_and_kinds(wordnet):
     assert Lexicon(collection).synonyms(0) == [1, 2]
     assert Lexicon(collection).synonyms(5) == []
     assert Lexicon(tagged(["dog poodle animal"], wordnet=wordnet)).relatives(0) == [1]
+
+
+def test_a_word_that_can_mean_another_is_its_synonym_but_lends_it_no_examples(wordnet):
+    lexicon = Lexicon(tagged(["bicycle bike"], wordnet=wordnet))  # a bike is first of all a motorcycle
+    assert (lexicon.synonyms(0), lexicon.synonyms(1), lexicon.relatives(0)) == ([1], [0], [])
 
 
 def test_each_other_owner_votes_once():
