@@ -187,22 +187,6 @@ def judgments(bench):
     return figures
 
 
-def review(bench):
-    """The truth answers the review queue, 50 judgments a tag between trainings."""
-    rng, first = np.random.default_rng(bench.recipe.seed), bench.learn()
-    start, figures = mean_ap(bench.score(first).score, bench.test.truth), {}
-    for order in "nearest the boundary", "at random":
-        asked, learned = np.zeros(bench.known.truth.shape, dtype=bool), first
-        for count in 50, 100, 150, 200:
-            probability = Scorer([tag.model for tag in learned]).score(bench.known.vectors).probability
-            distance = rng.random(asked.shape) if order == "at random" else np.abs(probability - 0.5)
-            np.put_along_axis(asked, np.argsort(distance + 2 * asked, axis=0)[:50], True, axis=0)
-            learned = bench.learn(bench.judged(asked))
-            if count in (50, 200):
-                figures[f"{count} {order}: mAP gain"] = mean_ap(bench.score(learned).score, bench.test.truth) - start
-    return figures
-
-
 def ablation(bench):
     """mAP with one part of the recipe changed, on the whole collection and on its first 1,500 photos."""
     subset = mirflickr.load(bench.folder, images=1500, scenes=bench.scenes).collection
@@ -225,7 +209,7 @@ def ablation(bench):
     return figures
 
 
-EXPERIMENTS = {run.__name__: run for run in (concepts, regression, vocabulary, scarce, judgments, review, ablation)}
+EXPERIMENTS = {run.__name__: run for run in (concepts, regression, vocabulary, scarce, judgments, ablation)}
 
 
 def main():

@@ -11,21 +11,18 @@ from tagrel_index.learning.svm import solve
 
 __all__ = ["Ensemble", "Examples", "Round", "negative_bootstrap"]
 
-JUDGED_WEIGHT = 4
 CANDIDATES_PER_NEGATIVE = 10
 
 
 @dataclass
 class Examples:
-    """Rows to train on. Judged rows join every round, at four times the weight."""
+    """Rows to train on."""
 
     positives: Ints
     pool: Ints
     """Where random negatives come from. A row that is repeated is drawn more often."""
     hard_pool: Ints
     """Where hard negatives may come from."""
-    judged: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
-    verdicts: Mask = field(default_factory=lambda: np.empty(0, dtype=bool))
     borrowed: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
     """Images with kindred tags. Each is a positive in a share of the rounds, given by `chances`."""
     chances: Floats = field(default_factory=lambda: np.empty(0))
@@ -33,14 +30,12 @@ class Examples:
     def within(self, allowed: Mask) -> "Examples":
         """The examples whose rows are allowed."""
         positives, pool, hard_pool = (rows[allowed[rows]] for rows in (self.positives, self.pool, self.hard_pool))
-        kept, lent = allowed[self.judged], allowed[self.borrowed]
-        return Examples(
-            positives, pool, hard_pool, self.judged[kept], self.verdicts[kept], self.borrowed[lent], self.chances[lent]
-        )
+        lent = allowed[self.borrowed]
+        return Examples(positives, pool, hard_pool, self.borrowed[lent], self.chances[lent])
 
     @property
     def trainable(self) -> bool:
-        return bool((len(self.positives) or self.verdicts.any()) and (len(self.pool) or not self.verdicts.all()))
+        return bool(len(self.positives) and len(self.pool))
 
 
 @dataclass
@@ -68,20 +63,16 @@ def negative_bootstrap(kernel: Kernel, examples: Examples, recipe: Recipe, rng: 
     for _ in range(recipe.rounds):
         borrowed = examples.borrowed[rng.random(len(examples.borrowed)) < examples.chances]
         positives = np.concatenate([examples.positives, borrowed])
-        count = round(recipe.negatives_per_positive * (len(positives) + examples.verdicts.sum()))
+        count = round(recipe.negatives_per_positive * len(positives))
         count = min(max(min(count, recipe.max_positives), len(positives), recipe.min_negatives), len(examples.pool))
         wanted = round(count * recipe.hard_share) if rounds else 0
         hard = _hardest(kernel, total, examples.hard_pool, wanted, recipe.skip_share, rng)
         random = rng.choice(examples.pool, count, replace=False)
         negatives = np.concatenate([hard, random[~np.isin(random, hard, kind="table")]])[:count]
 
-        rows = np.concatenate([examples.judged, positives, negatives])
-        sizes = len(examples.judged), len(positives), len(negatives)
-        labels = np.repeat([False, True, False], sizes)
-        labels[: sizes[0]] = examples.verdicts
+        rows = np.concatenate([positives, negatives])
         points = kernel.embed(rows)
-        gram = kernel.gram(points)
-        coefficients, intercept = solve(gram, labels, recipe.cost, np.repeat([JUDGED_WEIGHT, 1, 1], sizes))
+        coefficients, intercept = solve(kernel.gram(points), np.arange(len(rows)) < len(positives), recipe.cost)
         total += kernel.compress(points, coefficients)
         rounds.append(Round(rows, coefficients, intercept))
     return Ensemble(total / len(rounds), sum(svm.intercept for svm in rounds) / len(rounds), rounds)

@@ -86,7 +86,7 @@ def from_evidence(scores: Floats, positive: Mask, weights: Floats, gate: float) 
     clear = _ramp(quality, 0.75, 0.92)
     complete = _ramp(float(chance(examples[len(examples) // 2 :]).mean()), 0.45, 0.8) ** 2
     share = float(np.average(positive, weights=weights))
-    borderline = max(0.07 ** (1 - clear) * 0.027**clear, min(1.25 * share, 0.5))
+    borderline = max(0.06 ** (1 - clear) * 0.025**clear, min(1.25 * share, 0.5))
     boundary = _logit(borderline + (0.5 - borderline) * complete)
     # However rarely owners write a tag that is plain to see, its typical example is more likely true than not.
     typical = chance.slope * float(np.median(examples)) + chance.intercept

@@ -35,7 +35,7 @@ def _kernel(study: Study, examples: Examples) -> Kernel:
         return IntersectionKernel(collection.vectors, collection.grid)
     if not study.recipe.whiten:
         return collection.derived(_plain_kernel)
-    count = len(examples.positives) + examples.verdicts.sum() + examples.chances.sum()
+    count = len(examples.positives) + examples.chances.sum()
     return collection.derived(principal_kernel).whitened(count)
 
 

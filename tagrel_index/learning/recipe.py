@@ -34,6 +34,7 @@ class Recipe:
     guard: bool = True
 
     use_names: bool = True
+    correct: bool = True
     folds: int = 3
     gate: float = 0.7
 
@@ -49,6 +50,7 @@ _PUBLISHED = Recipe(
     min_negatives=0,
     guard=False,
     use_names=False,
+    correct=False,
 )
 
 PRESETS: dict[str, Recipe] = {

@@ -14,9 +14,6 @@ from tagrel_index.learning.bootstrap import Examples
 from tagrel_index.learning.kinship import kinship
 from tagrel_index.learning.recipe import Recipe
 
-MAX_JUDGED = 1000
-"""Of each verdict, in one training."""
-
 
 class Study:
     """Everything that a tag's sources share. Masks and `folds` span the collection; scores span `rows`."""
@@ -36,14 +33,15 @@ class Study:
         self.count = int(self.labelled.sum())
         self.scarce = self.count < max(recipe.min_examples, 1)
         self.positives: dict[str, Ints] = {}
-        """Each source's relevant positives, apart from the judged."""
+        """Each source's relevant positives, with the accepted images and without the rejected."""
+        accepted = self.rng.permutation(self.judged[self.verdicts])[: recipe.max_positives]
         for source, rows in self.given.items():
             if len(rows):
                 chosen = relevant_positives(collection, source, tag, recipe, self.rng)
                 if self.with_judgments(self.mask(chosen))[chosen].any():
-                    self.positives[source] = chosen[~self.is_judged[chosen]]
+                    self.positives[source] = np.concatenate([chosen[~self.is_judged[chosen]], accepted])
         if self.count and not self.positives:
-            self.positives["judgment"] = self.judged[:0]
+            self.positives["judgment"] = accepted
 
         in_sample = self.mask(collection.sample)
         self.rows = np.flatnonzero(in_sample | self.carrying | self.is_judged)
@@ -81,8 +79,8 @@ class Study:
 
     @cached_property
     def pool(self) -> Ints:
-        """Where negatives come from: the sample, less the images that have the tag or are judged."""
-        return self.collection.sample[~(self.carrying | self.is_judged)[self.collection.sample]]
+        """Where negatives come from: the sample and the rejected images, less the images that have the tag."""
+        return self.rows[(self.sampled | self.is_judged[self.rows]) & ~self.labelled[self.rows]]
 
     def _narrow(self, pool: Ints, wanted: Mask) -> Ints:
         """The wanted part of the pool, unless that leaves too little."""
@@ -112,7 +110,4 @@ class Study:
             related += collection.derived(Context).nearest(self.tag, min(len(collection.tags) // 200, 10))
             unrelated = ~self.mask(*(carriers(collection, other, related) for other in collection.evidence))
             pool = hard_pool = self._narrow(pool, unrelated)
-        kept = np.concatenate(
-            [self.rng.permutation(np.flatnonzero(self.verdicts == verdict))[:MAX_JUDGED] for verdict in (True, False)]
-        )
-        return Examples(positives, pool, hard_pool, self.judged[kept], self.verdicts[kept], borrowed, chances)
+        return Examples(positives, pool, hard_pool, borrowed, chances)

@@ -11,6 +11,7 @@ from tagrel_index.evidence.semantic import Context, Lexicon
 from tagrel_index.learning import calibration
 from tagrel_index.learning.arrays import Floats, Ints, Mask
 from tagrel_index.learning.calibration import Calibration, auc, platt
+from tagrel_index.learning.correction import correction
 from tagrel_index.learning.fusion import coordinate_ascent, evidence_weights, merge
 from tagrel_index.learning.model import TagModel, TagProfile
 from tagrel_index.learning.opinions import Opinion, cosines, ensemble_opinion, name_opinions
@@ -75,11 +76,20 @@ def learn_tag(collection: Collection, tag: int, recipe: Recipe) -> Learned:
     weights = _weigh(study, list(opinions), held_out, positive if logits is None else None)
     scores = weights @ held_out
 
-    if logits is None:
-        fit = calibration.from_evidence(scores, positive, study.weights(positive), recipe.gate)
-    else:
+    parts = merge([opinion.part for opinion in opinions.values()], weights, squashes, collection.grid)
+
+    def calibrated(scores: Floats) -> Calibration:
+        if logits is None:
+            return calibration.from_evidence(scores, positive, study.weights(positive), recipe.gate)
         words = 1 if "scene" in opinions else collection.derived(_bare_words)  # only wanted tags are given phrases
-        fit = calibration.from_name(scores[study.sampled], logits[study.sampled], words)
+        return calibration.from_name(scores[study.sampled], logits[study.sampled], words)
+
+    fit = calibrated(scores)
+    if recipe.correct and len(study.judged):
+        part, added = correction(study, scores, fit.probability)
+        parts = (*parts, part) if squashes else merge([*parts, part], np.ones(2), None, collection.grid)
+        scores = scores + added
+        fit = calibrated(scores)
     fit = calibration.with_judgments(fit, scores[study.places(study.judged)], study.verdicts)
 
     shares = dict(zip(opinions, weights.tolist(), strict=True))
@@ -87,14 +97,13 @@ def learn_tag(collection: Collection, tag: int, recipe: Recipe) -> Learned:
         shares["name"] += shares.pop("scene")
     model = TagModel(
         _profile(study, fit, scores),
-        merge([opinion.part for opinion in opinions.values()], weights, squashes, collection.grid),
+        parts,
         fit.probability,
         fit.owner_chance,
         fit.quality,
         shares,
         {
             "recipe": asdict(recipe),
-            "seed": recipe.seed,
             "examples": study.count,
             "positives": {source: len(rows) for source, rows in study.positives.items()},
             "judgments": len(study.judged),
@@ -111,7 +120,7 @@ def _usable_names(study: Study) -> Names | None:
     if study.scarce and not names:
         needed = max(study.recipe.min_examples, 1)
         raise NotLearnable(f"it has {study.count} example{'s' * (study.count != 1)}, and needs {needed}")
-    if not study.scarce and not len(study.pool) and study.verdicts.all():
+    if not study.scarce and not len(study.pool):
         raise NotLearnable("every image has it, so there is nothing to tell them from")
     return names
 

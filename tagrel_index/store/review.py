@@ -16,6 +16,15 @@ _JUDGED = "m.name = any (array(select name from tagrel._all_judgments where imag
 _SHARE = "least(:limit, 1 + 1000 / (select greatest(count(*), 1) from asked))"
 
 
+# Close calls teach most, but asked alone they show only one slice of the ranking. So each tenth of the probability
+# takes turns, as often as p (1 - p) says. Among many tags, only the middle tenths are looked at.
+_TENTHS = f"""(
+    select (tenth / 10.0)::real as low, (case tenth when 9 then 2 else (tenth + 1) / 10.0 end)::real as high,
+        (tenth + 0.2) * (9.8 - tenth) as weight
+    from generate_series(0, 9) tenth order by weight desc limit {_SHARE})
+"""
+
+
 def _scan(condition: str, direction: str) -> str:
     """One model's unjudged pairs in the order of its index, so that the cost does not grow with the collection."""
     return f"""(
@@ -45,8 +54,11 @@ _QUEUES = {
     """,
     "missing": _per_model(_scan(f"s.probability >= 0.5 and not {_OWNED}", "desc"), "probability desc, score desc"),
     "uncertain": _per_model(
-        f"{_scan('s.probability >= 0.5', 'asc')} union all {_scan('s.probability < 0.5', 'desc')}",
-        "abs(probability - 0.5)",
+        f"""
+        select asked.*, row_number() over (partition by low order by probability) / weight as turn
+        from {_TENTHS} tenths, lateral {_scan("s.probability >= low and s.probability < high", "asc")} asked
+        """,
+        "turn, abs(probability - 0.5)",
     ),
 }
 

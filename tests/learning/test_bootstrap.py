@@ -20,10 +20,10 @@ HISTOGRAMS = RNG.dirichlet(np.ones(70), 600).astype(np.float32) + LABELS[:, None
 
 
 def test_libsvm_is_called_as_scikit_learn_calls_it():
-    points, labels, repeats = VECTORS[:80], LABELS[:80], np.resize([1, 1, 4], 80)
+    points, labels = VECTORS[:80], LABELS[:80]
     gram = points @ points.T
-    coefficients, intercept = solve(gram, labels, 0.05, repeats)
-    weights = repeats * np.where(labels, 1, repeats[labels].sum() / repeats[~labels].sum())
+    coefficients, intercept = solve(gram, labels, 0.05)
+    weights = np.where(labels, 1, labels.sum() / (~labels).sum())
     reference = SVC(C=0.05, kernel="precomputed").fit(gram, labels, sample_weight=weights)
     assert gram @ coefficients + intercept == pytest.approx(reference.decision_function(gram), abs=0.01)
 

@@ -78,8 +78,11 @@ def test_the_queues_hold_unjudged_pairs_in_their_order(client, trained):
 
     assert queue("doubtful")[0]["image"] == "blue/29"
     assert {pair["image"] for pair in queue("missing")} == {f"red/{number}" for number in range(20, 30)}
-    closest = "select image_key from tagrel.relevance where tag = 'red' order by abs(probability - 0.5) limit 12"
-    assert [pair["image"] for pair in queue("uncertain")] == trained.column(closest)
+    trained.sql("update tagrel.scores set probability = 0.05 + image_id % 10 / 10.0")
+    tenths = [int(10 * pair["probability"]) for pair in queue("uncertain")]
+    assert tenths[:3] == [5, 4, 6]
+    assert len(set(tenths)) >= 6
+    assert tenths.count(5) > tenths.count(9)
     for name in ("doubtful", "missing", "uncertain"):
         first = queue(name)[0]["image"]
         client.post(f"{API}/judgments", json={"image": first, "tag": "Red", "relevant": False})
