@@ -7,6 +7,7 @@ the whole collection trains and the uploads test.
 import argparse
 import resource
 import time
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -188,24 +189,35 @@ def judgments(bench):
 
 
 def ablation(bench):
-    """mAP with one part of the recipe changed, on the whole collection and on its first 1,500 photos."""
+    """mAP with one part of the recipe changed.
+
+    On the concepts, from the whole collection and from its first 1,500 photos; and on every fifth common tag, against
+    the test photos' own tags.
+    """
     subset = mirflickr.load(bench.folder, images=1500, scenes=bench.scenes).collection
+    written = owner_evidence(bench.test.tags, bench.collection.tags).toarray() > 0
+    common = np.diff(bench.collection.presence.indptr) >= len(bench.collection.vectors) / 600
+    others = copy(bench)
+    others.columns = np.flatnonzero(common & written.any(axis=0))[::5]
+    others.test = replace(bench.test, truth=written[:, others.columns])
+    published = replace(PRESETS["paper2013"], kernel="linear", seed=bench.recipe.seed, min_examples=2)
     changes = {
         "default": {},
         "no whitening": {"whiten": False},
         "no borrowing": {"borrow": False},
-        "no names": {"use_names": False},
+        "no names": {"use_names": False, "min_examples": 2},  # a concept of the subset has only four
         "no hard negatives": {"hard_share": 0},
         "no guard": {"guard": False},
         "all negatives hard, none skipped": {"hard_share": 1, "skip_share": 0},
         "one round": {"rounds": 1},
         "Platt fusion": {"fusion": "platt"},
-        "as published, linear": vars(replace(PRESETS["paper2013"], kernel="linear", seed=bench.recipe.seed)),
+        "as published, linear": vars(published),
     }
     figures = {}
-    for size, collection in ("1,500", subset), ("all", bench.collection):
-        figures |= {f"{size}: {name}": bench.map(collection, **change) for name, change in changes.items()}
-        figures[f"{size}: bare names"] = bench.map(replace(collection, names=replace(collection.names, scenes=None)))
+    for name, own, collection in ("all", bench, None), ("1,500", bench, subset), ("owner tags", others, None):
+        collection = collection or bench.collection
+        figures |= {f"{name}: {changed}": own.map(collection, **change) for changed, change in changes.items()}
+        figures[f"{name}: bare names"] = own.map(replace(collection, names=replace(collection.names, scenes=None)))
     return figures
 
 

@@ -73,7 +73,6 @@ class Service:
         with autocommit(self.engine) as db:
             workers.heartbeat(db, "test", "bulk", 600)
             db.exec_driver_sql("update tagrel.jobs set run_after = now() where lease is null and not needs_setup")
-            db.exec_driver_sql("update tagrel.job_kinds set resting_until = now()")
             try:
                 return run_next(self.bench, "test")
             finally:
@@ -151,11 +150,11 @@ class Service:
         return self.column("select tag from tagrel.annotations where image_key = :key order by rank", key=key)
 
 
-def eventually(condition, seconds=90):
+def eventually(condition, seconds=90, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
+        time.sleep(pause)
     return found
 
 

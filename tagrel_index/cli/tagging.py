@@ -15,10 +15,10 @@ TAG_COLUMNS = ("tag", "state", "examples", "version", "quality", "reason")
 
 def _call(function: str, *calls: tuple[object, ...]) -> list[Any]:
     """Call a function of tagrel's schema once for each tuple of arguments, in one transaction."""
-    from sqlalchemy import func, select
+    from tagrel_index.store.database import call
 
     with configured_database().begin() as db:
-        return [db.scalar(select(getattr(func.tagrel, function)(*arguments))) for arguments in calls]
+        return [call(db, function, *arguments) for arguments in calls]
 
 
 def _print_status(wanted: list[str], as_json: bool = False) -> None:

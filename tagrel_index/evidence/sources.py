@@ -10,7 +10,7 @@ import numpy as np
 
 from tagrel_index.evidence.collection import Collection, column
 from tagrel_index.evidence.semantic import owner_tags_by_image, semantic_field
-from tagrel_index.evidence.voting import neighbour_votes
+from tagrel_index.evidence.voting import Ballot, neighbour_votes
 from tagrel_index.learning.arrays import Floats, Ints
 from tagrel_index.learning.recipe import Recipe
 
@@ -30,7 +30,10 @@ def comb_sum(*scores: Floats) -> Floats:
 
 def _owner_relevance(collection: Collection, tag: int, rows: Ints, recipe: Recipe) -> Floats:
     field = semantic_field(collection, tag, rows)
-    return field if recipe.positives == "semantic" else comb_sum(field, neighbour_votes(collection, rows)[rows])
+    if recipe.positives == "semantic":
+        return field
+    voters = collection.derived(Ballot).sizes[rows]  # the paper gives every image as many
+    return comb_sum(field, neighbour_votes(collection, rows)[rows] / np.maximum(voters, 1))
 
 
 RANKERS: dict[str, Ranker] = {"owner": _owner_relevance}

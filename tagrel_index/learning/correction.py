@@ -1,7 +1,8 @@
 """Correcting a fused model by its judgments.
 
-Among a thousand noisy examples a few dozen judgments are outvoted, yet they alone say where owners' habits and the truth
-part. So the model's log-odds become the prior of a logistic regression on the judged images, which learns the rest.
+Among a thousand noisy examples a few dozen judgments are outvoted, yet they alone say where owners' habits and the
+truth part. So the model's log-odds become the prior of a logistic regression on the judged images, which learns the
+rest.
 """
 
 import numpy as np

@@ -20,6 +20,7 @@ from tagrel_index.store.database import Row
 from tagrel_index.store.feature_sets import Ids, StoredSet, Vectors
 
 MAX_COLUMNS = 20_000
+EXTRA_NEIGHBOURS = 64  # of an example outside the sample; searching for them all would cost more than the training
 
 
 def recipe_for(settings: CollectionSettings, features: FeatureSet | None) -> Recipe:
@@ -48,7 +49,7 @@ class Loaded:
 
 
 class Collections:
-    """Keeps the last collection until the next survey, so that a whole wave of tags shares it."""
+    """Keeps the last collection, so that a wave of tags shares it. A step that outdates it bumps its counter."""
 
     def __init__(self, samples: Samples) -> None:
         self._samples = samples
@@ -57,7 +58,7 @@ class Collections:
 
     def load(self, db: Connection, stored: StoredSet, features: FeatureSet | None, also: Sequence[int]) -> Loaded:
         """The sample, followed by the images in `also` that are not in it."""
-        key = stored.token, stored_settings.counter(db, "surveys"), stored_settings.counter(db, "names")
+        key = stored.token, stored_settings.counter(db, "collection")
         if self._last is None or key != self._key or not np.isin(also, self._last.image_ids).all():
             self._last = None
             self._last = _load(db, stored, features, self._samples.current(db, stored), also)
@@ -74,7 +75,9 @@ def _load(
     if len(extra_ids):
         sampled = np.arange(len(ids) + len(extra_ids)) < len(ids)
         ids, vectors = np.concatenate([ids, extra_ids]), np.concatenate([vectors, extra])
-        neighbours = np.concatenate([neighbours, sample.neighbours_of(extra)])
+        near = sample.nearest_rows(extra, min(EXTRA_NEIGHBOURS, neighbours.shape[1]))
+        padding = (0, 0), (0, neighbours.shape[1] - near.shape[1])
+        neighbours = np.concatenate([neighbours, np.pad(near, padding, constant_values=-1)])
     matrices = _matrices(evidence.of_images(db, ids), ids, [tag.id for tag in tags])
     judgments = matrices.pop("judgment", None)
     collection = Collection(

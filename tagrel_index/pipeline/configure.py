@@ -6,13 +6,14 @@ from sqlalchemy import Connection, Engine
 
 from tagrel_index.features.sets import feature_set
 from tagrel_index.settings import Settings
-from tagrel_index.store import feature_sets, jobs, stored_settings, vocabulary
-from tagrel_index.store.database import lock, run, value
+from tagrel_index.store import feature_sets, jobs, query_logs, stored_settings, vocabulary
+from tagrel_index.store.database import call, lock
 
 DEFAULT_FEATURES = "siglip+dinov2"
 
 _RETRAIN = {"preset", "kernel", "fusion", "seed"}
 _ANNOTATE = {"selector", "top_k", "min_probability", "max_tags"}
+_READ_LOGS = {"preset", "min_examples", "vocabulary", "engine_weights", "default_engine_weight"}
 
 
 def configure(engine: Engine, settings: Settings, asked: Mapping[str, object] | None = None) -> list[str]:
@@ -26,6 +27,8 @@ def configure(engine: Engine, settings: Settings, asked: Mapping[str, object] | 
         _follow_features(db, settings, str({**stored, **changes}["features"]))
         if changes.keys() & _RETRAIN:
             _train_again(db)
+        if changes.keys() & _READ_LOGS:
+            query_logs.resurvey(db)
         if "floor" in changes:
             jobs.enqueue_described(db, "score")
         elif changes.keys() & _ANNOTATE:
@@ -53,7 +56,7 @@ def begin_first_set(db: Connection, settings: Settings, has_pixels: bool) -> Non
 def prepare_models(engine: Engine, settings: Settings) -> None:
     """Download and build what the waiting jobs will need, here, where the user sees the progress."""
     with engine.connect() as db:
-        if not value(db, "select exists (select from tagrel.jobs where kind in ('describe', 'name'))"):
+        if not jobs.exist(db, "describe", "name", urgent_too=True):
             return
         target = feature_sets.target(db)
         name = target.name if target else first_set_name(db)
@@ -86,11 +89,11 @@ def _follow_features(db: Connection, settings: Settings, name: str) -> None:
         feature_sets.drop(db, abandoned.id)
     if identity != sets[0].identity:
         feature_sets.create(db, name, identity, "building")
-    run(db, "select tagrel._enqueue('describe', array(select id from tagrel.images order by id))")
+    jobs.enqueue_all(db, "describe")
     jobs.enqueue(db, "survey")
 
 
 def _train_again(db: Connection) -> None:
-    run(db, "select tagrel.cancel_retraining()")
+    call(db, "cancel_retraining")
     lock(db, "tags")
     vocabulary.forget_trainings(db)

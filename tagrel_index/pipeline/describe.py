@@ -12,17 +12,16 @@ from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError, SetupError
 from tagrel_index.features.decoding import decode, preview_bytes
+from tagrel_index.features.extractors.sift import CODEBOOK_IMAGES
 from tagrel_index.features.sets import FeatureSet
 from tagrel_index.limits import MAX_VECTOR_WIDTH
 from tagrel_index.pipeline import locations
 from tagrel_index.pipeline.configure import begin_first_set
 from tagrel_index.pipeline.workbench import Workbench
-from tagrel_index.store import feature_sets, images, jobs, stored_settings
+from tagrel_index.store import evidence, feature_sets, images, jobs, stored_settings
 from tagrel_index.store.database import Row, autocommit
 from tagrel_index.store.feature_sets import StoredSet, Vectors
 from tagrel_index.store.jobs import Batch
-
-CODEBOOK_IMAGES = 500
 
 
 @dataclass(frozen=True)
@@ -60,16 +59,17 @@ def describe(bench: Workbench, batch: Batch) -> None:
         held, locked = images.hold(db, [*described, *failed])
         locked |= images.hold_descriptions(db, held)[1]
         batch.postpone(db, locked)
-        for image_id in failed.keys() & held - locked:
+        held -= locked
+        for image_id in failed.keys() & held:
             batch.fail(db, image_id, failed[image_id])
-        described = {image_id: described[image_id] for image_id in described if image_id in held - locked}
+        described = {image_id: described[image_id] for image_id in described if image_id in held}
         outdated = {image_id for image_id, description in described.items() if description.replaces_old}
-        images.erase_derived(db, outdated | (failed.keys() & held - locked))
+        images.erase_derived(db, outdated | (failed.keys() & held))
         _store(db, described, [describer.stored for describer in describers])
         jobs.enqueue(db, "score", described, urgent=batch.urgent)
-        grown = max(described, default=0) > 1.25 * stored_settings.counter(db, "surveyed_through")
-        if grown or images.any_with_evidence(db, held):
-            jobs.enqueue_survey(db)
+        evidence.resurvey(db, described)
+        if max(described, default=0) > 1.25 * stored_settings.counter(db, "surveyed_through"):
+            jobs.enqueue(db, "survey")  # tags that waited for a larger collection may be due
 
 
 def _describers(bench: Workbench, db: Connection) -> Iterator[_Describer]:
@@ -125,7 +125,8 @@ def _describe_one(
     content, digest = _pixels(db, source, describers) or (None, None)
     changed = digest != (source.digest and bytes(source.digest))
     description = _Description(digest, replaces_old=changed and bool(source.described_in))
-    picture = None if content is None else decode(content)
+    needed = changed or any(not d.features or d.stored.id not in source.described_in for d in describers)
+    picture = decode(content) if content is not None and needed else None
     for describer in describers:
         set_id, features = describer.stored.id, describer.features
         if features is None and source.id in given:

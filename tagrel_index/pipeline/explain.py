@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from sqlalchemy import Connection
 
+from tagrel_index.evidence.collection import MAX_SAMPLE
 from tagrel_index.evidence.neighbours import neighbour_count
 from tagrel_index.pipeline.lookup import similar_images
 from tagrel_index.pipeline.workbench import Workbench
-from tagrel_index.store import evidence, feature_sets, images, models, reports
+from tagrel_index.store import evidence, feature_sets, models, reports
 
 SHOWN_EXAMPLES = 3
 
@@ -48,8 +49,9 @@ def explain(bench: Workbench, db: Connection, image_id: int, tags: Sequence[str]
     stored = feature_sets.active(db)
     if stored is None or not len(own := feature_sets.read_vectors(db, stored, [image_id])[1]):
         return {}
-    population = images.described_count(db)
-    neighbours = [image for image, _, _ in similar_images(bench, db, image_id, neighbour_count(population))]
+    population = feature_sets.population(db, stored.id)
+    count = neighbour_count(min(population, MAX_SAMPLE))
+    neighbours = [image for image, _, _ in similar_images(bench, db, image_id, count, in_sample=True)]
     around = evidence.of_images(db, np.array([image_id, *neighbours]))
     explained = {}
     for tag in tags:

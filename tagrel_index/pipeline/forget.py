@@ -1,7 +1,7 @@
 """The forget step: finish the deletion of images."""
 
 from tagrel_index.pipeline.workbench import Workbench
-from tagrel_index.store import images, jobs, stored_settings
+from tagrel_index.store import images, stored_settings
 from tagrel_index.store.jobs import Batch
 
 
@@ -11,5 +11,4 @@ def forget(bench: Workbench, batch: Batch) -> None:
     with batch.result() as db:
         # The trigger did this too, but could not see rows that a worker had yet to commit.
         images.forget(db, batch.subjects)
-        jobs.enqueue_survey(db)
         stored_settings.bump(db, "deletions")  # workers on other machines tidy their index files when this moves

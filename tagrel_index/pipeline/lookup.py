@@ -75,13 +75,15 @@ def images_for_phrase(bench: Workbench, db: Connection, phrase: str, limit: int)
     return _best(db, ids, cosines, limit)
 
 
-def similar_images(bench: Workbench, db: Connection, image_id: int, limit: int) -> list[tuple[int, str, float]]:
-    """(id, key, cosine) of the images most like this one."""
+def similar_images(
+    bench: Workbench, db: Connection, image_id: int, limit: int, in_sample: bool = False
+) -> list[tuple[int, str, float]]:
+    """(id, key, cosine) of the images most like this one. The sample alone answers at once, at any size."""
     stored = active_set(db)
     _, own = feature_sets.read_vectors(db, stored, [image_id])
     if not len(own):
         raise InputError("the image has not been described; `tagrel status` says why")
-    ids, cosines = _products(bench, db, stored, own[0] / max(np.linalg.norm(own[0]), 1e-12), unit=True)
+    ids, cosines = _products(bench, db, stored, own[0] / max(np.linalg.norm(own[0]), 1e-12), True, in_sample)
     return _best(db, ids[ids != image_id], cosines[ids != image_id], limit)
 
 
@@ -91,7 +93,7 @@ def _chunks(db: Connection, stored: StoredSet, ids: Ids) -> Iterator[tuple[Ids, 
 
 
 def _products(
-    bench: Workbench, db: Connection, stored: StoredSet, direction: Vectors, unit: bool
+    bench: Workbench, db: Connection, stored: StoredSet, direction: Vectors, unit: bool, in_sample: bool = False
 ) -> tuple[Ids, Vectors]:
     """An exact scan: the sample from memory, and what lies beyond it from the database."""
 
@@ -101,7 +103,7 @@ def _products(
 
     sample = bench.samples.current(db, stored)
     parts = [product(sample.ids, sample.vectors)]
-    if not sample.whole:
+    if not (sample.whole or in_sample):
         rest = np.setdiff1d(feature_sets.shuffled(db, stored.id)[0], sample.ids, assume_unique=True)
         parts += [product(*chunk) for chunk in _chunks(db, stored, rest)]
     return np.concatenate([ids for ids, _ in parts]), np.concatenate([values for _, values in parts])

@@ -21,4 +21,4 @@ def name(bench: Workbench, batch: Batch) -> None:
     with batch.result() as db:
         if stored and names:
             feature_sets.write_names(db, stored.id, names, scenes)
-            stored_settings.bump(db, "names")
+            stored_settings.bump(db, "collection")

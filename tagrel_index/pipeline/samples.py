@@ -16,6 +16,14 @@ from tagrel_index.store.feature_sets import Ids, StoredSet, Vectors
 
 MAX_BYTES = 400 << 20
 CHUNK = 1000
+STALE_SHARE = 0.02
+
+
+@dataclass(frozen=True)
+class _Graph:
+    ids: Ids
+    revisions: Ids
+    neighbours: Ints
 
 
 @dataclass(eq=False)
@@ -27,6 +35,8 @@ class Sample:
     vectors: Vectors
     whole: bool
     folder: Path
+    graph: _Graph | None
+    """The neighbours as last searched for in full, perhaps of an earlier sample."""
 
     @cached_property
     def index(self) -> NeighbourIndex:
@@ -36,11 +46,28 @@ class Sample:
 
     @cached_property
     def neighbours(self) -> Ints:
-        return neighbour_rows(self.index, self.ids, self.vectors, neighbour_count(len(self.ids)))
+        """While few images have changed, only theirs are searched for, so that an upload does not slow a retraining."""
+        if self.graph:
+            _, ours, theirs = np.intersect1d(self.ids, self.graph.ids, assume_unique=True, return_indices=True)
+            same = self.revisions[ours] == self.graph.revisions[theirs]
+            if same.sum() >= (1 - STALE_SHARE) * max(len(self.ids), len(self.graph.ids)):
+                return self._mended(self.graph.neighbours, ours[same], theirs[same])
+        found = neighbour_rows(self.index, self.ids, self.vectors, neighbour_count(len(self.ids)))
+        self.graph = _Graph(self.ids, self.revisions, found)
+        return found
 
-    def neighbours_of(self, vectors: Vectors) -> Ints:
-        """The rows of the nearest sampled images, for vectors from outside the sample."""
-        found = self.index.query(vectors, neighbour_count(len(self.ids)))
+    def _mended(self, earlier: Ints, ours: Ints, theirs: Ints) -> Ints:
+        renumbered = np.full(len(earlier) + 1, -1, dtype=np.int32)
+        renumbered[theirs] = ours
+        neighbours = np.empty((len(self.ids), earlier.shape[1]), dtype=np.int32)
+        neighbours[ours] = renumbered[earlier[theirs]]
+        new = np.setdiff1d(np.arange(len(self.ids)), ours)
+        found = self.nearest_rows(self.vectors[new], earlier.shape[1])
+        neighbours[new] = np.where(found == new[:, None], -1, found)
+        return neighbours
+
+    def nearest_rows(self, vectors: Vectors, count: int) -> Ints:
+        found = self.index.query(vectors, count)
         return np.where(found < 0, -1, np.searchsorted(self.ids, found)).astype(np.int32)
 
 
@@ -70,7 +97,7 @@ class Samples:
         whole = len(ids) < limit
         if not filled.all():  # deleted while we read
             ids, revisions, vectors = ids[filled], revisions[filled], vectors[filled]
-        self._last = Sample(ids, revisions, vectors, whole, folder)
+        self._last = Sample(ids, revisions, vectors, whole, folder, last.graph if last else None)
         return self._last
 
     def tidy(self, db: Connection) -> None:

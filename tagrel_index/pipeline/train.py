@@ -34,7 +34,7 @@ def train(bench: Workbench, batch: Batch) -> None:
         if recipe.kernel == "intersection" and not feature_sets.fitted(db, stored.id, "grid"):
             grid = Grid.fit(bench.samples.current(db, stored).vectors, features is not None and features.histograms)
             feature_sets.fix(db, stored.id, "grid", grid.to_bytes())
-            stored_settings.bump(db, "surveys")
+            stored_settings.bump(db, "collection")
         loaded = bench.collections.load(db, stored, features, evidence.examples(db, wanted, 2 * recipe.max_positives))
         _mention_wordnet(db, loaded.collection.wordnet is not None)
         columns = {tag_id: column for tag_id, column in loaded.columns().items() if tag_id in wanted}

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import psycopg2
 import sqlalchemy
-from sqlalchemy import URL, Connection, Engine, create_engine, make_url, text
+from sqlalchemy import URL, Connection, Engine, create_engine, func, make_url, select, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from tagrel_index.errors import InputError
@@ -61,6 +61,11 @@ def column(db: Connection, sql: str, /, **parameters: object) -> list[Any]:
 def value(db: Connection, sql: str, /, **parameters: object) -> Any:
     """The first column of the first row, or None."""
     return db.execute(text(sql), parameters).scalar()
+
+
+def call(db: Connection, function: str, *arguments: object) -> Any:
+    """Call a function of tagrel's schema."""
+    return db.scalar(select(getattr(func.tagrel, function)(*arguments)))
 
 
 def stream(db: Connection, sql: str, /, **parameters: object) -> Iterator[Row]:

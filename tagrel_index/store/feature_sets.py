@@ -61,7 +61,7 @@ def create(db: Connection, name: str, identity: str, state: str) -> None:
         state=state,
     )
     # With no model to run, an image takes a fiftieth of the time.
-    run(db, "update tagrel.job_kinds set batch = :size where kind = 'describe'", size=128 if is_from_user(name) else 16)
+    run(db, "update tagrel.job_kinds set batch = :size where kind = 'describe'", size=256 if is_from_user(name) else 16)
 
 
 def rename(db: Connection, set_id: int, name: str) -> None:
@@ -76,6 +76,8 @@ def drop(db: Connection, set_id: int) -> None:
             f"delete from tagrel.{table} where model_id in (select id from tagrel.models where feature_set_id = :id)",
             id=set_id,
         )
+    only_here = "select image_id from tagrel.vectors group by image_id having bool_and(feature_set_id = :id)"
+    run(db, f"select tagrel._resurvey(array({only_here}))", id=set_id)
     run(db, "delete from tagrel.feature_sets where id = :id", id=set_id)
 
 
@@ -144,6 +146,19 @@ def shuffled(db: Connection, set_id: int, limit: int | None = None) -> tuple[Ids
         limit=limit,
     )
     return found["image_id"].astype(np.int64), found["revision"].astype(np.int64)
+
+
+def population(db: Connection, set_id: int) -> int:
+    """How many images the set describes. Past 20,000 it is estimated, to about 1%, from how far those reach."""
+    [(count, reach)] = rows(
+        db,
+        """
+        select count(*), max(place) from (
+            select hashint8(image_id) as place from tagrel.vectors where feature_set_id = :id order by 1 limit 20000) v
+        """,
+        id=set_id,
+    )
+    return int(count if count < 20_000 else count * 2**32 / (reach + 2**31))
 
 
 def unnamed(db: Connection, set_id: int, tag_ids: Collection[int]) -> Sequence[Row]:

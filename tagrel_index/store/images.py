@@ -79,18 +79,11 @@ def erase_derived(db: Connection, ids: Collection[int]) -> None:
     if ids:
         run(db, "delete from tagrel.descriptions where image_id = any (:ids)", ids=list(ids))
         run(db, "select tagrel._erase_results(cast(:ids as bigint[]))", ids=list(ids))
-        run(db, "update tagrel.evidence set strength = 0 where image_id = any (:ids)", ids=list(ids))
+        run(db, "select tagrel._resurvey(cast(:ids as bigint[]), new_pixels => true)", ids=list(ids))
 
 
 def forget(db: Connection, ids: Collection[int]) -> None:
-    run(db, "select tagrel._forget(cast(:ids as bigint[]))", ids=list(ids))
-
-
-def any_with_evidence(db: Connection, ids: Collection[int]) -> bool:
-    tables = ("user_tags", "clicks", "search_results", "judgments")
-    has_some = " or ".join(f"exists (select from tagrel.{table} where image_key = i.key)" for table in tables)
-    sql = f"select exists (select from tagrel.images i where id = any (:ids) and ({has_some}))"
-    return bool(value(db, sql, ids=list(ids)))
+    run(db, "select tagrel._forget(ids), tagrel._resurvey(ids) from cast(:ids as bigint[]) ids", ids=list(ids))
 
 
 def owners(db: Connection, ids: Collection[int]) -> dict[int, str]:
@@ -104,5 +97,5 @@ def any_outside(db: Connection, prefix: str | None = None) -> bool:
     return bool(value(db, sql, prefix=prefix))
 
 
-def described_count(db: Connection) -> int:
-    return int(value(db, "select count(*) from tagrel.descriptions"))
+def newest_described(db: Connection) -> int:
+    return int(value(db, "select coalesce(max(image_id), 0) from tagrel.descriptions"))

@@ -31,23 +31,14 @@ def enqueue_described(db: Connection, kind: str) -> None:
     run(db, "select tagrel._enqueue(:kind, array(select image_id from tagrel.descriptions order by 1))", kind=kind)
 
 
-def enqueue_survey(db: Connection) -> None:
-    run(db, "select tagrel._enqueue_survey()")
+def enqueue_all(db: Connection, kind: str) -> None:
+    run(db, "select tagrel._enqueue(:kind, array(select id from tagrel.images order by id))", kind=kind)
 
 
-def exist(db: Connection, *kinds: str) -> bool:
+def exist(db: Connection, *kinds: str, urgent_too: bool = False) -> bool:
     """Whether there is bulk work of these kinds."""
-    sql = "select exists (select from tagrel.jobs where kind = any (:kinds) and not urgent)"
-    return bool(value(db, sql, kinds=list(kinds)))
-
-
-def rest(db: Connection, kind: str, seconds: float) -> None:
-    run(
-        db,
-        "update tagrel.job_kinds set resting_until = clock_timestamp() + :seconds * interval '1 s' where kind = :kind",
-        kind=kind,
-        seconds=seconds,
-    )
+    sql = "select exists (select from tagrel.jobs where kind = any (:kinds) and (:urgent_too or not urgent))"
+    return bool(value(db, sql, kinds=list(kinds), urgent_too=urgent_too))
 
 
 @dataclass(frozen=True)

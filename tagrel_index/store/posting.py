@@ -4,9 +4,8 @@ import hashlib
 import json
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import PurePosixPath
-from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection
 
 from tagrel_index.store.database import column, lock, run, value
 
@@ -17,11 +16,6 @@ _TABLES = {
     "clicks": ("clicks", "query, clicks"),
     "searches": ("search_results", "query, rank, engine"),
 }
-
-
-def call(db: Connection, function: str, *arguments: object) -> Any:
-    """Call a function of tagrel's schema."""
-    return db.scalar(select(getattr(func.tagrel, function)(*arguments)))
 
 
 def upload_key(db: Connection, file_name: str, content: bytes) -> str:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from tagrel_index.evidence.queries import terms
+from tagrel_index.store import feature_sets
 from tagrel_index.store.database import Row, column, rows, run, value
-from tagrel_index.store.evidence import LOGGED
-from tagrel_index.store.images import described_count
+from tagrel_index.store.stored_settings import counter
 
 
 @dataclass(frozen=True)
@@ -20,42 +20,32 @@ class Size:
 
 
 def size(db: Connection) -> Size:
-    return Size(
-        described_count(db),
-        value(db, "select count(*) from (select distinct image_id from tagrel.evidence) each"),
-    )
+    target = feature_sets.target(db)
+    return Size(feature_sets.population(db, target.id) if target else 0, counter(db, "evidenced"))
 
 
 def add_written_tags(db: Connection) -> None:
-    """A new tag takes its commonest spelling, and keeps it."""
-    run(
-        db,
-        """
-        insert into tagrel.tags (name, spelling)
-        select name, mode() within group (order by btrim(tag)) from (
-            select name, tag from tagrel.user_tags union all select name, tag from tagrel.judgments) written
-        where name <> '' and not exists (select from tagrel.tags t where t.name = written.name)
-        group by name order by name on conflict do nothing
-        """,
-    )
-    _split_names(db)
-
-
-def frequent_query_words(db: Connection, min_images: int) -> list[str]:
-    """A query that holds a tag of several words gives no vote to those words: "hot air balloon" is not "hot"."""
-    return column(
+    """The new tags of the surveyed images. Each takes its commonest spelling, and keeps it."""
+    written = """(
+        select image_key, name, tag from tagrel.user_tags union all select image_key, name, tag from tagrel.judgments)
+    """
+    new = column(
         db,
         f"""
-        with free_words as materialized (
-            select query, unnest(words) as word from tagrel.queries
-            except
-            select query, unnest(t.terms) from tagrel.queries q, unnest(q.terms) term, tagrel.tags t
-            where t.terms[1] = term and cardinality(t.terms) > 1 and t.terms <@ q.terms)
-        select word from (select distinct word, image_key from ({LOGGED}) logs join free_words using (query)) pairs
-        where length(word) <= 160 group by word having count(*) >= :min_images order by word
+        select distinct name from surveyed join {written} w on image_key = key
+        where name <> '' and not exists (select from tagrel.tags where name = w.name)
         """,
-        min_images=min_images,
     )
+    run(
+        db,
+        f"""
+        insert into tagrel.tags (name, spelling)
+        select name, mode() within group (order by btrim(tag)) from {written} w
+        where name = any (cast(:new as text[])) group by name order by name on conflict do nothing
+        """,
+        new=new,
+    )
+    _split_names(db)
 
 
 def add_words(db: Connection, words: Sequence[str]) -> None:
@@ -87,26 +77,8 @@ def _split_names(db: Connection) -> None:
     )
 
 
-def count_evidence(db: Connection) -> None:
-    run(
-        db,
-        """
-        with pairs as (
-            select tag_id, array_agg(source) as sources, min(strength) > 0 as positive
-            from tagrel.evidence group by tag_id, image_id
-        ), counted as (
-            select t.id, count(*) filter (where positive) as examples,
-                count(*) filter (where 'owner' = any (sources)) as owner_tags,
-                count(*) filter (where 'click' = any (sources)) as clicked,
-                count(*) filter (where 'search' = any (sources)) as searched,
-                count(*) filter (where 'judgment' = any (sources)) as judgments
-            from tagrel.tags t left join pairs on pairs.tag_id = t.id group by t.id)
-        update tagrel.tags t set (examples, owner_tags, clicked, searched, judgments)
-            = (c.examples, c.owner_tags, c.clicked, c.searched, c.judgments)
-        from counted c where c.id = t.id and (t.examples, t.owner_tags, t.clicked, t.searched, t.judgments)
-            is distinct from (c.examples, c.owner_tags, c.clicked, c.searched, c.judgments)
-        """,
-    )
+def mark_surveyed(db: Connection) -> None:
+    run(db, "update tagrel.tags set examples = 0 where examples is null")
 
 
 def own_words(db: Connection, min_examples: int) -> tuple[int, int]:

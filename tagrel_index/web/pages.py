@@ -75,7 +75,7 @@ def image_page(request: Request, backend: Shared, key: Key) -> Response:
         tags = reports.image_tags(db, key, browsing.likeliest_tags(db, key, len(image.annotations) + 3))
         why = explain(bench, db, image.id, [row.tag for row in tags])
         try:
-            similar = [other for _, other, _ in similar_images(bench, db, image.id, 12)]
+            similar = [other for _, other, _ in similar_images(bench, db, image.id, 12, in_sample=True)]
         except InputError:
             similar = []  # it has no vector yet, and the page says so
         workers = browsing.any_worker(db)

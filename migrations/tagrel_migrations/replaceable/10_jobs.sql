@@ -66,8 +66,7 @@ begin
         end if;
         for k in
             select * from tagrel.job_kinds kinds
-            where resting_until <= now()
-              and exists (select from tagrel.jobs j where j.kind = kinds.kind and j.urgent = urgency)
+            where exists (select from tagrel.jobs j where j.kind = kinds.kind and j.urgent = urgency)
             order by precedence
         loop
             execute ready into head using k.kind, urgency, tagrel._horizon(k), due, null::integer, 1;

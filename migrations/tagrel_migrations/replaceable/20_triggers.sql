@@ -6,10 +6,11 @@ language sql set search_path = pg_catalog, pg_temp as $$
     select tagrel._enqueue(kind, image_ids, urgent => cardinality(image_ids) <= 20);
 $$;
 
--- The delay gathers a burst of edits into one survey.
-create or replace function tagrel._enqueue_survey() returns void
+-- Says that these images' evidence may have changed. The delay gathers a burst of edits into one survey.
+create or replace function tagrel._resurvey(image_ids bigint[], new_pixels boolean default false) returns void
 language sql set search_path = pg_catalog, pg_temp as $$
-    select tagrel._enqueue('survey', delay => interval '1 second');
+    insert into tagrel.unsurveyed_images select unnest(image_ids), new_pixels;
+    select tagrel._enqueue('survey', delay => interval '1 second') where cardinality(image_ids) > 0;
 $$;
 
 create or replace function tagrel._erase_results(image_ids bigint[]) returns void
@@ -55,6 +56,7 @@ create or replace function tagrel._follow_evidence() returns trigger
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
     keys text[] := '{}';
+    image_ids bigint[];
     crowded text;
 begin
     if tg_op in ('INSERT', 'UPDATE') then
@@ -76,11 +78,18 @@ begin
             raise check_violation using message = format('image %L has more than 1,000 tags', crowded);
         end if;
     end if;
-    if tg_nargs > 0 then
-        perform tagrel._enqueue_images(
-            tg_argv[0], array(select id from tagrel.images where key in (select unnest(keys)) order by id));
+    if tg_table_name in ('clicks', 'search_results') and tg_op = 'TRUNCATE' then
+        insert into tagrel.dropped_queries select query from tagrel.queries;
+    elsif tg_table_name in ('clicks', 'search_results') and tg_op <> 'INSERT' then
+        insert into tagrel.dropped_queries select distinct query from old_rows;
     end if;
-    perform tagrel._enqueue_survey();
+    image_ids := array(select id from tagrel.images where key in (select unnest(keys)) order by id);
+    if tg_nargs > 0 then
+        perform tagrel._enqueue_images(tg_argv[0], image_ids);
+    end if;
+    if tg_table_name <> 'user_vectors' then
+        perform tagrel._resurvey(image_ids);
+    end if;
     return null;
 end $$;
 

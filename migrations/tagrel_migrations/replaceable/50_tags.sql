@@ -55,17 +55,22 @@ language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
     source tagrel.tags := tagrel._ensure_tag(alias);
     target tagrel.tags := tagrel._ensure_tag(tagrel.spelling(tag));
+    image_ids bigint[];
 begin
     if source.id = target.id then
         raise invalid_parameter_value using message = format('%L and %L are one tag already', alias, tag);
     end if;
-    update tagrel.tags set alias_of = target.name where id = source.id or alias_of = source.name;
-    perform tagrel._enqueue('survey');
-    -- Their pairs now belong to another model, and an owner-tagged or judged pair is always stored.
-    perform tagrel._enqueue('score', array(
+    with moved as (
+        update tagrel.tags set alias_of = target.name, sought_in_logs = false
+        where id = source.id or alias_of = source.name returning name)
+    select array(
         select id from tagrel.images where key in (
-            select image_key from tagrel.user_tags where name = source.name
-            union select image_key from tagrel.judgments where name = source.name)));
+            select image_key from tagrel.user_tags join moved using (name)
+            union select image_key from tagrel.judgments join moved using (name)))
+    into image_ids;
+    perform tagrel._resurvey(image_ids), tagrel._enqueue('survey');
+    -- Their pairs now belong to another model, and an owner-tagged or judged pair is always stored.
+    perform tagrel._enqueue('score', image_ids);
 end $$;
 comment on function tagrel.alias_tag is 'Counts the evidence of alias towards tag; a null tag undoes that.';
 

@@ -41,15 +41,17 @@ create table tagrel.clicks (
     clicks bigint not null default 1 constraint clicks_are_not_negative check (clicks >= 0)
 );
 create index on tagrel.clicks (image_key);
+create index on tagrel.clicks (query);
 comment on table tagrel.clicks is 'Search clicks. Rows add up, so single events and totals both work.';
 
 create table tagrel.search_results (
     image_key text not null references tagrel.images (key) on update cascade on delete cascade,
     query tagrel.query_text not null,
     rank integer not null constraint rank_starts_at_1 check (rank >= 1),
-    engine text not null default 'unknown' constraint engine_is_at_most_100_characters check (length(engine) <= 100),
+    engine text not null default 'unknown' constraint engine_is_at_most_160_characters check (length(engine) <= 160),
     primary key (image_key, query, rank, engine)
 );
+create index on tagrel.search_results (query);
 comment on table tagrel.search_results is 'Where a search engine ranked an image for a query. One row per triplet.';
 
 create table tagrel.judgments (
@@ -159,6 +161,7 @@ create table tagrel.tags (
     name text not null unique,
     spelling text not null unique,
     terms text[],  -- what a query must hold to match
+    sought_in_logs boolean not null default false,
     description tagrel.query_text,
     requested boolean not null default false,
     starter boolean not null default false,
@@ -185,6 +188,17 @@ create table tagrel.queries (
     terms text[] not null,
     words text[] not null
 );
+create index on tagrel.queries using gin (terms) with (fastupdate = off);
+create index on tagrel.queries using gin (words) with (fastupdate = off);
+
+-- What has changed since the last survey, so that its cost follows the changes and not the collection. Like the queue,
+-- these are only appended to, and so never block an application.
+create table tagrel.unsurveyed_images (
+    image_id bigint not null,
+    new_pixels boolean not null
+) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 2000);
+create index on tagrel.unsurveyed_images (image_id);
+create table tagrel.dropped_queries (query text not null);
 
 create table tagrel.evidence (
     tag_id integer not null,
@@ -257,7 +271,6 @@ create table tagrel.job_kinds (
     subject text check (subject in ('image', 'tag')),
     batch integer not null,
     waits_for text[] not null,
-    resting_until timestamptz not null default '-infinity',
     started bigint not null default 0
 );
 

@@ -45,7 +45,7 @@ class Sift2013(Extractor):
         try:
             import cv2
         except ImportError as error:
-            raise SetupError("Dense SIFT needs OpenCV. Install it with: pip install 'tagrel[sift]'") from error
+            raise SetupError("Dense SIFT needs OpenCV. In tagrel's folder, run: pip install '.[sift]'") from error
         cv2.setNumThreads(1)
         return cv2
 

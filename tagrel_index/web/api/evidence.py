@@ -7,6 +7,7 @@ from fastapi import APIRouter, Body, HTTPException, Path
 from pydantic import AliasChoices, BaseModel, Field
 from sqlalchemy import Connection
 
+from tagrel_index.limits import MAX_TAG_CHARACTERS
 from tagrel_index.store import curation, posting
 from tagrel_index.web.api.shapes import Key, OneOrMany, Phrase, Posted, Tag, Words, no_image
 from tagrel_index.web.backend import Backend, Shared
@@ -31,7 +32,7 @@ class Click(Row):
 class SearchResult(Row):
     query: Phrase
     rank: int = Field(ge=1, lt=2**31)
-    engine: Annotated[Words, Field(max_length=100)] = "unknown"
+    engine: Annotated[Words, Field(max_length=MAX_TAG_CHARACTERS)] = "unknown"
 
 
 class Judgment(Row):

@@ -8,8 +8,8 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel, Field
 
-from tagrel_index.store import posting, reports
-from tagrel_index.store.database import DATABASE_ERRORS
+from tagrel_index.store import reports
+from tagrel_index.store.database import DATABASE_ERRORS, call
 from tagrel_index.web.api.shapes import Key, Limit, Posted
 from tagrel_index.web.api.tags import Queued
 from tagrel_index.web.backend import Shared
@@ -82,7 +82,7 @@ def failures(backend: Shared, limit: Limit = 100) -> Failures:
 def retry(backend: Shared, asked: Retry | None = None) -> Queued:
     """Queue failed jobs again: those of one image, or all."""
     with backend.writing() as db:
-        return Queued(queued=posting.call(db, "retry_failures", asked and asked.image))
+        return Queued(queued=call(db, "retry_failures", asked and asked.image))
 
 
 @router.get("/health", openapi_extra={"security": []})

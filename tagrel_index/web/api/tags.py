@@ -7,6 +7,7 @@ from fastapi import APIRouter, HTTPException, Query, Request
 from pydantic import AliasChoices, BaseModel, Field
 
 from tagrel_index.store import browsing, curation, posting, reports
+from tagrel_index.store.database import call
 from tagrel_index.web.api.shapes import (
     MAX_ROWS,
     Key,
@@ -129,21 +130,21 @@ def add_tag(backend: Shared, asked: NewTag) -> Named:
 def block_tag(backend: Shared, asked: Block) -> None:
     """Hide a tag from every result and stop learning it, or undo that."""
     with backend.writing() as db:
-        posting.call(db, "block_tag", asked.tag, asked.blocked)
+        call(db, "block_tag", asked.tag, asked.blocked)
 
 
 @router.post("/tags/alias", status_code=204)
 def alias_tag(backend: Shared, asked: Alias) -> None:
     """Count the evidence of one tag towards another, or undo that."""
     with backend.writing() as db:
-        posting.call(db, "alias_tag", asked.alias, asked.tag)
+        call(db, "alias_tag", asked.alias, asked.tag)
 
 
 @router.post("/tags/rollback", status_code=202)
 def roll_back(backend: Shared, asked: Rollback) -> Rollback:
     """Switch a tag to a kept version of its model."""
     with backend.writing() as db:
-        return Rollback(tag=asked.tag, version=posting.call(db, "roll_back", asked.tag, asked.version))
+        return Rollback(tag=asked.tag, version=call(db, "roll_back", asked.tag, asked.version))
 
 
 @router.post("/retrain", status_code=202)
@@ -157,5 +158,5 @@ def retrain(
         raise HTTPException(422, "give tags or all, not both")
     with backend.writing() as db:
         if named:
-            return Queued(queued=sum(posting.call(db, "retrain", each) for each in named))
-        return Queued(queued=posting.call(db, "retrain" if asked.all else "retrain_stale"))
+            return Queued(queued=sum(call(db, "retrain", each) for each in named))
+        return Queued(queued=call(db, "retrain" if asked.all else "retrain_stale"))
