@@ -49,27 +49,29 @@ def names(folder):
     )
 
 
-def speed(folder, count):
-    from benchmarks.papers import show
-
-    rows, totals = [], np.zeros(2)
+def extraction(folder, count=100):
+    """Rows for `benchmarks.speed`."""
+    totals = np.zeros(2)
     for kind, file in ((Siglip, "uploads-siglip"), (Dinov2, "uploads-vectors")):
         keys, expected = reference(folder, file)
         images = photos(folder, keys[:count])
-        extractors = [kind(Places(CACHE), int8=int8) for int8 in (False, True)]
+        extractors = [kind(Places(CACHE), int8=int8) for int8 in (True, False)]
         runs = [[timed(extractor.describe, image) for extractor in extractors] for image in images]
         seconds = np.median([[taken for _, taken in pair] for pair in runs], axis=0)
-        cosines = (np.array([pair[1][0] for pair in runs]) * expected[:count]).sum(axis=1)
+        cosines = (np.array([pair[0][0] for pair in runs]) * expected[:count]).sum(axis=1)
         totals += seconds
-        agreement = f"{cosines.mean():.3f} / {cosines.min():.3f}"
-        rows.append([kind.name, *(f"{1 / s:.1f}" for s in seconds), f"{seconds[0] / seconds[1]:.2f}", agreement])
-    rows.append(["siglip+dinov2", *(f"{1 / s:.1f}" for s in totals), f"{totals[0] / totals[1]:.2f}", ""])
+        note = f"cosine to the reference {cosines.mean():.3f}, at least {cosines.min():.3f}"
+        yield f"extraction, {kind.name}", "float32", *seconds, note
+    yield "extraction, the default set", "float32", *totals, ""
+
+
+def sift(folder):
+    images = photos(folder, reference(folder, "uploads-siglip")[0][:100])
     for name in ("sift2013", "sift2014"):
         features = feature_set(name, None, CACHE)
         codebook = features.learn_codebook(images)
         seconds = np.median([timed(features.describe, image, codebook)[1] for image in images])
-        rows.append([name, f"{1 / seconds:.0f}", "", "", ""])
-    show("Images a second", ["features", "float32", "int8", "ratio", "int8 cosine, mean / least"], rows)
+        print(f"{name}: {1 / seconds:.0f} images a second")
 
 
 def quality(folder, sets, images):
@@ -90,11 +92,11 @@ def quality(folder, sets, images):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default=Path("../shared/data/mirflickr"))
-    parser.add_argument("--only", choices=["names", "speed", "quality"])
+    parser.add_argument("--only", choices=["names", "sift", "quality"])
     parser.add_argument("--features", nargs="+", default=SETS, help="the sets whose quality is measured")
     parser.add_argument("--images", type=int, help="train on only the first so many photos")
     arguments = parser.parse_args()
-    for part, extra in ((names, ()), (speed, (100,)), (quality, (arguments.features, arguments.images))):
+    for part, extra in ((names, ()), (sift, ()), (quality, (arguments.features, arguments.images))):
         if arguments.only in (None, part.__name__):
             part(arguments.folder, *extra)
 

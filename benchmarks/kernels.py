@@ -1,19 +1,17 @@
 """The speed of the maths, each part beside its baseline in the same run. Times are CPU seconds on one core.
 
-Every function returns rows of (work, baseline, our time, the baseline's time, note). Vectors are simulated, except in
-`vocabulary` and `neighbours`, which use MIRFLICKR's.
+Vectors are simulated, except in `vocabulary` and the smaller index of `neighbours`, which use MIRFLICKR's.
 """
 
-import argparse
 import time
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 from sklearn.svm import SVC
-from threadpoolctl import threadpool_limits
 
 from benchmarks import mirflickr
+from benchmarks.simulated import World
 from tagrel_index.evidence.collection import Collection
 from tagrel_index.evidence.neighbours import NeighbourIndex, neighbour_count
 from tagrel_index.learning.estimator import NegativeBootstrap
@@ -136,31 +134,19 @@ def large_vocabulary(folder=mirflickr.DEFAULT_FOLDER):
 
 def neighbours(folder=mirflickr.DEFAULT_FOLDER):
     """HNSW against exact search on the full vectors, at the k in use."""
-    data = mirflickr.load(folder)
-    vectors, queries = data.collection.vectors, data.uploads.vectors[:500]
+    data, simulated = mirflickr.load(folder), np.vstack([block.vectors for block in World().blocks(104_000)])
+    yield from _searches("photos", data.collection.vectors, data.uploads.vectors[:500])
+    yield from _searches("simulated images", simulated[:100_000], simulated[-500:])
+
+
+def _searches(kind, vectors, queries):
     ids, k, index = np.arange(len(vectors)), neighbour_count(len(vectors)), NeighbourIndex()
     building = timed(lambda: index.sync(ids, np.zeros_like(ids), lambda rows: vectors[rows]))[0]
     ours, found = timed(lambda: index.query(queries, k))
     lengths = (vectors**2).sum(axis=1)
     theirs, exact = timed(lambda: np.argpartition(lengths - 2 * queries @ vectors.T, k)[:, :k])
+    singly = timed(lambda: [np.argpartition(lengths - 2 * query @ vectors.T, k) for query in queries[:50]])[0]
     recall = np.mean([np.isin(*pair).mean() for pair in zip(found, exact, strict=True)])
-    note = f"recall {recall:.3f}; built in {building:.0f} s"
-    return [(f"{k} neighbours in {len(ids):,}", "exact search by sgemm", ours / 500, theirs / 500, note)]
-
-
-MEASURES = {measure.__name__: measure for measure in (tables, ensemble, vocabulary, large_vocabulary, neighbours)}
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", default=mirflickr.DEFAULT_FOLDER)
-    parser.add_argument("--only", nargs="+", choices=MEASURES, default=list(MEASURES))
-    arguments = parser.parse_args()
-    with threadpool_limits(1):
-        for name in arguments.only:
-            for work, baseline, ours, theirs, note in MEASURES[name](arguments.folder):
-                print(f"{work}: {ours:.3g} s, {theirs / ours:.3g} times the speed of {baseline}. {note}", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+    work, note = f"HNSW, {k:,} neighbours in {len(ids):,} {kind}", f"recall {recall:.3f}; built in {building:.0f} s"
+    yield work, "exact search by sgemm, 500 at once", ours / 500, theirs / 500, note
+    yield work, "exact search, one at a time", ours / 500, singly / 50, ""

@@ -5,6 +5,7 @@ python -m benchmarks.review [FOLDER]
 
 import argparse
 import tempfile
+from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,14 +27,16 @@ ROUNDS = (25, 50, 100, 150, 200)
 
 
 @contextmanager
-def concept_service(folder):
-    """A temporary service that has learned the 18 concepts from the owner tags of the 12,000 photos."""
-    concepts, _ = mirflickr._photos(folder, "collection", "dinov2", 1)
+def concept_service(folder, commonest=None):
+    """A temporary service that has learned the 18 concepts, or the commonest tags, from the 12,000 photos."""
+    concepts, known = mirflickr._photos(folder, "collection", "dinov2", None)
+    if commonest:
+        concepts = [tag for tag, _ in Counter(tag for tags in known.tags for tag in tags).most_common(commonest)]
     with tempfile.TemporaryDirectory() as home, Service(Path(home), vocabulary="listed") as service:
         add_described(service, folder, "collection")
         service.run("import", "tags", folder / "collection-tags.csv")
         service.sql("select tagrel.add_tag(unnest(:tags))", tags=concepts)
-        service.settle()
+        service.run("wait")
         yield service
 
 

@@ -77,8 +77,7 @@ def drain(service):
         "seconds": seconds,
         "worker_seconds": seconds_by_step(process),
         "worker_peak_mb": peak >> 20,
-        "reads_of_each_vector": (service.value(VECTORS_READ) - read)
-        / service.value("select count(*) from tagrel.images"),
+        "reads_of_each_vector": read / service.value("select count(*) from tagrel.images"),
     }
 
 
