@@ -12,6 +12,8 @@ _LOGGED = """(
     select image_key, query from tagrel.clicks where clicks > 0
     union all select image_key, query from tagrel.search_results) logged
 """
+# OFFSET 0 makes it one index look-up for each query. The planner would scan the logs instead.
+_FOUND_BY_QUERY = f"lateral (select image_key from {_LOGGED} where logged.query = q.query offset 0) found"
 _OF_SURVEYED = "image_key in (select key from surveyed)"
 _LOGS = {
     "click": f"""
@@ -28,11 +30,12 @@ def split_queries(db: Connection) -> None:
         db,
         f"""
         with dropped as (delete from tagrel.dropped_queries returning query)
-        delete from tagrel.queries q where query in (table dropped)
-          and not exists (select from {_LOGGED} where query = q.query)
+        delete from tagrel.queries q
+        where query = any (array(table dropped)) and not exists (select from {_FOUND_BY_QUERY})
         """,
     )
-    run(db, f"create temp table asked on commit drop as select distinct query from {_LOGGED} where {_OF_SURVEYED}")
+    own = f"lateral (select query from {_LOGGED} where image_key = key offset 0) own"
+    run(db, f"create temp table asked on commit drop as select distinct query from surveyed, {own}")
     run(db, "analyze asked")
     unknown = "select query from asked where not exists (select from tagrel.queries where query = asked.query)"
     unsplit = (row.query for row in stream(db, unknown))
@@ -69,7 +72,7 @@ def frequent_new_words(db: Connection, min_images: int) -> Sequence[str]:
             except
             select word, query from holding h, unnest(h.terms) term, tagrel.tags t
             where t.terms[1] = term and cardinality(t.terms) > 1 and t.terms <@ h.terms and word = any (t.terms))
-        select word from (select distinct word, image_key from free join {_LOGGED} using (query)) pairs
+        select word from (select distinct word, image_key from free q, {_FOUND_BY_QUERY}) pairs
         group by word having count(*) >= :min_images order by word
         """,
         min_images=min_images,
@@ -87,7 +90,7 @@ def seek_new_tags(db: Connection) -> int:
                 lateral (select * from tagrel.queries where terms @> t.terms offset 0) q)
         insert into tagrel.unsurveyed_images
         select id, false from tagrel.images i
-        where key in (select image_key from holding join {_LOGGED} using (query))
+        where key = any (array(select distinct image_key from holding q, {_FOUND_BY_QUERY}))
           and not exists (select from surveyed where id = i.id)
         """,
     )

@@ -83,16 +83,19 @@ def test_search_ranks_filters_and_pages(learned):
     assert found("'{dog}', owner => 'ann'") == ["dog/3"]
 
 
-def test_search_agrees_with_a_scan_of_every_pair(learned):
+@pytest.mark.parametrize(("more", "trials"), [(0, 40), (5000, 8)])  # the second outgrows the first look at each ranking
+def test_search_agrees_with_a_scan_of_every_pair(learned, more, trials):
     rng = random.Random(0)
     tags = ["dog", "cat", "Canon"]
     learned.sql("select setseed(0); delete from tagrel.scores")
+    learned.sql("insert into tagrel.images (key) select generate_series(1, :more)", more=more)
     learned.sql(
         """
         insert into tagrel.scores select id, model_id, random(), ceil(random() * 16) / 16
         from tagrel.images, tagrel._active_models where random() < 0.7;
         insert into tagrel.judgments select key, tag, random() < 0.5
-        from tagrel.images, tagrel._active_models where random() < 0.05
+        from tagrel.images, tagrel._active_models where random() < 0.05 and id <= 120;
+        analyze
         """
     )
     scan = """
@@ -104,7 +107,7 @@ def test_search_agrees_with_a_scan_of_every_pair(learned):
         limit :limit offset :skip
     """
     search = "select image_key from tagrel.search(:all_of, :none_of, :least, max_rows => :limit, skip_rows => :skip)"
-    for _ in range(40):
+    for _ in range(trials):
         asked = {
             "all_of": rng.sample(tags, rng.randint(1, 3)),
             "none_of": [rng.choice(["tree", "unheard"])],
@@ -113,25 +116,6 @@ def test_search_agrees_with_a_scan_of_every_pair(learned):
             "skip": rng.choice([0, 2]),
         }
         assert learned.column(search, **asked) == learned.column(scan, **asked), asked
-
-
-def test_lookups_read_few_rows_of_a_large_table(learned):
-    learned.sql(
-        """
-        insert into tagrel.images (key) select 'more/' || n from generate_series(1, 10000) n;
-        insert into tagrel.scores select id, model_id, 0, random() from tagrel.images, tagrel._active_models
-        where key like 'more/%';
-        analyze
-        """
-    )
-    read = "select seq_tup_read + idx_tup_fetch from pg_stat_xact_user_tables where relname = 'scores'"
-    for query in (
-        "search('{dog}', max_rows => 50)",
-        "search('{dog,cat}', max_rows => 5)",
-        "relevance where image_key = 'dog/0'",
-    ):
-        learned.engine.dispose()  # a new connection counts from zero
-        assert 0 < learned.value(f"select * from tagrel.{query}; {read}") < 5000, query
 
 
 def test_search_refuses_a_threshold_below_the_floor(learned):

@@ -29,7 +29,8 @@ where m.state = 'active' and not t.blocked and t.alias_of is null;
 
 create or replace view tagrel._relevance as
 select pairs.*,
-    exists (select from tagrel._owner_tags u where u.image_key = pairs.image_key and u.name = pairs.name) as user_tagged
+    -- An array, because the planner would answer EXISTS by hashing every owner tag of the collection.
+    pairs.name = any (array(select u.name from tagrel._owner_tags u where u.image_key = pairs.image_key)) as user_tagged
 from (
     select i.id as image_id, i.key as image_key, m.name, m.tag, s.score, s.probability, null::boolean as judgment
     from tagrel.scores s

@@ -44,14 +44,16 @@ returns table (score real, probability real) language sql stable as $$
     from (select) always left join tagrel.scores s on s.image_id = $1 and s.model_id = $4
 $$;
 
--- Fagin's threshold algorithm: look at the head of each tag's ranking, and go deeper only while an image that was not
--- seen could still beat the last row of the answer. So the cost follows the answer, not the collection.
+-- Intersect the heads of the tags' rankings, from the index alone, and look closely at the best few of those images. Go
+-- deeper or wider only while one that was not looked at could still beat the last row of the answer: a product of
+-- probabilities is no greater than any of them. Every plan is forced to the indexes, so it can be made just once.
 create or replace function tagrel.search(
     all_of text[], none_of text[] default null, min_probability float8 default null, owner text default null,
     key_prefix text default null, max_rows integer default 100, skip_rows integer default 0
 ) returns table (image_id bigint, image_key text, score real, probability real, user_tagged boolean)
 language plpgsql stable security definer
-set search_path = pg_catalog, pg_temp set jit = off set plan_cache_mode = force_custom_plan as $$
+set search_path = pg_catalog, pg_temp set jit = off set plan_cache_mode = force_generic_plan
+set enable_seqscan = off set enable_bitmapscan = off set enable_hashjoin = off set enable_mergejoin = off as $$
 #variable_conflict use_column
 declare
     stored_from real := (select value::real from tagrel.settings where name = 'floor');
@@ -63,10 +65,13 @@ declare
     excluded_models integer[] := array(
         select (select model_id from tagrel._active_models m where m.name = sought) from unnest(excluded) sought);
     needed bigint := coalesce(max_rows, 2 ^ 40)::bigint + skip_rows;
-    depth bigint := needed + 1;
+    breadth bigint := needed + 1;
+    depth bigint := greatest(breadth, case when cardinality(required) > 1 then 2000 end);
     judged bigint[];
     seen bigint[];
-    unseen_at_most real;
+    deeper_at_most real;
+    wider_at_most real;
+    last real;
     ids bigint[];
     scores real[];
     probabilities real[];
@@ -86,20 +91,20 @@ begin
         where j.relevant and j.name = any (
             required || array(select name from tagrel.tags where alias_of = any (required))));
     loop
-        with heads as (
-            select model, head.* from unnest(required_models) model, lateral (
+        with best as (
+            select head.image_id, exp(sum(ln(head.probability::float8)))::real as probability
+            from unnest(required_models) model, lateral (
                 select s.image_id, s.probability from tagrel.scores s
-                where s.model_id = model and s.probability >= threshold order by s.probability desc limit depth) head
-        ), ends as (select min(probability) as probability from heads group by model having count(*) = depth)
-        -- Once one ranking is exhausted, every image that has all the tags has been seen.
-        select array(
-                select s.image_id from tagrel.scores s
-                where s.image_id = any (array(select distinct image_id from heads))
-                  and s.model_id = any (required_models) and s.probability >= threshold
-                group by s.image_id having count(*) = cardinality(required)
-                union select unnest(judged)),
-            (select exp(sum(ln(probability::float8))) from ends having count(*) = cardinality(required))
-        into seen, unseen_at_most;
+                where s.model_id = model and s.probability >= greatest(threshold, last)
+                order by s.probability desc limit depth) head
+            group by 1 having count(*) = cardinality(required) order by 2 desc limit breadth)
+        select array(select image_id from best union select unnest(judged)),
+            (select min(probability) from best having count(*) = breadth),
+            (select max(beyond.probability) from unnest(required_models) model, lateral (
+                select s.probability from tagrel.scores s
+                where s.model_id = model and s.probability >= greatest(threshold, last)
+                order by s.probability desc offset depth limit 1) beyond)
+        into seen, wider_at_most, deeper_at_most;
 
         select array_agg(id), array_agg(score), array_agg(probability) into ids, scores, probabilities from (
             select i.id, fit.score, fit.probability from tagrel.images i, lateral (
@@ -114,8 +119,14 @@ begin
                       tagrel._pair(i.id, i.key, t.name, t.model) p
                   where p.probability >= 0.5)
             order by fit.probability desc, fit.score desc nulls last, i.id limit needed) best;
-        exit when unseen_at_most is null or needed = 0 or probabilities[needed] > unseen_at_most;
-        depth := depth * 4;
+        last := probabilities[least(needed, 2 ^ 30)];
+        exit when needed = 0 or coalesce(greatest(wider_at_most, deeper_at_most), -1) < coalesce(last, 0);
+        if wider_at_most >= coalesce(last, 0) then
+            breadth := breadth * 4;
+        end if;
+        if deeper_at_most >= coalesce(last, 0) then
+            depth := depth * 16;
+        end if;
     end loop;
     return query
         select i.id, i.key, r.score, r.probability,

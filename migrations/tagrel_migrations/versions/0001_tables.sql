@@ -243,8 +243,8 @@ create table tagrel.scores (
     score real not null,
     probability real not null,
     primary key (image_id, model_id)
-) with (autovacuum_vacuum_scale_factor = 0.05);
-create index scores_best_first on tagrel.scores (model_id, probability desc);
+) with (autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_insert_scale_factor = 0.05);
+create index scores_best_first on tagrel.scores (model_id, probability desc) include (image_id);
 
 create table tagrel.held_out_scores (
     image_id bigint not null,

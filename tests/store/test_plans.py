@@ -1,0 +1,67 @@
+"""Everyday work reads a few rows through indexes, however large the tables are."""
+
+import pytest
+from sqlalchemy import text
+
+from tagrel_index.pipeline import survey
+from tagrel_index.store import reports
+from tagrel_index.store.database import autocommit
+
+IMAGES = 8000
+LARGE = ["images", "user_tags", "clicks", "scores", "selections", "evidence"]
+
+
+@pytest.fixture(scope="module")
+def large(new_service, _learned_template):
+    with new_service(template=_learned_template) as service:
+        service.sql(
+            """
+            select setseed(0);
+            insert into tagrel.images (key) select 'more/' || n from generate_series(1, :count) n;
+            create temp view more as select * from tagrel.images where key like 'more/%';
+            insert into tagrel.user_tags select key, 'dog' from more;
+            insert into tagrel.clicks select key, 'dog ' || id from more;
+            insert into tagrel.scores select id, model_id, 0, random() from more, tagrel._active_models;
+            insert into tagrel.selections select id, tag_id, 1, 1 from more, tagrel._active_models;
+            insert into tagrel.evidence select tag_id, 'owner', id, 1 from more, tagrel._active_models;
+            truncate tagrel.jobs, tagrel.unsurveyed_images
+            """,
+            count=IMAGES,
+        )
+        with autocommit(service.engine) as db:
+            db.exec_driver_sql("vacuum analyze")
+        yield service
+
+
+def rows_read(service, work):
+    """From the large tables themselves: an index-only scan reads none."""
+    service.engine.dispose()  # a new connection counts from zero
+    with service.engine.connect() as db:
+        work(db)
+        read = "select relname, seq_tup_read + idx_tup_fetch from pg_stat_xact_user_tables where relname = any (:large)"
+        return dict(db.execute(text(read), {"large": LARGE}).all())
+
+
+def survey_one_tag(db):
+    db.execute(text("insert into tagrel.user_tags values ('cat/25', 'kitten')"))
+    survey._gather(db)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        pytest.param(lambda db: reports.search(db, ["dog"], limit=50), id="the best for a tag"),
+        pytest.param(lambda db: reports.search(db, ["dog", "cat"], limit=50), id="two tags"),
+        pytest.param(lambda db: reports.search(db, ["dog"], ["cat"], limit=20), id="an exclusion"),
+        pytest.param(lambda db: reports.image_tags(db, "dog/0"), id="one image's tags"),
+        pytest.param(survey_one_tag, id="the survey of one edit"),
+    ],
+)
+def test_few_rows_are_read(large, work):
+    read = rows_read(large, work)
+    assert 0 < max(read.values()) < IMAGES / 8, read
+
+
+def test_a_few_rows_of_the_view_do_not_read_every_owner_tag(large):
+    best = text("select * from tagrel.relevance where tag = 'cat' order by probability desc limit 50")
+    assert 0 < rows_read(large, lambda db: db.execute(best))["user_tags"] < IMAGES / 8
