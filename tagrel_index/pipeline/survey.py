@@ -40,9 +40,11 @@ def survey(bench: Workbench, batch: Batch) -> None:
         vocabulary.mark_wanted(db, settings.min_examples if from_evidence else None)
 
         due = vocabulary.due(db, settings.retrain_after_change, vocabulary.size(db))
-        if stored and has_names:
-            jobs.enqueue(db, "name", [tag.id for tag in feature_sets.unnamed(db, stored.id, due)])
-        jobs.enqueue(db, "train", due)
+        unnamed = [tag.id for tag in feature_sets.unnamed(db, stored.id, due)] if stored and has_names else []
+        jobs.enqueue(db, "name", unnamed)
+        # A training that is queued already will see this survey's evidence, but may not wait for the name.
+        covered = jobs.queued(db, "train").difference(unnamed)
+        jobs.enqueue(db, "train", [tag for tag in due if tag not in covered])
         jobs.enqueue(db, "release")
         stored_settings.bump(db, "collection")
         stored_settings.set_counter(db, "surveyed_through", images.newest_described(db))

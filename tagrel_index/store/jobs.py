@@ -41,6 +41,11 @@ def exist(db: Connection, *kinds: str, urgent_too: bool = False) -> bool:
     return bool(value(db, sql, kinds=list(kinds), urgent_too=urgent_too))
 
 
+def queued(db: Connection, kind: str) -> set[int]:
+    """The subjects of the jobs that have not begun."""
+    return set(column(db, "select subject from tagrel.jobs where kind = :kind and lease is null", kind=kind))
+
+
 @dataclass(frozen=True)
 class Batch:
     """Jobs of one kind, held under a lease."""

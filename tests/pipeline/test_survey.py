@@ -5,6 +5,7 @@ import random
 import pytest
 
 from tagrel_index.pipeline import survey
+from tagrel_index.store import jobs, workers
 from tests.service import subjects
 
 WORDS = ["dog", "Dogs", "cat", "red", "car", "red car", "sea"]
@@ -71,3 +72,22 @@ def test_a_changed_engine_weight_reaches_the_evidence(learned):
     learned.configure(engine_weights={"bing": 2.0})
     survey_only(learned)
     assert learned.value(strength) == 1
+
+
+def test_surveys_that_overtake_a_queued_training_do_not_double_it(service):
+    service.add_vectors(subjects())
+    while not service.sql("select from tagrel.jobs where kind = 'train'"):
+        service.step()
+    # One was asked for while that survey ran, and so goes before its trainings; the next comes after them.
+    service.sql("insert into tagrel.jobs (id, kind) overriding system value values (0, 'survey')")
+    batch = jobs_claimed(service)
+    service.sql("select tagrel._enqueue('survey')")
+    survey.survey(service.bench, batch)
+    service.settle()
+    assert set(service.versions().values()) == {1}
+
+
+def jobs_claimed(service):
+    with service.engine.begin() as db:
+        workers.heartbeat(db, "other", "bulk", 600)
+    return jobs.claim(service.engine, "other")
