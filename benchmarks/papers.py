@@ -18,10 +18,10 @@ from scipy import sparse
 
 from benchmarks import mirflickr
 from tagrel_index.annotation.selection import SELECTORS
-from tagrel_index.evaluation.evaluate import Trial, ablation_2013, evaluate, runs_2014
+from tagrel_index.evaluation.evaluate import ablation_2013, evaluate, runs_2014
 from tagrel_index.evaluation.report import html_report
 from tagrel_index.evaluation.retraining import relearn
-from tagrel_index.evaluation.trial import Split
+from tagrel_index.evaluation.trial import Split, Trial
 from tagrel_index.evidence.collection import owner_evidence
 from tagrel_index.evidence.neighbours import NeighbourIndex, neighbour_rows
 from tagrel_index.evidence.queries import click_relevance, search_relevance

@@ -28,6 +28,8 @@ COLOURS = {"red": (210, 40, 40), "green": (40, 180, 60), "blue": (40, 70, 220), 
 
 
 class Service:
+    command = (sys.executable, "-m", "tagrel_index")
+
     def __init__(self, home, **settings):
         self.home = home
         self.settings = Settings(home=home, **settings)
@@ -85,7 +87,7 @@ class Service:
         raise AssertionError(f"the queue does not drain: {self.sql('table tagrel.job_status')}")
 
     def popen(self, *arguments, env=None, **options):
-        command = [sys.executable, "-m", "tagrel_index", *map(str, arguments)]
+        command = [*self.command, *map(str, arguments)]
         environment = {**os.environ, **self.environment, **(env or {})}
         return subprocess.Popen(command, env=environment, text=True, **options)
 

@@ -14,8 +14,6 @@ from tagrel_index.learning.arrays import Floats, Ints, Mask
 from tagrel_index.learning.model import TagProfile
 from tagrel_index.learning.scoring import Scores
 
-__all__ = ["SELECTORS", "expected_f_count", "f_threshold", "select"]
-
 Selector = Callable[[Scores, Sequence[TagProfile], int], tuple[Mask, Floats]]
 
 LIKELY = 0.3

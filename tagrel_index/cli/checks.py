@@ -9,8 +9,8 @@ from tagrel_index.errors import SetupError, TagrelError
 from tagrel_index.evidence.wordnet import load_wordnet
 from tagrel_index.logs import without_secrets
 from tagrel_index.pipeline.locations import local_path
-from tagrel_index.store import feature_sets, models, reports, schema
-from tagrel_index.store.database import DATABASE_ERRORS, column, explain, value
+from tagrel_index.store import feature_sets, folders, models, reports, schema
+from tagrel_index.store.database import DATABASE_ERRORS, explain, value
 from tagrel_workers.app import check_broker
 
 EXTRAS = {"sift": "cv2", "s3": "s3fs"}
@@ -65,7 +65,7 @@ def _workers() -> str:
 
 def _roots() -> str:
     with database().connect() as db:
-        places = column(db, "select location from tagrel.roots")
+        places = [root.location for root in folders.roots(db)]
     if absent := [place for place in places if (path := local_path(place)) and not path.exists()]:
         raise Advice(f"not on this machine: {', '.join(absent[:3])}")
     return f"{len(places):,} allowed"

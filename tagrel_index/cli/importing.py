@@ -72,8 +72,9 @@ def _rows_remark(kind: str, imported: Imported) -> str:
 @json_option
 def index(folder: Path, vectors: Path | None, keys: Path | None, as_json: bool, **flags: Any) -> None:
     """Import a folder, learn its tags, and annotate it. Run again, it does only what changed."""
-    from tagrel_index.cli.summary import models_trained, summarise
+    from tagrel_index.cli.summary import summarise
     from tagrel_index.pipeline.import_rows import import_vectors
+    from tagrel_index.store import models
 
     started = time.monotonic()
     tables = {kind: flags.pop(kind) for kind in ("tags", "clicks", "searches", "judgments")}
@@ -81,7 +82,7 @@ def index(folder: Path, vectors: Path | None, keys: Path | None, as_json: bool, 
     read = options.read_options(**flags)
     engine = configured_database()
     with engine.begin() as db:
-        newest_model = models_trained(db)
+        newest_model = models.newest_id(db)
         report = load_folder(db, folder, **for_folder)
         remarks = [folder_remark(report)]
         if vectors:
@@ -160,7 +161,8 @@ def _table_command(kind: str, description: str) -> click.Command:
     @dry_run_option
     @json_option
     def command(path: str, name: str | None, dry_run: bool, as_json: bool, **flags: Any) -> None:
-        from tagrel_index.formats.records import COLUMNS, read_records
+        from tagrel_index.formats.kinds import COLUMNS
+        from tagrel_index.formats.records import read_records
 
         read = options.read_options(**flags)
         if dry_run:

@@ -52,11 +52,11 @@ def wait(timeout: float | None) -> None:
 def failures(retry: bool, as_json: bool) -> None:
     """Work that was given up, with its image or tag and the cause."""
     from tagrel_index.store import reports
-    from tagrel_index.store.database import value
+    from tagrel_index.store.database import call
 
     with database().begin() as db:
         if retry:
-            say(f"Queued {value(db, 'select tagrel.retry_failures()'):,} jobs again. `tagrel wait` runs them.")
+            say(f"Queued {call(db, 'retry_failures'):,} jobs again. `tagrel wait` runs them.")
         else:
             print_table(["image", "error", "attempts", "kind", "tag", "failed_at"], reports.failures(db), as_json)
 
@@ -107,11 +107,11 @@ def settings_(name: str | None, given: str | None, as_json: bool) -> None:
 @click.pass_context
 def roots(context: click.Context, as_json: bool) -> None:
     """The places that workers may read images from. An imported folder is one."""
-    from tagrel_index.store.database import rows
+    from tagrel_index.store import folders
 
     if context.invoked_subcommand is None:
         with database().connect() as db:
-            print_table(["location", "name"], rows(db, "select location, name from tagrel.roots order by 1"), as_json)
+            print_table(["location", "name"], folders.roots(db), as_json)
 
 
 def _root(place: str) -> str:
@@ -134,10 +134,10 @@ def add_root(place: str) -> None:
 @click.argument("place")
 def remove_root(place: str) -> None:
     """Stop allowing a place. Its images stay."""
-    from tagrel_index.store.database import run
+    from tagrel_index.store import folders
 
     with database().begin() as db:
-        if not run(db, "delete from tagrel.roots where location = :place", place=_root(place)):
+        if not folders.disallow(db, _root(place)):
             raise InputError(f"{place} is not a root; `tagrel roots` lists them")
 
 

@@ -8,14 +8,8 @@ from sqlalchemy import Connection
 
 from tagrel_index.cli.output import counted, harmless
 from tagrel_index.store import reports, stored_settings
-from tagrel_index.store.database import rows, value
 
 SHOWN_FAILURES = 5
-
-
-def models_trained(db: Connection) -> int:
-    """A mark to count later trainings from."""
-    return int(value(db, "select coalesce(max(id), 0) from tagrel.models"))
 
 
 def summarise(db: Connection, folder: str, mark: int, seconds: float, as_json: bool) -> None:
@@ -23,10 +17,7 @@ def summarise(db: Connection, folder: str, mark: int, seconds: float, as_json: b
     facts = {
         "images": status["images"],
         "tags": status["tags"],
-        "trained": value(db, "select count(distinct tag_id) from tagrel.models where id > :mark", mark=mark),
-        "annotations": value(db, "select count(*) from tagrel.annotations"),
-        "annotated_images": value(db, "select count(distinct image_id) from tagrel.annotations"),
-        "suspects": value(db, "select count(*) from tagrel.suspect_tags"),
+        **reports.totals(db, mark),
         "failures": status["failures"],
         "seconds": round(seconds, 1),
     }
@@ -54,7 +45,7 @@ def summarise(db: Connection, folder: str, mark: int, seconds: float, as_json: b
 
 def _why_nothing_was_learned(db: Connection, states: dict[str, int]) -> str:
     least = stored_settings.read(db).min_examples
-    best = rows(db, "select tag, reason, examples from tagrel.tag_status order by examples desc, tag limit 1")
+    best = sorted(reports.tags(db), key=lambda row: -row.examples)
     if best and best[0].examples >= least:
         cause = f"{best[0].tag!r} has the most examples, but {best[0].reason}"
     elif best and best[0].examples:
@@ -69,9 +60,7 @@ def _why_nothing_was_learned(db: Connection, states: dict[str, int]) -> str:
 
 
 def _next_steps(db: Connection, folder: str, suspects: int) -> list[str]:
-    sample = "select image_key from tagrel.annotations where starts_with(image_key, :prefix) limit 1"
-    image = value(db, sample, prefix=f"{folder}/")
-    tag = value(db, "select tag from tagrel.annotations group by tag order by count(*) desc, tag limit 1")
+    tag, image = reports.something_to_try(db, f"{folder}/")
     if tag is None:
         return []
     steps = [

@@ -18,8 +18,6 @@ from tagrel_index.evidence.voting import neighbour_votes
 from tagrel_index.learning.arrays import Floats, Ints
 from tagrel_index.learning.recipe import PRESETS
 
-__all__ = ["FROM_PIXELS", "FROM_TAGS", "random_walk"]
-
 Method = Callable[[Trial], Floats]
 
 DENSITY_IMAGES = 500

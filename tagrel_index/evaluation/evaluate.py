@@ -17,8 +17,6 @@ from tagrel_index.evaluation.trial import Progress, Trial
 from tagrel_index.learning import recipe as recipes
 from tagrel_index.learning.arrays import Floats, Ints, Mask
 
-__all__ = ["Trial", "evaluate"]
-
 Row = dict[str, Any]
 
 RANKING = ("map", "map_tagged", "map_untagged")

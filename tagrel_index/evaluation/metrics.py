@@ -11,17 +11,6 @@ import numpy as np
 
 from tagrel_index.learning.arrays import Floats, Ints, Mask
 
-__all__ = [
-    "Estimate",
-    "concept_average_precisions",
-    "concept_f1",
-    "estimate",
-    "map_samples",
-    "mean_of_defined",
-    "mf_samples",
-    "resample",
-]
-
 RESAMPLES = 400
 
 

@@ -8,8 +8,6 @@ from jinja2 import Environment, StrictUndefined
 
 from tagrel_index.evaluation.metrics import Estimate
 
-__all__ = ["html_report", "tables"]
-
 Cell = str | int | Estimate | None
 
 MEASURES = {

@@ -14,8 +14,6 @@ from tagrel_index.learning.model import TagProfile
 from tagrel_index.learning.recipe import Recipe
 from tagrel_index.learning.scoring import Scores
 
-__all__ = ["Trial"]
-
 FOLDS = 3
 
 Progress = Callable[[str, int, int], None]

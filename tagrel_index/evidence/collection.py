@@ -1,7 +1,7 @@
 """The arrays that a training sees, and what is worked out from them once for all tags."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
@@ -12,8 +12,6 @@ from tagrel_index.errors import InputError
 from tagrel_index.evidence.wordnet import WordNet
 from tagrel_index.learning.arrays import Floats, Ints, Mask
 from tagrel_index.learning.grid import Grid
-
-__all__ = ["MAX_SAMPLE", "Collection", "Names", "owner_evidence"]
 
 MAX_SAMPLE = 20_000
 """A training looks at no more images than this, besides the tag's own examples."""
@@ -42,6 +40,7 @@ class Collection:
     """Normalised names, rare and unusable ones included."""
     evidence: dict[str, Any] = field(default_factory=dict)
     """Sparse (n, tags) by source: "owner" (position from 1), "click" (total clicks), "search" (search relevance)."""
+    _: KW_ONLY
     judgments: Any | None = None
     """Sparse (n, tags) of +1 and -1."""
     owners: Ints | None = None

@@ -6,8 +6,6 @@ import numpy as np
 
 from tagrel_index.learning.arrays import Floats
 
-__all__ = ["scene_vectors"]
-
 _PHRASES = ("a photo with {} in it", "a photo with {} in the background")
 _CONTRAST = 0.7
 

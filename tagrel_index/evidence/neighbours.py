@@ -15,8 +15,6 @@ from filelock import FileLock
 from tagrel_index.learning.arrays import Floats, Ints
 from tagrel_index.learning.spectrum import principal_axes
 
-__all__ = ["NeighbourIndex", "find_neighbours", "neighbour_count", "neighbour_rows"]
-
 log = logging.getLogger(__name__)
 
 _WIDTH = 639

@@ -10,16 +10,6 @@ from typing import TypeVar
 
 from tagrel_index.errors import InputError
 
-__all__ = [
-    "DEFAULT_ENGINE_WEIGHT",
-    "ENGINE_WEIGHTS",
-    "click_relevance",
-    "matches",
-    "search_relevance",
-    "terms",
-    "vocabulary_words",
-]
-
 Image = TypeVar("Image", bound=Hashable)
 
 ENGINE_WEIGHTS: Mapping[str, float] = {"google": 1.0, "yahoo": 0.5, "bing": 0.5}

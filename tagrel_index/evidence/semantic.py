@@ -9,8 +9,6 @@ from tagrel_index.evidence.collection import Collection, column
 from tagrel_index.evidence.queries import terms
 from tagrel_index.learning.arrays import Floats, Ints
 
-__all__ = ["Context", "Lexicon", "google_distance", "semantic_field"]
-
 
 def google_distance(first: Floats, second: Floats, both: Floats, images: int) -> Floats:
     """The normalised Google distance of two tags, from the counts of images with each and with both (at least 1)."""

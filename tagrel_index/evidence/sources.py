@@ -14,8 +14,6 @@ from tagrel_index.evidence.voting import Ballot, neighbour_votes
 from tagrel_index.learning.arrays import Floats, Ints
 from tagrel_index.learning.recipe import Recipe
 
-__all__ = ["RANKERS", "carriers", "comb_sum", "relevant_positives"]
-
 Ranker = Callable[[Collection, int, Ints, Recipe], Floats]
 
 

@@ -7,8 +7,6 @@ from tagrel_index.evidence.collection import Collection
 from tagrel_index.evidence.neighbours import find_neighbours
 from tagrel_index.learning.arrays import Floats, Ints
 
-__all__ = ["Ballot", "neighbour_votes"]
-
 
 class Ballot:
     """Who may vote on each image: its neighbours, one for each owner, and never the image's own owner."""

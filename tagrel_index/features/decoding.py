@@ -14,8 +14,6 @@ from PIL import ExifTags, Image, ImageCms, PngImagePlugin, UnidentifiedImageErro
 from tagrel_index.errors import InputError
 from tagrel_index.limits import MAX_IMAGE_BYTES, MAX_PIXELS
 
-__all__ = ["decode", "preview_bytes"]
-
 pillow_heif.register_heif_opener(decode_threads=1)
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 PngImagePlugin.MAX_TEXT_CHUNK = 32 << 20  # editing histories and printer profiles pass the default of 1 MB

@@ -16,8 +16,6 @@ from tagrel_index.errors import InputError
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-__all__ = ["Extractor", "Floats", "Places", "unit"]
-
 Floats = NDArray[np.float32]
 
 

@@ -19,8 +19,6 @@ from tagrel_index.features.extractors.siglip import Siglip
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-__all__ = ["FeatureSet", "feature_set", "join_reference", "name_rows"]
-
 
 def feature_set(name: str, model_folder: Path | None, cache: Path) -> FeatureSet:
     """The set called `name`: extractors joined by "+", such as "siglip+dinov2", "sift2013" or "onnx:PATH".
@@ -43,6 +41,12 @@ def feature_set(name: str, model_folder: Path | None, cache: Path) -> FeatureSet
 
 class FeatureSet:
     """Describes images, and names when one of its extractors reads text. Get one from `feature_set`."""
+
+    histograms: bool
+    needs_codebook: bool
+    has_names: bool
+    logit_scale: float
+    logit_bias: float
 
     def __init__(self, name: str, parts: Sequence[Extractor]) -> None:
         self.name = name

@@ -8,8 +8,6 @@ from pathlib import Path
 
 from tagrel_index.errors import InputError
 
-__all__ = ["IMAGE_SUFFIXES", "ImageFile", "Scan", "scan", "sidecars"]
-
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".webp", ".tif", ".tiff", ".gif", ".bmp", ".avif"}
     | {".heic", ".heif", ".hif"}

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from tagrel_index.errors import InputError
 from tagrel_index.formats import cells
@@ -12,8 +13,6 @@ from tagrel_index.formats.kinds import Record
 from tagrel_index.formats.options import ReadOptions
 from tagrel_index.formats.xmp import FLAT, Packet, same
 from tagrel_index.limits import MAX_QUERY_CHARACTERS, MAX_TAGS_PER_IMAGE
-
-__all__ = ["Keywords", "read_keywords"]
 
 _IPTC_BYTES = 64
 
@@ -40,6 +39,17 @@ def read_keywords(path: Path, more: Iterable[str] = ()) -> Keywords:
         raise InputError(f"{printable(str(path))}: {error}") from None
     # Cameras leave junk in the creator field, which is no reason to lose the keywords.
     return Keywords(tags, "".join(filter(str.isprintable, owner[:MAX_QUERY_CHARACTERS])).strip() or None)
+
+
+def keywords_inside(name: str, content: bytes) -> list[str]:
+    """The keywords of an image that is held in memory."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "image")
+        path.write_bytes(content)
+        try:
+            return read_keywords(path).tags
+        except InputError as error:
+            raise InputError(str(error).replace(str(path), name)) from None
 
 
 def own_keywords(sidecars: list[Packet], embedded: Embedded) -> list[str]:

@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 
 from tagrel_index.errors import InputError
 
-__all__ = ["FORMATS", "ReadOptions"]
-
 FORMATS = ("csv", "tsv", "json", "jsonl", "xlsx", "clickture", "webupv", "lemmtags", "concepts")
 
 

@@ -9,8 +9,6 @@ from datetime import date, time
 from decimal import Decimal
 from typing import Any, Literal, TextIO
 
-__all__ = ["write_rows"]
-
 # Leading apostrophes count too, so that taking one off on reading restores every text exactly.
 FORMULA = re.compile(r"'*(?:\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r])")
 

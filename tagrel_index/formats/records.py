@@ -13,8 +13,6 @@ from tagrel_index.formats.options import FORMATS, ReadOptions
 from tagrel_index.formats.rows import table_records
 from tagrel_index.formats.text import Source, as_text, lines_of, open_source
 
-__all__ = ["COLUMNS", "FORMATS", "KINDS", "ReadOptions", "Record", "read_records"]
-
 KINDS = tuple(COLUMNS)
 _RESEARCH = {
     "clickture": ("clicks", research.clickture),

@@ -13,8 +13,6 @@ from tagrel_index.formats.folders import IMAGE_SUFFIXES, sidecars
 from tagrel_index.formats.keywords import own_keywords, unique
 from tagrel_index.formats.xmp import COPIES, FLAT, PATHS, SUSPECT_ROOT, TAG_ROOT, Packet, same
 
-__all__ = ["remove_machine_tags", "write_sidecar"]
-
 _LOOKALIKES = {"|": "\u00a6", "/": "\u2215"}  # a path has no way to escape its separator
 
 

@@ -19,8 +19,6 @@ from tagrel_index.formats.options import ReadOptions
 from tagrel_index.formats.text import open_lines
 from tagrel_index.limits import MAX_VECTOR_WIDTH
 
-__all__ = ["read_vectors"]
-
 _CHUNK_BYTES = 1 << 22
 _MAX_TRANSPOSED_BYTES = 1 << 30
 

@@ -11,8 +11,6 @@ from tagrel_index.formats.options import ReadOptions
 from tagrel_index.formats.text import as_text, lines_of, open_source
 from tagrel_index.limits import MAX_QUERY_CHARACTERS
 
-__all__ = ["read_tag_list"]
-
 _DESCRIPTIONS = ("description", "definition", "prompt", "phrase", "text")
 
 

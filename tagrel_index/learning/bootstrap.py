@@ -9,8 +9,6 @@ from tagrel_index.learning.kernels import Kernel
 from tagrel_index.learning.recipe import Recipe
 from tagrel_index.learning.svm import solve
 
-__all__ = ["Ensemble", "Examples", "Round", "negative_bootstrap"]
-
 CANDIDATES_PER_NEGATIVE = 10
 
 

@@ -7,8 +7,6 @@ import numpy as np
 from tagrel_index.learning.arrays import Floats, Mask
 from tagrel_index.learning.model import Sigmoid, logistic
 
-__all__ = ["auc", "average_precision", "fit_sigmoid", "platt"]
-
 NAME_BOUNDARY = -7.0
 """SigLIP's logit at which a bare name is as likely true as not."""
 

@@ -16,8 +16,6 @@ from tagrel_index.learning.grid import Grid
 from tagrel_index.learning.kernels import IntersectionKernel, Kernel, LinearKernel
 from tagrel_index.learning.recipe import Recipe
 
-__all__ = ["NegativeBootstrap"]
-
 
 class NegativeBootstrap(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """An ensemble of SVMs on all the positives and on bootstrapped negatives, compressed into one model.

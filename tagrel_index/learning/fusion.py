@@ -8,8 +8,6 @@ from tagrel_index.learning.calibration import average_precision
 from tagrel_index.learning.grid import SEGMENTS, Grid
 from tagrel_index.learning.model import Part, Sigmoid
 
-__all__ = ["coordinate_ascent", "evidence_weights"]
-
 _STEPS = (0.05, -0.05, 0.1, -0.1, 0.2, -0.2, 0.5, -0.5, 2.0, -1.0)
 
 

@@ -7,8 +7,6 @@ import numpy as np
 from tagrel_index.learning.arrays import Floats
 from tagrel_index.learning.blob import pack, unpack
 
-__all__ = ["SEGMENTS", "Grid"]
-
 SEGMENTS = 50
 _MAGIC = b"TAGRELGR"
 

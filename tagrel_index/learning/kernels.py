@@ -15,8 +15,6 @@ from tagrel_index.learning.grid import SEGMENTS, Grid
 from tagrel_index.learning.model import Part
 from tagrel_index.learning.spectrum import principal_axes
 
-__all__ = ["IntersectionKernel", "Kernel", "LinearKernel"]
-
 _AXES = 512
 
 

@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tagrel_index.learning.arrays import Floats
-from tagrel_index.learning.blob import CorruptModel, NewerModel, pack, unpack
-
-__all__ = ["CorruptModel", "NewerModel", "Part", "Sigmoid", "TagModel", "TagProfile"]
+from tagrel_index.learning.blob import pack, unpack
 
 _MAGIC = b"TAGRELMD"
 

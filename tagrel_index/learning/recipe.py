@@ -3,13 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-__all__ = ["PRESETS", "SUSPECT_BELOW", "Recipe", "ablation"]
-
 SUSPECT_BELOW = 0.25
 """An owner tag is suspect when its cross-fitted probability is below this."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Recipe:
     """How a tag is learned. The defaults are the `guarded` preset; docs/learning.md explains each field."""
 

@@ -10,8 +10,6 @@ from tagrel_index.learning.arrays import Floats
 from tagrel_index.learning.grid import Grid
 from tagrel_index.learning.model import TagModel, logistic
 
-__all__ = ["Scorer", "Scores"]
-
 
 @dataclass
 class Scores:

@@ -18,8 +18,6 @@ from tagrel_index.learning.opinions import Opinion, cosines, ensemble_opinion, n
 from tagrel_index.learning.recipe import Recipe
 from tagrel_index.learning.study import Study
 
-__all__ = ["Learned", "NotLearnable", "learn_tag"]
-
 MIN_JUDGED = 5
 """Of each verdict, before judgments set a tag's fusion weights and threshold."""
 

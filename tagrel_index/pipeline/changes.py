@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from sqlalchemy import Connection
 
-from tagrel_index.learning.model import CorruptModel, TagModel
+from tagrel_index.learning.blob import CorruptModel
+from tagrel_index.learning.model import TagModel
 from tagrel_index.learning.scoring import Scorer
 from tagrel_index.pipeline.lookup import active_set
 from tagrel_index.pipeline.scorers import stored_grid

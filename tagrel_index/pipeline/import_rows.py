@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats.records import Record
+from tagrel_index.formats.kinds import Record
 from tagrel_index.formats.vectors import read_vectors
 from tagrel_index.store import feature_sets, imports, stored_settings
 from tagrel_index.store.database import lock

@@ -4,7 +4,7 @@ from sqlalchemy import Connection
 
 from tagrel_index.pipeline.workbench import Workbench
 from tagrel_index.store import feature_sets, jobs, models, results, stored_settings, vocabulary
-from tagrel_index.store.database import lock
+from tagrel_index.store.database import call, lock
 from tagrel_index.store.jobs import Batch
 
 
@@ -27,7 +27,7 @@ def release(bench: Workbench, batch: Batch) -> None:
             jobs.enqueue_described(db, "rescore")
         if staged or rescoring:
             jobs.enqueue(db, "release")
-        models.prune(db, settings.keep_versions)
+        call(db, "prune_models", settings.keep_versions)
         vocabulary.remove_unused(db)
 
 

@@ -69,7 +69,6 @@ def _learn(
     )
     return models.Version(
         learned.model,
-        asdict(recipe),
         ids[learned.positives].tolist(),
         ids[learned.hard_negatives].tolist(),
         ids[rows[own]],

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
 from tagrel_index.evaluation.trial import Trial
-from tagrel_index.formats.records import Record
+from tagrel_index.formats.kinds import Record
 from tagrel_index.pipeline.collections import positions, recipe_for
 from tagrel_index.pipeline.import_rows import stage_records
 from tagrel_index.pipeline.lookup import active_set

@@ -8,8 +8,6 @@ from random import Random
 from tagrel_index.simulation.logs import simulate_clicks, simulate_searches
 from tagrel_index.simulation.scenes import draw_scene
 
-__all__ = ["write_demo"]
-
 IMAGES = 240
 UNTAGGED = 0.15  # the share of images whose owner wrote nothing
 WRITTEN = 0.75  # otherwise, the chance that a true tag was written

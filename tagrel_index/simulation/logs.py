@@ -9,8 +9,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["simulate_clicks", "simulate_searches"]
-
 Truth = Mapping[str, Collection[str]]
 
 ENGINE_SKILL = {"google": 2.0, "bing": 1.5, "yahoo": 1.2}

@@ -24,6 +24,7 @@ PROGRAM_FOLDERS = (
 )
 CONFIGURATION = """
 listen_addresses = ''
+search_path = 'public, tagrel'  # the default would put the user's own tables in the schema that has the role's name
 shared_buffers = 256MB
 work_mem = 32MB
 max_wal_size = 2GB

@@ -54,6 +54,14 @@ def allow(db: Connection, locations: Collection[str]) -> None:
     run(db, "select tagrel.allow_root(place) from unnest(cast(:places as text[])) place", places=list(locations))
 
 
+def disallow(db: Connection, location: str) -> bool:
+    return run(db, "delete from tagrel.roots where location = :location", location=location) > 0
+
+
+def roots(db: Connection) -> Sequence[Row]:
+    return rows(db, "select location, name from tagrel.roots order by 1")
+
+
 def known_files(db: Connection, folder: str) -> dict[str, Row]:
     found = rows(
         db,

@@ -1,7 +1,7 @@
 """Model versions and their way from training to service. The states are explained with the table."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,6 @@ class Version:
     """A training's outcome, with images as ids."""
 
     model: TagModel
-    recipe: Mapping[str, object]
     positives: list[int]
     hard_negatives: list[int]
     held_out_ids: NDArray[np.int64]
@@ -51,7 +50,7 @@ def add(db: Connection, tag_id: int, set_id: int, version: Version) -> None:
         quality=None if model.quality is None else float(model.quality),
         incumbent_quality=version.incumbent_quality,
         weights=json.dumps(model.source_weights),
-        details=json.dumps({**model.details, "recipe": version.recipe}),
+        details=json.dumps(model.details),
         positives=version.positives,
         hard_negatives=version.hard_negatives,
         blob=model.to_bytes(),
@@ -182,5 +181,5 @@ def settle(db: Connection) -> list[int]:
     return [row.id for row in rows(db, "update tagrel.models set settled = true where not settled returning id")]
 
 
-def prune(db: Connection, keep: int) -> int:
-    return int(value(db, "select tagrel.prune_models(:keep)", keep=keep))
+def newest_id(db: Connection) -> int:
+    return int(value(db, "select coalesce(max(id), 0) from tagrel.models"))

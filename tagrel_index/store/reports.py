@@ -142,3 +142,23 @@ def status(db: Connection) -> dict[str, Any]:
         "workers": [row._asdict() for row in rows(db, "select * from tagrel.worker_status order by worker")],
         "failures": value(db, "select count(*) from tagrel.failures"),
     }
+
+
+def totals(db: Connection, newer_than_model: int) -> dict[str, int]:
+    """How much there is to read, and how many tags were trained since a model."""
+    sql = """
+        select (select count(distinct tag_id) from tagrel.models where id > :model) as trained,
+            count(*) as annotations, count(distinct image_id) as annotated_images,
+            (select count(*) from tagrel.suspect_tags) as suspects
+        from tagrel.annotations
+    """
+    return rows(db, sql, model=newer_than_model)[0]._asdict()
+
+
+def something_to_try(db: Connection, key_prefix: str) -> Row:
+    """The commonest annotation, and an annotated image with this prefix. Either may be null."""
+    sql = """
+        select (select tag from tagrel.annotations group by tag order by count(*) desc, tag limit 1) as tag,
+            (select image_key from tagrel.annotations where starts_with(image_key, :prefix) limit 1) as image
+    """
+    return rows(db, sql, prefix=key_prefix)[0]

@@ -3,8 +3,9 @@ import pytest
 from scipy.special import expit
 
 from tagrel_index.errors import InputError
+from tagrel_index.learning.blob import CorruptModel, NewerModel
 from tagrel_index.learning.grid import Grid
-from tagrel_index.learning.model import CorruptModel, NewerModel, Part, Sigmoid, TagModel, TagProfile
+from tagrel_index.learning.model import Part, Sigmoid, TagModel, TagProfile
 from tagrel_index.learning.scoring import Scorer
 
 RNG = np.random.default_rng(0)

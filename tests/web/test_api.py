@@ -1,5 +1,8 @@
+import io
 from urllib.parse import quote
 
+import pytest
+from PIL import ExifTags, Image
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.service import colour_image
@@ -174,3 +177,13 @@ def test_openapi_describes_the_contract(client_of, service):
     paths = client_of(service).get("/openapi.json").json()["paths"]
     assert {f"{API}/{name}" for name in ("images", "search", "judgments", "retrain", "status")} <= set(paths)
     assert "multipart/form-data" in paths[f"{API}/images"]["post"]["requestBody"]["content"]
+
+
+@pytest.mark.parametrize(("keywords", "expected"), [("true", ["given", "Rome"]), ("false", ["given"])])
+def test_the_keywords_inside_an_upload_are_owner_tags(client, trained, keywords, expected):
+    content, exif = io.BytesIO(), Image.Exif()
+    exif[ExifTags.Base.XPKeywords] = "Rome;Given".encode("utf-16-le")
+    Image.new("RGB", (8, 8)).save(content, "JPEG", exif=exif)
+    form = {"key": "new", "tags": "given", "keywords": keywords}
+    client.post("/api/v1/images", data=form, files={"file": content.getvalue()}).raise_for_status()
+    assert trained.column("select tag from tagrel.user_tags where image_key = 'new' order by position") == expected

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 
 from tagrel_index.errors import InputError
 from tagrel_index.features.decoding import opened
+from tagrel_index.formats.keywords import keywords_inside, unique
 from tagrel_index.limits import MAX_TAG_CHARACTERS, MAX_TAGS_PER_IMAGE
 from tagrel_index.pipeline.explain import Explanation, explain
 from tagrel_index.store import browsing, posting, reports
@@ -40,6 +41,7 @@ class Upload(Posted):
         default=[], max_length=MAX_TAGS_PER_IMAGE, description="An owner tag; repeat it for more."
     )
     owner: Words | None = None
+    keywords: bool = Field(default=True, description="Whether the keywords inside the file are owner tags too.")
     wait: Wait = Field(default=False, description=WAIT)
 
 
@@ -106,9 +108,10 @@ def _store(backend: Backend, form: Upload) -> str:
             pass  # only the header is read here; a worker decodes the rest
     except InputError as error:
         raise HTTPException(415, f"{name}: {error if content else 'the file is empty'}") from None
+    tags = unique([*form.tags, *(keywords_inside(name, content) if form.keywords else [])])
     with backend.writing() as db:
         key = form.key or posting.upload_key(db, name, content)
-        posting.add_image(db, key, content, form.tags, form.owner)
+        posting.add_image(db, key, content, tags, form.owner)
     return key
 
 

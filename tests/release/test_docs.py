@@ -9,7 +9,7 @@ import pytest
 from tagrel_index.cli.root import tagrel
 from tagrel_index.settings import CollectionSettings, Settings
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

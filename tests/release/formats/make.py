@@ -1,0 +1,75 @@
+"""Freeze today's stored format: `python -m tests.release.formats.make`, once for each release with a new revision.
+
+It writes REVISION.dump, a small simulated collection with every kind of stored model, and REVISION.json, what that
+collection answered. Use the oldest supported PostgreSQL, whose dumps every later one reads.
+"""
+
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+
+from tagrel_index.pipeline.lookup import all_scores
+from tagrel_index.store.cluster import Cluster, find_programs
+from tagrel_index.store.schema import REVISIONS
+from tests.service import Service, subjects
+
+QUERIES = [
+    "select key, uri, owner from tagrel.images",
+    "select image_key, tag, position from tagrel.user_tags",
+    "select image_key, query, clicks from tagrel.clicks",
+    "select image_key, query, rank, engine from tagrel.search_results",
+    "select image_key, tag, relevant from tagrel.judgments",
+    "select image_key, md5(array_send(vector)) from tagrel.user_vectors",
+    "select image_key, state from tagrel.image_status",
+    "select image_key, tag, rank, probability from tagrel.annotations",
+    "select image_key, tag, probability from tagrel.suspect_tags",
+    "select image_key, probability from tagrel.search('{puppy}', max_rows => 10)",
+    "select tag, state, examples, version, description from tagrel.tag_status",
+    "select tag, version, state from tagrel.model_versions",
+]
+
+
+def answers(service, queries):
+    return {query: sorted(map(list, service.sql(query)), key=repr) for query in queries}
+
+
+def scores(service):
+    """Computed afresh from the stored models and vectors."""
+    with service.engine.connect() as db:
+        return {f"{key} {tag}": values for key, tag, *values in all_scores(service.bench, db, list(service.versions()))}
+
+
+def fill(service):
+    images = subjects(each=12, tagged=8)
+    images["boat/11"][1].append("dog")
+    service.add_vectors(images)
+    service.sql(
+        """
+        update tagrel.images set owner = 'Zoë' where key like 'cat/_';
+        insert into tagrel.clicks select key, 'sailing boats', id from tagrel.images where key like 'boat/%';
+        insert into tagrel.search_results select key, 'boat', id, 'bing' from tagrel.images where key like 'boat/_';
+        insert into tagrel.judgments select key, 'cat', key like 'cat/%' from tagrel.images where key ~ '^(cat|tree)/';
+        create table photos (id integer, path text, keywords text);
+        insert into photos values (1, null, 'cat; Straße');
+        select tagrel.attach('photos', 'id', 'path', tags_column => 'keywords'), tagrel.alias_tag('puppy', 'dog'),
+            tagrel.block_tag('sailing'), tagrel.add_tag('tree', 'an oak')
+        """
+    )
+    service.settle()
+    for setting in {"kernel": "intersection"}, {"fusion": "platt"}:
+        service.configure(**setting, max_tags=7)
+        service.settle()
+    service.sql("select tagrel.roll_back('dog', 1), tagrel.roll_back('tree', 2)")
+    service.settle()
+
+
+if __name__ == "__main__":
+    stem = Path(__file__).with_name(REVISIONS[-1])
+    with tempfile.TemporaryDirectory() as home, Service(Path(home)) as service:
+        service.run("db", "start")
+        fill(service)
+        flags = ["--format=custom", "--no-owner", "--file", stem.with_suffix(".dump")]
+        subprocess.run([find_programs() / "pg_dump", *flags, Cluster(service.home).url], check=True)
+        expected = {"answers": answers(service, QUERIES), "scores": scores(service)}
+        stem.with_suffix(".json").write_text(json.dumps(expected) + "\n", encoding="utf-8")

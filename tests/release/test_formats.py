@@ -1,0 +1,63 @@
+"""What a released version stored opens in this one. formats/make.py says how a format is frozen."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tagrel_index.store.cluster import find_programs
+from tagrel_index.store.schema import REVISIONS, upgrade
+from tests.release.formats.make import answers, scores
+from tests.service import subjects
+
+DUMPS = sorted(Path(__file__).with_name("formats").glob("*.dump"))
+
+
+def run(program, service, *arguments):
+    url = service.environment["TAGREL_DATABASE_URL"]
+    return subprocess.check_output([find_programs() / program, "--no-owner", "--dbname", url, *arguments], text=True)
+
+
+@pytest.fixture(params=DUMPS, ids=lambda dump: dump.stem)
+def restored(request, new_service):
+    """Upgraded only if its revision is not this one's, as a user's database would be."""
+    with new_service(template="template0") as service:
+        run("pg_restore", service, "--exit-on-error", request.param)
+        if request.param.stem != REVISIONS[-1]:
+            upgrade(service.engine, service.settings)
+        service.expected = json.loads(request.param.with_suffix(".json").read_text(encoding="utf-8"))
+        yield service
+
+
+def test_the_first_release_is_among_them():
+    assert DUMPS[0].stem == REVISIONS[0]
+
+
+def test_it_answers_and_scores_as_it_did(restored):
+    assert answers(restored, restored.expected["answers"]) == restored.expected["answers"]
+    now = scores(restored)
+    for pair, values in restored.expected["scores"].items():
+        assert now[pair] == pytest.approx(values, abs=1e-4), pair  # processors round differently
+    assert restored.table("settings", "max_tags") == [{"setting": "max_tags", "value": "7"}]
+
+
+def test_it_goes_on_working(restored):
+    restored.add_vectors(subjects(["cat"], each=1, tagged=0, prefix="new "))
+    restored.sql("insert into photos values (2); select tagrel.retrain('dog'), tagrel.roll_back('cat', 1)")
+    restored.settle()
+    assert restored.annotations("new cat/0") == ["cat"]
+    assert (restored.versions()["dog"], restored.versions()["cat"]) == (4, 1)
+    assert restored.value("select state from tagrel.image_status where image_key = '2'") == "waiting"
+
+
+def test_its_schema_is_that_of_a_fresh_database(restored, service):
+    """So a change to the SQL cannot come without a revision."""
+
+    def schema(database):
+        # A restored database prints some expressions with other brackets and casts, and each dump has a random key.
+        dump = run("pg_dump", database, "--schema-only", "--schema=tagrel")
+        return re.sub(r"(?m)^\\.*|[()]|::\w+", "", dump).splitlines()
+
+    assert schema(restored) == schema(service)
