@@ -74,7 +74,7 @@ class Service:
         """Run one batch in this process, with no delay. The tests in tests/workers use real workers instead."""
         with autocommit(self.engine) as db:
             workers.heartbeat(db, "test", "bulk", 600)
-            db.exec_driver_sql("update tagrel.jobs set run_after = now() where lease is null and not needs_setup")
+            db.exec_driver_sql("update tagrel.jobs set run_after = now() where run_after > now() and not needs_setup")
             try:
                 return run_next(self.bench, "test")
             finally:

@@ -34,12 +34,11 @@ def f_threshold(scores: Floats, relevant: Mask) -> float:
     return float(ranked[best : best + 2].mean())
 
 
-def expected_f_count(chances: Floats, recall_weight: float = 1.0) -> Ints:
-    """For each row, the k that maximises (p_1 + ... + p_k) / (k + recall_weight * sum of p), p falling."""
-    gains = np.cumsum(-np.sort(-chances, axis=1), axis=1)
-    counts: Ints = (
-        gains / (np.arange(1, chances.shape[1] + 1, dtype=np.float32) + recall_weight * gains[:, -1:])
-    ).argmax(axis=1) + 1
+def expected_f_count(falling: Floats, recall_weight: float = 1.0) -> Ints:
+    """For each row of falling chances p, the k that maximises (p_1 + ... + p_k) / (k + recall_weight * sum of p)."""
+    gains = np.cumsum(falling, axis=1)
+    gains /= np.arange(1, falling.shape[1] + 1, dtype=np.float32) + recall_weight * gains[:, -1:]
+    counts: Ints = gains.argmax(axis=1) + 1
     return counts
 
 
@@ -56,8 +55,10 @@ def _thresholds(profiles: Sequence[TagProfile]) -> Floats:
 
 def _expected_f(scores: Scores, profiles: Sequence[TagProfile], top_k: int) -> tuple[Mask, Floats]:
     chance, thresholds = scores.owner_chance, _thresholds(profiles)
-    last = np.take_along_axis(np.sort(chance, axis=1), -expected_f_count(chance, RECALL_WEIGHT)[:, None], axis=1)
-    chosen = np.where(np.isfinite(thresholds), scores.probability >= thresholds, chance >= last)
+    falling = np.sort(chance, axis=1)[:, ::-1]
+    chosen = chance >= np.take_along_axis(falling, expected_f_count(falling, RECALL_WEIGHT)[:, None] - 1, axis=1)
+    judged = np.flatnonzero(np.isfinite(thresholds))
+    chosen[:, judged] = scores.probability[:, judged] >= thresholds[judged]
     chosen &= scores.probability >= LIKELY
     columns = {profile.tag: column for column, profile in enumerate(profiles)}
     for column, profile in enumerate(profiles):
@@ -131,7 +132,7 @@ def select(
     visual = np.flatnonzero([profile.visual for profile in profiles])
     if not len(visual):
         return [visual for _ in scores.score]
-    scores = Scores(*(np.take(a, visual, axis=1) for a in (scores.score, scores.probability, scores.owner_chance)))
+    scores = scores.columns(visual)
     chosen, priority = _SELECTORS[selector](scores, [profiles[column] for column in visual.tolist()], top_k)
     images, columns = np.nonzero(chosen & (scores.probability >= min_probability))
     ordered = visual[columns[np.lexsort((-priority[images, columns], images))]]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tagrel_index.errors import InputError
-from tagrel_index.learning.arrays import Floats
+from tagrel_index.learning.arrays import Floats, Ints
 from tagrel_index.learning.grid import Grid
 from tagrel_index.learning.model import TagModel, logistic
 
@@ -18,6 +18,12 @@ class Scores:
     score: Floats
     probability: Floats
     owner_chance: Floats
+
+    def columns(self, chosen: Ints) -> "Scores":
+        """The scores of some of the models, which are in rising order."""
+        if len(chosen) == self.score.shape[1]:
+            return self
+        return Scores(*(np.take(values, chosen, axis=1, mode="clip") for values in vars(self).values()))
 
 
 class Scorer:

@@ -116,7 +116,9 @@ def positions(ids: Any, sought: Any) -> Ids:
     return found
 
 
-def _owner_numbers(owners: Mapping[int, str], ids: Ids) -> Ids:
+def _owner_numbers(owners: Mapping[int, str], ids: Ids) -> Ids | None:
+    if not owners:
+        return None
     numbers = {owner: number for number, owner in enumerate(sorted(set(owners.values())))}
     return np.array([numbers[owners[image]] if image in owners else -1 for image in ids.tolist()], dtype=np.int64)
 

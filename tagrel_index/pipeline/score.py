@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from tagrel_index.annotation.selection import select
-from tagrel_index.learning.scoring import Scores
 from tagrel_index.pipeline.scorers import Scored
 from tagrel_index.pipeline.workbench import Workbench
 from tagrel_index.settings import CollectionSettings
@@ -69,9 +68,11 @@ def _run(
 
 
 def _pairs(ids: Ids, scored: Scored, kept: Mask) -> results.Pairs:
-    rows, columns = np.nonzero(kept)
+    places = np.flatnonzero(kept)
+    rows, columns = np.divmod(places, kept.shape[1])
     model_ids = np.array([model.id for model in scored.models], dtype=np.int32)
-    return results.Pairs(ids[rows], model_ids[columns], scored.scores.score[kept], scored.scores.probability[kept])
+    score, probability = scored.scores.score.take(places), scored.scores.probability.take(places)
+    return results.Pairs(ids[rows], model_ids[columns], score, probability)
 
 
 def _written(db: Connection, ids: Ids, scored: Sequence[Row]) -> Mask:
@@ -81,7 +82,7 @@ def _written(db: Connection, ids: Ids, scored: Sequence[Row]) -> Mask:
     pairs = pairs[np.isin(pairs["tag_id"], tag_ids)]
     written = np.zeros((len(ids), len(tag_ids)), dtype=bool)
     written[np.searchsorted(ids, pairs["image_id"]), np.searchsorted(tag_ids, pairs["tag_id"])] = True
-    return written[:, columns]
+    return np.take(written, columns, axis=1)
 
 
 def selection_options(settings: CollectionSettings) -> dict[str, Any]:
@@ -102,7 +103,7 @@ def _annotate(db: Connection, ids: Ids, scored: Scored, settings: CollectionSett
     if not len(active):
         return annotated
     chosen = select(
-        Scores(*(values[:, active] for values in vars(scored.scores).values())),
+        scored.scores.columns(active),
         [scored.profiles[column] for column in active],
         **selection_options(settings),
     )

@@ -149,16 +149,16 @@ def shuffled(db: Connection, set_id: int, limit: int | None = None) -> tuple[Ids
 
 
 def population(db: Connection, set_id: int) -> int:
-    """How many images the set describes. Past 20,000 it is estimated, to about 1%, from how far those reach."""
+    """How many images the set describes. Past 5,000 it is estimated, to about 1.5%, from how far those reach."""
     [(count, reach)] = rows(
         db,
         """
         select count(*), max(place) from (
-            select hashint8(image_id) as place from tagrel.vectors where feature_set_id = :id order by 1 limit 20000) v
+            select hashint8(image_id) as place from tagrel.vectors where feature_set_id = :id order by 1 limit 5000) v
         """,
         id=set_id,
     )
-    return int(count if count < 20_000 else count * 2**32 / (reach + 2**31))
+    return int(count if count < 5000 else count * 2**32 / (reach + 2**31))
 
 
 def unnamed(db: Connection, set_id: int, tag_ids: Collection[int]) -> Sequence[Row]:

@@ -26,10 +26,12 @@ def written_pairs(db: Connection, image_ids: Collection[int]) -> NDArray[np.void
     return read_arrays(
         db,
         """
-        select i.id, t.id from tagrel.images i
-        join (select image_key, name from tagrel._owner_tags
-              union all select image_key, name from tagrel._all_judgments) written on written.image_key = i.key
-        join tagrel.tags t using (name) where i.id = any (%(ids)s::bigint[])
+        select i.id, t.id from tagrel.images i, lateral (
+            select name from tagrel.user_tags where image_key = i.key
+            union all select name from tagrel.judgments where image_key = i.key
+            offset 0  -- or the planner scans every owner tag
+        ) written, tagrel.tags own, tagrel.tags t
+        where i.id = any (%(ids)s::bigint[]) and own.name = written.name and t.name = coalesce(own.alias_of, own.name)
         """,
         {"image_id": ">i8", "tag_id": ">i4"},
         ids=list(image_ids),

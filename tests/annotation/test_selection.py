@@ -16,7 +16,7 @@ def chosen(rows, profiles=None, selector="expected-f", **options):
 
 def test_expected_f_of_a_worked_example():
     # The sum is 1.5, so k = 1, 2, 3 give 1.6 / 2.5, 2.8 / 3.5 and 3 / 4.5.
-    assert expected_f_count(np.array([[0.1, 0.8, 0.6]])) == [2]
+    assert expected_f_count(np.array([[0.8, 0.6, 0.1]])) == [2]
 
 
 def test_the_number_of_tags_follows_the_image():

@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import text
 
 from tagrel_index.pipeline import survey
-from tagrel_index.store import reports
+from tagrel_index.store import reports, results
 from tagrel_index.store.database import autocommit
 
 IMAGES = 8000
@@ -54,6 +54,7 @@ def survey_one_tag(db):
         pytest.param(lambda db: reports.search(db, ["dog", "cat"], limit=50), id="two tags"),
         pytest.param(lambda db: reports.search(db, ["dog"], ["cat"], limit=20), id="an exclusion"),
         pytest.param(lambda db: reports.image_tags(db, "dog/0"), id="one image's tags"),
+        pytest.param(lambda db: results.written_pairs(db, [1, 2]), id="the pairs that an upload's owner wrote"),
         pytest.param(survey_one_tag, id="the survey of one edit"),
     ],
 )

@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 # One thread a process: the workers already fill the cores.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
+# glibc would hand each batch's arrays back to the system, and the next batch would fault every page in again.
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 
 
 def bulk_roles(settings: Settings) -> list[str]:
@@ -43,7 +45,7 @@ class Supervisor:
 
     def __init__(self, engine: Engine, environment: Mapping[str, str] | None = None) -> None:
         self._engine = engine
-        self._environment = {**os.environ, **ONE_THREAD, **(environment or {})}
+        self._environment = {**KEEP_MEMORY, **os.environ, **ONE_THREAD, **(environment or {})}
         self._children: list[_Child] = []
         self._false_starts = 0
 

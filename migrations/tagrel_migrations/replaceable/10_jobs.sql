@@ -43,16 +43,16 @@ $$;
 -- The next batch for a lane. Uploads are served newest first, so that a flood of single inserts cannot bury a fresh
 -- one; the bulk lane works from the other end, on those that the uploads lane has left for a second.
 create or replace function tagrel._next_jobs(lane text) returns setof tagrel.jobs
-language plpgsql stable set search_path = pg_catalog, pg_temp set enable_sort = off set jit = off as $$
+language plpgsql stable set search_path = pg_catalog, pg_temp set enable_sort = off set enable_seqscan = off
+set jit = off as $$
 declare
     k tagrel.job_kinds;
     head tagrel.jobs;
     urgency boolean;
     ready text := $sql$
-        select * from tagrel.jobs j
+        select * from tagrel.jobs
         where kind = $1 and urgent = $2 and id < $3 and lease is null and run_after <= $4
-          and not exists (
-              select from tagrel.jobs r where r.kind = j.kind and r.subject = j.subject and r.lease is not null)
+          and subject not in (select subject from tagrel.jobs where kind = $1 and lease is not null)
           and attempts = coalesce($5, attempts)
         order by id $sql$ || case lane when 'uploads' then 'desc' else 'asc' end || ' limit $6';
     due timestamptz;
@@ -81,7 +81,8 @@ end $$;
 
 create or replace function tagrel._claim(worker text)
 returns table (lease uuid, kind text, subject bigint, urgent boolean)
-language plpgsql set search_path = pg_catalog, pg_temp as $$
+-- The queue changes faster than its statistics, so the plans are held to its indexes.
+language plpgsql set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off as $$
 #variable_conflict use_column
 declare
     token uuid := gen_random_uuid();
@@ -104,9 +105,10 @@ begin
     update tagrel.job_kinds set started = started + cardinality(chosen)
     where kind = (select kind from tagrel.jobs where id = chosen[1]) returning * into k;
     horizon := tagrel._horizon(k);
-    delete from tagrel.jobs twin using tagrel.jobs j
-    where j.id = any (chosen) and twin.subject = j.subject and twin.kind = j.kind
-      and twin.id <> j.id and twin.id < horizon and twin.lease is null;
+    delete from tagrel.jobs where id = any (array(
+        select twin.id from tagrel.jobs j, lateral (select * from tagrel.jobs where subject = j.subject offset 0) twin
+        where j.id = any (chosen) and twin.kind = j.kind and twin.id <> j.id and twin.id < horizon
+          and twin.lease is null));
     return query
         update tagrel.jobs set lease = token, attempts = attempts + 1, needs_setup = false where id = any (chosen)
         returning lease, kind, subject, urgent;
