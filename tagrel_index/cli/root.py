@@ -1,5 +1,7 @@
 """The command tree, and how errors become one line and an exit status."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -26,6 +28,9 @@ for module in (importing, reading, tagging, exporting, evaluating, serving, oper
 
 
 def main() -> None:
+    # Collecting garbage while the libraries load, and again at exit, would take a quarter of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

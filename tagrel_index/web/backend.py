@@ -19,6 +19,8 @@ class Backend:
     def __init__(self, settings: Settings, engine: Engine) -> None:
         self.settings = settings
         self.writing = engine.begin
+        # Searches by tag spend their time in Python. Twenty at once get a third less done than three at a time do.
+        self.searching = threading.Semaphore(3)
         self._engine = engine
         self._bench = Workbench(settings, engine)
         self._bench_in_use = threading.Lock()

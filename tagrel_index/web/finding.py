@@ -1,5 +1,6 @@
 """One search for the page and the API: by tags, by a phrase, or by likeness."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -45,6 +46,11 @@ class Hit(BaseModel):
     score: float | None = Field(description="The model's decision value, or the cosine for text and like.")
     probability: float | None = Field(default=None, description="That the image shows every tag; 1 once judged so.")
     user_tagged: bool | None = Field(default=None, description="Whether its owner wrote every tag.")
+
+
+def in_turn(backend: Backend, asked: Search) -> AbstractContextManager[object]:
+    """A search by phrase or likeness waits for the workbench instead, and must not hold up the others."""
+    return nullcontext() if asked.text or asked.like else backend.searching
 
 
 def find(backend: Backend, asked: Search, limit: int, offset: int) -> list[Hit]:

@@ -1,5 +1,6 @@
 """The pages. They only read: their buttons call the API."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
 
@@ -15,7 +16,7 @@ from tagrel_index.pipeline.lookup import similar_images
 from tagrel_index.store import browsing, posting, reports, review
 from tagrel_index.web.api.shapes import Key, Limit, Tag, Words, no_image
 from tagrel_index.web.backend import Backend, Shared
-from tagrel_index.web.finding import Search, find
+from tagrel_index.web.finding import Search, find, in_turn
 from tagrel_index.web.rendering import render, url
 from tagrel_index.web.typed import read_typed
 
@@ -40,6 +41,11 @@ def search_page(request: Request, backend: Shared, asked: Annotated[SearchPage, 
         tags = {"tag": dict.fromkeys(asked.tag + typed.tags), "not": dict.fromkeys(asked.none_of + typed.excluded)}
         phrase = dict.fromkeys(["like", "min_probability", "owner", "key_prefix"]) | {"text": typed.phrase}
         return RedirectResponse(here(**tags, **(phrase if typed.phrase else {})), 303)
+    with in_turn(backend, asked):
+        return _results(request, backend, asked, here)
+
+
+def _results(request: Request, backend: Backend, asked: SearchPage, here: Callable[..., str]) -> Response:
     offset, refusal = (asked.page - 1) * IMAGES_PER_PAGE, None
     hits: list[Any] = []
     try:

@@ -57,3 +57,13 @@ def test_what_changed_is_the_unjudged_images_that_crossed_one_half(trained):
     assert set(changed.gained.furthest) == likely() - before - judged
     assert set(changed.lost.furthest) == before - likely() - judged
     assert changed.gained.count > 0
+
+
+def test_the_grid_escapes_keys_and_tags(client, trained):
+    text = "\"'><b>&"
+    trained.sql("update tagrel.images set key = :text where key = 'yellow/29'", text=text)
+    trained.sql("insert into tagrel.judgments values (:text, :text, true)", text=text)
+    for asked in {}, {"tag": text}, {"like": "yellow/28"}:
+        page = client.get("/", params=asked).text
+        assert 'data-image="&#34;&#39;&gt;&lt;b&gt;&amp;"' in page
+        assert "<b>&" not in page.replace("<b>&#34;", "")

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from tagrel_index.store import browsing, reports, review
 from tagrel_index.web.api.shapes import MAX_PAGE, Limit, Page, Tag, next_page
 from tagrel_index.web.backend import Shared
-from tagrel_index.web.finding import Hit, Search, find
+from tagrel_index.web.finding import Hit, Search, find, in_turn
 
 router = APIRouter(tags=["search"])
 
@@ -40,7 +40,8 @@ def search(request: Request, backend: Shared, asked: Annotated[PagedSearch, Quer
     """The best images for tags, for a phrase, or like an image."""
     if not asked.ranks:
         raise HTTPException(422, "give tag, text or like, as in /api/v1/search?tag=dog")
-    hits = find(backend, asked, asked.limit + 1, asked.offset)
+    with in_turn(backend, asked):
+        hits = find(backend, asked, asked.limit + 1, asked.offset)
     with backend.reading() as db:
         # Judgments alone can answer for a tag that has no model yet.
         for row in browsing.models_of(db, asked.none_of if hits else [*asked.tag, *asked.none_of]):
