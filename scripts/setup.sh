@@ -38,9 +38,10 @@ install_needed() {
 }
 
 find_python() {
+    # The pinned onnxruntime has no build for a later Python.
     local check='import ensurepip, os, sys, sysconfig
-sys.exit(sys.version_info < (3, 11) or not os.path.exists(sysconfig.get_path("include") + "/Python.h"))'
-    for python in "${PYTHON:-python3}" python3.13 python3.12 python3.11; do
+sys.exit(not (3, 11) <= sys.version_info < (3, 15) or not os.path.exists(sysconfig.get_path("include") + "/Python.h"))'
+    for python in "${PYTHON:-python3}" python3.14 python3.13 python3.12 python3.11; do
         "$python" -c "$check" 2> /dev/null && return
     done
     return 1
@@ -51,7 +52,7 @@ make_environment() {
     local stamp="$root/.venv/installed$1" pins
     pins=$(cat "$root/pyproject.toml" "$root/constraints.txt" | cksum)
     if [ "$(cat "$stamp" 2> /dev/null)" != "$pins" ]; then
-        find_python || { echo "tagrel needs Python 3.11 or later, with venv and its headers. Set PYTHON to one." >&2; exit 1; }
+        find_python || { echo "tagrel needs Python 3.11 to 3.14, with venv and its headers. Set PYTHON to one." >&2; exit 1; }
         echo "Installing the pinned dependencies into $root/.venv (a few minutes, once)" >&2
         [ -x "$root/.venv/bin/pip" ] || "$python" -m venv "$root/.venv"
         HNSWLIB_NO_NATIVE=1 "$root/.venv/bin/pip" install -q -c "$root/constraints.txt" -e "$root$1" >&2

@@ -95,7 +95,7 @@ def _decode(content: bytes, size: int) -> Image.Image:
 def _reduced(image: Image.Image, size: int) -> Image.Image:
     scale = min(1.0, size / max(image.size))
     width, height = (max(1, round(side * scale)) for side in image.size)
-    image.draft(None, (2 * width, 2 * height))
+    image.draft(None, (width, height))
     image.load()
     small = _flatten(image, max(1, max(image.size) // (2 * size))).resize((width, height), Image.Resampling.BICUBIC)
     return _upright(_to_srgb(small, image.info.get("icc_profile")), image)

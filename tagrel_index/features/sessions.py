@@ -1,7 +1,11 @@
 """onnxruntime sessions: one thread each, and on a GPU when onnxruntime was installed with support for one."""
 
+import os
 from pathlib import Path
 from typing import Any
+
+# Its official builds report usage to their publisher unless this is set before they load.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 GPU_PROVIDERS = ("CUDAExecutionProvider", "DmlExecutionProvider")
 

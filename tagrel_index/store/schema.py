@@ -22,6 +22,7 @@ def open_database(settings: Settings) -> Engine:
         Cluster(settings.home).start()
     engine = connect(settings)
     with engine.connect() as db:
+        _check_server(db)
         revision = installed_revision(db)
     if revision != REVISIONS[-1]:
         if revision is not None and settings.database_url is not None:
@@ -67,3 +68,8 @@ def _check_server(db: Connection) -> None:
         raise SetupError(f"tagrel needs PostgreSQL {OLDEST_VERSION} or later, not {value(db, 'show server_version')}.")
     if value(db, "show server_encoding") != "UTF8" or not value(db, """select to_regcollation('"und-x-icu"')"""):
         raise SetupError("tagrel needs a database with encoding UTF8, on a server that was built with ICU.")
+    if value(db, "show default_transaction_isolation") != "read committed":
+        raise SetupError(
+            "tagrel's queue needs PostgreSQL's usual isolation. For the role that tagrel logs in as, run: "
+            "alter role current_user set default_transaction_isolation = 'read committed'"
+        )

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -36,3 +39,12 @@ def test_an_unusable_file_is_refused_in_one_line(tmp_path):
     for name in ["missing", "text", "channels-last", "two-means", "unpooled"]:
         with pytest.raises(SetupError, match=rf"\A.*{name}.*\Z"):
             features(tmp_path / name).prepare()
+
+
+def test_onnxruntime_keeps_no_telemetry(tiny_features, tmp_path):
+    script = f"""
+import pathlib, PIL.Image, tagrel_index
+tagrel_index.feature_set({tiny_features!r}, None, pathlib.Path()).describe(PIL.Image.new("RGB", (8, 8)))
+"""
+    subprocess.run([sys.executable, "-c", script], env={"HOME": str(tmp_path)}, check=True)
+    assert list(tmp_path.iterdir()) == []  # or it would have stored a device id and its events

@@ -48,3 +48,8 @@ def test_dump_and_restore_give_a_working_service(learned, new_service):
         assert restored.annotations("new dog/0") == ["dog"]
         assert restored.versions()["dog"] == 2
         assert restored.value("select state from tagrel.image_status where image_key = 'attached'") == "waiting"
+
+
+def test_a_stricter_isolation_is_refused_with_its_remedy(service):
+    service.sql(f"alter database {service.engine.url.database} set default_transaction_isolation = serializable")
+    assert "alter role current_user" in service.run("status", status=1).stderr

@@ -156,3 +156,10 @@ def test_images_are_read_from_s3(colour_service):
         server.stop()
     assert colour_service.column("select image_key from tagrel.image_status where state = 'done'") == ["public/a.png"]
     assert colour_service.value("select count(*) from tagrel.failures where attempts = 1") == 2
+
+
+def test_the_applications_own_celery_variables_are_not_followed(learned):
+    learned.sql("select tagrel.retrain('dog')")
+    theirs = {"CELERY_BROKER_URL": "unknown://", "CELERY_CONFIG_MODULE": "their_settings"}
+    learned.run("wait", "--timeout", 60, env=theirs)
+    assert learned.versions()["dog"] == 2

@@ -1,5 +1,7 @@
 """The Celery app. Its one message says "there is work in your lane"; the job table says what work."""
 
+import os
+
 from celery import Celery
 
 from tagrel_index.errors import SetupError
@@ -15,6 +17,9 @@ def queue_of(lane: Lane) -> str:
 
 
 def make_app(settings: Settings) -> Celery:
+    # These outrank any configuration, and are meant for the Celery of the application that tagrel runs beside.
+    for name in [name for name in os.environ if name.startswith("CELERY_")]:
+        del os.environ[name]
     app = Celery("tagrel", fixups=[])
     app.conf.update(
         accept_content=["json"],
