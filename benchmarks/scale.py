@@ -91,7 +91,10 @@ def megabytes(service):
 
 
 def query_milliseconds(service):
-    """Medians over 100 tags of all frequencies. The second tag of a search is of the same theme, or of another."""
+    """Medians over 100 tags of all frequencies: as first asked, and at once again, when nothing comes from the disk.
+
+    The second tag of a search is of the same theme, or of another.
+    """
     learned = set(service.column("select tag from tagrel.tag_status where state = 'ready'"))
     tags = [number for number in range(2000 - THEMES) if {tag_name(number + n) for n in (0, 1, THEMES)} <= learned]
     tags = np.random.default_rng(0).choice(tags, 100, replace=False).tolist()
@@ -107,7 +110,8 @@ def query_milliseconds(service):
     medians = {}
     with autocommit(service.engine) as db:
         for name, query in queries.items():
-            medians[name] = 1000 * statistics.median(seconds_of(query, db, n) for n in range(100))
+            times = [[seconds_of(query, db, n) for _ in ("first", "again")] for n in range(100)]
+            medians[name] = (1000 * np.median(times, axis=0)).tolist()
         medians["status"] = 1000 * min(seconds_of(reports.status, db) for _ in range(2))
     return medians
 

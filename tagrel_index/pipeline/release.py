@@ -7,6 +7,8 @@ from tagrel_index.store import feature_sets, jobs, models, results, stored_setti
 from tagrel_index.store.database import call, lock
 from tagrel_index.store.jobs import Batch
 
+MANY_MODELS = 200  # they touch nearly every image, and finding out which would read most of the scores
+
 
 def release(bench: Workbench, batch: Batch) -> None:
     # Two transactions: an image that the second does not see is scored later, and so sees what the first decided.
@@ -19,7 +21,7 @@ def release(bench: Workbench, batch: Batch) -> None:
         settings = stored_settings.read(db)
         if switched := models.settle(db):
             # Only the default selector is sure to leave out the pairs that are not stored.
-            if settings.selector == "expected-f":
+            if settings.selector == "expected-f" and len(switched) < MANY_MODELS:
                 results.enqueue_annotation(db, switched)
             else:
                 jobs.enqueue_described(db, "annotate")
