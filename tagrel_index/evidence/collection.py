@@ -1,7 +1,7 @@
 """The arrays that a training sees, and what is worked out from them once for all tags."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
@@ -40,7 +40,6 @@ class Collection:
     """Normalised names, rare and unusable ones included."""
     evidence: dict[str, Any] = field(default_factory=dict)
     """Sparse (n, tags) by source: "owner" (position from 1), "click" (total clicks), "search" (search relevance)."""
-    _: KW_ONLY
     judgments: Any | None = None
     """Sparse (n, tags) of +1 and -1."""
     owners: Ints | None = None

@@ -45,5 +45,5 @@ def test_no_images_and_no_opencv_are_explained(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="at least one"):
         feature_set("sift2013", None, tmp_path).learn_codebook([])
     monkeypatch.setitem(sys.modules, "cv2", None)
-    with pytest.raises(SetupError, match=r"tagrel\[sift\]"):
+    with pytest.raises(SetupError, match=r"\.\[sift\]"):
         feature_set("sift2013", None, tmp_path).prepare()
