@@ -87,7 +87,8 @@ def learn_tag(collection: Collection, tag: int, recipe: Recipe) -> Learned:
         part, added = correction(study, scores, fit.probability)
         parts = (*parts, part) if squashes else merge([*parts, part], np.ones(2), None, collection.grid)
         scores = scores + added
-        fit = calibrated(scores)
+        if (corrected := calibrated(scores)).visual:  # parting from the owners' tags is no reason to fail the gate
+            fit = corrected
     fit = calibration.with_judgments(fit, scores[study.places(study.judged)], study.verdicts)
 
     shares = dict(zip(opinions, weights.tolist(), strict=True))

@@ -11,7 +11,7 @@ from tagrel_index.evidence.collection import column as column_of
 from tagrel_index.learning.grid import Grid
 from tagrel_index.learning.recipe import Recipe
 from tagrel_index.learning.scoring import Scorer
-from tagrel_index.learning.training import Learned, NotLearnable, learn_tag
+from tagrel_index.learning.training import MIN_JUDGED, Learned, NotLearnable, learn_tag
 from tagrel_index.pipeline.collections import Loaded, recipe_for
 from tagrel_index.pipeline.workbench import Workbench
 from tagrel_index.store import evidence, feature_sets, jobs, models, stored_settings, vocabulary
@@ -61,12 +61,7 @@ def _learn(
     learned.model.details["features"] = stored.identity
     ids, rows = loaded.image_ids, learned.held_out_rows
     own = learned.held_out_labels | np.isin(rows, column_of(loaded.collection.presence, column)[0])
-    incumbent = _incumbent_scores(bench, db, stored, loaded, learned, recipe)
-    quality, worse = (
-        (None, False)
-        if incumbent is None
-        else clearly_worse(learned.held_out_labels, learned.held_out_scores, incumbent)
-    )
+    quality, worse = _compare(bench, db, stored, loaded, learned, recipe)
     return models.Version(
         learned.model,
         ids[learned.positives].tolist(),
@@ -79,19 +74,24 @@ def _learn(
     )
 
 
-def _incumbent_scores(
+def _compare(
     bench: Workbench, db: Connection, stored: StoredSet, loaded: Loaded, learned: Learned, recipe: Recipe
-) -> np.ndarray | None:
-    """The active model's scores on the new one's held-out images. None when the admin chose another method."""
+) -> tuple[float | None, bool]:
+    """The active model's quality on the new one's held-out images, and whether to hold the new one back.
+
+    It never is when a person asked for the difference, by choosing another method or by judging.
+    """
     active = models.active_for(db, learned.model.tag)
     if active is None or (active.feature_set_id, active.details["recipe"]) != (stored.id, asdict(recipe)):
-        return None
+        return None, False
     model = None if active.quality is None or active.damaged else bench.scorers.read(db, active.id)
     if model is None:
-        return None
+        return None, False
     vectors, ids = loaded.collection.vectors[learned.held_out_rows], loaded.image_ids[learned.held_out_rows]
     scores = Scorer([model], loaded.collection.grid).score(vectors).score[:, 0]
-    return models.with_held_out(db, active.id, ids, scores)
+    incumbent = models.with_held_out(db, active.id, ids, scores)
+    quality, worse = clearly_worse(learned.held_out_labels, learned.held_out_scores, incumbent)
+    return quality, worse and abs(learned.model.details["judgments"] - active.details["judgments"]) < MIN_JUDGED
 
 
 def _mention_wordnet(db: Connection, present: bool) -> None:

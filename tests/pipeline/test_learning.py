@@ -103,6 +103,20 @@ def test_a_clearly_worse_model_is_kept_but_not_activated(learned, monkeypatch):
     assert learned.sql(versions) == [(1, "retired"), (2, "active")]
 
 
+def test_a_model_is_neither_held_back_nor_gated_for_obeying_judgments(service):
+    images = subjects(("fruit", "laptop", "tart", "tree"), each=100, tagged=60)
+    written = {"fruit": "apple", "laptop": "apple", "tart": "tart", "tree": "tree"}
+    service.add_vectors({key: (vector, [written[tag] for tag in tags]) for key, (vector, tags) in images.items()})
+    service.settle()
+    assert service.annotations("laptop/95") == ["apple"]
+    judge = "insert into tagrel.judgments select :folder || n, 'apple', :verdict from generate_series(0, 15) n"
+    service.sql(judge, folder="laptop/", verdict=False)
+    service.sql(judge, folder="tart/", verdict=True)
+    service.settle()
+    assert service.versions()["apple"] == 2
+    assert (service.annotations("laptop/95"), service.annotations("fruit/95")) == ([], ["apple"])
+
+
 def test_only_a_loss_beyond_noise_is_clearly_worse():
     rng = np.random.default_rng(0)
     labels = np.arange(400) < 100
