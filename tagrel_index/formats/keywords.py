@@ -41,13 +41,13 @@ def read_keywords(path: Path, more: Iterable[str] = ()) -> Keywords:
     return Keywords(tags, "".join(filter(str.isprintable, owner[:MAX_QUERY_CHARACTERS])).strip() or None)
 
 
-def keywords_inside(name: str, content: bytes) -> list[str]:
+def keywords_inside(name: str, content: bytes) -> Keywords:
     """The keywords of an image that is held in memory."""
     with TemporaryDirectory() as folder:
         path = Path(folder, "image")
         path.write_bytes(content)
         try:
-            return read_keywords(path).tags
+            return read_keywords(path)
         except InputError as error:
             raise InputError(str(error).replace(str(path), name)) from None
 

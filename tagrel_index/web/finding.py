@@ -1,8 +1,10 @@
 """One search for the page and the API: by tags, by a phrase, or by likeness."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Self
 
+from fastapi import HTTPException
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from tagrel_index.pipeline import lookup
@@ -11,6 +13,7 @@ from tagrel_index.web.api.shapes import Key, Phrase, Tag, no_image
 from tagrel_index.web.backend import Backend
 
 MAX_TAGS = 20
+PATIENCE = 10  # seconds that a search waits for its turn
 NEAREST = 2000
 """A phrase or a likeness ranks every image, and only this many of the best count as results."""
 
@@ -48,9 +51,18 @@ class Hit(BaseModel):
     user_tagged: bool | None = Field(default=None, description="Whether its owner wrote every tag.")
 
 
-def in_turn(backend: Backend, asked: Search) -> AbstractContextManager[object]:
-    """A search by phrase or likeness waits for the workbench instead, and must not hold up the others."""
-    return nullcontext() if asked.text or asked.like else backend.searching
+@contextmanager
+def in_turn(backend: Backend, asked: Search) -> Iterator[None]:
+    """A search by phrase or likeness waits for the workbench instead, and must not hold up those by tag."""
+    if asked.text or asked.like or not asked.tag:
+        yield
+        return
+    if not backend.searching.acquire(timeout=PATIENCE):
+        raise HTTPException(503, "too many searches are waiting")
+    try:
+        yield
+    finally:
+        backend.searching.release()
 
 
 def find(backend: Backend, asked: Search, limit: int, offset: int) -> list[Hit]:

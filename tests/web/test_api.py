@@ -1,10 +1,12 @@
 import io
+import threading
 from urllib.parse import quote
 
 import pytest
 from PIL import ExifTags, Image
 from prometheus_client.parser import text_string_to_metric_families
 
+from tagrel_index.web import finding
 from tests.service import colour_image
 
 API = "/api/v1"
@@ -179,11 +181,26 @@ def test_openapi_describes_the_contract(client_of, service):
     assert "multipart/form-data" in paths[f"{API}/images"]["post"]["requestBody"]["content"]
 
 
-@pytest.mark.parametrize(("keywords", "expected"), [("true", ["given", "Rome"]), ("false", ["given"])])
-def test_the_keywords_inside_an_upload_are_owner_tags(client, trained, keywords, expected):
+@pytest.mark.parametrize(
+    ("inside", "keywords", "expected", "owner"),
+    [
+        ("Rome;Given", "true", ["given", "Rome"], "Ann"),
+        ("Rome;Given", "false", ["given"], None),
+        ("long " * 40, "true", ["given"], None),
+    ],
+)
+def test_the_keywords_inside_an_upload_are_owner_tags(client, trained, inside, keywords, expected, owner):
     content, exif = io.BytesIO(), Image.Exif()
-    exif[ExifTags.Base.XPKeywords] = "Rome;Given".encode("utf-16-le")
+    exif[ExifTags.Base.XPKeywords], exif[ExifTags.Base.Artist] = inside.encode("utf-16-le"), "Ann"
     Image.new("RGB", (8, 8)).save(content, "JPEG", exif=exif)
     form = {"key": "new", "tags": "given", "keywords": keywords}
-    client.post("/api/v1/images", data=form, files={"file": content.getvalue()}).raise_for_status()
+    assert client.post("/api/v1/images", data=form, files={"file": content.getvalue()}).json()["owner"] == owner
     assert trained.column("select tag from tagrel.user_tags where image_key = 'new' order by position") == expected
+
+
+def test_a_search_that_cannot_get_its_turn_is_told_to_come_back(client, monkeypatch):
+    monkeypatch.setattr(finding, "PATIENCE", 0.01)
+    assert all(found(client, tag="red") for _ in range(4))  # each gives its turn back
+    client.app.state.backend.searching = threading.Semaphore(0)
+    assert client.get(f"{API}/search?tag=red").status_code == 503
+    assert client.get("/").status_code == 200

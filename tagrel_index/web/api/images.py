@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import logging
 import time
 from typing import Annotated, Literal
 
@@ -11,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from tagrel_index.errors import InputError
 from tagrel_index.features.decoding import opened
-from tagrel_index.formats.keywords import keywords_inside, unique
+from tagrel_index.formats.keywords import Keywords, keywords_inside, unique
 from tagrel_index.limits import MAX_TAG_CHARACTERS, MAX_TAGS_PER_IMAGE
 from tagrel_index.pipeline.explain import Explanation, explain
 from tagrel_index.store import browsing, posting, reports
@@ -20,6 +21,7 @@ from tagrel_index.web.backend import Backend, Shared
 from tagrel_index.web.guard import check_upload_size
 from tagrel_index.web.rendering import url
 
+log = logging.getLogger(__name__)
 router = APIRouter(tags=["images"])
 
 USUAL_WAIT = 60
@@ -41,7 +43,7 @@ class Upload(Posted):
         default=[], max_length=MAX_TAGS_PER_IMAGE, description="An owner tag; repeat it for more."
     )
     owner: Words | None = None
-    keywords: bool = Field(default=True, description="Whether the keywords inside the file are owner tags too.")
+    keywords: bool = Field(default=True, description="Whether to take owner tags and owner from the file too.")
     wait: Wait = Field(default=False, description=WAIT)
 
 
@@ -108,10 +110,14 @@ def _store(backend: Backend, form: Upload) -> str:
             pass  # only the header is read here; a worker decodes the rest
     except InputError as error:
         raise HTTPException(415, f"{name}: {error if content else 'the file is empty'}") from None
-    tags = unique([*form.tags, *(keywords_inside(name, content) if form.keywords else [])])
+    inside = Keywords([], None)
+    try:
+        inside = keywords_inside(name, content) if form.keywords else inside
+    except InputError as error:
+        log.warning("%s; the image is added without its keywords", error)
     with backend.writing() as db:
         key = form.key or posting.upload_key(db, name, content)
-        posting.add_image(db, key, content, tags, form.owner)
+        posting.add_image(db, key, content, unique([*form.tags, *inside.tags]), form.owner or inside.owner)
     return key
 
 
