@@ -53,8 +53,8 @@ def survey(bench: Workbench, batch: Batch) -> None:
 def _gather(db: Connection) -> bool:
     """Turn a chunk of changed images' input rows into evidence. Returns whether more are waiting."""
     lock(db, "tags")
-    settings = stored_settings.read(db)
     more = evidence.take_unsurveyed(db, CHUNK)
+    settings = stored_settings.read(db)  # read second: images marked by a change of settings must see that change
     vocabulary.add_written_tags(db)
     query_logs.split_queries(db)
     if settings.vocabulary == "evidence":

@@ -13,12 +13,19 @@ SOURCES = ("owner", "click", "search", "judgment")
 
 
 def resurvey(db: Connection, image_ids: Collection[int]) -> None:
-    """Queue a survey of those of the images that have, or had, any evidence."""
+    """Mark the images for survey, and queue one if any of them has evidence.
+
+    All are marked, because evidence that another transaction is adding just now cannot be seen from here.
+    """
     tables = ("user_tags", "clicks", "search_results", "judgments")
     has_some = " or ".join(f"(select true from tagrel.{table} where image_key = i.key limit 1)" for table in tables)
     run(
         db,
-        f"select tagrel._resurvey(array(select id from tagrel.images i where id = any (:ids) and ({has_some})))",
+        f"""
+        insert into tagrel.unsurveyed_images select unnest(cast(:ids as bigint[])), false;
+        select tagrel._enqueue('survey', delay => interval '1 second')
+        where exists (select from tagrel.images i where id = any (:ids) and ({has_some}))
+        """,
         ids=list(image_ids),
     )
 

@@ -64,6 +64,7 @@ def frequent_new_words(db: Connection, min_images: int) -> Sequence[str]:
         with new_words as (
             select distinct word from asked join tagrel.queries using (query), unnest(words) word
             where length(word) <= 160 and not exists (select from tagrel.tags where terms = array[word])
+              and not exists (select from tagrel.tags where name = tagrel.normalize_tag(word))
         ), holding as materialized (
             select word, query, terms
             from new_words, lateral (select * from tagrel.queries where words @> array[word] offset 0) q

@@ -210,6 +210,7 @@ def remove_unused(db: Connection) -> None:
         """
         delete from tagrel.tags t
         where examples = 0 and not (wanted or requested or starter or blocked) and alias_of is null
+          and sought_in_logs  -- an undone alias is kept until the survey has given it back its evidence
           and not exists (select from tagrel.tags a where a.alias_of = t.name)
           and not exists (select from tagrel.user_tags u where u.name = t.name)
           and not exists (select from tagrel.judgments j where j.name = t.name)

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from tagrel_index.pipeline import survey
-from tagrel_index.store import jobs, workers
+from tagrel_index.store import jobs, vocabulary, workers
 from tests.service import subjects
 
 WORDS = ["dog", "Dogs", "cat", "red", "car", "red car", "sea"]
@@ -72,6 +72,18 @@ def test_a_changed_engine_weight_reaches_the_evidence(learned):
     learned.configure(engine_weights={"bing": 2.0})
     survey_only(learned)
     assert learned.value(strength) == 1
+
+
+def test_an_undone_alias_takes_back_its_clicks_though_a_release_comes_first(learned):
+    learned.sql("insert into tagrel.clicks values ('dog/25', 'puppy', 3); select tagrel.alias_tag('puppy', 'dog')")
+    learned.settle()
+    clicked = "select clicked from tagrel.tags where name = 'dog'"
+    assert learned.value(clicked) == 1
+    learned.sql("select tagrel.alias_tag('puppy', null)")
+    with learned.engine.begin() as db:
+        vocabulary.remove_unused(db)
+    learned.settle()
+    assert learned.value(clicked) == 0
 
 
 def test_surveys_that_overtake_a_queued_training_do_not_double_it(service):

@@ -76,6 +76,7 @@ def test_search_ranks_filters_and_pages(learned):
     dogs = found("'{DOG}', min_probability => 0.5")
     assert sorted(dogs) == sorted(f"dog/{number}" for number in range(30))
     assert found("'{dog}', max_rows => 3, skip_rows => 2") == dogs[2:5]
+    assert found("'{dog}', max_rows => 3, skip_rows => null") == dogs[:3]
     assert found("'{dog}', key_prefix => 'dog/29'") == ["dog/29"]
     assert found("'{dog}', none_of => '{dog}', min_probability => 0.5") == []
     assert found("'{dog,cat}', min_probability => 0.5") == found("'{dog,unheard}'") == []
@@ -178,3 +179,8 @@ def test_public_objects_have_comments(service):
         """
     )
     assert uncommented == []
+
+
+def test_undoing_an_alias_that_is_none_changes_nothing(learned):
+    learned.sql("select tagrel.alias_tag('puppy', 'dog'); select tagrel.alias_tag('dog', null)")
+    assert learned.value("select tagrel.spelling('puppy')") == "dog"

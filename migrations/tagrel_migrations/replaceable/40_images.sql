@@ -64,7 +64,7 @@ declare
         select (select model_id from tagrel._active_models m where m.name = sought) from unnest(required) sought);
     excluded_models integer[] := array(
         select (select model_id from tagrel._active_models m where m.name = sought) from unnest(excluded) sought);
-    needed bigint := coalesce(max_rows, 2 ^ 40)::bigint + skip_rows;
+    needed bigint := coalesce(max_rows, 2 ^ 40)::bigint + coalesce(skip_rows, 0);
     breadth bigint := needed + 1;
     depth bigint := greatest(breadth, case when cardinality(required) > 1 then 2000 end);
     judged bigint[];
@@ -132,7 +132,7 @@ begin
         select i.id, i.key, r.score, r.probability,
             required <@ array(select u.name from tagrel._owner_tags u where u.image_key = i.key)
         from unnest(ids, scores, probabilities) with ordinality r (id, score, probability, place)
-        join tagrel.images i using (id) where place > skip_rows order by place;
+        join tagrel.images i using (id) where place > coalesce(skip_rows, 0) order by place;
 end $$;
 comment on function tagrel.search is
     'Images that show every tag in all_of and probably none in none_of, by the product of their probabilities.';

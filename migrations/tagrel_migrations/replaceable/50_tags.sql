@@ -62,7 +62,7 @@ begin
     end if;
     with moved as (
         update tagrel.tags set alias_of = target.name, sought_in_logs = false
-        where id = source.id or alias_of = source.name returning name)
+        where id = source.id or (alias_of = source.name and target.id is not null) returning name)
     select array(
         select id from tagrel.images where key in (
             select image_key from tagrel.user_tags join moved using (name)

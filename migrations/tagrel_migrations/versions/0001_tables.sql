@@ -202,7 +202,7 @@ create table tagrel.dropped_queries (query text not null);
 
 create table tagrel.evidence (
     tag_id integer not null,
-    source text not null check (source in ('owner', 'click', 'search', 'judgment')),
+    source text not null,
     image_id bigint not null,
     strength real not null,  -- position, clicks, search relevance, or +1 and -1
     primary key (tag_id, source, image_id)
