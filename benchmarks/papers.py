@@ -87,7 +87,10 @@ def trial_of(data, collection, uploads_tagged=False):
     recipe = default_recipe(collection)
     scores, profiles = relearn(Split(collection, rows, data.uploads.vectors), data.columns, recipe)
     both = with_uploads(data, collection, uploads_tagged)
-    return Trial(data.concepts, data.uploads.truth.astype(np.int8), scores, profiles, both, rows, recipe)
+    truth = data.uploads.truth.astype(np.int8)
+    return Trial(
+        concepts=data.concepts, truth=truth, scores=scores, profiles=profiles, collection=both, rows=rows, recipe=recipe
+    )
 
 
 def with_uploads(data, collection, uploads_tagged=False):

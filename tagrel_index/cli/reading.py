@@ -35,7 +35,7 @@ def find_image(db: Any, given: str) -> Any:
 @click.option("--not", "none_of", multiple=True, metavar="TAG", help="Leave out images that probably show this.")
 @click.option("--min-probability", type=click.FloatRange(0, 1), help="The least probability of each tag.")
 @click.option("--owner", help="Only this owner's images.")
-@click.option("--prefix", "key_prefix", help="Only images whose key starts with this.")
+@click.option("--key-prefix", help="Only images whose key starts with this.")
 @click.option("--limit", type=click.IntRange(1, 10**9), default=20, show_default=True)
 @json_option
 def search(
@@ -47,7 +47,7 @@ def search(
     if [bool(tags), text is not None, like is not None].count(True) != 1:
         raise click.UsageError("Give tags, or --text, or --like.")
     if not tags and any(given not in (None, ()) for given in filters.values()):
-        raise click.UsageError("--not, --min-probability, --owner and --prefix go with tags only.")
+        raise click.UsageError("--not, --min-probability, --owner and --key-prefix go with tags only.")
     with database().connect() as db:
         if tags:
             found = reports.search(db, tags, limit=limit, **filters)

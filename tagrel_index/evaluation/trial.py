@@ -29,7 +29,7 @@ class Split:
     vectors: Floats
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, kw_only=True)
 class Trial:
     """The ground truth of m images for some concepts, and what the live models make of those images."""
 

@@ -32,7 +32,8 @@ def make_trial(images=400, tested=120, signal=1.0, tag_lists=None):
     score = collection.vectors[rows, : len(TAGS)]
     scores = Scores(score, logistic(8 * score - 5), logistic(8 * score - 6))
     profiles = [TagProfile(tag) for tag in TAGS]
-    return Trial(TAGS, truth[rows].astype(np.int8), scores, profiles, collection, rows, PRESETS["guarded"])
+    given = {"scores": scores, "profiles": profiles, "collection": collection, "rows": rows}
+    return Trial(concepts=TAGS, truth=truth[rows].astype(np.int8), recipe=PRESETS["guarded"], **given)
 
 
 @pytest.fixture(scope="module")
