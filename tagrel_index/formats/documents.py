@@ -22,7 +22,8 @@ Item = tuple[int, Any]
 
 
 def line_items(name: str, lines: Iterator[str], options: ReadOptions) -> Iterator[Item]:
-    decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None).decode
+    # pandas writes NaN for a missing value.
+    decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda c: None if c == "NaN" else c).decode
     for number, line in enumerate(lines, 1):
         try:
             if line.strip():

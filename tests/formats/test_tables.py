@@ -286,3 +286,10 @@ def test_memory_does_not_grow_with_the_file(tmp_path, first, row, last):
             tracemalloc.stop()
 
     assert peak(3000) + 2_000_000 > peak(7000)  # the longer file has 7 MB more
+
+
+def test_in_json_lines_nan_is_a_missing_count_and_infinity_a_wrong_one(read):
+    line = '{"image": "a.jpg", "query": "cat", "clicks": %s}\n'
+    assert read("clicks", line % "NaN" + line % "2") == [("a.jpg", "cat", 1), ("a.jpg", "cat", 2)]
+    with pytest.raises(InputError, match="line 2: the click count 'Infinity' is not a whole number"):
+        read("clicks", line % "2" + line % "Infinity")
