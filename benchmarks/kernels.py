@@ -15,12 +15,12 @@ from benchmarks.simulated import World
 from tagrel_index.evidence.collection import Collection
 from tagrel_index.evidence.neighbours import NeighbourIndex, neighbour_count
 from tagrel_index.learning.estimator import NegativeBootstrap
-from tagrel_index.learning.grid import SEGMENTS, Grid
-from tagrel_index.learning.model import Part, Sigmoid, TagModel, TagProfile
 from tagrel_index.learning.recipe import Recipe
-from tagrel_index.learning.scoring import Scorer
-from tagrel_index.learning.tables import Tables
 from tagrel_index.learning.training import learn_tag
+from tagrel_index.scoring.grid import SEGMENTS, Grid
+from tagrel_index.scoring.model import Part, Sigmoid, TagModel, TagProfile
+from tagrel_index.scoring.scorer import Scorer
+from tagrel_index.scoring.tables import Tables
 
 WIDTH = 1024
 

@@ -14,7 +14,7 @@ from tagrel_index.evidence.names import scene_vectors
 from tagrel_index.evidence.neighbours import find_neighbours
 from tagrel_index.evidence.wordnet import load_wordnet
 from tagrel_index.features.sets import feature_set, join_reference, name_rows
-from tagrel_index.learning.grid import Grid
+from tagrel_index.scoring.grid import Grid
 
 DEFAULT_FOLDER = Path("../shared/data/mirflickr")
 LOGIT_SCALE, LOGIT_BIAS = 115.5, -12.9

@@ -27,8 +27,8 @@ from tagrel_index.evidence.neighbours import NeighbourIndex, neighbour_rows
 from tagrel_index.evidence.queries import click_relevance, search_relevance
 from tagrel_index.features.decoding import decode
 from tagrel_index.features.sets import feature_set
-from tagrel_index.learning.grid import Grid
 from tagrel_index.learning.recipe import PRESETS
+from tagrel_index.scoring.grid import Grid
 from tagrel_index.simulation.logs import simulate_clicks, simulate_searches
 
 CACHE = Path(tempfile.gettempdir()) / "tagrel-benchmarks"

@@ -20,8 +20,8 @@ from tagrel_index.evidence.collection import owner_evidence
 from tagrel_index.evidence.names import scene_vectors
 from tagrel_index.learning.calibration import auc, average_precision
 from tagrel_index.learning.recipe import PRESETS, SUSPECT_BELOW
-from tagrel_index.learning.scoring import Scorer
 from tagrel_index.learning.training import learn_tag
+from tagrel_index.scoring.scorer import Scorer
 
 VALIDATE_FROM = 8000
 

@@ -15,10 +15,10 @@ import numpy as np
 from PIL import Image
 from sqlalchemy import text
 
+from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.configure import configure
-from tagrel_index.pipeline.lookup import all_scores
-from tagrel_index.pipeline.steps import run_next
-from tagrel_index.pipeline.workbench import Workbench
+from tagrel_index.pipeline.questions.lookup import all_scores
+from tagrel_index.pipeline.steps.runner import run_next
 from tagrel_index.settings import Settings
 from tagrel_index.store import workers
 from tagrel_index.store.cluster import Cluster

@@ -9,10 +9,10 @@ from functools import partial
 
 import numpy as np
 
+from tagrel_index.arrays import Floats, Ints, Mask
 from tagrel_index.errors import InputError
-from tagrel_index.learning.arrays import Floats, Ints, Mask
-from tagrel_index.learning.model import TagProfile
-from tagrel_index.learning.scoring import Scores
+from tagrel_index.scoring.model import TagProfile
+from tagrel_index.scoring.scorer import Scores
 
 Selector = Callable[[Scores, Sequence[TagProfile], int], tuple[Mask, Floats]]
 
@@ -22,16 +22,6 @@ RECALL_WEIGHT = 1.5
 """Owner chances count the images that nobody tagged, so their sum understates the tags that an image deserves."""
 OWN_WEIGHT = 0.8
 """The adaptive selectors' w: how much of a novel tag's score is its own, and not that of related judged tags."""
-
-
-def f_threshold(scores: Floats, relevant: Mask) -> float:
-    """The threshold at which `scores >= threshold` has the best F1, half-way to the next lower score."""
-    order = np.argsort(-scores)
-    ranked = scores[order]
-    f1 = np.cumsum(relevant[order]) / (np.arange(1, len(order) + 1) + relevant.sum())
-    f1[:-1][ranked[:-1] == ranked[1:]] = -1
-    best = int(f1.argmax())
-    return float(ranked[best : best + 2].mean())
 
 
 def expected_f_count(falling: Floats, recall_weight: float = 1.0) -> Ints:

@@ -29,7 +29,7 @@ def evaluate(
     from tagrel_index.evaluation.evaluate import evaluate
     from tagrel_index.evaluation.report import html_report, tables
     from tagrel_index.formats.records import read_records
-    from tagrel_index.pipeline.trial import build_trial
+    from tagrel_index.pipeline.questions.trial import build_trial
 
     if html and not html.parent.is_dir():
         raise click.BadParameter(f"there is no folder {html.parent}", param_hint="--html")

@@ -60,7 +60,7 @@ def suspects(**flags: Any) -> None:
 @export_options
 def scores(tags: tuple[str, ...], more: tuple[str, ...], **flags: Any) -> None:
     """image,tag,score,probability for every image, computed from the active models."""
-    from tagrel_index.pipeline.lookup import all_scores
+    from tagrel_index.pipeline.questions.lookup import all_scores
     from tagrel_index.store import reports
 
     with database().connect() as db:
@@ -87,7 +87,7 @@ def _export(
         if form != "xmp":
             write_rows(header, rows(db), sys.stdout, "json" if as_json else form)
             return
-        from tagrel_index.pipeline.sidecars import export_sidecars, remove_sidecar_tags
+        from tagrel_index.pipeline.exporting.sidecars import export_sidecars, remove_sidecar_tags
 
         def report(error: Exception) -> None:
             say(str(error))

@@ -17,8 +17,8 @@ from tagrel_index.formats.options import ReadOptions
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-    from tagrel_index.pipeline.import_folder import FolderReport
-    from tagrel_index.pipeline.import_rows import Imported
+    from tagrel_index.pipeline.importing.folder import FolderReport
+    from tagrel_index.pipeline.importing.rows import Imported
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 EXISTING = click.Path(exists=True, path_type=Path)
@@ -30,8 +30,8 @@ keys_option = click.option("--keys", type=EXISTING, help="The list of keys that 
 
 
 def load_folder(db: Connection, folder: Path, **flags: Any) -> FolderReport:
-    from tagrel_index.pipeline.demo import make_room_for
-    from tagrel_index.pipeline.import_folder import FolderOptions, import_folder
+    from tagrel_index.pipeline.importing.demo import make_room_for
+    from tagrel_index.pipeline.importing.folder import FolderOptions, import_folder
 
     if make_room_for(db, folder, settings().home):
         say("Removed the simulated demo, so that nothing is learned from it.")
@@ -48,7 +48,7 @@ def folder_remark(report: FolderReport) -> str:
 
 def _load_table(db: Connection, kind: str, path: str, read: ReadOptions, folder: str | None = None) -> str:
     from tagrel_index.formats.records import read_records
-    from tagrel_index.pipeline.import_rows import import_records
+    from tagrel_index.pipeline.importing.rows import import_records
 
     records = tracked(f"Reading {kind}", read_records(kind, path, read))
     return _rows_remark(kind, import_records(db, kind, records, folder, read.on_bad_row))
@@ -73,7 +73,7 @@ def _rows_remark(kind: str, imported: Imported) -> str:
 def index(folder: Path, vectors: Path | None, keys: Path | None, as_json: bool, **flags: Any) -> None:
     """Import a folder, learn its tags, and annotate it. Run again, it does only what changed."""
     from tagrel_index.cli.summary import summarise
-    from tagrel_index.pipeline.import_rows import import_vectors
+    from tagrel_index.pipeline.importing.rows import import_vectors
     from tagrel_index.store import models
 
     started = time.monotonic()
@@ -99,7 +99,7 @@ def index(folder: Path, vectors: Path | None, keys: Path | None, as_json: bool, 
 @click.pass_context
 def demo(context: click.Context, as_json: bool) -> None:
     """Index a small simulated collection: drawn pictures with noisy tags, clicks and search ranks."""
-    from tagrel_index.pipeline.demo import prepare_demo
+    from tagrel_index.pipeline.importing.demo import prepare_demo
 
     with database().connect() as db:
         folder = prepare_demo(db, settings().home)
@@ -146,7 +146,7 @@ def vectors(path: Path, keys: Path | None, skip_bad_rows: bool, dry_run: bool, a
     if dry_run:
         print_table(["image", "vector"], read_vectors(path, keys, on_bad_row), as_json)
         return
-    from tagrel_index.pipeline.import_rows import import_vectors
+    from tagrel_index.pipeline.importing.rows import import_vectors
 
     with configured_database().begin() as db:
         imported = import_vectors(db, path, keys, on_bad_row=on_bad_row)

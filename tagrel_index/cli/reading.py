@@ -56,7 +56,7 @@ def search(
                     raise reports.no_model(db, tag)
             print_table(["image", "score", "probability", "user_tagged"], (row[1:] for row in found), as_json)
             return
-        from tagrel_index.pipeline import lookup
+        from tagrel_index.pipeline.questions import lookup
 
         if text is not None:
             nearest = lookup.images_for_phrase(workbench(), db, text, limit)
@@ -71,7 +71,7 @@ def search(
 @json_option
 def show(image: str, asked: tuple[str, ...], as_json: bool) -> None:
     """One image's tags, and why: its evidence, its neighbours' votes, and the examples most like it."""
-    from tagrel_index.pipeline.explain import explain
+    from tagrel_index.pipeline.questions.explain import explain
     from tagrel_index.store import reports
 
     with database().connect() as db:

@@ -12,7 +12,7 @@ from tagrel_index.errors import SetupError, TagrelError
 if TYPE_CHECKING:
     from sqlalchemy import Engine
 
-    from tagrel_index.pipeline.workbench import Workbench
+    from tagrel_index.pipeline.caches.workbench import Workbench
     from tagrel_index.settings import Settings
 
 ACTIVITIES = {
@@ -51,7 +51,7 @@ def configured_database() -> Engine:
 
 def workbench() -> Workbench:
     from tagrel_index.logs import set_up_logging
-    from tagrel_index.pipeline.workbench import Workbench
+    from tagrel_index.pipeline.caches.workbench import Workbench
 
     set_up_logging(settings())
     return Workbench(settings(), database())

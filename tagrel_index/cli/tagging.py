@@ -152,7 +152,7 @@ def list_(tag: str, as_json: bool) -> None:
 def compare(tag: str, versions: tuple[int, int], as_json: bool) -> None:
     """Two versions side by side, on today's evidence."""
     from tagrel_index.cli.session import workbench
-    from tagrel_index.pipeline.versions import compare_versions
+    from tagrel_index.pipeline.questions.versions import compare_versions
 
     with database().connect() as db:
         print_table(

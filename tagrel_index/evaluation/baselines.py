@@ -10,12 +10,12 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.metrics.pairwise import euclidean_distances
 
+from tagrel_index.arrays import Floats, Ints
 from tagrel_index.evaluation.retraining import ensemble_scores
 from tagrel_index.evaluation.trial import Trial
 from tagrel_index.evidence.collection import column
 from tagrel_index.evidence.semantic import Context, owner_tags_by_image, semantic_field
 from tagrel_index.evidence.voting import neighbour_votes
-from tagrel_index.learning.arrays import Floats, Ints
 from tagrel_index.learning.recipe import PRESETS
 
 Method = Callable[[Trial], Floats]

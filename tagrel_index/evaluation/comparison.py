@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tagrel_index.learning.arrays import Floats, Mask
+from tagrel_index.arrays import Floats, Mask
 
 MARGIN = 0.03
 

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.metrics import precision_recall_curve
 
-from tagrel_index.learning.arrays import Floats, Ints
+from tagrel_index.arrays import Floats, Ints
 
 RECALLS = np.linspace(0.02, 1, 50)
 BINS = 10

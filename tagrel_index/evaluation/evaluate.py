@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from tagrel_index.annotation.selection import select
+from tagrel_index.arrays import Floats, Ints, Mask
 from tagrel_index.errors import InputError
 from tagrel_index.evaluation import curves, metrics
 from tagrel_index.evaluation.baselines import FROM_PIXELS, FROM_TAGS
@@ -15,7 +16,6 @@ from tagrel_index.evaluation.metrics import estimate, mean_of_defined
 from tagrel_index.evaluation.retraining import ensemble_scores, relearn, with_development_set
 from tagrel_index.evaluation.trial import Progress, Trial
 from tagrel_index.learning import recipe as recipes
-from tagrel_index.learning.arrays import Floats, Ints, Mask
 
 Row = dict[str, Any]
 

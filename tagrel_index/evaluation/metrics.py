@@ -9,7 +9,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from tagrel_index.learning.arrays import Floats, Ints, Mask
+from tagrel_index.arrays import Floats, Ints, Mask
 
 RESAMPLES = 400
 

@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from tagrel_index.arrays import Floats, Mask
 from tagrel_index.evaluation.trial import Split, Trial
 from tagrel_index.evidence.collection import Collection
-from tagrel_index.learning.arrays import Floats, Mask
 from tagrel_index.learning.bootstrap import negative_bootstrap
 from tagrel_index.learning.kernels import IntersectionKernel, LinearKernel
-from tagrel_index.learning.model import Sigmoid, TagModel, TagProfile
 from tagrel_index.learning.recipe import Recipe
-from tagrel_index.learning.scoring import Scorer, Scores
 from tagrel_index.learning.study import Study
 from tagrel_index.learning.training import NotLearnable, learn_tag
+from tagrel_index.scoring.model import Sigmoid, TagModel, TagProfile
+from tagrel_index.scoring.scorer import Scorer, Scores
 
 DEVELOPMENT_IMAGES = 1000
 

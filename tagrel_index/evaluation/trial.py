@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from tagrel_index.arrays import Floats, Ints, Mask
 from tagrel_index.evidence.collection import Collection
-from tagrel_index.learning.arrays import Floats, Ints, Mask
-from tagrel_index.learning.grid import Grid
-from tagrel_index.learning.model import TagProfile
 from tagrel_index.learning.recipe import Recipe
-from tagrel_index.learning.scoring import Scores
+from tagrel_index.scoring.grid import Grid
+from tagrel_index.scoring.model import TagProfile
+from tagrel_index.scoring.scorer import Scores
 
 FOLDS = 3
 

@@ -8,10 +8,10 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from scipy import sparse
 
+from tagrel_index.arrays import Floats, Ints, Mask
 from tagrel_index.errors import InputError
 from tagrel_index.evidence.wordnet import WordNet
-from tagrel_index.learning.arrays import Floats, Ints, Mask
-from tagrel_index.learning.grid import Grid
+from tagrel_index.scoring.grid import Grid
 
 MAX_SAMPLE = 20_000
 """A training looks at no more images than this, besides the tag's own examples."""

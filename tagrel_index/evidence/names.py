@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tagrel_index.learning.arrays import Floats
+from tagrel_index.arrays import Floats
 
 _PHRASES = ("a photo with {} in it", "a photo with {} in the background")
 _CONTRAST = 0.7

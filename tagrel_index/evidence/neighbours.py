@@ -12,8 +12,8 @@ import hnswlib
 import numpy as np
 from filelock import FileLock
 
-from tagrel_index.learning.arrays import Floats, Ints
-from tagrel_index.learning.spectrum import principal_axes
+from tagrel_index.arrays import Floats, Ints
+from tagrel_index.evidence.spectrum import principal_axes
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from tagrel_index.arrays import Floats, Ints
 from tagrel_index.evidence.collection import Collection, column
 from tagrel_index.evidence.queries import terms
-from tagrel_index.learning.arrays import Floats, Ints
 
 
 def google_distance(first: Floats, second: Floats, both: Floats, images: int) -> Floats:

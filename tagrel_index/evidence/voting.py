@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import sparse
 
+from tagrel_index.arrays import Floats, Ints
 from tagrel_index.evidence.collection import Collection
 from tagrel_index.evidence.neighbours import find_neighbours
-from tagrel_index.learning.arrays import Floats, Ints
 
 
 class Ballot:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tagrel_index.learning.arrays import Floats, Ints, Mask
+from tagrel_index.arrays import Floats, Ints, Mask
 from tagrel_index.learning.kernels import Kernel
 from tagrel_index.learning.recipe import Recipe
 from tagrel_index.learning.svm import solve

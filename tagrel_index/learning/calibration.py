@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tagrel_index.learning.arrays import Floats, Mask
-from tagrel_index.learning.model import Sigmoid, logistic
+from tagrel_index.arrays import Floats, Mask
+from tagrel_index.scoring.model import Sigmoid, logistic
 
 NAME_BOUNDARY = -7.0
 """SigLIP's logit at which a bare name is as likely true as not."""
@@ -33,6 +33,16 @@ def average_precision(scores: Floats, positive: Mask) -> float:
     found = scores[positive]
     hits = len(found) - np.searchsorted(np.sort(found), found)
     return float((hits / (len(scores) - np.searchsorted(np.sort(scores), found))).mean())
+
+
+def f_threshold(scores: Floats, relevant: Mask) -> float:
+    """The threshold at which `scores >= threshold` has the best F1, half-way to the next lower score."""
+    order = np.argsort(-scores)
+    ranked = scores[order]
+    f1 = np.cumsum(relevant[order]) / (np.arange(1, len(order) + 1) + relevant.sum())
+    f1[:-1][ranked[:-1] == ranked[1:]] = -1
+    best = int(f1.argmax())
+    return float(ranked[best : best + 2].mean())
 
 
 def fit_sigmoid(

@@ -8,10 +8,10 @@ rest.
 import numpy as np
 from scipy.optimize import minimize
 
-from tagrel_index.learning.arrays import Floats, Mask
+from tagrel_index.arrays import Floats, Mask
 from tagrel_index.learning.kinship import principal_kernel
-from tagrel_index.learning.model import Part, Sigmoid, logistic
 from tagrel_index.learning.study import Study
+from tagrel_index.scoring.model import Part, Sigmoid, logistic
 
 # Prior variances, in log-odds: of what the picture adds, of a gain on the model's own odds, and of a shift.
 _PICTURE, _GAIN, _SHIFT = 3.0, 0.1, 1.0

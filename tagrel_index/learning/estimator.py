@@ -1,20 +1,19 @@
 """Negative Bootstrap as a scikit-learn classifier."""
 
 from numbers import Integral, Real
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from tagrel_index.learning.arrays import Floats
+from tagrel_index.arrays import Floats
 from tagrel_index.learning.bootstrap import Examples, negative_bootstrap
-from tagrel_index.learning.grid import Grid
 from tagrel_index.learning.kernels import IntersectionKernel, Kernel, LinearKernel
 from tagrel_index.learning.recipe import Recipe
+from tagrel_index.scoring.grid import Grid
 
 
 class NegativeBootstrap(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -46,16 +45,6 @@ class NegativeBootstrap(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     array([1])
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "kernel": [StrOptions({"linear", "intersection"})],
-        "C": [Interval(Real, 0, None, closed="neither")],
-        "rounds": [Interval(Integral, 1, None, closed="left")],
-        "hard_share": [Interval(Real, 0, 1, closed="both")],
-        "skip_share": [Interval(Real, 0, 1, closed="left")],
-        "histograms": ["boolean"],
-        "random_state": ["random_state"],
-    }
-
     def __init__(
         self,
         kernel: Literal["linear", "intersection"] = "linear",
@@ -77,7 +66,7 @@ class NegativeBootstrap(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from vectors X (n, d) and two labels y (n,). The greater label marks the positives."""
-        self._validate_params()
+        self._check_parameters()
         X, y = validate_data(self, X, y, dtype=np.float32, order="C")
         check_classification_targets(y)
         self.classes_ = np.unique(y)
@@ -102,6 +91,15 @@ class NegativeBootstrap(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         part = kernel.export(ensemble.function, ensemble.bias)
         self.coef_, self.intercept_, self.rounds_ = part.values, part.bias, ensemble.rounds
         return self
+
+    def _check_parameters(self) -> None:
+        if self.kernel not in ("linear", "intersection"):
+            raise ValueError(f"kernel must be 'linear' or 'intersection', not {self.kernel!r}")
+        check_scalar(self.C, "C", Real, min_val=0, include_boundaries="neither")
+        check_scalar(self.rounds, "rounds", Integral, min_val=1)
+        check_scalar(self.hard_share, "hard_share", Real, min_val=0, max_val=1)
+        check_scalar(self.skip_share, "skip_share", Real, min_val=0, max_val=1, include_boundaries="left")
+        check_scalar(self.histograms, "histograms", (bool, np.bool_))
 
     def decision_function(self, X: Any) -> Floats:
         """The ensemble's mean decision value (n,), at a cost that does not depend on its size."""

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.optimize import nnls
 
-from tagrel_index.learning.arrays import Floats, Mask
+from tagrel_index.arrays import Floats, Mask
 from tagrel_index.learning.calibration import average_precision
-from tagrel_index.learning.grid import SEGMENTS, Grid
-from tagrel_index.learning.model import Part, Sigmoid
+from tagrel_index.scoring.grid import SEGMENTS, Grid
+from tagrel_index.scoring.model import Part, Sigmoid
 
 _STEPS = (0.05, -0.05, 0.1, -0.1, 0.2, -0.2, 0.5, -0.5, 2.0, -1.0)
 

@@ -10,10 +10,10 @@ from typing import Protocol, Self
 import numpy as np
 from numba import njit
 
-from tagrel_index.learning.arrays import Floats, Ints
-from tagrel_index.learning.grid import SEGMENTS, Grid
-from tagrel_index.learning.model import Part
-from tagrel_index.learning.spectrum import principal_axes
+from tagrel_index.arrays import Floats, Ints
+from tagrel_index.evidence.spectrum import principal_axes
+from tagrel_index.scoring.grid import SEGMENTS, Grid
+from tagrel_index.scoring.model import Part
 
 _AXES = 512
 

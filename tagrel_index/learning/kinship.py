@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from tagrel_index.arrays import Floats, Ints
 from tagrel_index.evidence.collection import Collection
 from tagrel_index.evidence.semantic import Lexicon
-from tagrel_index.learning.arrays import Floats, Ints
 from tagrel_index.learning.kernels import LinearKernel
 
 _DOUBT = 3  # a tag's images count as if this many ordinary ones were among them

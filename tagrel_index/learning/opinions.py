@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tagrel_index.arrays import Floats, Ints
 from tagrel_index.evidence.collection import Collection, Names
-from tagrel_index.learning.arrays import Floats, Ints
 from tagrel_index.learning.bootstrap import Examples, negative_bootstrap
 from tagrel_index.learning.kernels import IntersectionKernel, Kernel, LinearKernel, dots
 from tagrel_index.learning.kinship import principal_kernel
-from tagrel_index.learning.model import Part
 from tagrel_index.learning.study import Study
+from tagrel_index.scoring.model import Part
 
 
 @dataclass

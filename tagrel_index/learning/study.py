@@ -5,13 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
+from tagrel_index.arrays import Floats, Ints, Mask
 from tagrel_index.evidence.collection import Collection
 from tagrel_index.evidence.semantic import Context, Lexicon
-from tagrel_index.evidence.sources import batches, carriers, relevant_positives
+from tagrel_index.evidence.sources import batches, carriers
 from tagrel_index.evidence.voting import Ballot, expected_votes
-from tagrel_index.learning.arrays import Floats, Ints, Mask
 from tagrel_index.learning.bootstrap import Examples
 from tagrel_index.learning.kinship import kinship
+from tagrel_index.learning.positives import relevant_positives
 from tagrel_index.learning.recipe import Recipe
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from libsvm.svm import libsvm, svm_node, svm_parameter, svm_problem
 
-from tagrel_index.learning.arrays import Floats, Mask
+from tagrel_index.arrays import Floats, Mask
 
 
 @lru_cache(maxsize=256)

@@ -4,19 +4,18 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from tagrel_index.annotation.selection import f_threshold
+from tagrel_index.arrays import Floats, Ints, Mask
 from tagrel_index.errors import TagrelError
 from tagrel_index.evidence.collection import Collection, Names
 from tagrel_index.evidence.semantic import Context, Lexicon
 from tagrel_index.learning import calibration
-from tagrel_index.learning.arrays import Floats, Ints, Mask
-from tagrel_index.learning.calibration import Calibration, auc, platt
+from tagrel_index.learning.calibration import Calibration, auc, f_threshold, platt
 from tagrel_index.learning.correction import correction
 from tagrel_index.learning.fusion import coordinate_ascent, evidence_weights, merge
-from tagrel_index.learning.model import TagModel, TagProfile
 from tagrel_index.learning.opinions import Opinion, cosines, ensemble_opinion, name_opinions
 from tagrel_index.learning.recipe import Recipe
 from tagrel_index.learning.study import Study
+from tagrel_index.scoring.model import TagModel, TagProfile
 
 MIN_JUDGED = 5
 """Of each verdict, before judgments set a tag's fusion weights and threshold."""

@@ -1,1 +1,1 @@
-"""One step per kind of job, and what the fronts ask for: read the store, call the maths, write the store."""
+"""Where the store and the maths meet: the steps of the workers, importing, exporting and questions."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
-from tagrel_index.learning.model import TagModel
+from tagrel_index.scoring.model import TagModel
 from tagrel_index.store.copying import write_arrays
 from tagrel_index.store.database import Row, lock, rows, run, value
 

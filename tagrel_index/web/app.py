@@ -10,10 +10,10 @@ from sqlalchemy import Engine
 from tagrel_index.settings import Settings
 from tagrel_index.web import pages, problems, sign_in
 from tagrel_index.web.api import evidence, images, operations, search, tags
-from tagrel_index.web.api.shapes import Problem
 from tagrel_index.web.backend import Backend
 from tagrel_index.web.guard import Guard
 from tagrel_index.web.metrics import RequestMetrics, Timed
+from tagrel_index.web.shapes import Problem
 
 DESCRIPTION = """
 Upload images and read their tags, search, post evidence and judgments, and administer the models.

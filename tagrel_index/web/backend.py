@@ -8,7 +8,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 from sqlalchemy import Connection, Engine
 
-from tagrel_index.pipeline.workbench import Workbench
+from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.settings import Settings
 from tagrel_index.store.database import autocommit
 

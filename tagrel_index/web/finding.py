@@ -7,10 +7,10 @@ from typing import Self
 from fastapi import HTTPException
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from tagrel_index.pipeline import lookup
+from tagrel_index.pipeline.questions import lookup
 from tagrel_index.store import browsing, reports
-from tagrel_index.web.api.shapes import Key, Phrase, Tag, no_image
 from tagrel_index.web.backend import Backend
+from tagrel_index.web.shapes import Key, Phrase, Tag, no_image
 
 MAX_TAGS = 20
 PATIENCE = 10  # seconds that a search waits for its turn

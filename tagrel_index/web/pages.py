@@ -10,14 +10,14 @@ from pydantic import Field
 from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
-from tagrel_index.pipeline.changes import changes
-from tagrel_index.pipeline.explain import explain
-from tagrel_index.pipeline.lookup import similar_images
+from tagrel_index.pipeline.questions.changes import changes
+from tagrel_index.pipeline.questions.explain import explain
+from tagrel_index.pipeline.questions.lookup import similar_images
 from tagrel_index.store import browsing, posting, reports, review
-from tagrel_index.web.api.shapes import Key, Limit, Tag, Words, no_image
 from tagrel_index.web.backend import Backend, Shared
 from tagrel_index.web.finding import Search, find, in_turn
 from tagrel_index.web.rendering import render, url
+from tagrel_index.web.shapes import Key, Limit, Tag, Words, no_image
 from tagrel_index.web.typed import read_typed
 
 router = APIRouter()

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 
-from tagrel_index.annotation.selection import SELECTORS, expected_f_count, f_threshold, select
+from tagrel_index.annotation.selection import SELECTORS, expected_f_count, select
 from tagrel_index.errors import InputError
-from tagrel_index.learning.model import TagProfile
-from tagrel_index.learning.scoring import Scores
+from tagrel_index.learning.calibration import f_threshold
+from tagrel_index.scoring.model import TagProfile
+from tagrel_index.scoring.scorer import Scores
 
 
 def chosen(rows, profiles=None, selector="expected-f", **options):

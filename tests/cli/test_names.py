@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import pytest
 
-from tagrel_index.pipeline import survey
+from tagrel_index.pipeline.steps import survey
 from tagrel_index.simulation.demo import write_demo
 
 

@@ -12,9 +12,9 @@ from tagrel_index.evaluation.report import html_report, tables
 from tagrel_index.evaluation.retraining import with_development_set
 from tagrel_index.evidence.collection import Collection, owner_evidence
 from tagrel_index.evidence.neighbours import find_neighbours
-from tagrel_index.learning.model import TagProfile, logistic
 from tagrel_index.learning.recipe import PRESETS
-from tagrel_index.learning.scoring import Scores
+from tagrel_index.scoring.model import TagProfile, logistic
+from tagrel_index.scoring.scorer import Scores
 
 TAGS = ["cat", "dog", "<b>犬</b>", "fox"]
 

@@ -8,10 +8,10 @@ from sklearn.utils.estimator_checks import check_estimator
 from tagrel_index.learning import estimator
 from tagrel_index.learning.bootstrap import Examples, negative_bootstrap
 from tagrel_index.learning.estimator import NegativeBootstrap
-from tagrel_index.learning.grid import Grid
 from tagrel_index.learning.kernels import IntersectionKernel, LinearKernel
 from tagrel_index.learning.recipe import Recipe
 from tagrel_index.learning.svm import solve
+from tagrel_index.scoring.grid import Grid
 
 RNG = np.random.default_rng(0)
 LABELS = np.arange(600) < 30
@@ -72,3 +72,9 @@ def test_it_is_a_scikit_learn_estimator(kernel):
 
 def test_the_docstring_example_holds():
     assert doctest.testmod(estimator) == (0, 2)
+
+
+@pytest.mark.parametrize("wrong", [{"kernel": "rbf"}, {"C": 0}, {"rounds": 0}, {"hard_share": 2}, {"skip_share": 1}])
+def test_a_wrong_parameter_is_named(wrong):
+    with pytest.raises(ValueError, match=next(iter(wrong))):
+        NegativeBootstrap(**wrong).fit(HISTOGRAMS, LABELS)

@@ -5,7 +5,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from tagrel_index.learning.calibration import Calibration, auc, average_precision, fit_sigmoid, platt, with_judgments
 from tagrel_index.learning.fusion import coordinate_ascent, evidence_weights
-from tagrel_index.learning.model import Sigmoid
+from tagrel_index.scoring.model import Sigmoid
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -6,10 +6,10 @@ from sklearn.linear_model import LogisticRegression
 from tagrel_index.evidence.collection import Collection
 from tagrel_index.learning.calibration import auc
 from tagrel_index.learning.correction import offset_regression
-from tagrel_index.learning.grid import Grid
 from tagrel_index.learning.recipe import Recipe
-from tagrel_index.learning.scoring import Scorer
 from tagrel_index.learning.training import learn_tag
+from tagrel_index.scoring.grid import Grid
+from tagrel_index.scoring.scorer import Scorer
 
 RNG = np.random.default_rng(0)
 VECTORS = RNG.normal(size=(3000, 8)).astype(np.float32)

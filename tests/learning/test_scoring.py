@@ -3,10 +3,10 @@ import pytest
 from scipy.special import expit
 
 from tagrel_index.errors import InputError
-from tagrel_index.learning.blob import CorruptModel, NewerModel
-from tagrel_index.learning.grid import Grid
-from tagrel_index.learning.model import Part, Sigmoid, TagModel, TagProfile
-from tagrel_index.learning.scoring import Scorer
+from tagrel_index.scoring.blob import CorruptModel, NewerModel
+from tagrel_index.scoring.grid import Grid
+from tagrel_index.scoring.model import Part, Sigmoid, TagModel, TagProfile
+from tagrel_index.scoring.scorer import Scorer
 
 RNG = np.random.default_rng(0)
 VECTORS = RNG.normal(size=(1100, 21)).astype(np.float32)

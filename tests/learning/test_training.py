@@ -7,11 +7,11 @@ from scipy import sparse
 from benchmarks import mirflickr
 from tagrel_index.annotation.selection import select
 from tagrel_index.evidence.collection import Collection, Names
-from tagrel_index.learning.calibration import average_precision
-from tagrel_index.learning.grid import Grid
+from tagrel_index.learning.calibration import auc, average_precision
 from tagrel_index.learning.recipe import PRESETS, SUSPECT_BELOW, Recipe, ablation
-from tagrel_index.learning.scoring import Scorer
 from tagrel_index.learning.training import NotLearnable, learn_tag
+from tagrel_index.scoring.grid import Grid
+from tagrel_index.scoring.scorer import Scorer
 
 
 class World:
@@ -226,3 +226,4 @@ def test_real_photos_are_ranked_well_from_their_owners_tags(shared_data):
     models = [learn_tag(data.collection, tag, Recipe()).model for tag in data.columns]
     pairs = list(zip(Scorer(models).score(data.uploads.vectors).score.T, data.uploads.truth.T, strict=True))
     assert np.mean([average_precision(*pair) for pair in pairs]) > 0.73
+    assert min(auc(*pair) for pair in pairs) > 0.75  # tree, which owners seldom write; the next is 0.83

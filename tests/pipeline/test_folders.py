@@ -5,8 +5,8 @@ import pytest
 
 from tagrel_index.errors import InputError
 from tagrel_index.formats.records import ReadOptions, read_records
-from tagrel_index.pipeline.import_folder import FolderOptions, import_folder
-from tagrel_index.pipeline.import_rows import import_records
+from tagrel_index.pipeline.importing.folder import FolderOptions, import_folder
+from tagrel_index.pipeline.importing.rows import import_records
 from tests.features.tiny_model import write_tiny_model
 from tests.service import colour_folder, colour_image
 
@@ -183,7 +183,7 @@ def test_importing_a_file_twice_adds_nothing(colour_service, photos, kind, text,
 
 
 def test_tags_edited_while_the_job_runs_win_and_are_scored(indexed, monkeypatch):
-    from tagrel_index.pipeline import describe
+    from tagrel_index.pipeline.steps import describe
 
     def edit_then_decode(content):
         indexed.sql("update tagrel.user_tags set tag = 'blue' where image_key = 'late'")

@@ -3,8 +3,9 @@ import pytest
 
 from tagrel_index.evaluation.comparison import clearly_worse
 from tagrel_index.learning.calibration import auc
-from tagrel_index.pipeline import collections, samples, train
-from tagrel_index.pipeline.scorers import Scorers
+from tagrel_index.pipeline.caches import collections, samples
+from tagrel_index.pipeline.caches.scorers import Scorers
+from tagrel_index.pipeline.steps import train
 from tests.service import subject_vector, subjects
 
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tagrel_index.pipeline import survey
+from tagrel_index.pipeline.steps import survey
 from tagrel_index.store import jobs, vocabulary, workers
 from tests.service import subjects
 

@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy import text
 
-from tagrel_index.pipeline import survey
+from tagrel_index.pipeline.steps import survey
 from tagrel_index.store import reports, results
 from tagrel_index.store.database import autocommit
 

@@ -1,7 +1,7 @@
 from urllib.parse import parse_qs, urlsplit
 
-from tagrel_index.pipeline.changes import changes
-from tagrel_index.pipeline.lookup import all_scores
+from tagrel_index.pipeline.questions.changes import changes
+from tagrel_index.pipeline.questions.lookup import all_scores
 
 
 def test_an_empty_collection_says_what_to_do(client_of, service):

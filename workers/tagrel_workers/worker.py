@@ -10,10 +10,10 @@ from celery import signals
 from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 from celery.worker import state
 
-from tagrel_index.pipeline.describe import warm_up
-from tagrel_index.pipeline.samples import Samples
-from tagrel_index.pipeline.steps import run_next
-from tagrel_index.pipeline.workbench import Workbench
+from tagrel_index.pipeline.caches.samples import Samples
+from tagrel_index.pipeline.caches.workbench import Workbench
+from tagrel_index.pipeline.steps.describe import warm_up
+from tagrel_index.pipeline.steps.runner import run_next
 from tagrel_index.settings import Settings
 from tagrel_index.store import stored_settings, workers
 from tagrel_index.store.database import autocommit, connect

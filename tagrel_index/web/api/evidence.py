@@ -9,8 +9,8 @@ from sqlalchemy import Connection
 
 from tagrel_index.limits import MAX_TAG_CHARACTERS
 from tagrel_index.store import curation, posting
-from tagrel_index.web.api.shapes import Key, OneOrMany, Phrase, Posted, Tag, Words, no_image
 from tagrel_index.web.backend import Backend, Shared
+from tagrel_index.web.shapes import Key, OneOrMany, Phrase, Posted, Tag, Words, no_image
 
 router = APIRouter(tags=["evidence"])
 

@@ -14,12 +14,12 @@ from tagrel_index.errors import InputError
 from tagrel_index.features.decoding import opened
 from tagrel_index.formats.keywords import Keywords, keywords_inside, unique
 from tagrel_index.limits import MAX_TAG_CHARACTERS, MAX_TAGS_PER_IMAGE
-from tagrel_index.pipeline.explain import Explanation, explain
+from tagrel_index.pipeline.questions.explain import Explanation, explain
 from tagrel_index.store import browsing, posting, reports
-from tagrel_index.web.api.shapes import MAX_PAGE, Key, Limit, Offset, Page, Posted, Words, next_page, no_image
 from tagrel_index.web.backend import Backend, Shared
 from tagrel_index.web.guard import check_upload_size
 from tagrel_index.web.rendering import url
+from tagrel_index.web.shapes import MAX_PAGE, Key, Limit, Offset, Page, Posted, Words, next_page, no_image
 
 log = logging.getLogger(__name__)
 router = APIRouter(tags=["images"])

@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field
 
 from tagrel_index.store import reports
 from tagrel_index.store.database import DATABASE_ERRORS, call
-from tagrel_index.web.api.shapes import Key, Limit, Posted
 from tagrel_index.web.api.tags import Queued
 from tagrel_index.web.backend import Shared
+from tagrel_index.web.shapes import Key, Limit, Posted
 
 router = APIRouter(tags=["operations"])
 

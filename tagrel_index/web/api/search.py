@@ -6,9 +6,9 @@ from fastapi import APIRouter, HTTPException, Query, Request
 from pydantic import BaseModel, ConfigDict, Field
 
 from tagrel_index.store import browsing, reports, review
-from tagrel_index.web.api.shapes import MAX_PAGE, Limit, Page, Tag, next_page
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.finding import Hit, Search, find, in_turn
+from tagrel_index.web.shapes import MAX_PAGE, Limit, Page, Tag, next_page
 
 router = APIRouter(tags=["search"])
 

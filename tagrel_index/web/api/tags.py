@@ -8,7 +8,8 @@ from pydantic import AliasChoices, BaseModel, Field
 
 from tagrel_index.store import browsing, curation, posting, reports
 from tagrel_index.store.database import call
-from tagrel_index.web.api.shapes import (
+from tagrel_index.web.backend import Shared
+from tagrel_index.web.shapes import (
     MAX_ROWS,
     Key,
     Limit,
@@ -21,7 +22,6 @@ from tagrel_index.web.api.shapes import (
     next_page,
     no_image,
 )
-from tagrel_index.web.backend import Shared
 
 router = APIRouter(tags=["tags"])
 

@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tagrel_index.pipeline.lookup import all_scores
+from tagrel_index.pipeline.questions.lookup import all_scores
 from tagrel_index.store.cluster import Cluster, find_programs
 from tagrel_index.store.schema import REVISIONS
 from tests.service import Service, subjects

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from sqlalchemy import Connection
 
+from tagrel_index.arrays import Ints
 from tagrel_index.evidence.collection import MAX_SAMPLE
 from tagrel_index.evidence.neighbours import NeighbourIndex, neighbour_count, neighbour_rows
-from tagrel_index.learning.arrays import Ints
 from tagrel_index.store import feature_sets
 from tagrel_index.store.feature_sets import Ids, StoredSet, Vectors
 

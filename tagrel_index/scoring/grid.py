@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tagrel_index.learning.arrays import Floats
-from tagrel_index.learning.blob import pack, unpack
+from tagrel_index.arrays import Floats
+from tagrel_index.scoring.blob import pack, unpack
 
 SEGMENTS = 50
 _MAGIC = b"TAGRELGR"

@@ -4,9 +4,9 @@ from sqlalchemy import Engine
 
 from tagrel_index.errors import SetupError
 from tagrel_index.features.sets import FeatureSet, feature_set
-from tagrel_index.pipeline.collections import Collections
-from tagrel_index.pipeline.samples import Samples
-from tagrel_index.pipeline.scorers import Scorers
+from tagrel_index.pipeline.caches.collections import Collections
+from tagrel_index.pipeline.caches.samples import Samples
+from tagrel_index.pipeline.caches.scorers import Scorers
 from tagrel_index.settings import Settings
 from tagrel_index.store.feature_sets import StoredSet
 

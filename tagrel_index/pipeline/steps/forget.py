@@ -1,6 +1,6 @@
 """The forget step: finish the deletion of images."""
 
-from tagrel_index.pipeline.workbench import Workbench
+from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.store import images, stored_settings
 from tagrel_index.store.jobs import Batch
 

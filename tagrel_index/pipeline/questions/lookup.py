@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError, SetupError
 from tagrel_index.limits import MAX_QUERY_CHARACTERS
-from tagrel_index.pipeline.workbench import Workbench
+from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.store import feature_sets, models, reports
 from tagrel_index.store.feature_sets import Ids, StoredSet, Vectors
 

@@ -7,11 +7,11 @@ from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
 from tagrel_index.learning.calibration import auc
-from tagrel_index.learning.model import TagModel
-from tagrel_index.learning.scoring import Scorer
-from tagrel_index.pipeline.lookup import active_set
-from tagrel_index.pipeline.scorers import stored_grid
-from tagrel_index.pipeline.workbench import Workbench
+from tagrel_index.pipeline.caches.scorers import stored_grid
+from tagrel_index.pipeline.caches.workbench import Workbench
+from tagrel_index.pipeline.questions.lookup import active_set
+from tagrel_index.scoring.model import TagModel
+from tagrel_index.scoring.scorer import Scorer
 from tagrel_index.store import evidence, models
 
 BEST = 100

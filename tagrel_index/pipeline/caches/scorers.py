@@ -8,10 +8,10 @@ import numpy as np
 from sqlalchemy import Connection, Engine
 
 from tagrel_index.errors import SetupError
-from tagrel_index.learning.blob import CorruptModel, NewerModel
-from tagrel_index.learning.grid import Grid
-from tagrel_index.learning.model import TagModel, TagProfile
-from tagrel_index.learning.scoring import Scorer, Scores
+from tagrel_index.scoring.blob import CorruptModel, NewerModel
+from tagrel_index.scoring.grid import Grid
+from tagrel_index.scoring.model import TagModel, TagProfile
+from tagrel_index.scoring.scorer import Scorer, Scores
 from tagrel_index.store import feature_sets, models
 from tagrel_index.store.database import Row
 from tagrel_index.store.feature_sets import StoredSet, Vectors

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tagrel_index.learning.arrays import Floats
-from tagrel_index.learning.blob import pack, unpack
+from tagrel_index.arrays import Floats
+from tagrel_index.scoring.blob import pack, unpack
 
 _MAGIC = b"TAGRELMD"
 

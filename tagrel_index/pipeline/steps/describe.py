@@ -16,8 +16,8 @@ from tagrel_index.features.extractors.sift import CODEBOOK_IMAGES
 from tagrel_index.features.sets import FeatureSet
 from tagrel_index.limits import MAX_VECTOR_WIDTH
 from tagrel_index.pipeline import locations
+from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.configure import begin_first_set
-from tagrel_index.pipeline.workbench import Workbench
 from tagrel_index.store import evidence, feature_sets, images, jobs, stored_settings
 from tagrel_index.store.database import Row, autocommit
 from tagrel_index.store.feature_sets import StoredSet, Vectors

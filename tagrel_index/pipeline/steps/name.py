@@ -1,7 +1,7 @@
 """The name step: store the text vector of each new tag's name or description."""
 
 from tagrel_index.evidence.names import scene_vectors
-from tagrel_index.pipeline.workbench import Workbench
+from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.store import feature_sets, stored_settings
 from tagrel_index.store.jobs import Batch
 

@@ -8,12 +8,12 @@ from sqlalchemy import Connection
 
 from tagrel_index.evaluation.comparison import clearly_worse
 from tagrel_index.evidence.collection import column as column_of
-from tagrel_index.learning.grid import Grid
 from tagrel_index.learning.recipe import Recipe
-from tagrel_index.learning.scoring import Scorer
 from tagrel_index.learning.training import MIN_JUDGED, Learned, NotLearnable, learn_tag
-from tagrel_index.pipeline.collections import Loaded, recipe_for
-from tagrel_index.pipeline.workbench import Workbench
+from tagrel_index.pipeline.caches.collections import Loaded, recipe_for
+from tagrel_index.pipeline.caches.workbench import Workbench
+from tagrel_index.scoring.grid import Grid
+from tagrel_index.scoring.scorer import Scorer
 from tagrel_index.store import evidence, feature_sets, jobs, models, stored_settings, vocabulary
 from tagrel_index.store.database import autocommit, lock
 from tagrel_index.store.feature_sets import StoredSet

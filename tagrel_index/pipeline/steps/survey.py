@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from tagrel_index.evidence.queries import click_relevance, search_relevance
 from tagrel_index.learning.recipe import PRESETS
-from tagrel_index.pipeline.workbench import Workbench
+from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.settings import CollectionSettings
 from tagrel_index.store import evidence, feature_sets, images, jobs, query_logs, stored_settings, vocabulary
 from tagrel_index.store.database import lock

@@ -8,8 +8,8 @@ from sqlalchemy import Connection
 
 from tagrel_index.evidence.collection import MAX_SAMPLE
 from tagrel_index.evidence.neighbours import neighbour_count
-from tagrel_index.pipeline.lookup import similar_images
-from tagrel_index.pipeline.workbench import Workbench
+from tagrel_index.pipeline.caches.workbench import Workbench
+from tagrel_index.pipeline.questions.lookup import similar_images
 from tagrel_index.store import evidence, feature_sets, models, reports
 
 SHOWN_EXAMPLES = 3

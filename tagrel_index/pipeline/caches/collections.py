@@ -12,8 +12,8 @@ from tagrel_index.evidence.collection import Collection, Names
 from tagrel_index.evidence.wordnet import load_wordnet
 from tagrel_index.features.sets import FeatureSet
 from tagrel_index.learning.recipe import PRESETS, Recipe
-from tagrel_index.pipeline.samples import Sample, Samples
-from tagrel_index.pipeline.scorers import stored_grid
+from tagrel_index.pipeline.caches.samples import Sample, Samples
+from tagrel_index.pipeline.caches.scorers import stored_grid
 from tagrel_index.settings import CollectionSettings
 from tagrel_index.store import evidence, feature_sets, images, stored_settings, vocabulary
 from tagrel_index.store.database import Row

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection
 
-from tagrel_index.pipeline.workbench import Workbench
+from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.store import feature_sets, jobs, models, results, stored_settings, vocabulary
 from tagrel_index.store.database import call, lock
 from tagrel_index.store.jobs import Batch

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from tagrel_index.annotation.selection import select
-from tagrel_index.pipeline.scorers import Scored
-from tagrel_index.pipeline.workbench import Workbench
+from tagrel_index.pipeline.caches.scorers import Scored
+from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.settings import CollectionSettings
 from tagrel_index.store import feature_sets, images, models, results, stored_settings
 from tagrel_index.store.database import Row

@@ -9,11 +9,11 @@ from sqlalchemy import Connection
 from tagrel_index.errors import InputError
 from tagrel_index.evaluation.trial import Trial
 from tagrel_index.formats.kinds import Record
-from tagrel_index.pipeline.collections import positions, recipe_for
-from tagrel_index.pipeline.import_rows import stage_records
-from tagrel_index.pipeline.lookup import active_set
-from tagrel_index.pipeline.score import selection_options
-from tagrel_index.pipeline.workbench import Workbench
+from tagrel_index.pipeline.caches.collections import positions, recipe_for
+from tagrel_index.pipeline.caches.workbench import Workbench
+from tagrel_index.pipeline.importing.rows import stage_records
+from tagrel_index.pipeline.questions.lookup import active_set
+from tagrel_index.pipeline.steps.score import selection_options
 from tagrel_index.store import evidence, imports, models, stored_settings
 from tagrel_index.store.database import Row
 

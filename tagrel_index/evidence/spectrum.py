@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tagrel_index.learning.arrays import Floats
+from tagrel_index.arrays import Floats
 
 
 def principal_axes(centred: Floats, count: int) -> Floats:

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from tagrel_index.errors import SetupError, TagrelError
-from tagrel_index.pipeline.describe import describe
-from tagrel_index.pipeline.forget import forget
-from tagrel_index.pipeline.name import name
-from tagrel_index.pipeline.release import release
-from tagrel_index.pipeline.score import annotate, rescore, score
-from tagrel_index.pipeline.survey import survey
-from tagrel_index.pipeline.train import train
-from tagrel_index.pipeline.workbench import Workbench
+from tagrel_index.pipeline.caches.workbench import Workbench
+from tagrel_index.pipeline.steps.describe import describe
+from tagrel_index.pipeline.steps.forget import forget
+from tagrel_index.pipeline.steps.name import name
+from tagrel_index.pipeline.steps.release import release
+from tagrel_index.pipeline.steps.score import annotate, rescore, score
+from tagrel_index.pipeline.steps.survey import survey
+from tagrel_index.pipeline.steps.train import train
 from tagrel_index.store import jobs
 from tagrel_index.store.database import DATABASE_ERRORS, explain, is_outage
 

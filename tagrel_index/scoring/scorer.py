@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tagrel_index.arrays import Floats, Ints
 from tagrel_index.errors import InputError
-from tagrel_index.learning.arrays import Floats, Ints
-from tagrel_index.learning.grid import Grid
-from tagrel_index.learning.model import TagModel, logistic
+from tagrel_index.scoring.grid import Grid
+from tagrel_index.scoring.model import TagModel, logistic
 
 
 @dataclass
@@ -45,7 +45,7 @@ class Scorer:
         if not self._linear.all():
             if grid is None or self._widths != {len(grid.low)}:
                 raise ValueError("models with the intersection kernel need the grid that they were trained on")
-            from tagrel_index.learning.tables import Tables  # numba is slow to import, and weight vectors do without
+            from tagrel_index.scoring.tables import Tables  # numba is slow to import, and weight vectors do without
 
             self._tables = Tables([part.values for part in parts if part.values.ndim == 2], grid)
             self.nbytes += self._tables.nbytes

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from tagrel_index.arrays import Floats
 from tagrel_index.errors import TagrelError
-from tagrel_index.learning.arrays import Floats
 
 FORMAT = 1
 _PREAMBLE = struct.Struct("<8sII")  # magic, format, length of the JSON header

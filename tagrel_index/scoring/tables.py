@@ -14,8 +14,8 @@ import numpy as np
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba import njit, types
 
-from tagrel_index.learning.arrays import Floats, Ints
-from tagrel_index.learning.grid import SEGMENTS, Grid
+from tagrel_index.arrays import Floats, Ints
+from tagrel_index.scoring.grid import SEGMENTS, Grid
 
 cgutils: Any = numba.core.cgutils
 intrinsic: Any = numba.extending.intrinsic

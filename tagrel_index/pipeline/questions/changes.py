@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from sqlalchemy import Connection
 
-from tagrel_index.learning.blob import CorruptModel
-from tagrel_index.learning.model import TagModel
-from tagrel_index.learning.scoring import Scorer
-from tagrel_index.pipeline.lookup import active_set
-from tagrel_index.pipeline.scorers import stored_grid
-from tagrel_index.pipeline.workbench import Workbench
+from tagrel_index.pipeline.caches.scorers import stored_grid
+from tagrel_index.pipeline.caches.workbench import Workbench
+from tagrel_index.pipeline.questions.lookup import active_set
+from tagrel_index.scoring.blob import CorruptModel
+from tagrel_index.scoring.model import TagModel
+from tagrel_index.scoring.scorer import Scorer
 from tagrel_index.store import browsing, models, reports
 
 

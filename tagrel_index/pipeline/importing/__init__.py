@@ -1,0 +1,1 @@
+"""Bringing folders, tables and the demo into the database."""

@@ -1,0 +1,1 @@
+"""A compressed model, its stored form, and scoring many images against many models."""
