@@ -5,6 +5,7 @@ priority that orders them. A new one is a function and a line in `_SELECTORS`.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -123,6 +124,10 @@ def select(
     if not len(visual):
         return [visual for _ in scores.score]
     scores = scores.columns(visual)
+    if selector == "expected-f":
+        # Pairs that cannot be chosen have no say in how many are. A new model then changes the annotations of only
+        # those images that it, or the model before it, finds likely.
+        scores = replace(scores, owner_chance=np.where(scores.probability >= min_probability, scores.owner_chance, 0))
     chosen, priority = _SELECTORS[selector](scores, [profiles[column] for column in visual.tolist()], top_k)
     images, columns = np.nonzero(chosen & (scores.probability >= min_probability))
     ordered = visual[columns[np.lexsort((-priority[images, columns], images))]]

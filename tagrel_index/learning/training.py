@@ -43,6 +43,10 @@ class Learned:
     held_out_labels: Mask
     held_out_scores: Floats
     held_out_probabilities: Floats
+    negatives: Ints
+    """Every row that the model was trained against. Its own scores of them are too low."""
+    negative_probabilities: Floats
+    """Their held-out probabilities."""
 
 
 def learn_tag(collection: Collection, tag: int, recipe: Recipe) -> Learned:
@@ -201,4 +205,6 @@ def _explain(study: Study, model: TagModel, opinions: dict[str, Opinion], scores
         labels,
         scores[kept].astype(np.float32),
         probabilities.astype(np.float32),
+        np.flatnonzero(negatives),
+        model.probability(scores[study.places(np.flatnonzero(negatives))]).astype(np.float32),
     )

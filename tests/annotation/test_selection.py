@@ -76,3 +76,10 @@ def test_the_threshold_maximises_f(seed):
 def test_an_unknown_selector_is_refused():
     with pytest.raises(InputError, match="choose from expected-f"):
         chosen([[0.5]], selector="best")
+
+
+def test_the_default_selector_is_blind_to_pairs_below_the_least_probability():
+    rng = np.random.default_rng(0)
+    values = rng.random((300, 40)) ** 12
+    others = np.where(values < 0.1, 0.099 * rng.random(values.shape), values)
+    assert chosen(values, min_probability=0.1) == chosen(others, min_probability=0.1) != chosen(others)
