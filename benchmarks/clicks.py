@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from tagrel_index.store.database import autocommit
 from tests.service import Service, eventually, subjects
 
 WORDS = ("dog", "cat", "boat", "tree")
@@ -63,6 +64,33 @@ def measure(rows):
         )
 
 
+def survey_seconds(queries):
+    """A first log of this many distinct queries, after the planner has seen the tables empty."""
+    with tempfile.TemporaryDirectory() as folder, Service(Path(folder)) as service:
+        service.run("db", "start")
+        service.add_vectors(subjects(WORDS, each=IMAGES, tagged=20))
+        service.settle()
+        with autocommit(service.engine) as db:
+            db.exec_driver_sql("alter system set autovacuum = off")
+            db.exec_driver_sql("select pg_reload_conf()")
+            db.exec_driver_sql("vacuum analyze")
+        service.sql(
+            """
+            insert into tagrel.clicks select word || '/' || n / 4 % :images, word || ' model' || n
+            from generate_series(1, :queries) n, lateral (select (:words)[1 + n % 4] as word) chosen
+            """,
+            words=list(WORDS),
+            images=IMAGES,
+            queries=queries,
+        )
+        started = time.monotonic()
+        while service.sql("select from tagrel.jobs where kind = 'survey'"):
+            service.step()
+        return time.monotonic() - started
+
+
 if __name__ == "__main__":
+    fewer, more = survey_seconds(10_000), survey_seconds(30_000)
+    print(f"surveying 10,000 distinct queries: {fewer:.1f} s; 30,000: {more:.1f} s ({more / fewer:.1f} times)")
     for size in (100_000, 1_000_000):
         measure(size)

@@ -2,8 +2,9 @@
 
 from benchmarks import mirflickr
 from tagrel_index.features.sets import feature_set
-from tagrel_index.store import feature_sets, images, jobs
-from tagrel_index.store.database import rows, run
+from tagrel_index.store import descriptions, feature_sets, jobs, unsurveyed_images, vectors
+from tagrel_index.store.database import pairs, run
+from tagrel_index.store.descriptions import Description
 
 
 def add_described(service, folder, part):
@@ -18,11 +19,12 @@ def add_described(service, folder, part):
         feature_sets.create(db, "siglip+dinov2", identity, "active")
         stored = feature_sets.active(db)
         feature_sets.fix(db, stored.id, "width", photos.vectors.shape[1])
-        by_key = dict(rows(db, "select key, id from tagrel.images"))
+        by_key = pairs(db, "select key, id from tagrel.images")
         ids = [by_key[f"{part}/{key}"] for key in photos.keys]
         run(db, "delete from tagrel.jobs where kind = 'describe'")
         previews = ((folder / part / key).read_bytes() for key in photos.keys)
-        images.write_descriptions(db, [(image, None, preview) for image, preview in zip(ids, previews, strict=True)])
-        feature_sets.write_vectors(db, stored.id, dict(zip(ids, photos.vectors, strict=True)))
+        descriptions.write(db, {image: Description(None, own) for image, own in zip(ids, previews, strict=True)})
+        vectors.write(db, stored.id, dict(zip(ids, photos.vectors, strict=True)))
         jobs.enqueue(db, "score", ids)
+        unsurveyed_images.mark(db, ids)
         jobs.enqueue(db, "survey")

@@ -16,7 +16,7 @@ from benchmarks import mirflickr
 from benchmarks.reference import add_described
 from tagrel_index.learning.calibration import average_precision
 from tagrel_index.pipeline.questions.lookup import active_set
-from tagrel_index.store import models
+from tagrel_index.store import releases
 from tagrel_index.store.database import autocommit
 from tagrel_index.web.app import create_app
 from tests.service import Service
@@ -51,7 +51,7 @@ def precisions(service, concepts, uploads):
     """Each concept's AP on the uploads, by its active model. The service never sees the uploads."""
     with service.engine.connect() as db:
         stored = active_set(db)
-        scored = service.bench.scorers.score(db, stored, models.live(db, stored.id), uploads.vectors)
+        scored = service.bench.scorers.score(db, stored, releases.in_service(db), uploads.vectors)
     scores = dict(zip((profile.tag for profile in scored.profiles), scored.scores.score.T, strict=True))
     return np.array(
         [average_precision(scores[tag], truth) for tag, truth in zip(concepts, uploads.truth.T, strict=True)]

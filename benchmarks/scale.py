@@ -18,8 +18,8 @@ import numpy as np
 import psutil
 
 from benchmarks.simulated import BLOCK, THEMES, World, tag_name
-from tagrel_index.store import reports
-from tagrel_index.store.database import autocommit, rows
+from tagrel_index.store import relevance, status
+from tagrel_index.store.database import autocommit, column
 from tests.service import Service, eventually
 
 BLOCKS_PER_FILE = 10
@@ -101,18 +101,18 @@ def query_milliseconds(service):
     keys = service.column("select key from tagrel.images order by hashint8(id) limit 100")
     best = "select * from tagrel.relevance where tag = :tag order by probability desc limit 50"
     queries = {
-        "best_50": lambda db, n: reports.search(db, [tag_name(tags[n])], limit=50),
-        "best_50_from_the_view": lambda db, n: rows(db, best, tag=tag_name(tags[n])),
-        "two_related_tags": lambda db, n: reports.search(db, [tag_name(tags[n] + d) for d in (0, THEMES)], limit=50),
-        "two_unrelated_tags": lambda db, n: reports.search(db, [tag_name(tags[n] + d) for d in (0, 1)], limit=50),
-        "one_images_tags": lambda db, n: reports.image_tags(db, keys[n]),
+        "best_50": lambda db, n: relevance.search(db, [tag_name(tags[n])], limit=50),
+        "best_50_from_the_view": lambda db, n: column(db, best, tag=tag_name(tags[n])),
+        "two_related_tags": lambda db, n: relevance.search(db, [tag_name(tags[n] + d) for d in (0, THEMES)], limit=50),
+        "two_unrelated_tags": lambda db, n: relevance.search(db, [tag_name(tags[n] + d) for d in (0, 1)], limit=50),
+        "one_images_tags": lambda db, n: relevance.of_image(db, keys[n]),
     }
     medians = {}
     with autocommit(service.engine) as db:
         for name, query in queries.items():
             times = [[seconds_of(query, db, n) for _ in ("first", "again")] for n in range(100)]
             medians[name] = (1000 * np.median(times, axis=0)).tolist()
-        medians["status"] = 1000 * min(seconds_of(reports.status, db) for _ in range(2))
+        medians["status"] = 1000 * min(seconds_of(status.read, db, service.settings) for _ in range(2))
     return medians
 
 
@@ -144,7 +144,7 @@ def uploads(service, count=20):
 
 
 def training_seconds(service):
-    """The survey and training of each of five common tags, in this process. The models are dropped unscored."""
+    """The survey and training of each of five common tags, in this process. The models are released afterwards."""
     service.settle()
 
     def retrain(number):
@@ -155,7 +155,9 @@ def training_seconds(service):
     times = []
     for number in range(6):
         times.append(seconds_of(retrain, number))
-        service.sql("delete from tagrel.jobs; update tagrel.models set state = 'retired' where state = 'new'")
+        service.sql("delete from tagrel.jobs")
+    service.sql("select tagrel._enqueue('release')")
+    service.run("wait")
     return {"first": times[0], "median": statistics.median(times[1:])}
 
 

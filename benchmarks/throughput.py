@@ -22,7 +22,6 @@ from tagrel_index.features.extractor import Places
 from tagrel_index.features.extractors.dinov2 import Dinov2
 from tagrel_index.features.extractors.siglip import Siglip
 from tagrel_index.features.sets import feature_set
-from tagrel_index.store import jobs
 from tests.service import Service, eventually
 
 CORES = 2
@@ -64,8 +63,7 @@ def _scores_against_copy(service):
                 db.connection.cursor().copy_expert(f"copy tagrel.{table} {direction} (format binary)", rows, 1 << 18)
 
     def score():
-        with service.engine.begin() as db:
-            jobs.enqueue_described(db, "score")
+        service.sql("select tagrel._enqueue('score', array(select id from tagrel.images order by id))")
         service.settle()
 
     def afresh(work, *arguments):

@@ -7,3 +7,5 @@ MAX_TAGS_PER_IMAGE = 1000
 MAX_IMAGE_BYTES = 400 * 1024 * 1024
 MAX_PIXELS = 300_000_000
 MAX_VECTOR_WIDTH = 65_536
+MAX_VECTOR_VALUE = 1e15  # the sum of the squares must fit in single precision
+MAX_VECTOR_LENGTH_RATIO = 100  # to the collection's median

@@ -3,6 +3,7 @@
 import logging
 import re
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -20,26 +21,28 @@ def without_secrets(text: str, settings: Settings) -> str:
     return text
 
 
-def set_up_logging(settings: Settings) -> None:
-    import structlog
+class _Formatter(logging.Formatter):
+    """Loads structlog with the first line, because most commands log none and it would slow their start."""
 
-    def scrub(logger: object, method: str, line: Any) -> str:
-        return without_secrets(line, settings)
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self._settings = settings
 
-    def shorten_library_records(record: logging.LogRecord) -> bool:
+    def format(self, record: logging.LogRecord) -> str:
         # Celery prints a page for every lost connection; its first line says it all.
         if not record.name.startswith(("tagrel", "uvicorn")):
             record.msg, record.args, record.exc_info = record.getMessage().partition("\n")[0], None, None
-        return True
+        return without_secrets(self._renderer.format(record), self._settings)
 
-    text = structlog.dev.ConsoleRenderer(
-        colors=False, exception_formatter=structlog.dev.plain_traceback, pad_event_to=0
-    )
-    renderers: list[Any] = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
-    handler = logging.StreamHandler()
-    handler.addFilter(shorten_library_records)
-    handler.setFormatter(
-        structlog.stdlib.ProcessorFormatter(
+    @cached_property
+    def _renderer(self) -> logging.Formatter:
+        import structlog
+
+        text = structlog.dev.ConsoleRenderer(
+            colors=False, exception_formatter=structlog.dev.plain_traceback, pad_event_to=0
+        )
+        json: list[Any] = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
+        return structlog.stdlib.ProcessorFormatter(
             foreign_pre_chain=[
                 structlog.stdlib.add_log_level,
                 structlog.stdlib.ExtraAdder(),
@@ -47,11 +50,15 @@ def set_up_logging(settings: Settings) -> None:
             ],
             processors=[
                 structlog.stdlib.ProcessorFormatter.remove_processors_meta,
-                *(renderers if settings.log_format == "json" else [text]),
-                scrub,
+                *(json if self._settings.log_format == "json" else [text]),
             ],
         )
-    )
+
+
+def set_up_logging(settings: Settings) -> None:
+    """Call this once, as a process starts."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter(settings))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     for package in ("tagrel_index", "tagrel_workers"):
         logging.getLogger(package).setLevel(settings.log_level.upper())

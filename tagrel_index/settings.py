@@ -57,6 +57,12 @@ def _default_home() -> Path:
     return _user_folder("XDG_DATA_HOME", "~/.local/share")
 
 
+def _files() -> list[Path]:
+    """The later one outranks the earlier."""
+    home = Path(os.environ.get("TAGREL_HOME") or _default_home()).expanduser()
+    return [home / "tagrel.toml", Path("tagrel.toml").absolute()]
+
+
 class Settings(BaseSettings, CollectionSettings):
     """This machine's settings, and those of the collection that it asks to change."""
 
@@ -85,9 +91,7 @@ class Settings(BaseSettings, CollectionSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        home = Path(os.environ.get("TAGREL_HOME") or _default_home()).expanduser()
-        files = TomlConfigSettingsSource(settings_cls, [home / "tagrel.toml", Path("tagrel.toml")])
-        return init_settings, env_settings, files
+        return init_settings, env_settings, TomlConfigSettingsSource(settings_cls, _files())
 
     def asked_of_collection(self) -> dict[str, object]:
         """The collection's settings that were given here, rather than left to what is stored."""
@@ -103,6 +107,15 @@ def load_settings() -> Settings:
         raise InputError(f"cannot read tagrel.toml or a TAGREL_ variable: {error}") from None
     settings.home = settings.home.expanduser().resolve()
     return settings
+
+
+def source_of(name: str) -> str:
+    """The variable or file that gives a setting here."""
+    variable = f"TAGREL_{name.upper()}"
+    if any(given.upper() == variable and text for given, text in os.environ.items()):
+        return variable
+    giving = [path for path in _files() if name in TomlConfigSettingsSource(Settings, path)()]
+    return str(giving[-1]) if giving else "this program"
 
 
 def refusal(error: ValidationError) -> InputError:

@@ -15,15 +15,18 @@ import numpy as np
 from PIL import Image
 from sqlalchemy import text
 
+from tagrel_index import Grid, Scorer, TagModel, select
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.configure import configure
 from tagrel_index.pipeline.questions.lookup import all_scores
 from tagrel_index.pipeline.steps.runner import run_next
-from tagrel_index.settings import Settings
+from tagrel_index.pipeline.steps.score import selection_options
+from tagrel_index.settings import CollectionSettings, Settings
 from tagrel_index.store import workers
 from tagrel_index.store.cluster import Cluster
 from tagrel_index.store.database import autocommit, connect
 
+NOT_STUCK = "waiting_for is distinct from 'setup' and waiting_for is distinct from 'lock'"
 COLOURS = {"red": (210, 40, 40), "green": (40, 180, 60), "blue": (40, 70, 220), "yellow": (230, 220, 40)}
 
 
@@ -74,11 +77,15 @@ class Service:
         """Run one batch in this process, with no delay. The tests in tests/workers use real workers instead."""
         with autocommit(self.engine) as db:
             workers.heartbeat(db, "test", "bulk", 600)
-            db.exec_driver_sql("update tagrel.jobs set run_after = now() where run_after > now() and not needs_setup")
+            db.exec_driver_sql("update tagrel.jobs set run_after = now() where run_after > now() and " + NOT_STUCK)
             try:
                 return run_next(self.bench, "test")
             finally:
                 workers.leave(db, "test", crashed=True)
+
+    def narrow_ranges(self):
+        """Give a small collection several ranges in each release."""
+        self.sql("create or replace function tagrel._range_width() returns bigint language sql immutable return 32")
 
     def settle(self):
         for _ in range(2000):
@@ -135,7 +142,7 @@ class Service:
 
     def stale_scores(self):
         """The pairs whose stored score differs from a fresh scoring by the active models, or is missing."""
-        floor = self.value("select value::float8 from tagrel.settings where name = 'floor'")
+        floor = min(self.value("select floor from tagrel._settings"), 0.5)
         stored = self.sql("select image_key, tag, score from tagrel.relevance where score is not null")
         stored = {(key, tag): score for key, tag, score in stored}
         written = set(self.sql("select image_key, tagrel.spelling(tag) from tagrel.user_tags"))
@@ -147,6 +154,68 @@ class Service:
                 if needed if found is None else abs(found - score) > 1e-3:
                     stale.append((key, tag, found, score))
         return stale + list(stored)
+
+    def stale_annotations(self):
+        """The images whose annotations differ from those that the library chooses with the active models."""
+        settings = dict(self.sql("table tagrel.settings"))
+        active = self.sql(
+            "select tag, blob from tagrel._active_models a join tagrel.models on id = model_id order by id"
+        )
+        described = self.sql(
+            """
+            select key, vector, grid from tagrel.images i join tagrel.vectors on image_id = i.id
+            join tagrel.feature_sets f on f.id = feature_set_id where state = 'active'
+            """
+        )
+        expected = {key: [] for key, *_ in described}
+        if active and described:
+            models, grid = [TagModel.from_bytes(blob) for _, blob in active], described[0][2]
+            matrix = np.array([np.frombuffer(vector, "<f4") for _, vector, _ in described])
+            scores = Scorer(models, grid and Grid.from_bytes(grid)).score(matrix)
+            options = selection_options(CollectionSettings(**settings))
+            for key, own in zip(expected, select(scores, [model.profile for model in models], **options), strict=True):
+                expected[key] = [active[column][0] for column in own]
+        judged = set(self.sql("select image_key, tag from tagrel.relevance where judgment is not null"))
+        given = {key: [] for key in expected}
+        for key, tag in self.sql("select image_key, tag from tagrel.annotations order by rank"):
+            if (key, tag) not in judged:
+                given.setdefault(key, []).append(tag)
+        expected = {key: [tag for tag in tags if (key, tag) not in judged] for key, tags in expected.items()}
+        return [(key, tags, expected.get(key)) for key, tags in given.items() if tags != expected.get(key)]
+
+    def results(self):
+        """All that workers made of the images, to compare before and after."""
+        return [
+            self.sql(f"select {columns} from tagrel.{table} order by 1, 2")
+            for table, columns in {
+                "descriptions": "image_id, md5(preview)",
+                "vectors": "image_id, revision",
+                "relevance": "image_key, tag, score",
+                "annotations": "image_key, tag, rank",
+                "model_versions": "tag, version, state",
+            }.items()
+        ]
+
+    @contextmanager
+    def failing(self, table, when="true", error="raise_exception"):
+        """Inserts into one of tagrel's tables raise an error, for the rows that meet a condition on `new`."""
+        self.sql(
+            f"""
+            create function injected() returns trigger language plpgsql
+                as 'begin raise {error} using message = ''injected fault''; end';
+            create trigger injected before insert on tagrel.{table}
+                for each row when ({when}) execute function injected()
+            """
+        )
+        try:
+            yield
+        finally:
+            self.sql("drop function injected cascade")
+
+    def until(self, condition):
+        """Run batches until a SQL condition holds."""
+        while not self.value(f"select {condition}"):
+            assert self.step(), f"the queue drained before {condition}"
 
     def annotations(self, key):
         return self.column("select tag from tagrel.annotations where image_key = :key order by rank", key=key)

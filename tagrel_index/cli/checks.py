@@ -9,7 +9,7 @@ from tagrel_index.errors import SetupError, TagrelError
 from tagrel_index.evidence.wordnet import load_wordnet
 from tagrel_index.logs import without_secrets
 from tagrel_index.pipeline.locations import local_path
-from tagrel_index.store import feature_sets, folders, models, reports, schema
+from tagrel_index.store import attachments, feature_sets, releases, roots, schema, status
 from tagrel_index.store.database import DATABASE_ERRORS, explain, value
 from tagrel_workers.app import check_broker
 
@@ -22,6 +22,8 @@ class Advice(Exception):
 
 def _database() -> str:
     with database().connect() as db:
+        if sign := schema.sign_of_damage(db):
+            raise SetupError(schema.half_restored(sign))
         kind = "shared" if settings().database_url else f"private, in {settings().home}"
         return (
             f"PostgreSQL {value(db, 'show server_version').split()[0]} ({kind}), schema {schema.installed_revision(db)}"
@@ -44,31 +46,37 @@ def _features() -> str:
 def _models() -> str:
     bench = workbench()
     with database().connect() as db:
-        live = [model.id for stored in feature_sets.all_sets(db) for model in models.live(db, stored.id)]
+        live = {entry.model_id for entry in releases.entries(db) if entry.state != "replaced"}
         if damaged := sum(bench.scorers.read(db, model_id) is None for model_id in live):
-            raise SetupError(f"{damaged} of {len(live)} are damaged, and now queued for training. Run `tagrel wait`.")
+            raise SetupError(f"{damaged} of {len(live)} are damaged. Run `tagrel wait` to train them again.")
     return f"{len(live):,} pass their checksums"
 
 
 def _workers() -> str:
     with database().connect() as db:
-        now = reports.status(db)
-    for kind in now["jobs"]:
-        if kind["blocked_by"]:
-            raise SetupError(kind["blocked_by"])
-    if not now["workers"] and any(kind["oldest"] for kind in now["jobs"]):
+        now = status.read(db, settings())
+    for blocker in sorted(now.blockers, key=lambda blocker: blocker.reason != "setup"):
+        raise (SetupError if blocker.reason == "setup" else Advice)(blocker.cause)
+    if not now.workers and any(kind.oldest for kind in now.jobs):
         raise Advice("jobs are queued and no worker runs. Run `tagrel wait` or `tagrel up`.")
-    if now["failures"]:
-        raise Advice(f"{now['failures']:,} failures. `tagrel failures` lists them.")
-    return f"{len(now['workers'])} live"
+    if now.failures:
+        raise Advice(f"{now.failures:,} failures. `tagrel failures` lists them.")
+    return f"{len(now.workers)} live"
 
 
 def _roots() -> str:
     with database().connect() as db:
-        places = [root.location for root in folders.roots(db)]
+        places = [root.location for root in roots.listed(db)]
     if absent := [place for place in places if (path := local_path(place)) and not path.exists()]:
         raise Advice(f"not on this machine: {', '.join(absent[:3])}")
     return f"{len(places):,} allowed"
+
+
+def _attachments() -> str:
+    with database().connect() as db:
+        if tables := attachments.unfollowed(db):
+            raise Advice(f"no longer followed: {', '.join(tables)}. Attach each again.")
+    return "every attached table is followed"
 
 
 def _wordnet() -> str:
@@ -93,7 +101,7 @@ def run_checks() -> list[tuple[str, str, str]]:
     """(check, ok or advice or failed, detail) rows."""
     results = [_run(_database)]
     if results[0][1] == "ok":
-        results += map(_run, (_features, _models, _workers, _roots))
+        results += map(_run, (_features, _models, _workers, _roots, _attachments))
     return results + [_run(check) for check in (_broker, _wordnet, _disk, _extras)]
 
 

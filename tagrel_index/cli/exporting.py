@@ -40,18 +40,18 @@ def export() -> None:
 @export_options
 def annotations(**flags: Any) -> None:
     """image,tag,rank,probability"""
-    from tagrel_index.store import reports
+    from tagrel_index.store import annotations
 
-    _export("annotations", ["image", "tag", "rank", "probability"], reports.annotations, **flags)
+    _export("annotations", ["image", "tag", "rank", "probability"], annotations.every, **flags)
 
 
 @export.command()
 @export_options
 def suspects(**flags: Any) -> None:
     """image,tag,probability"""
-    from tagrel_index.store import reports
+    from tagrel_index.store import suspect_tags
 
-    _export("suspects", ["image", "tag", "probability"], reports.suspects, **flags)
+    _export("suspects", ["image", "tag", "probability"], suspect_tags.listed, **flags)
 
 
 @export.command()
@@ -61,11 +61,11 @@ def suspects(**flags: Any) -> None:
 def scores(tags: tuple[str, ...], more: tuple[str, ...], **flags: Any) -> None:
     """image,tag,score,probability for every image, computed from the active models."""
     from tagrel_index.pipeline.questions.lookup import all_scores
-    from tagrel_index.store import reports
+    from tagrel_index.store import tag_status
 
     with database().connect() as db:
         asked = [*tags, *more] or [
-            row.tag for row in reports.tags(db) if row.version and row.state not in ("blocked", "alias")
+            row.tag for row in tag_status.every(db) if row.version and row.state not in ("blocked", "alias")
         ]
     header = ["image", "tag", "score", "probability"]
     _export("scores", header, lambda db: all_scores(workbench(), db, asked), tags=asked, **flags)

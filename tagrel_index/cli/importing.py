@@ -173,7 +173,7 @@ def _table_command(kind: str, description: str) -> click.Command:
         with configured_database().begin() as db:
             if name is None and Path(path).is_dir():
                 from tagrel_index.pipeline.locations import location_of
-                from tagrel_index.store.folders import name_of
+                from tagrel_index.store.roots import name_of
 
                 name = name_of(db, location_of(Path(path).resolve()))
             remark = _load_table(db, kind, path, read, name)

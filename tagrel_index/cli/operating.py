@@ -1,4 +1,4 @@
-"""`status`, `wait`, `failures`, `doctor`, `settings`, `roots` and `db`."""
+"""`status`, `wait`, `failures`, `doctor`, `settings` and `roots`."""
 
 import json
 from contextlib import suppress
@@ -14,28 +14,32 @@ from tagrel_index.errors import InputError, TagrelError
 @click.command()
 @json_option
 def status(as_json: bool) -> None:
-    """Images, tags, the backlog and its oldest job, live workers and failures."""
-    from tagrel_index.store import reports
+    """Images, tags, the backlog and whatever blocks it, live workers and failures."""
+    from tagrel_index.store import status
 
     with database().connect() as db:
-        now = reports.status(db)
+        now = status.read(db, settings())
     if as_json:
-        click.echo(json.dumps(now, default=str))
+        click.echo(json.dumps(now.as_json(), default=str))
         return
-    waiting = [kind for kind in now["jobs"] if kind["oldest"]]
-    backlog = counted({kind["kind"]: kind["queued"] + kind["running"] for kind in waiting})
-    oldest = f"; the oldest for {max(kind['oldest_seconds'] for kind in waiting):.0f} s" if waiting else ""
+    waiting = [kind for kind in now.jobs if kind.oldest]
+    backlog = counted({kind.kind: kind.queued + kind.running for kind in waiting})
+    oldest = f"; the oldest for {max(kind.oldest_seconds or 0 for kind in waiting):.0f} s" if waiting else ""
     idle = " (`tagrel wait` or `tagrel up` starts some)" if waiting else ""
-    doing = ", ".join(f"{worker['worker']} ({worker['doing'] or 'idle'})" for worker in now["workers"])
+    doing = ", ".join(f"{worker.worker} ({worker.doing or 'idle'})" for worker in now.workers)
+    release = now.release
     lines = [
-        f"Images    {counted(now['images'])}",
-        f"Tags      {counted(now['tags'])}",
+        f"Images    {counted(now.images)}",
+        f"Tags      {counted(now.tags)}",
         f"Backlog   {backlog}{oldest}",
-        *(f"Blocked   {cause}" for cause in {kind["blocked_by"] for kind in waiting} if cause),
+        release
+        and f"Release   {release.state} with {release.models:,} new models: "
+        f"{release.ranges_done:,} of {release.ranges:,} ranges of images are done",
+        *(f"Blocked   {blocker.cause}" for blocker in now.blockers),
         f"Workers   {doing or 'none' + idle}",
-        f"Failures  {now['failures']:,}" + (" (`tagrel failures` lists them)" if now["failures"] else ""),
+        f"Failures  {now.failures:,}" + (" (`tagrel failures` lists them)" if now.failures else ""),
     ]
-    click.echo(harmless("\n".join(lines)))
+    click.echo(harmless("\n".join(line for line in lines if line)))
 
 
 @click.command()
@@ -51,14 +55,15 @@ def wait(timeout: float | None) -> None:
 @json_option
 def failures(retry: bool, as_json: bool) -> None:
     """Work that was given up, with its image or tag and the cause."""
-    from tagrel_index.store import reports
+    from tagrel_index.store import failures
     from tagrel_index.store.database import call
 
     with database().begin() as db:
         if retry:
             say(f"Queued {call(db, 'retry_failures'):,} jobs again. `tagrel wait` runs them.")
         else:
-            print_table(["image", "error", "attempts", "kind", "tag", "failed_at"], reports.failures(db), as_json)
+            header = ["image", "error", "attempts", "kind", "tag", "failed_at"]
+            print_table(header, (row[: len(header)] for row in failures.listed(db)), as_json)
 
 
 @click.command()
@@ -82,7 +87,7 @@ def settings_(name: str | None, given: str | None, as_json: bool) -> None:
     from pydantic import ValidationError
 
     from tagrel_index.pipeline.configure import configure
-    from tagrel_index.settings import CollectionSettings, refusal
+    from tagrel_index.settings import CollectionSettings, refusal, source_of
     from tagrel_index.store import stored_settings
 
     if name is not None and name not in CollectionSettings.model_fields:
@@ -97,6 +102,8 @@ def settings_(name: str | None, given: str | None, as_json: bool) -> None:
             raise refusal(error) from None
         if configure(database(), settings(), asked):
             say("Changed. Running workers, or `tagrel wait`, do the work that follows.")
+        if settings().asked_of_collection().get(name, asked[name]) != asked[name]:
+            say(f"Warning: {source_of(name)} sets {name} too, and the next command that changes things will follow it.")
     with database().connect() as db:
         stored = stored_settings.read(db).model_dump(include={name} if name else None)
     print_table(["setting", "value"], stored.items(), as_json)
@@ -107,11 +114,11 @@ def settings_(name: str | None, given: str | None, as_json: bool) -> None:
 @click.pass_context
 def roots(context: click.Context, as_json: bool) -> None:
     """The places that workers may read images from. An imported folder is one."""
-    from tagrel_index.store import folders
+    from tagrel_index.store import roots
 
     if context.invoked_subcommand is None:
         with database().connect() as db:
-            print_table(["location", "name"], folders.roots(db), as_json)
+            print_table(["location", "name"], roots.listed(db), as_json)
 
 
 def _root(place: str) -> str:
@@ -124,59 +131,21 @@ def _root(place: str) -> str:
 @click.argument("place")
 def add_root(place: str) -> None:
     """Allow a folder or an s3:// prefix. `tagrel failures --retry` then tries the refused images again."""
-    from tagrel_index.store import folders
+    from tagrel_index.store import roots
 
     with database().begin() as db:
-        folders.allow(db, [_root(place)])
+        roots.allow(db, [_root(place)])
 
 
 @roots.command("remove")
 @click.argument("place")
 def remove_root(place: str) -> None:
     """Stop allowing a place. Its images stay."""
-    from tagrel_index.store import folders
+    from tagrel_index.store import roots
 
     with database().begin() as db:
-        if not folders.disallow(db, _root(place)):
+        if not roots.disallow(db, _root(place)):
             raise InputError(f"{place} is not a root; `tagrel roots` lists them")
 
 
-@click.group()
-def db() -> None:
-    """The database: the private cluster, or the one in TAGREL_DATABASE_URL."""
-
-
-@db.command()
-def start() -> None:
-    """Start the private cluster, creating it if need be."""
-    database()
-    say("The database is ready.")
-
-
-@db.command()
-def stop() -> None:
-    """Stop the private cluster."""
-    from tagrel_index.store.cluster import Cluster
-
-    say("Stopped." if Cluster(settings().home).stop() else "The private cluster is not running.")
-
-
-@db.command()
-def url() -> None:
-    """Print the URL for psql and other programs. A password in it is left out."""
-    engine = database()
-    click.echo(engine.url._replace(drivername="postgresql", password=None).difference_update_query(["password"]))
-
-
-@db.command()
-def upgrade() -> None:
-    """Install or upgrade tagrel's schema."""
-    from tagrel_index.store import schema
-    from tagrel_index.store.database import connect
-
-    schema.upgrade(connect(settings()) if settings().database_url else database(), settings())
-    configured_database()
-    say(f"The schema is at revision {schema.REVISIONS[-1]}.")
-
-
-COMMANDS = (status, wait, failures, doctor, settings_, roots, db)
+COMMANDS = (status, wait, failures, doctor, settings_, roots)

@@ -1,11 +1,13 @@
 """`search`, `show`, `suspects` and `sql`."""
 
+from __future__ import annotations
+
 import json
 import os
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,19 +15,25 @@ from tagrel_index.cli.output import json_option, print_table, say
 from tagrel_index.cli.session import database, workbench
 from tagrel_index.errors import InputError
 
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
 
-def find_image(db: Any, given: str) -> Any:
+    from tagrel_index.store.images import Image
+    from tagrel_index.store.relevance import ImageTag
+
+
+def find_image(db: Connection, given: str) -> Image:
     """The image with this key or name or, failing that, at this path on this machine."""
     from tagrel_index.formats.folders import printable
     from tagrel_index.pipeline.locations import location_of
-    from tagrel_index.store import reports
+    from tagrel_index.store import images
 
     try:
-        return reports.image(db, printable(given))
+        return images.find(db, printable(given))
     except InputError:
         if not os.path.isfile(given):  # noqa: PTH113 (long names raise)
             raise
-        return reports.image(db, location_of(Path(given).parent.resolve() / Path(given).name))
+        return images.find(db, location_of(Path(given).parent.resolve() / Path(given).name))
 
 
 @click.command()
@@ -42,7 +50,7 @@ def search(
     tags: tuple[str, ...], text: str | None, like: str | None, limit: int, as_json: bool, **filters: Any
 ) -> None:
     """The best images for all of TAGS, for a phrase, or like a given image."""
-    from tagrel_index.store import reports
+    from tagrel_index.store import relevance, tag_status
 
     if [bool(tags), text is not None, like is not None].count(True) != 1:
         raise click.UsageError("Give tags, or --text, or --like.")
@@ -50,10 +58,10 @@ def search(
         raise click.UsageError("--not, --min-probability, --owner and --key-prefix go with tags only.")
     with database().connect() as db:
         if tags:
-            found = reports.search(db, tags, limit=limit, **filters)
+            found = relevance.search(db, tags, limit=limit, **filters)
             for tag in (*tags, *filters["none_of"]):
-                if ((status := reports.tag(db, tag)) is None or status.version is None) and not (found and tag in tags):
-                    raise reports.no_model(db, tag)
+                if tag_status.versions_in_use(db, [tag])[0].version is None and not (found and tag in tags):
+                    raise tag_status.no_model(db, tag)
             print_table(["image", "score", "probability", "user_tagged"], (row[1:] for row in found), as_json)
             return
         from tagrel_index.pipeline.questions import lookup
@@ -72,17 +80,17 @@ def search(
 def show(image: str, asked: tuple[str, ...], as_json: bool) -> None:
     """One image's tags, and why: its evidence, its neighbours' votes, and the examples most like it."""
     from tagrel_index.pipeline.questions.explain import explain
-    from tagrel_index.store import reports
+    from tagrel_index.store import relevance
 
     with database().connect() as db:
         found = find_image(db, image)
-        tags = reports.image_tags(db, found.key, asked)
+        tags = relevance.of_image(db, found.image, asked)
         why = explain(workbench(), db, found.id, [row.tag for row in tags])
     if as_json:
         explained = [{**row._asdict(), "why": asdict(why[row.tag]) if row.tag in why else None} for row in tags]
-        click.echo(json.dumps({"image": found.key, "state": found.state, "error": found.error, "tags": explained}))
+        click.echo(json.dumps({"image": found.image, "state": found.state, "error": found.error, "tags": explained}))
         return
-    say(f"{found.key}: {found.state}" + (f": {found.error}" if found.error else ""))
+    say(f"{found.image}: {found.state}" + (f": {found.error}" if found.error else ""))
     print_table(
         ["tag", "rank", "probability", "status", "why", "similar_examples"],
         (
@@ -97,7 +105,7 @@ def show(image: str, asked: tuple[str, ...], as_json: bool) -> None:
     )
 
 
-def _standing(row: Any) -> str:
+def _standing(row: ImageTag) -> str:
     marks = {
         "owner tag": row.user_tagged,
         "suggested": row.rank and not row.user_tagged and not row.judgment,
@@ -114,10 +122,10 @@ def _standing(row: Any) -> str:
 @json_option
 def suspects(tag: str | None, limit: int | None, as_json: bool) -> None:
     """Owner tags that the picture does not support, most doubtful first."""
-    from tagrel_index.store import reports
+    from tagrel_index.store import suspect_tags
 
     with database().connect() as db:
-        print_table(["image", "tag", "probability"], reports.suspects(db, tag, limit), as_json)
+        print_table(["image", "tag", "probability"], suspect_tags.listed(db, tag, limit), as_json)
 
 
 @click.command()

@@ -14,21 +14,28 @@ if TYPE_CHECKING:
 
     from tagrel_index.pipeline.caches.workbench import Workbench
     from tagrel_index.settings import Settings
+    from tagrel_index.store.status import Blocker
 
 ACTIVITIES = {
     "describe": "Describing images",
+    "redescribe": "Describing images again",
     "name": "Reading tag names",
     "train": "Learning tags",
-    "rescore": "Scoring images",
-    "annotate": "Annotating images",
+    "rescore": "Scoring ranges of images",
+    "annotate": "Annotating ranges of images",
 }
+SECONDS_BETWEEN_LOOKS = 3  # for what blocks the work
 
 
 @cache
 def settings() -> Settings:
+    """Every command that could log anything starts here, so this is where its logging is set up."""
+    from tagrel_index.logs import set_up_logging
     from tagrel_index.settings import load_settings
 
-    return load_settings()
+    loaded = load_settings()
+    set_up_logging(loaded)
+    return loaded
 
 
 @cache
@@ -40,33 +47,34 @@ def database() -> Engine:
 
 def configured_database() -> Engine:
     """The database, for a command that changes things: the collection's settings given here are applied first."""
-    from tagrel_index.logs import set_up_logging
     from tagrel_index.pipeline.configure import configure
+    from tagrel_index.settings import source_of
 
-    set_up_logging(settings())
     if changed := configure(database(), settings()):
         say(f"Changed settings: {', '.join(changed)}.")
+        for name, before in changed.items():
+            say(f"  {name} was {before}, and is now {getattr(settings(), name)}, because {source_of(name)} says so.")
     return database()
 
 
 def workbench() -> Workbench:
-    from tagrel_index.logs import set_up_logging
     from tagrel_index.pipeline.caches.workbench import Workbench
 
-    set_up_logging(settings())
     return Workbench(settings(), database())
 
 
 def drain(timeout: float | None = None) -> None:
     """Show progress until no job is left. Workers are started for as long as it takes, if none run."""
     from tagrel_index.pipeline.configure import prepare_models
-    from tagrel_index.store import jobs, reports, workers
+    from tagrel_index.store import jobs, status, workers
     from tagrel_index.store.database import autocommit
     from tagrel_workers.app import check_broker
     from tagrel_workers.supervisor import Supervisor, bulk_roles
 
     engine, started, own_workers = database(), time.monotonic(), False
     totals: dict[str, int] = {}
+    mentioned: set[str] = set()
+    looked = started
     with autocommit(engine) as db:
         jobs.unblock(db)
         if not workers.any_in_bulk_lane(db):
@@ -74,7 +82,7 @@ def drain(timeout: float | None = None) -> None:
         with Supervisor(engine, {"TAGREL_LOG_LEVEL": "warning"}) as supervisor, progress() as report:
             while True:
                 asked = time.monotonic()
-                backlog = reports.backlog(db)
+                backlog = status.backlog(db)
                 pause = max(0.1, 20 * (time.monotonic() - asked))
                 for row in backlog:
                     if row.blocked_by:
@@ -83,7 +91,11 @@ def drain(timeout: float | None = None) -> None:
                     totals[row.kind] = max(totals.get(row.kind, 0), left)
                     if totals[row.kind] and row.kind in ACTIVITIES:
                         report(ACTIVITIES[row.kind], totals[row.kind] - left, totals[row.kind])
-                if not any(row.oldest for row in backlog):
+                is_done = not any(row.oldest for row in backlog)
+                if is_done or time.monotonic() - looked > SECONDS_BETWEEN_LOOKS:
+                    looked = time.monotonic()
+                    _mention(status.blockers(db, settings()), mentioned)
+                if is_done:
                     return
                 if timeout is not None and time.monotonic() - started > timeout:
                     raise TagrelError(f"work is still queued after {timeout:g} seconds; `tagrel status` shows it")
@@ -93,3 +105,11 @@ def drain(timeout: float | None = None) -> None:
                     own_workers = True
                 supervisor.replace_dead()
                 time.sleep(min(pause, 5))
+
+
+def _mention(blockers: list[Blocker], mentioned: set[str]) -> None:
+    """Say each reason for waiting once."""
+    for blocker in blockers:
+        if blocker.reason not in mentioned:
+            mentioned.add(blocker.reason)
+            say(f"Blocked: {blocker.cause}.")

@@ -7,45 +7,49 @@ import click
 from sqlalchemy import Connection
 
 from tagrel_index.cli.output import counted, harmless
-from tagrel_index.store import reports, stored_settings
+from tagrel_index.cli.session import settings
+from tagrel_index.store import annotations, failures, models, status, stored_settings, suspect_tags, tag_status
 
 SHOWN_FAILURES = 5
 
 
 def summarise(db: Connection, folder: str, mark: int, seconds: float, as_json: bool) -> None:
-    status = reports.status(db)
+    now, given = status.read(db, settings()), annotations.overview(db, f"{folder}/")
     facts = {
-        "images": status["images"],
-        "tags": status["tags"],
-        **reports.totals(db, mark),
-        "failures": status["failures"],
+        "images": now.images,
+        "tags": now.tags,
+        "trained": models.tags_trained_since(db, mark),
+        "annotations": given.annotations,
+        "annotated_images": given.annotated_images,
+        "suspects": (suspects := suspect_tags.count(db)),
+        "failures": now.failures,
         "seconds": round(seconds, 1),
     }
     if as_json:
         click.echo(json.dumps(facts))
         return
     lines = [
-        f"Images       {counted(status['images'])}",
-        f"Tags         {counted(status['tags'])} ({facts['trained']:,} trained in this run)",
+        f"Images       {counted(now.images)}",
+        f"Tags         {counted(now.tags)} ({facts['trained']:,} trained in this run)",
         f"Annotations  {facts['annotations']:,} on {facts['annotated_images']:,} images",
         f"Suspects     {facts['suspects']:,} owner tags that the picture does not support",
         f"Time         {seconds:.0f} s",
     ]
-    if status["failures"]:
-        lines += ["", f"Failed: {status['failures']:,} (`tagrel failures` lists them all)"]
+    if now.failures:
+        lines += ["", f"Failed: {now.failures:,} (`tagrel failures` lists them all)"]
         lines += [
-            f"  {row.image_key or row.tag or row.kind}: {row.error}" for row in reports.failures(db, SHOWN_FAILURES)
+            f"  {row.image_key or row.tag or row.kind}: {row.error}" for row in failures.listed(db, SHOWN_FAILURES)
         ]
-    if status["images"].get("waiting"):
+    if now.images.get("waiting"):
         lines += ["", "Waiting images have no vector yet. Give them theirs with --vectors."]
-    if not status["tags"].get("ready"):
-        lines += ["", _why_nothing_was_learned(db, status["tags"])]
-    click.echo(harmless("\n".join(lines + _next_steps(db, folder, facts["suspects"]))))
+    if not now.tags.get("ready"):
+        lines += ["", _why_nothing_was_learned(db, now.tags)]
+    click.echo(harmless("\n".join(lines + _next_steps(given.commonest_tag, given.some_image, suspects))))
 
 
 def _why_nothing_was_learned(db: Connection, states: dict[str, int]) -> str:
     least = stored_settings.read(db).min_examples
-    best = sorted(reports.tags(db), key=lambda row: -row.examples)
+    best = sorted(tag_status.every(db), key=lambda row: -row.examples)
     if best and best[0].examples >= least:
         cause = f"{best[0].tag!r} has the most examples, but {best[0].reason}"
     elif best and best[0].examples:
@@ -59,8 +63,7 @@ def _why_nothing_was_learned(db: Connection, states: dict[str, int]) -> str:
     )
 
 
-def _next_steps(db: Connection, folder: str, suspects: int) -> list[str]:
-    tag, image = reports.something_to_try(db, f"{folder}/")
+def _next_steps(tag: str | None, image: str | None, suspects: int) -> list[str]:
     if tag is None:
         return []
     steps = [

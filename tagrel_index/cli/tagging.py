@@ -22,10 +22,10 @@ def _call(function: str, *calls: tuple[object, ...]) -> list[Any]:
 
 
 def _print_status(wanted: list[str], as_json: bool = False) -> None:
-    from tagrel_index.store import reports
+    from tagrel_index.store import tag_status
 
     with database().connect() as db:
-        found = filter(None, (reports.tag(db, tag) for tag in wanted))
+        found = filter(None, (tag_status.of(db, tag) for tag in wanted))
         print_table(TAG_COLUMNS, ([getattr(row, name) for name in TAG_COLUMNS] for row in found), as_json)
 
 
@@ -34,11 +34,11 @@ def _print_status(wanted: list[str], as_json: bool = False) -> None:
 @click.pass_context
 def tags(context: click.Context, as_json: bool) -> None:
     """The state of every tag; or add, block and alias tags."""
-    from tagrel_index.store import reports
+    from tagrel_index.store import tag_status
 
     if context.invoked_subcommand is None:
         with database().connect() as db:
-            found = reports.tags(db)
+            found = tag_status.every(db)
         header = (*TAG_COLUMNS[:3], "owner_tags", "clicked", "searched", "judgments", *TAG_COLUMNS[3:])
         print_table(header, ([getattr(row, name) for name in header] for row in found), as_json)
 
@@ -60,15 +60,15 @@ def add(
 ) -> None:
     """Ask for tags, however few their examples, and score the collection for them."""
     from tagrel_index.formats.vocabulary import read_tag_list
-    from tagrel_index.store import curation
+    from tagrel_index.store import tags
 
     asked = [(name, description) for name in names] + (read_tag_list(file) if file else [])
     if not asked:
         raise click.UsageError("Give at least one tag, or a --file that lists some.")
     with configured_database().begin() as db:
-        keys = [find_image(db, example).key for example in examples]
+        keys = [find_image(db, example).image for example in examples]
         for tag, words in asked:
-            curation.add_tag(db, tag, words, keys)
+            tags.ask_for(db, tag, words, keys)
     if wait:
         drain()
     _print_status([tag for tag, _ in asked], as_json)
@@ -136,11 +136,11 @@ def models() -> None:
 @json_option
 def list_(tag: str, as_json: bool) -> None:
     """The kept versions. incumbent_quality is the version before, on the same held-out evidence as quality."""
-    from tagrel_index.store import reports
+    from tagrel_index.store import models, tag_status
 
     with database().connect() as db:
-        if not (found := reports.versions(db, tag)):
-            raise reports.no_model(db, tag)
+        if not (found := models.versions(db, tag)):
+            raise tag_status.no_model(db, tag)
     header = ("version", "state", "quality", "incumbent_quality", "source_weights", "features", "trained_at")
     print_table(header, ([getattr(row, name) for name in header] for row in found), as_json)
 
@@ -169,6 +169,15 @@ def compare(tag: str, versions: tuple[int, int], as_json: bool) -> None:
 def rollback(tag: str, version: int | None, wait: bool) -> None:
     """Switch to a kept version: by default, the one before the active one."""
     say(f"Switching {tag} to version {_call('roll_back', (tag, version))[0]}.")
+    if wait:
+        drain()
+
+
+@models.command()
+@wait_option
+def switch(wait: bool) -> None:
+    """Finish a change of features that waits, though some images or tags then lose their results."""
+    say(f"Switching to {_call('switch_features', ())[0]}.")
     if wait:
         drain()
 

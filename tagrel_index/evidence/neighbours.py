@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -58,6 +58,24 @@ class NeighbourIndex:
                 self._update(ids, revisions, fetch)
                 if self._folder:
                     self._save(self._folder)
+
+    def erase(self, find_gone: Callable[[Ints], Sequence[int]]) -> None:
+        """Take images out of the folder's files. `find_gone` is given the ids that they hold, and picks from them."""
+        assert self._folder is not None
+        with FileLock(self._folder / "lock"):
+            self._load(self._folder)
+            if len(gone := np.array(find_gone(self._ids), dtype=np.int64)):
+                self._delete(gone)
+                kept = ~np.isin(self._ids, gone)
+                self._ids, self._revisions = self._ids[kept], self._revisions[kept]
+            if len(gone) or self._graph is None:  # a damaged file may hold anything
+                self._save(self._folder)
+
+    def _delete(self, ids: Ints) -> None:
+        for gone in ids:
+            # Marking alone would leave the vector in the file.
+            self._graph.add_items(np.zeros((1, self._graph.dim), dtype=np.float32), [gone], num_threads=1)
+            self._graph.mark_deleted(gone)
 
     def query(self, vectors: Floats, k: int) -> Ints:
         """The ids (m, k) of each vector's nearest images, nearest first, padded with -1."""
@@ -115,10 +133,7 @@ class NeighbourIndex:
             return
         if self._graph is None:
             self._start(fetch(np.sort(np.random.default_rng(0).permutation(ids)[:_PROJECT_FROM])))
-        for gone in np.setdiff1d(self._ids, ids, assume_unique=True):
-            # Marking alone would leave the vector in the file.
-            self._graph.add_items(np.zeros((1, self._graph.dim), dtype=np.float32), [gone], num_threads=1)
-            self._graph.mark_deleted(gone)
+        self._delete(np.setdiff1d(self._ids, ids, assume_unique=True))
         fresh = np.setdiff1d(ids, self._unchanged(ids, revisions), assume_unique=True)
         self._graph.resize_index(self._graph.get_current_count() + len(fresh))
         try:

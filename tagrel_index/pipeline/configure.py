@@ -6,18 +6,22 @@ from sqlalchemy import Connection, Engine
 
 from tagrel_index.features.sets import feature_set
 from tagrel_index.settings import Settings
-from tagrel_index.store import feature_sets, jobs, query_logs, stored_settings, vocabulary
+from tagrel_index.store import feature_sets, jobs, queries, stored_settings, user_vectors
 from tagrel_index.store.database import call, lock
 
 DEFAULT_FEATURES = "siglip+dinov2"
+# Images in a batch. With no model to run, an image takes a fiftieth of the time.
+EXTRACTED_AT_ONCE, COPIED_AT_ONCE = 16, 256
 
 _RETRAIN = {"preset", "kernel", "fusion", "seed"}
-_ANNOTATE = {"selector", "top_k", "min_probability", "max_tags"}
 _READ_LOGS = {"preset", "min_examples", "vocabulary", "engine_weights", "default_engine_weight"}
 
 
-def configure(engine: Engine, settings: Settings, asked: Mapping[str, object] | None = None) -> list[str]:
-    """Apply `asked` (default: what the environment and tagrel.toml give). Returns the names that changed."""
+def configure(engine: Engine, settings: Settings, asked: Mapping[str, object] | None = None) -> dict[str, object]:
+    """Apply `asked` (default: what the environment and tagrel.toml give). Returns the old values of what changed.
+
+    A change to the floor or the selector needs nothing here: the next release sees it.
+    """
     asked = settings.asked_of_collection() if asked is None else asked
     with engine.begin() as db:
         lock(db, "configure")
@@ -26,16 +30,12 @@ def configure(engine: Engine, settings: Settings, asked: Mapping[str, object] | 
         stored_settings.write(db, changes)
         _follow_features(db, settings, str({**stored, **changes}["features"]))
         if changes.keys() & _RETRAIN:
-            _train_again(db)
+            call(db, "_forget_trainings")
         if changes.keys() & _READ_LOGS:
-            query_logs.resurvey(db)
-        if "floor" in changes:
-            jobs.enqueue_described(db, "score")
-        elif changes.keys() & _ANNOTATE:
-            jobs.enqueue_described(db, "annotate")
+            queries.resurvey(db)
         if changes:
             jobs.enqueue(db, "survey")
-    return sorted(changes)
+    return {name: stored[name] for name in sorted(changes)}
 
 
 def first_set_name(db: Connection) -> str:
@@ -43,7 +43,7 @@ def first_set_name(db: Connection) -> str:
     name = stored_settings.read(db).features
     if name != "auto":
         return name
-    return "vectors" if feature_sets.any_user_vectors(db) else DEFAULT_FEATURES
+    return "vectors" if user_vectors.exist(db) else DEFAULT_FEATURES
 
 
 def begin_first_set(db: Connection, settings: Settings, has_pixels: bool) -> None:
@@ -51,14 +51,15 @@ def begin_first_set(db: Connection, settings: Settings, has_pixels: bool) -> Non
     name = first_set_name(db)
     if has_pixels or feature_sets.is_from_user(name):
         feature_sets.create(db, name, _identity(name, settings), "active")
+        _size_batches(db, name)
 
 
 def prepare_models(engine: Engine, settings: Settings) -> None:
     """Download and build what the waiting jobs will need, here, where the user sees the progress."""
     with engine.connect() as db:
-        if not jobs.exist(db, "describe", "name", urgent_too=True):
+        if not jobs.exist(db, "describe", "redescribe", "name"):
             return
-        target = feature_sets.target(db)
+        target = feature_sets.newest(db)
         name = target.name if target else first_set_name(db)
     if not feature_sets.is_from_user(name):
         feature_set(name, settings.model_folder, settings.cache).prepare()
@@ -83,17 +84,16 @@ def _follow_features(db: Connection, settings: Settings, name: str) -> None:
     if identity == sets[-1].identity:
         feature_sets.rename(db, sets[-1].id, name)
         return
-    _train_again(db)
-    lock(db, "switch")
-    for abandoned in sets[1:]:
-        feature_sets.drop(db, abandoned.id)
-    if identity != sets[0].identity:
-        feature_sets.create(db, name, identity, "building")
-    jobs.enqueue_all(db, "describe")
+    call(db, "_give_up_next_set")
+    active = feature_sets.all_sets(db)[0]  # read under the lock: the next set may have been switched to just now
+    is_new = identity != active.identity
+    if is_new:
+        feature_sets.create(db, name, identity, "filling")
+    _size_batches(db, name)
+    # The vectors that the user has given so far belong to the active set. A new set of theirs waits for others.
+    jobs.enqueue_descriptions(db, failed_only=is_new and active.from_user and feature_sets.is_from_user(name))
     jobs.enqueue(db, "survey")
 
 
-def _train_again(db: Connection) -> None:
-    call(db, "cancel_retraining")
-    lock(db, "tags")
-    vocabulary.forget_trainings(db)
+def _size_batches(db: Connection, name: str) -> None:
+    jobs.set_describing_batch(db, COPIED_AT_ONCE if feature_sets.is_from_user(name) else EXTRACTED_AT_ONCE)

@@ -1,7 +1,9 @@
 """Reading an image's bytes from its location, only under the roots that an admin allowed."""
 
+import errno
 import os
 import stat
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote_to_bytes, urlsplit
 
@@ -9,11 +11,19 @@ from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError, SetupError
 from tagrel_index.limits import MAX_IMAGE_BYTES
-from tagrel_index.store import images
+from tagrel_index.store import roots
 
 
-class NotAllowedError(InputError):
+class UnreadableError(InputError):
+    """The image could not be read from its location. Nothing is known to be wrong with the image itself."""
+
+
+class NotAllowedError(UnreadableError):
     """The location is one that workers do not read."""
+
+
+class OutOfReachError(UnreadableError):
+    """The disk or server that holds the image is not answering, and may be back soon."""
 
 
 def location_of(path: Path) -> str:
@@ -35,19 +45,31 @@ def read(db: Connection, location: str) -> bytes:
             return _read_object(db, location)
         scheme = urlsplit(location).scheme
     except OSError as error:
-        raise InputError(f"cannot read {location}: {error.strerror or type(error).__name__}") from error
+        kind = UnreadableError if _is_lasting(error, local_path(location)) else OutOfReachError
+        raise kind(f"cannot read {location}: {error.strerror or type(error).__name__}") from error
     except ValueError as error:
         raise InputError(f"the uri is malformed: {error}") from error
     given = f"a {scheme}: address" if scheme else "a relative path"
     raise NotAllowedError(f"the uri is {given}; give an absolute path, an s3:// location, or the bytes as content")
 
 
+def _is_lasting(error: OSError, path: Path | None) -> bool:
+    """Whether waiting cannot help. A disk that is not mounted looks like a folder that is missing or empty."""
+    if isinstance(error, FileNotFoundError) and path is not None:
+        with suppress(OSError):
+            return any(path.parent.iterdir())
+        return False
+    return isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError | NotADirectoryError) or (
+        error.errno in (errno.ELOOP, errno.ENAMETOOLONG)
+    )
+
+
 def allowed_path(db: Connection, path: Path) -> Path:
     """The path with links and `..` resolved, if that lies under a root."""
     real = Path(os.path.realpath(path))
     candidates = {location_of(place) for start in (path, real) for place in (start, *start.parents)}
-    roots = (local_path(root) for root in images.roots_among(db, candidates))
-    if not any(root and real.is_relative_to(os.path.realpath(root)) for root in roots):
+    allowed = (local_path(root) for root in roots.among(db, candidates))
+    if not any(root and real.is_relative_to(os.path.realpath(root)) for root in allowed):
         raise NotAllowedError(f"{location_of(path)} is outside the allowed roots; see `tagrel roots add`")
     return real
 
@@ -65,16 +87,20 @@ def read_file(path: Path) -> bytes:
 def _read_object(db: Connection, location: str) -> bytes:
     parts = location.split("/")
     prefixes = ["/".join(parts[:count]) for count in range(3, len(parts) + 1)]
-    if ".." in parts or not images.roots_among(db, prefixes):
+    if ".." in parts or not roots.among(db, prefixes):
         raise NotAllowedError(f"{location} is outside the allowed roots; see `tagrel roots add`")
     try:
         import fsspec
+        from botocore.exceptions import BotoCoreError
 
         bucket = fsspec.filesystem("s3")
     except ImportError:
         raise SetupError("s3:// locations need an extra. In tagrel's folder, run: pip install '.[s3]'") from None
-    _check_size(bucket.info(location, refresh=True)["size"])
-    return bytes(bucket.cat_file(location))
+    try:
+        _check_size(bucket.info(location, refresh=True)["size"])
+        return bytes(bucket.cat_file(location))
+    except BotoCoreError as error:  # s3fs turns the server's answers into OSError, but not the lack of one
+        raise OutOfReachError(f"cannot read {location}: {type(error).__name__}") from error
 
 
 def _check_size(size: int) -> None:

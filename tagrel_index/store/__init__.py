@@ -1,1 +1,1 @@
-"""Tables, queries, the job queue and the private cluster."""
+"""One module for each table or view, named for it; and the connection, the schema and the private cluster."""

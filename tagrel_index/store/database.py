@@ -1,10 +1,12 @@
 """Connecting to PostgreSQL, and running SQL with bound parameters."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+import errno
+from collections.abc import Callable, Iterator
+from itertools import starmap
+from typing import Any, TypeVar
 
 import psycopg2
-import sqlalchemy
+import psycopg2.errors
 from sqlalchemy import URL, Connection, Engine, create_engine, func, make_url, select, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
@@ -12,7 +14,7 @@ from tagrel_index.errors import InputError
 from tagrel_index.settings import Settings
 from tagrel_index.store.cluster import Cluster
 
-Row: TypeAlias = sqlalchemy.Row[*tuple[Any, ...]]
+Row = TypeVar("Row")
 
 # COPY goes through the driver's cursor, so its errors are not wrapped by SQLAlchemy.
 DATABASE_ERRORS = (DBAPIError, psycopg2.Error)
@@ -40,6 +42,11 @@ def connect(settings: Settings) -> Engine:
     )
 
 
+def public_url(engine: Engine) -> str:
+    """The URL for psql and other programs, without its password."""
+    return str(engine.url._replace(drivername="postgresql", password=None).difference_update_query(["password"]))
+
+
 def autocommit(engine: Engine) -> Connection:
     """For single statements on rows that others need: a client frozen before COMMIT would hold them."""
     return engine.connect().execution_options(isolation_level="AUTOCOMMIT")
@@ -50,8 +57,18 @@ def run(db: Connection, sql: str, /, **parameters: object) -> int:
     return db.execute(text(sql), parameters).rowcount
 
 
-def rows(db: Connection, sql: str, /, **parameters: object) -> Sequence[Row]:
-    return db.execute(text(sql), parameters).all()
+def rows(db: Connection, kind: Callable[..., Row], sql: str, /, **parameters: object) -> list[Row]:
+    """The rows as `kind`, whose fields the query's columns must be named for."""
+    return [kind(**row) for row in db.execute(text(sql), parameters).mappings()]
+
+
+def first(db: Connection, kind: Callable[..., Row], sql: str, /, **parameters: object) -> Row | None:
+    return next(iter(rows(db, kind, sql, **parameters)), None)
+
+
+def pairs(db: Connection, sql: str, /, **parameters: object) -> dict[Any, Any]:
+    """The second column by the first."""
+    return {row[0]: row[1] for row in db.execute(text(sql), parameters)}
 
 
 def column(db: Connection, sql: str, /, **parameters: object) -> list[Any]:
@@ -68,13 +85,13 @@ def call(db: Connection, function: str, *arguments: object) -> Any:
     return db.scalar(select(getattr(func.tagrel, function)(*arguments)))
 
 
-def stream(db: Connection, sql: str, /, **parameters: object) -> Iterator[Row]:
-    """Rows from a server-side cursor, in flat memory."""
-    yield from db.execute(text(sql), parameters, execution_options={"yield_per": 5000})
+def stream(db: Connection, kind: Callable[..., Row], sql: str, /, **parameters: object) -> Iterator[Row]:
+    """Rows from a server-side cursor, in flat memory. The query's columns are in the order of `kind`'s fields."""
+    yield from starmap(kind, db.execute(text(sql), parameters, execution_options={"yield_per": 5000}))
 
 
 def lock(db: Connection, name: str, shared: bool = False) -> None:
-    """Hold a named lock until the transaction ends. Unlike a session's lock, this works through PgBouncer."""
+    """Hold a named lock until the transaction ends. It is tagrel._lock's, and works before there is a schema."""
     function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
     run(db, f"select {function}(hashtext('tagrel'), hashtext(:name))", name=name)
 
@@ -87,6 +104,12 @@ def is_outage(error: BaseException) -> bool:
         isinstance(cause, psycopg2.OperationalError | psycopg2.InterfaceError) or type(cause) is psycopg2.DatabaseError
     )
     return lost and (code is None or code.startswith(("08", "57P")))
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """Whether the database's disk, or this machine's, has no room."""
+    cause = getattr(error, "orig", error)
+    return isinstance(cause, psycopg2.errors.DiskFull) or getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
 
 
 def explain(error: BaseException) -> str:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from tagrel_index.store.copying import write_arrays, write_rows
-from tagrel_index.store.database import Row, rows, run, value
+from tagrel_index.store.database import rows, run, value
 
 _COLUMNS = {
     "tags": ", tag text, position integer",
@@ -50,7 +51,9 @@ _MERGES = {
         insert into tagrel.user_vectors as v
         select distinct on (key) key, vector from staged_vectors join staged using (line) join matched using (image)
         where key is not null order by key, line desc
-        on conflict (image_key) do update set vector = excluded.vector where v.vector <> excluded.vector
+        on conflict (image_key) do update set vector = excluded.vector
+        -- While the features are being changed, an unchanged vector is still news: it is meant for the next set.
+        where v.vector <> excluded.vector or exists (select from tagrel.feature_sets where state = 'filling')
     """,
 }
 
@@ -147,10 +150,18 @@ def create_unmatched(db: Connection) -> int:
     return created
 
 
-def unmatched(db: Connection, limit: int) -> Sequence[Row]:
+class Unmatched(NamedTuple):
+    place: str
+    image: str
+    candidates: list[str] | None
+    total: int
+
+
+def unmatched(db: Connection, limit: int) -> list[Unmatched]:
     """The first rows that match no image, each with the number of all such rows."""
     return rows(
         db,
+        Unmatched,
         """
         select place, image, candidates, count(*) over () as total
         from staged join matched using (image) where key is null order by line limit :limit
@@ -159,10 +170,19 @@ def unmatched(db: Connection, limit: int) -> Sequence[Row]:
     )
 
 
-def as_truth(db: Connection, set_id: int) -> Sequence[Row]:
+class Truth(NamedTuple):
+    image_id: int
+    tag: str
+    tag_id: int | None
+    relevant: bool
+    judged: bool
+
+
+def as_truth(db: Connection, set_id: int) -> list[Truth]:
     """Staged judgments of described images, with their ids, and whether training has a judgment of the pair."""
     return rows(
         db,
+        Truth,
         """
         with named as materialized (
             select tag, (select id from tagrel.tags where spelling = tagrel.spelling(tag)) as tag_id

@@ -3,13 +3,16 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection, Engine
 
-from tagrel_index.store.database import autocommit, column, rows, run, value
+from tagrel_index.store.database import autocommit, column, lock, rows, run, value
 
 Lane = Literal["uploads", "bulk"]
+
+SOURCE_WAITS = 4
+"""How often a job waits in the queue for its source: for 2, 4, 8 and 16 seconds."""
 
 
 class LeaseLostError(Exception):
@@ -26,24 +29,45 @@ def enqueue(db: Connection, kind: str, subjects: Collection[int] = (0,), urgent:
     )
 
 
-def enqueue_described(db: Connection, kind: str) -> None:
-    """Queue a job for every image that has been described."""
-    run(db, "select tagrel._enqueue(:kind, array(select image_id from tagrel.descriptions order by 1))", kind=kind)
+def enqueue_descriptions(db: Connection, failed_only: bool) -> None:
+    """After a change of features: describe what has no description yet, and give the rest their vectors."""
+    run(
+        db,
+        """
+        select tagrel._enqueue(case when d.image_id is null then 'describe' else 'redescribe' end,
+            array_agg(id order by id))
+        from tagrel.images left join tagrel.descriptions d on d.image_id = id
+        where not :failed_only
+           or id in (select subject from tagrel.failed_jobs where kind in ('describe', 'redescribe'))
+        group by d.image_id is null
+        """,
+        failed_only=failed_only,
+    )
 
 
-def enqueue_all(db: Connection, kind: str) -> None:
-    run(db, "select tagrel._enqueue(:kind, array(select id from tagrel.images order by id))", kind=kind)
+def exist(db: Connection, *kinds: str) -> bool:
+    return bool(value(db, "select exists (select from tagrel.jobs where kind = any (:kinds))", kinds=list(kinds)))
 
 
-def exist(db: Connection, *kinds: str, urgent_too: bool = False) -> bool:
-    """Whether there is bulk work of these kinds."""
-    sql = "select exists (select from tagrel.jobs where kind = any (:kinds) and (:urgent_too or not urgent))"
-    return bool(value(db, sql, kinds=list(kinds), urgent_too=urgent_too))
+def set_describing_batch(db: Connection, size: int) -> None:
+    sql = "update tagrel.job_kinds set batch = :size where kind in ('describe', 'redescribe') and batch <> :size"
+    run(db, sql, size=size)
 
 
 def queued(db: Connection, kind: str) -> set[int]:
     """The subjects of the jobs that have not begun."""
     return set(column(db, "select subject from tagrel.jobs where kind = :kind and lease is null", kind=kind))
+
+
+class Job(NamedTuple):
+    lease: str
+    kind: str
+    subject: int
+    urgent: bool
+    attempts: int
+    """This one included."""
+    waits: int
+    """How often its source has been out of reach."""
 
 
 @dataclass(frozen=True)
@@ -53,22 +77,32 @@ class Batch:
     engine: Engine
     lease: str
     kind: str
-    subjects: list[int]
     urgent: bool
+    jobs: dict[int, Job]
+    """By subject."""
+
+    @property
+    def subjects(self) -> list[int]:
+        return list(self.jobs)
 
     @contextmanager
-    def transaction(self) -> Iterator[Connection]:
-        """A transaction that opens only while the lease holds, and keeps it from being taken away."""
+    def transaction(self, locking: str | None = None) -> Iterator[Connection]:
+        """A transaction that opens only while the lease holds, and keeps it from being taken away.
+
+        The lock named in `locking` comes first, so that whoever holds it can still cancel the jobs.
+        """
         with self.engine.begin() as db:
             run(db, "select set_config('application_name', 'tagrel ' || :lease, true)", lease=self.lease)
+            if locking:
+                lock(db, locking)
             if not column(db, "select id from tagrel.jobs where lease = :lease for update", lease=self.lease):
                 raise LeaseLostError
             yield db
 
     @contextmanager
-    def result(self) -> Iterator[Connection]:
-        """The last transaction: the jobs that were not failed or postponed in it finish with it."""
-        with self.transaction() as db:
+    def result(self, locking: str | None = None) -> Iterator[Connection]:
+        """The last transaction: the jobs that were not failed or set to wait in it finish with it."""
+        with self.transaction(locking) as db:
             yield db
             run(
                 db,
@@ -82,61 +116,63 @@ class Batch:
     def still_held(self, db: Connection) -> set[int]:
         return set(column(db, "select subject from tagrel.jobs where lease = :lease", lease=self.lease))
 
-    def fail(self, db: Connection, subject: int, cause: str) -> None:
-        """Give up on one subject at once, because its input is bad."""
-        run(
-            db,
-            "select tagrel._fail(array[id], :cause) from tagrel.jobs where lease = :lease and subject = :subject",
-            lease=self.lease,
-            subject=subject,
-            cause=_storable(cause),
-        )
+    def fail(self, db: Connection, subject: int, cause: str, retryable: bool = False, try_later: bool = False) -> None:
+        """Give up on one subject. It is `retryable` when the cause lies outside its input."""
+        call = "tagrel._fail({jobs}, :cause, :retryable, :later)"
+        self._apply(db, call, [subject], cause=_storable(cause), retryable=retryable, later=try_later)
 
-    def postpone(self, db: Connection, subjects: Collection[int]) -> None:
+    def may_wait_for_source(self, subject: int) -> bool:
+        return self.jobs[subject].waits < SOURCE_WAITS
+
+    def await_source(self, db: Connection, subject: int, cause: str) -> None:
+        """Try a subject again after a pause that doubles. In the end it fails, so that other work need not wait."""
+        if self.may_wait_for_source(subject):
+            self._wait(db, [subject], "source", cause, seconds=2 << self.jobs[subject].waits)
+        else:
+            self.fail(db, subject, cause, retryable=True, try_later=True)
+
+    def await_locks(self, db: Connection, subjects: Collection[int]) -> None:
         """Try some subjects again shortly, because their rows are locked."""
         if subjects:
-            self._give_back(db, subjects, None, blame=False, seconds=0.3)
-
-    def retry(self, cause: str) -> None:
-        with self.transaction() as db:
-            self._give_back(db, self.subjects, _storable(cause), blame=True, seconds=1)
+            self._wait(db, subjects, "lock", "its row is locked", seconds=0.3)
 
     def await_setup(self, cause: str) -> None:
         """Keep the jobs until someone gives the machine what it lacks."""
         with self.transaction() as db:
-            run(db, "update tagrel.jobs set needs_setup = true where lease = :lease", lease=self.lease)
-            self._give_back(db, self.subjects, _storable(cause), blame=False, seconds=15)
+            self._wait(db, self.subjects, "setup", cause, seconds=15)
 
-    def _give_back(
-        self, db: Connection, subjects: Collection[int], cause: str | None, blame: bool, seconds: float
-    ) -> None:
-        run(
-            db,
-            """
-            select tagrel._give_back(
-                array(select id from tagrel.jobs where lease = :lease and subject = any (:subjects)),
-                :cause, :blame, :seconds * interval '1 s')
-            """,
-            lease=self.lease,
-            subjects=list(subjects),
-            cause=cause,
-            blame=blame,
-            seconds=seconds,
-        )
+    def retry(self, cause: str) -> None:
+        with self.transaction() as db:
+            self._apply(db, "tagrel._give_back({jobs}, :cause, true, '1 s')", self.subjects, cause=_storable(cause))
+
+    def _wait(self, db: Connection, subjects: Collection[int], awaited: str, cause: str, seconds: float) -> None:
+        call = "tagrel._wait({jobs}, :awaited, :cause, :seconds * interval '1 s')"
+        self._apply(db, call, subjects, awaited=awaited, cause=_storable(cause), seconds=seconds)
+
+    def _apply(self, db: Connection, call: str, subjects: Collection[int], **arguments: object) -> None:
+        """Run a call of a SQL function in which {jobs} stands for the ids of these subjects' jobs."""
+        jobs = "array(select id from tagrel.jobs where lease = :lease and subject = any (:subjects))"
+        run(db, "select " + call.format(jobs=jobs), lease=self.lease, subjects=list(subjects), **arguments)
 
 
 def claim(engine: Engine, worker: str) -> Batch | None:
+    sql = "select lease::text, kind, subject, urgent, attempts, waits from tagrel._claim(:worker) order by subject"
     with autocommit(engine) as db:
-        claimed = rows(db, "select * from tagrel._claim(:worker) order by subject", worker=worker)
+        claimed = rows(db, Job, sql, worker=worker)
     if not claimed:
         return None
     first = claimed[0]
-    return Batch(engine, str(first.lease), first.kind, [job.subject for job in claimed], first.urgent)
+    return Batch(engine, first.lease, first.kind, first.urgent, {job.subject: job for job in claimed})
 
 
 def unblock(db: Connection) -> None:
     """Let the jobs that wait for a machine's set-up be tried now."""
-    run(db, "update tagrel.jobs set needs_setup = false, run_after = now() where needs_setup and lease is null")
+    run(db, "update tagrel.jobs set waiting_for = null, run_after = now() where waiting_for = 'setup'")
+
+
+def retry_due_failures(db: Connection) -> None:
+    """Queue the jobs whose sources were out of reach, when their time has come."""
+    run(db, "select tagrel._retry_due_failures(:waits)", waits=SOURCE_WAITS)
 
 
 def retrain_on_schedule(db: Connection) -> None:

@@ -1,10 +1,17 @@
 """What each image's sidecar is to hold."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from tagrel_index.store.database import Row, stream
+from tagrel_index.store.database import stream
+
+
+class Sidecar(NamedTuple):
+    uri: str | None
+    content: list[str] | dict[str, float] | None
+
 
 _PER_IMAGE = {
     "annotations": """
@@ -23,7 +30,7 @@ _PER_IMAGE = {
 }
 
 
-def by_image(db: Connection, what: str, tags: Sequence[str]) -> Iterator[Row]:
-    """(uri, content) for every image. Annotations that are keywords of the file already are left out."""
+def by_image(db: Connection, what: str, tags: Sequence[str]) -> Iterator[Sidecar]:
+    """One for every image. Annotations that are keywords of the file already are left out."""
     contents = f"left join ({_PER_IMAGE[what]}) c on c.image_key = i.key"
-    return stream(db, f"select uri, c.content from tagrel.images i {contents} order by key", tags=list(tags))
+    return stream(db, Sidecar, f"select uri, c.content from tagrel.images i {contents} order by key", tags=list(tags))

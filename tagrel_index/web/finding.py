@@ -8,7 +8,7 @@ from fastapi import HTTPException
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from tagrel_index.pipeline.questions import lookup
-from tagrel_index.store import browsing, reports
+from tagrel_index.store import images, relevance
 from tagrel_index.web.backend import Backend
 from tagrel_index.web.shapes import Key, Phrase, Tag, no_image
 
@@ -69,7 +69,7 @@ def find(backend: Backend, asked: Search, limit: int, offset: int) -> list[Hit]:
     if asked.text or asked.like:
         return _nearest(backend, asked)[offset : offset + limit]
     with backend.reading() as db:
-        found = reports.search(
+        found = relevance.search(
             db, asked.tag, asked.none_of, asked.min_probability, asked.owner, asked.key_prefix, limit, offset
         )
     return [
@@ -81,13 +81,13 @@ def _nearest(backend: Backend, asked: Search) -> list[Hit]:
     with backend.bench() as (bench, db):
         if asked.like is None:
             nearest = lookup.images_for_phrase(bench, db, asked.text or "", NEAREST)
-        elif example := browsing.images(db, [asked.like]):
+        elif example := images.listed(db, [asked.like]):
             nearest = lookup.similar_images(bench, db, example[0].id, NEAREST)
         else:
             raise no_image(asked.like)
         kept = {key for _, key, _ in nearest}
         for tag in asked.tag:
-            kept &= browsing.probably_showing(db, list(kept), tag)
+            kept &= relevance.probably_showing(db, list(kept), tag)
         for tag in asked.none_of:
-            kept -= browsing.probably_showing(db, list(kept), tag)
+            kept -= relevance.probably_showing(db, list(kept), tag)
     return [Hit(image=key, score=cosine) for _, key, cosine in nearest if key in kept]

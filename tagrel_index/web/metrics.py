@@ -1,15 +1,14 @@
 """Prometheus metrics: the service's state, read from the database at each scrape, and this server's requests."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from prometheus_client import CollectorRegistry, Histogram, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
-from sqlalchemy import Connection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tagrel_index.store import reports
+from tagrel_index.store.status import Status
 
 _BY_KIND = {
     "jobs_queued": ("queued", "Jobs that wait for a worker."),
@@ -20,25 +19,26 @@ _BY_KIND = {
 
 
 class ServiceMetrics(Collector):
-    def __init__(self, db: Connection) -> None:
-        self._status = reports.status(db)
+    def __init__(self, status: Status) -> None:
+        self._status = status
 
     def collect(self) -> Iterator[Metric]:
         status = self._status
-        jobs, lanes = status["jobs"], [worker["lane"] for worker in status["workers"]]
+        jobs, lanes = status.jobs, [worker.lane for worker in status.workers]
         for name, (field, meaning) in _BY_KIND.items():
-            yield _gauge(name, meaning, "kind", {row["kind"]: row[field] or 0 for row in jobs})
+            yield _gauge(name, meaning, "kind", {row.kind: getattr(row, field) or 0 for row in jobs})
         started = CounterMetricFamily("tagrel_jobs_started", "Attempts at jobs.", labels=["kind"])
         for row in jobs:
-            started.add_metric([row["kind"]], row["started"])
+            started.add_metric([row.kind], row.started)
         yield started
         yield _gauge("workers", "Live workers.", "lane", {lane: lanes.count(lane) for lane in ("uploads", "bulk")})
-        yield GaugeMetricFamily("tagrel_failures", "Rows of tagrel.failures.", status["failures"])
-        yield _gauge("tags", "Tags by state.", "state", status["tags"])
-        yield _gauge("images", "Images by state.", "state", status["images"])
+        yield GaugeMetricFamily("tagrel_failures", "Rows of tagrel.failures.", status.failures)
+        yield GaugeMetricFamily("tagrel_blockers", "Things that keep work from going on.", len(status.blockers))
+        yield _gauge("tags", "Tags by state.", "state", status.tags)
+        yield _gauge("images", "Images by state.", "state", status.images)
 
 
-def _gauge(name: str, meaning: str, label: str, values: dict[str, float]) -> Metric:
+def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
     gauge = GaugeMetricFamily(f"tagrel_{name}", meaning, labels=[label])
     for key, value in values.items():
         gauge.add_metric([key], value)
@@ -56,8 +56,8 @@ class RequestMetrics:
             buckets=(0.01, 0.05, 0.2, 1, 5, 30),
         )
 
-    def exposition(self, db: Connection) -> bytes:
-        return generate_latest(ServiceMetrics(db)) + generate_latest(self.registry)
+    def exposition(self, status: Status) -> bytes:
+        return generate_latest(ServiceMetrics(status)) + generate_latest(self.registry)
 
 
 class Timed:

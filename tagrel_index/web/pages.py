@@ -13,7 +13,18 @@ from tagrel_index.errors import InputError
 from tagrel_index.pipeline.questions.changes import changes
 from tagrel_index.pipeline.questions.explain import explain
 from tagrel_index.pipeline.questions.lookup import similar_images
-from tagrel_index.store import browsing, posting, reports, review
+from tagrel_index.store import (
+    failures,
+    images,
+    judgments,
+    models,
+    relevance,
+    review_queues,
+    status,
+    stored_settings,
+    tag_status,
+    tags,
+)
 from tagrel_index.web.backend import Backend, Shared
 from tagrel_index.web.finding import Search, find, in_turn
 from tagrel_index.web.rendering import render, url
@@ -25,6 +36,7 @@ router = APIRouter()
 IMAGES_PER_PAGE = 60
 TAGS_PER_PAGE = 50
 SHOWN_FAILURES = 100
+SHOWN_EXAMPLES = 24
 Number = Annotated[int, Field(ge=1, le=10**6)]
 
 
@@ -54,7 +66,7 @@ def _results(request: Request, backend: Backend, asked: SearchPage, here: Callab
         refusal = str(error)
     with backend.reading() as db:
         if not asked.ranks:
-            hits = list(browsing.images(db, limit=IMAGES_PER_PAGE + 1, offset=offset))
+            hits = list(images.listed(db, limit=IMAGES_PER_PAGE + 1, offset=offset))
         return render(
             request,
             "search.html",
@@ -62,47 +74,47 @@ def _results(request: Request, backend: Backend, asked: SearchPage, here: Callab
             here=here,
             hits=hits[:IMAGES_PER_PAGE],
             more=len(hits) > IMAGES_PER_PAGE,
-            accepted=browsing.accepted(
+            accepted=judgments.accepted(
                 db, [hit.image for hit in hits if asked.tag and hit.probability == 1], asked.tag
             ),
             refusal=refusal,
-            unlearned=[row for row in browsing.models_of(db, asked.tag + asked.none_of) if row.version is None],
-            common=[] if asked.ranks else [row for row in browsing.tags(db, limit=18) if row.version],
-            floor=browsing.floor(db),
+            unlearned=[row for row in tag_status.versions_in_use(db, asked.tag + asked.none_of) if row.version is None],
+            common=[] if asked.ranks else [row for row in tag_status.listed(db, limit=18) if row.version],
+            floor=stored_settings.read(db).floor,
         )
 
 
 @router.get("/image")
 def image_page(request: Request, backend: Shared, key: Key) -> Response:
     with backend.bench() as (bench, db):
-        if not (found := browsing.images(db, [key])):
+        if not (found := images.listed(db, [key])):
             raise no_image(key)
         [image] = found
-        tags = reports.image_tags(db, key, browsing.likeliest_tags(db, key, len(image.annotations) + 3))
+        tags = relevance.of_image(db, key, relevance.likeliest_tags(db, key, len(image.annotations) + 3))
         why = explain(bench, db, image.id, [row.tag for row in tags])
         try:
             similar = [other for _, other, _ in similar_images(bench, db, image.id, 12, in_sample=True)]
         except InputError:
             similar = []  # it has no vector yet, and the page says so
-        workers = browsing.any_worker(db)
+        workers = status.any_worker(db)
     return render(request, "image.html", image=image, tags=tags, why=why, similar=similar, workers=workers)
 
 
 @router.get("/review")
 def review_page(
-    request: Request, backend: Shared, queue: review.Queue = "doubtful", tag: Words = "", limit: Limit = 24
+    request: Request, backend: Shared, queue: review_queues.Queue = "doubtful", tag: Words = "", limit: Limit = 24
 ) -> Response:
     with backend.reading() as db:
-        status = reports.tag(db, tag) if tag else None
-        tag = status.tag if status else tag
+        standing = tag_status.of(db, tag) if tag else None
+        tag = standing.tag if standing else tag
         return render(
             request,
             "review.html",
             queue=queue,
             tag=tag,
-            status=status,
-            pairs=review.queue(db, queue, tag or None, limit),
-            workers=browsing.any_worker(db),
+            status=standing,
+            pairs=review_queues.queue(db, queue, tag or None, limit),
+            workers=status.any_worker(db),
         )
 
 
@@ -120,10 +132,10 @@ def learning_panel(request: Request, backend: Shared, tag: Tag, since: int | Non
 def _learning(db: Connection, tag: str) -> dict[str, Any]:
     # Busy is read first, so that a page which stops polling has seen the last state.
     return {
-        "busy": browsing.is_learning(db, tag),
-        "status": reports.tag(db, tag),
-        "versions": reports.versions(db, tag),
-        "workers": browsing.any_worker(db),
+        "busy": tag_status.is_learning(db, tag),
+        "status": tag_status.of(db, tag),
+        "versions": models.versions(db, tag),
+        "workers": status.any_worker(db),
     }
 
 
@@ -140,7 +152,7 @@ def _changed(backend: Backend, learning: dict[str, Any], since: int, shown: int 
 @router.get("/tags")
 def tags_page(request: Request, backend: Shared, q: Words = "", state: Words = "", page: Number = 1) -> Response:
     with backend.reading() as db:
-        found = browsing.tags(db, q, state or None, TAGS_PER_PAGE + 1, (page - 1) * TAGS_PER_PAGE)
+        found = tag_status.listed(db, q, state or None, TAGS_PER_PAGE + 1, (page - 1) * TAGS_PER_PAGE)
         return render(
             request,
             "tags.html",
@@ -150,8 +162,8 @@ def tags_page(request: Request, backend: Shared, q: Words = "", state: Words = "
             here=partial(url, "/tags", q=q, state=state),
             tags=found[:TAGS_PER_PAGE],
             more=len(found) > TAGS_PER_PAGE,
-            covers=browsing.covers(db, [row.tag for row in found]),
-            states=browsing.tag_states(db),
+            covers=relevance.covers(db, [row.tag for row in found]),
+            states=tag_status.counted_by_state(db),
         )
 
 
@@ -161,11 +173,12 @@ def tag_page(request: Request, backend: Shared, name: Tag) -> Response:
         learning = _learning(db, name)
         if (status := learning["status"]) is None and not learning["busy"]:
             raise HTTPException(404, f"there is no tag {name!r}. Start it on the Tags page.")
+        model = models.active(db, name)
         details = {
-            "aliases": browsing.aliases(db, name),
-            "best": reports.search(db, [name], limit=12),
-            "positives": browsing.learned_from(db, name, "positives", 24),
-            "hard_negatives": browsing.learned_from(db, name, "hard_negatives", 24),
+            "aliases": tags.aliases(db, name),
+            "best": relevance.search(db, [name], limit=12),
+            "positives": _keys(db, model.positives if model else []),
+            "hard_negatives": _keys(db, model.hard_negatives if model else []),
         }
     earlier = [
         row.version for row in learning["versions"] if row.state == "retired" and row.version < (status.version or 0)
@@ -174,17 +187,28 @@ def tag_page(request: Request, backend: Shared, name: Tag) -> Response:
     return render(request, "tag.html", tag=status.tag if status else name, changed=changed, **learning, **details)
 
 
+def _keys(db: Connection, image_ids: list[int]) -> list[str]:
+    """Those of the first images that still exist."""
+    keys = images.keys(db, image_ids)
+    return [keys[image] for image in image_ids if image in keys][:SHOWN_EXAMPLES]
+
+
 @router.get("/upload")
 def upload_page(request: Request, backend: Shared) -> Response:
     with backend.reading() as db:
-        recent, workers = browsing.images(db, prefix=posting.UPLOADS, limit=IMAGES_PER_PAGE), browsing.any_worker(db)
+        recent, workers = images.listed(db, prefix=images.UPLOADS, limit=IMAGES_PER_PAGE), status.any_worker(db)
     return render(request, "upload.html", recent=recent, workers=workers, limit=backend.settings.max_upload_mb)
 
 
 @router.get("/status")
 def status_page(request: Request, backend: Shared) -> Response:
     with backend.reading() as db:
-        return render(request, "status.html", status=reports.status(db), failures=reports.failures(db, SHOWN_FAILURES))
+        return render(
+            request,
+            "status.html",
+            status=status.read(db, backend.settings),
+            failures=failures.listed(db, SHOWN_FAILURES),
+        )
 
 
 @router.get("/docs")

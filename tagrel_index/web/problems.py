@@ -15,9 +15,15 @@ from tagrel_index.web.rendering import render, url
 
 SHOWN_MISTAKES = 5
 # By SQLSTATE, or by its class. 40 to 57 are deadlocks, shortages and time-outs, which pass.
-_DATABASE_STATUS = {"P0002": 404, "23503": 404, "42501": 403, "22": 422, "23": 422, "54": 422} | dict.fromkeys(
-    ("25", "40", "53", "55", "57"), 503
-)
+_DATABASE_STATUS = {
+    "P0002": 404,
+    "55000": 409,
+    "23503": 404,
+    "42501": 403,
+    "22": 422,
+    "23": 422,
+    "54": 422,
+} | dict.fromkeys(("25", "40", "53", "55", "57"), 503)
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
 
 

@@ -10,7 +10,6 @@ import uvicorn
 from sqlalchemy import Engine
 
 from tagrel_index.errors import SetupError
-from tagrel_index.logs import set_up_logging
 from tagrel_index.settings import Settings
 from tagrel_index.web.app import create_app
 
@@ -21,7 +20,6 @@ GRACE_SECONDS = 3
 def serving(settings: Settings, engine: Engine, host: str, port: int) -> Iterator[str]:
     """Serve until the block ends. Yields the address; port 0 takes a free port."""
     with _listen(settings, host, port) as listener:
-        set_up_logging(settings)
         config = uvicorn.Config(
             create_app(settings, engine),
             log_config=None,

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from tagrel_index.store import browsing, feature_sets
+from tagrel_index.store import feature_sets, tag_status
 from tagrel_index.web.backend import Backend
 
 _BETWEEN_PARTS = re.compile(r",|\s(?=-\S)")
@@ -22,7 +22,9 @@ def read_typed(backend: Backend, typed: str) -> Typed:
     parts = [part.strip() for part in _BETWEEN_PARTS.split(whole) if part.strip()]
     with backend.reading() as db:
         asked = [whole, *parts, *whole.replace(",", " ").split()]
-        learned = {given for given, row in zip(asked, browsing.models_of(db, asked), strict=True) if row.version}
+        learned = {
+            given for given, row in zip(asked, tag_status.versions_in_use(db, asked), strict=True) if row.version
+        }
     if whole in learned:
         return Typed(tags=[whole])
     read, others = Typed(), []

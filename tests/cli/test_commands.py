@@ -190,3 +190,11 @@ def test_a_missing_model_ends_the_command_and_keeps_the_jobs(service, tmp_path):
     environment = {"TAGREL_MODEL_FOLDER": str(tmp_path), "TAGREL_CACHE": str(tmp_path / "cache")}
     assert "siglip" in service.run("index", tmp_path / "photos", status=1, env=environment).stderr.splitlines()[-1]
     assert service.column("select distinct state from tagrel.image_status") == ["pending"]
+
+
+def test_a_setting_that_a_file_changes_is_announced_with_the_file(service, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tagrel.toml").write_text("max_tags = 3")
+    said = service.run("retrain").stderr
+    assert f"max_tags was 20, and is now 3, because {tmp_path / 'tagrel.toml'} says so" in said
+    assert "tagrel.toml sets max_tags too" in service.run("settings", "max_tags", 5).stderr

@@ -4,46 +4,13 @@ import shutil
 import pytest
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats.records import ReadOptions, read_records
-from tagrel_index.pipeline.importing.folder import FolderOptions, import_folder
-from tagrel_index.pipeline.importing.rows import import_records
 from tests.features.tiny_model import write_tiny_model
-from tests.service import colour_folder, colour_image
+from tests.pipeline.loading import load, load_rows, states
+from tests.service import colour_image
 
 SIDECAR = """<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
 <rdf:Description xmlns:dc="http://purl.org/dc/elements/1.1/"><dc:subject><rdf:Bag>{}</rdf:Bag></dc:subject>
 <dc:creator><rdf:Seq><rdf:li>Ann</rdf:li></rdf:Seq></dc:creator></rdf:Description></rdf:RDF></x:xmpmeta>"""
-
-
-def load(service, folder, **options):
-    with service.engine.begin() as db:
-        return +import_folder(db, folder, FolderOptions(**options)).counts
-
-
-def load_rows(service, kind, text, folder=None, **options):
-    path = service.home / "rows.csv"
-    path.write_text(text, encoding="utf-8")
-    read = ReadOptions(**options)
-    with service.engine.begin() as db:
-        return import_records(db, kind, read_records(kind, str(path), read), folder, read.on_bad_row)
-
-
-def states(service):
-    return dict(service.sql("select image_key, state from tagrel.image_status"))
-
-
-@pytest.fixture
-def photos(tmp_path):
-    colour_folder(tmp_path / "photos")
-    return tmp_path / "photos"
-
-
-@pytest.fixture
-def indexed(colour_service, photos):
-    load(colour_service, photos)
-    load_rows(colour_service, "tags", (photos.parent / "photos-tags.csv").read_text())
-    colour_service.settle()
-    return colour_service
 
 
 def test_bad_files_are_named_and_the_rest_finish(colour_service, photos):
@@ -183,14 +150,14 @@ def test_importing_a_file_twice_adds_nothing(colour_service, photos, kind, text,
 
 
 def test_tags_edited_while_the_job_runs_win_and_are_scored(indexed, monkeypatch):
-    from tagrel_index.pipeline.steps import describe
+    from tagrel_index.pipeline.steps import describers
 
     def edit_then_decode(content):
         indexed.sql("update tagrel.user_tags set tag = 'blue' where image_key = 'late'")
         return real(content)
 
-    real = describe.decode
-    monkeypatch.setattr(describe, "decode", edit_then_decode)
+    real = describers.decode
+    monkeypatch.setattr(describers, "decode", edit_then_decode)
     indexed.sql("select tagrel.add_image('late', content => :content, tags => '{green}')", content=colour_image("red"))
     indexed.settle()
     assert indexed.column("select tag from tagrel.relevance where image_key = 'late' and user_tagged") == ["blue"]
@@ -201,7 +168,7 @@ def test_a_new_feature_set_is_built_beside_the_old_and_then_switched(indexed, ph
     indexed.configure(features=f"onnx:{write_tiny_model(tmp_path / 'finer.onnx', shape=(1, 3, 64, 64))}")
     widths = """
         select distinct width from tagrel.feature_sets f join tagrel.models m on f.id = feature_set_id
-        where m.state = 'active'
+        join tagrel._active_models on model_id = m.id
     """
     seen = []
     while indexed.step():

@@ -36,7 +36,7 @@ def test_a_tag_is_retrained_once_its_evidence_has_changed_enough(learned):
 
 
 def test_one_judgment_retrains_its_tag_and_rescores_no_other(learned):
-    others = "select s.xmin::text from tagrel.scores s join tagrel._active_models using (model_id) where tag <> 'dog'"
+    others = "select s.xmin::text from tagrel.scores s join tagrel._active_models using (entry_id) where tag <> 'dog'"
     before, written = learned.versions(), set(learned.column(others))
     learned.sql("insert into tagrel.judgments values ('boat/25', 'dog', false)")
     learned.step()  # the judged image itself is scored again
@@ -50,7 +50,7 @@ def test_one_judgment_retrains_its_tag_and_rescores_no_other(learned):
 
 
 def test_readers_never_see_a_tag_half_rescored_or_missing(learned):
-    learned.sql("update tagrel.job_kinds set batch = 25 where kind in ('rescore', 'annotate')")
+    learned.narrow_ranges()
     learned.sql("insert into tagrel.judgments values ('boat/25', 'dog', false)")
     dogs = "select image_key, score from tagrel.relevance where tag = 'dog' and image_key like 'dog/%' order by 1"
     seen, number = [learned.sql(dogs)], 0
@@ -63,7 +63,7 @@ def test_readers_never_see_a_tag_half_rescored_or_missing(learned):
     assert seen[0] != seen[-1]
     assert all(scores in (seen[0], seen[-1]) for scores in seen)
     assert learned.stale_scores() == []
-    assert learned.value("select count(distinct model_id) from tagrel.scores") == len(learned.versions())
+    assert learned.value("select count(distinct entry_id) from tagrel.scores") == len(learned.versions())
 
 
 def test_the_same_examples_give_the_same_model(learned):

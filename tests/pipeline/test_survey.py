@@ -5,7 +5,7 @@ import random
 import pytest
 
 from tagrel_index.pipeline.steps import survey
-from tagrel_index.store import jobs, vocabulary, workers
+from tagrel_index.store import jobs, tags, workers
 from tests.service import subjects
 
 WORDS = ["dog", "Dogs", "cat", "red", "car", "red car", "sea"]
@@ -51,7 +51,10 @@ def test_random_changes_end_as_a_survey_of_everything_would(service, monkeypatch
             survey_only(service)
     survey_only(service)
 
-    counts = "select name, examples, owner_tags, clicked, searched, judgments from tagrel.tags order by 1"
+    counts = """
+        select name, examples, owner_tags, clicked, searched, judgments
+        from tagrel.tags join tagrel.tag_surveys on tag_id = id order by 1
+    """
     assert service.sql(counts) == service.sql(RECOUNT)
     evidenced = service.value("select count(distinct image_id) from tagrel.evidence")
     assert service.value("select value from tagrel.counters where name = 'evidenced'") == evidenced > 0
@@ -77,11 +80,11 @@ def test_a_changed_engine_weight_reaches_the_evidence(learned):
 def test_an_undone_alias_takes_back_its_clicks_though_a_release_comes_first(learned):
     learned.sql("insert into tagrel.clicks values ('dog/25', 'puppy', 3); select tagrel.alias_tag('puppy', 'dog')")
     learned.settle()
-    clicked = "select clicked from tagrel.tags where name = 'dog'"
+    clicked = "select clicked from tagrel.tag_status where tag = 'dog'"
     assert learned.value(clicked) == 1
     learned.sql("select tagrel.alias_tag('puppy', null)")
     with learned.engine.begin() as db:
-        vocabulary.remove_unused(db)
+        tags.remove_unused(db)
     learned.settle()
     assert learned.value(clicked) == 0
 

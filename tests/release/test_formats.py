@@ -61,3 +61,25 @@ def test_its_schema_is_that_of_a_fresh_database(restored, service):
         return re.sub(r"(?m)^\\.*|[()]|::\w+", "", dump).splitlines()
 
     assert schema(restored) == schema(service)
+
+
+def test_an_upgrade_keeps_the_applications_views_and_the_work_that_was_under_way(new_service):
+    with new_service(template="template0") as service:
+        run("pg_restore", service, "--exit-on-error", DUMPS[0])
+        # As the first release would leave it in the middle of a rollback, with a judgment that it has not learned from.
+        service.sql(
+            """
+            create view mine as select tag, state, probability
+            from tagrel.tag_status join tagrel.annotations using (tag);
+            update tagrel.models set state = 'staged' from tagrel.tags t
+            where t.id = tag_id and name = 'cat' and version = 1;
+            select tagrel._enqueue('rescore', array(select id from tagrel.images)), tagrel._enqueue('release');
+            update tagrel.tags set changes = 1e6 where name = 'boat'
+            """
+        )
+        before, mine = service.versions(), sorted(service.sql("table mine"))
+        upgrade(service.engine, service.settings)
+        assert sorted(service.sql("table mine")) == mine
+        service.settle()
+        assert service.versions() == before | {"cat": 1, "boat": before["boat"] + 1}
+        assert service.stale_scores() == service.stale_annotations() == []

@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import text
 
 from tagrel_index.pipeline.steps import survey
-from tagrel_index.store import reports, results
+from tagrel_index.store import relevance, review_queues, scores
 from tagrel_index.store.database import autocommit
 
 IMAGES = 8000
@@ -21,7 +21,7 @@ def large(new_service, _learned_template):
             create temp view more as select * from tagrel.images where key like 'more/%';
             insert into tagrel.user_tags select key, 'dog' from more;
             insert into tagrel.clicks select key, 'dog ' || id from more;
-            insert into tagrel.scores select id, model_id, 0, random() from more, tagrel._active_models;
+            insert into tagrel.scores select id, entry_id, 0, random() from more, tagrel._active_models;
             insert into tagrel.selections select id, tag_id, 1, 1 from more, tagrel._active_models;
             insert into tagrel.evidence select tag_id, 'owner', id, 1 from more, tagrel._active_models;
             truncate tagrel.jobs, tagrel.unsurveyed_images
@@ -44,17 +44,18 @@ def rows_read(service, work):
 
 def survey_one_tag(db):
     db.execute(text("insert into tagrel.user_tags values ('cat/25', 'kitten')"))
-    survey._gather(db)
+    survey.gather(db)
 
 
 @pytest.mark.parametrize(
     "work",
     [
-        pytest.param(lambda db: reports.search(db, ["dog"], limit=50), id="the best for a tag"),
-        pytest.param(lambda db: reports.search(db, ["dog", "cat"], limit=50), id="two tags"),
-        pytest.param(lambda db: reports.search(db, ["dog"], ["cat"], limit=20), id="an exclusion"),
-        pytest.param(lambda db: reports.image_tags(db, "dog/0"), id="one image's tags"),
-        pytest.param(lambda db: results.written_pairs(db, [1, 2]), id="the pairs that an upload's owner wrote"),
+        pytest.param(lambda db: relevance.search(db, ["dog"], limit=50), id="the best for a tag"),
+        pytest.param(lambda db: relevance.search(db, ["dog", "cat"], limit=50), id="two tags"),
+        pytest.param(lambda db: relevance.search(db, ["dog"], ["cat"], limit=20), id="an exclusion"),
+        pytest.param(lambda db: relevance.of_image(db, "dog/0"), id="one image's tags"),
+        pytest.param(lambda db: scores.written_pairs(db, [1, 2]), id="the pairs that an upload's owner wrote"),
+        pytest.param(lambda db: review_queues.queue(db, "uncertain", "cat", 20), id="a review queue"),
         pytest.param(survey_one_tag, id="the survey of one edit"),
     ],
 )
@@ -66,3 +67,13 @@ def test_few_rows_are_read(large, work):
 def test_a_few_rows_of_the_view_do_not_read_every_owner_tag(large):
     best = text("select * from tagrel.relevance where tag = 'cat' order by probability desc limit 50")
     assert 0 < rows_read(large, lambda db: db.execute(best))["user_tags"] < IMAGES / 8
+
+
+def test_a_first_click_log_is_not_compared_with_itself(learned):
+    with autocommit(learned.engine) as db:
+        db.exec_driver_sql("vacuum analyze")  # the planner now knows the table of queries to be empty
+    learned.sql("insert into tagrel.clicks select 'dog/' || n % 30, 'dog ' || n from generate_series(1, 6000) n")
+    learned.engine.dispose()
+    with learned.engine.connect() as db:
+        survey.gather(db)
+        assert db.scalar(text("select seq_tup_read from pg_stat_xact_user_tables where relname = 'queries'")) < 60_000

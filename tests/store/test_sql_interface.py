@@ -92,7 +92,7 @@ def test_search_agrees_with_a_scan_of_every_pair(learned, more, trials):
     learned.sql("insert into tagrel.images (key) select generate_series(1, :more)", more=more)
     learned.sql(
         """
-        insert into tagrel.scores select id, model_id, random(), ceil(random() * 16) / 16
+        insert into tagrel.scores select id, entry_id, random(), ceil(random() * 16) / 16
         from tagrel.images, tagrel._active_models where random() < 0.7;
         insert into tagrel.judgments select key, tag, random() < 0.5
         from tagrel.images, tagrel._active_models where random() < 0.05 and id <= 120;
@@ -158,7 +158,8 @@ def test_deleting_images_deletes_their_rows_everywhere(learned, removal):
     for table in ("user_tags", "user_vectors", "descriptions", "vectors", "scores", "held_out_scores", "selections"):
         assert learned.value(f"select count(*) from tagrel.{table}") == 0, table
     learned.settle()
-    assert learned.sql("select * from tagrel.tag_status") == []
+    assert learned.sql("table tagrel.evidence") == []
+    assert set(learned.sql("select examples, stale, version from tagrel.tag_status")) == {(0, True, 1)}
 
 
 def test_a_renamed_image_keeps_its_results(learned):

@@ -100,7 +100,9 @@ class FaultRun:
         assert service.sql("select image_key, attempts from tagrel.failures") == [("poison", 5)]
         assert service.sql("select image_id from tagrel.selections group by 1 having max(rank) <> count(*)") == []
         assert service.value("select count(distinct image_id) from tagrel.annotations") == len(self.committed)
-        assert service.sql("select id from tagrel.models where state = 'active' and damaged") == []
+        assert (
+            service.sql("select id from tagrel.models join tagrel._active_models on model_id = id where damaged") == []
+        )
         assert service.stale_scores() == []
 
     def persist(self, statement, **parameters):
@@ -214,7 +216,7 @@ class FaultRun:
         self.persist(
             """
             update tagrel.models set blob = substring(blob for 100)
-            where id = (select min(id) from tagrel.models where state = 'active')
+            where id = (select min(model_id) from tagrel._active_models)
             """
         )
         for worker in self.children("uploads-"):  # one that has the model in memory would never notice

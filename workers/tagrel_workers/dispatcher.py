@@ -11,7 +11,7 @@ from sqlalchemy import Engine
 from tagrel_index.settings import Settings
 from tagrel_index.store import workers
 from tagrel_index.store.database import autocommit, connect
-from tagrel_index.store.jobs import Lane, retrain_on_schedule
+from tagrel_index.store.jobs import Lane, retrain_on_schedule, retry_due_failures
 from tagrel_workers.app import TASK, make_app, queue_of
 from tagrel_workers.outage import Outage
 
@@ -40,6 +40,7 @@ def _listen(engine: Engine, app: Celery, broker: Outage, database: Outage) -> No
                 if count := workers.reclaim(db):
                     log.warning("took back the jobs of a dead or silent worker", extra={"jobs": count})
                 retrain_on_schedule(db)
+                retry_due_failures(db)
             for lane in workers.lanes_to_wake(db):
                 with broker.tolerated():
                     _wake(app, lane)

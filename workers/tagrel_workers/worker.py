@@ -10,12 +10,12 @@ from celery import signals
 from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 from celery.worker import state
 
-from tagrel_index.pipeline.caches.samples import Samples
+from tagrel_index.pipeline.caches.samples import tidy_index_files
 from tagrel_index.pipeline.caches.workbench import Workbench
-from tagrel_index.pipeline.steps.describe import warm_up
+from tagrel_index.pipeline.steps.describers import warm_up
 from tagrel_index.pipeline.steps.runner import run_next
 from tagrel_index.settings import Settings
-from tagrel_index.store import stored_settings, workers
+from tagrel_index.store import counters, workers
 from tagrel_index.store.database import autocommit, connect
 from tagrel_index.store.jobs import Lane
 from tagrel_workers.app import TASK, make_app, queue_of
@@ -100,6 +100,6 @@ class Worker:
         while True:
             time.sleep(self._settings.lease_seconds)
             with outage.tolerated(), autocommit(self._bench.engine) as db:
-                if (deletions := stored_settings.counter(db, "deletions")) != seen:
-                    Samples(self._settings.home).tidy(db)
+                if (deletions := counters.read(db, "deletions")) != seen:
+                    tidy_index_files(db, self._settings.home)
                     seen = deletions

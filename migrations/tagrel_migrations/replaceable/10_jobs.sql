@@ -8,22 +8,32 @@
 --             nothing to delete, and the worker writes nothing.
 --   again     After an error or a lost lease, _give_back queues the batch again. It is then claimed in smaller
 --             batches, until an image that kills its worker runs alone.
+--   waiting   A job that did nothing wrong waits without using an attempt: for a machine's set-up, for a row that an
+--             application has locked, or for an image's source to come back.
 --   failed    After the last attempt, or at once for bad input, the job moves to tagrel.failed_jobs.
 --
 -- A job waits for the older jobs of the kinds in waits_for. Newer ones do not count, so a stream cannot starve it.
 
 insert into tagrel.job_kinds (kind, precedence, subject, batch, waits_for) values
-    ('forget',   1, 'image', 4096, '{}'),
-    ('score',    2, 'image', 512,  '{}'),
-    ('release',  3, null,    1,    '{train,rescore}'),
-    ('survey',   4, null,    1,    '{describe,train}'),
-    ('rescore',  5, 'image', 1024, '{}'),
-    ('annotate', 6, 'image', 1024, '{}'),
-    ('name',     7, 'tag',   64,   '{}'),
-    ('train',    8, 'tag',   16,   '{describe,survey,name}'),
-    ('describe', 9, 'image', 16,   '{}')
+    ('forget',     1,  'image', 4096, '{}'),
+    ('score',      2,  'image', 512,  '{}'),
+    ('release',    3,  null,    1,    '{train,rescore,annotate}'),
+    ('survey',     4,  null,    1,    '{describe,redescribe,train}'),
+    ('rescore',    5,  'range', 1,    '{}'),
+    ('annotate',   6,  'range', 1,    '{}'),
+    ('name',       7,  'tag',   64,   '{}'),
+    ('train',      8,  'tag',   16,   '{describe,redescribe,survey,name}'),
+    ('describe',   9,  'image', 16,   '{}'),
+    ('redescribe', 10, 'image', 16,   '{}')
 on conflict (kind) do update set
     precedence = excluded.precedence, subject = excluded.subject, waits_for = excluded.waits_for;
+
+-- Holds a named lock until the transaction ends. Unlike a session's lock, this works through PgBouncer.
+create or replace function tagrel._lock(name text, shared boolean default false) returns void
+language sql set search_path = pg_catalog, pg_temp as $$
+    select case when shared then pg_advisory_xact_lock_shared(hashtext('tagrel'), hashtext(name))
+        else pg_advisory_xact_lock(hashtext('tagrel'), hashtext(name)) end;
+$$;
 
 create or replace function tagrel._enqueue(
     kind text, subjects bigint[] default '{0}', urgent boolean default false, delay interval default '0'
@@ -31,6 +41,11 @@ create or replace function tagrel._enqueue(
     insert into tagrel.jobs (kind, subject, urgent, run_after)
     select kind, subject, urgent, clock_timestamp() + delay from unnest(subjects) subject;
     select pg_notify('tagrel', '') where cardinality(subjects) > 0;
+$$;
+
+create or replace function tagrel._any_bulk_job(kinds text[]) returns boolean
+language sql stable set search_path = pg_catalog, pg_temp as $$
+    select exists (select from tagrel.jobs where kind = any (kinds) and not urgent);
 $$;
 
 -- The id below which jobs of a kind may start.
@@ -80,7 +95,7 @@ begin
 end $$;
 
 create or replace function tagrel._claim(worker text)
-returns table (lease uuid, kind text, subject bigint, urgent boolean)
+returns table (lease uuid, kind text, subject bigint, urgent boolean, attempts integer, waits integer)
 -- The queue changes faster than its statistics, so the plans are held to its indexes.
 language plpgsql set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off as $$
 #variable_conflict use_column
@@ -94,7 +109,7 @@ begin
     if worker_lane is null then
         return;
     end if;
-    perform pg_advisory_xact_lock(hashtext('tagrel'), hashtext('claim'));
+    perform tagrel._lock('claim');
     select array_agg(id) into chosen from (
         select min(id) as id from tagrel._next_jobs(worker_lane) group by subject
     ) first_of_each;
@@ -110,24 +125,46 @@ begin
         where j.id = any (chosen) and twin.kind = j.kind and twin.id <> j.id and twin.id < horizon
           and twin.lease is null));
     return query
-        update tagrel.jobs set lease = token, attempts = attempts + 1, needs_setup = false where id = any (chosen)
-        returning lease, kind, subject, urgent;
+        update tagrel.jobs set lease = token, attempts = attempts + 1, waiting_for = null where id = any (chosen)
+        returning lease, kind, subject, urgent, attempts, waits;
 end $$;
 
-create or replace function tagrel._fail(job_ids bigint[], cause text) returns void
-language sql set search_path = pg_catalog, pg_temp as $$
+-- With `try_later`, the job comes back by itself after as long as it has been failing: from a minute to a day.
+create or replace function tagrel._fail(
+    job_ids bigint[], cause text, retryable boolean default false, try_later boolean default false
+) returns void language sql set search_path = pg_catalog, pg_temp as $$
     with ended as (delete from tagrel.jobs where id = any (job_ids) returning *),
-    earlier as (delete from tagrel.failed_jobs f using ended e where f.kind = e.kind and f.subject = e.subject)
-    insert into tagrel.failed_jobs (kind, subject, error, attempts) select kind, subject, cause, attempts from ended;
+    earlier as (
+        delete from tagrel.failed_jobs f using ended e where f.kind = e.kind and f.subject = e.subject returning f.*)
+    insert into tagrel.failed_jobs (kind, subject, error, attempts, retryable, failing_since, retry_at)
+    select kind, subject, cause, ended.attempts, _fail.retryable, coalesce(failing_since, now()),
+        case when try_later then now() + least(greatest(now() - failing_since, '1 minute'), '1 day') end
+    from ended left join earlier using (kind, subject);
 $$;
 
--- `blame` is false when the batch did nothing wrong: a shutdown, a locked row, a machine that lacks something.
+-- These have waited in the queue before, and now get one try. Their failures stay listed until one succeeds.
+create or replace function tagrel._retry_due_failures(waits_so_far integer) returns void
+language sql set search_path = pg_catalog, pg_temp as $$
+    with due as (
+        update tagrel.failed_jobs set retry_at = null where ctid = any (array(
+            select ctid from tagrel.failed_jobs where retry_at <= now() for update skip locked))
+        returning kind, subject)
+    insert into tagrel.jobs (kind, subject, waits) select kind, subject, waits_so_far from due;
+$$;
+
+-- `blame` is false when the batch did nothing wrong, as at a shutdown.
 create or replace function tagrel._give_back(job_ids bigint[], cause text, blame boolean, delay interval)
 returns void language sql set search_path = pg_catalog, pg_temp as $$
     select tagrel._fail(array(select id from tagrel.jobs where id = any (job_ids) and blame and attempts >= 5), cause);
     update tagrel.jobs
     set lease = null, error = cause, attempts = attempts - (not blame)::integer, run_after = clock_timestamp() + delay
     where id = any (job_ids);
+$$;
+
+create or replace function tagrel._wait(job_ids bigint[], awaited text, cause text, delay interval)
+returns void language sql set search_path = pg_catalog, pg_temp as $$
+    select tagrel._give_back(job_ids, cause, false, delay);
+    update tagrel.jobs set waiting_for = awaited, waits = waits + (awaited = 'source')::integer where id = any (job_ids);
 $$;
 
 create or replace function tagrel._reclaim() returns integer

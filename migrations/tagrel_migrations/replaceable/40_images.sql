@@ -22,28 +22,6 @@ begin
 end $$;
 comment on function tagrel.add_image is 'Adds or updates an image and adds its owner tags. Safe to repeat.';
 
-create or replace function tagrel._name(tag text) returns text
-language sql stable set search_path = pg_catalog, pg_temp as $$
-    select coalesce(
-        (select alias_of from tagrel.tags where name = tagrel.normalize_tag(tag)), tagrel.normalize_tag(tag))
-$$;
-
-create or replace function tagrel.spelling(tag text) returns text
-language sql stable security definer set search_path = pg_catalog, pg_temp as $$
-    select coalesce((select spelling from tagrel.tags where name = tagrel._name(tag)), tag)
-$$;
-comment on function tagrel.spelling is 'A tag as the views spell it, from any spelling or alias of it.';
-
--- One image's score and probability for a tag. A judgment outranks the model.
-create or replace function tagrel._pair(image_id bigint, image_key text, name text, model_id integer)
-returns table (score real, probability real) language sql stable as $$
-    select s.score, coalesce(
-        (select j.relevant::integer from tagrel._all_judgments j where j.image_key = $2 and j.name = $3
-         order by j.id desc limit 1),
-        s.probability, 0)
-    from (select) always left join tagrel.scores s on s.image_id = $1 and s.model_id = $4
-$$;
-
 -- Intersect the heads of the tags' rankings, from the index alone, and look closely at the best few of those images. Go
 -- deeper or wider only while one that was not looked at could still beat the last row of the answer: a product of
 -- probabilities is no greater than any of them. Every plan is forced to the indexes, so it can be made just once.
@@ -56,14 +34,17 @@ set search_path = pg_catalog, pg_temp set jit = off set plan_cache_mode = force_
 set enable_seqscan = off set enable_bitmapscan = off set enable_hashjoin = off set enable_mergejoin = off as $$
 #variable_conflict use_column
 declare
-    stored_from real := (select value::real from tagrel.settings where name = 'floor');
-    threshold real := coalesce(min_probability, stored_from);
     required text[] := array(select distinct tagrel._name(tag) from unnest(all_of) tag);
     excluded text[] := array(select distinct tagrel._name(tag) from unnest(none_of) tag);
-    required_models integer[] := array(
-        select (select model_id from tagrel._active_models m where m.name = sought) from unnest(required) sought);
-    excluded_models integer[] := array(
-        select (select model_id from tagrel._active_models m where m.name = sought) from unnest(excluded) sought);
+    asked_floor real := (select floor from tagrel._settings);
+    -- A floor that was lowered counts once the images have been scored down to it.
+    stored_from real := greatest(
+        asked_floor, (select max(floor) from tagrel._active_models m where m.name = any (required)));
+    threshold real := coalesce(min_probability, stored_from);
+    required_entries integer[] := array(
+        select (select entry_id from tagrel._active_models m where m.name = sought) from unnest(required) sought);
+    excluded_entries integer[] := array(
+        select (select entry_id from tagrel._active_models m where m.name = sought) from unnest(excluded) sought);
     needed bigint := coalesce(max_rows, 2 ^ 40)::bigint + coalesce(skip_rows, 0);
     breadth bigint := needed + 1;
     depth bigint := greatest(breadth, case when cardinality(required) > 1 then 2000 end);
@@ -82,41 +63,41 @@ begin
         raise invalid_parameter_value using
             message = format('min_probability %s is below the floor of %s, under which pairs are not stored',
                 threshold, stored_from),
-            hint = 'Lower the floor setting, or use "tagrel export scores".';
+            hint = case when threshold >= asked_floor then 'The images are still being scored down to the new floor.'
+                else 'Lower the floor setting, or use "tagrel export scores".' end;
     elsif exists (select from tagrel.tags where blocked and name = any (required)) then
         return;
     end if;
     judged := array(
         select i.id from tagrel.judgments j join tagrel.images i on i.key = j.image_key
-        where j.relevant and j.name = any (
-            required || array(select name from tagrel.tags where alias_of = any (required))));
+        where j.relevant and j.name = any ((select tagrel._written_as(required))::text[]));
     loop
         with best as (
             select head.image_id, exp(sum(ln(head.probability::float8)))::real as probability
-            from unnest(required_models) model, lateral (
+            from unnest(required_entries) entry, lateral (
                 select s.image_id, s.probability from tagrel.scores s
-                where s.model_id = model and s.probability >= greatest(threshold, last)
+                where s.entry_id = entry and s.probability >= greatest(threshold, last)
                 order by s.probability desc limit depth) head
             group by 1 having count(*) = cardinality(required) order by 2 desc limit breadth)
         select array(select image_id from best union select unnest(judged)),
             (select min(probability) from best having count(*) = breadth),
-            (select max(beyond.probability) from unnest(required_models) model, lateral (
+            (select max(beyond.probability) from unnest(required_entries) entry, lateral (
                 select s.probability from tagrel.scores s
-                where s.model_id = model and s.probability >= greatest(threshold, last)
+                where s.entry_id = entry and s.probability >= greatest(threshold, last)
                 order by s.probability desc offset depth limit 1) beyond)
         into seen, wider_at_most, deeper_at_most;
 
         select array_agg(id), array_agg(score), array_agg(probability) into ids, scores, probabilities from (
             select i.id, fit.score, fit.probability from tagrel.images i, lateral (
                 select avg(p.score)::real as score, exp(sum(ln(p.probability::float8)))::real as probability
-                from unnest(required, required_models) t (name, model), tagrel._pair(i.id, i.key, t.name, t.model) p
+                from unnest(required, required_entries) t (name, entry), tagrel._pair(i.id, i.key, t.name, t.entry) p
                 where p.probability >= threshold having count(*) = cardinality(required)) fit
             where i.id = any (seen)
               and (search.owner is null or i.owner = search.owner)
               and (key_prefix is null or starts_with(i.key, key_prefix))
               and not exists (
-                  select from unnest(excluded, excluded_models) t (name, model),
-                      tagrel._pair(i.id, i.key, t.name, t.model) p
+                  select from unnest(excluded, excluded_entries) t (name, entry),
+                      tagrel._pair(i.id, i.key, t.name, t.entry) p
                   where p.probability >= 0.5)
             order by fit.probability desc, fit.score desc nulls last, i.id limit needed) best;
         last := probabilities[least(needed, 2 ^ 30)];
@@ -150,10 +131,10 @@ declare
     retried integer;
 begin
     with again as (
-        delete from tagrel.failed_jobs f using tagrel.job_kinds k
-        where k.kind = f.kind and (image_key is null or (
-            k.subject = 'image' and f.subject = (select id from tagrel.images where key = image_key)))
-        returning f.kind, f.subject)
+        delete from tagrel.failed_jobs where (kind, subject) in (
+            select kind, subject from tagrel._failures where kind in (select kind from tagrel.job_kinds)
+            and (image_key is null or image_id = (select id from tagrel.images where key = image_key)))
+        returning kind, subject)
     insert into tagrel.jobs (kind, subject) select * from again;
     get diagnostics retried = row_count;
     perform pg_notify('tagrel', '');

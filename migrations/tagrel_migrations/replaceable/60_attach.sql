@@ -77,11 +77,20 @@ begin
     return null;
 end $$;
 
+-- The attachment that a table's trigger feeds, whatever the table is called by now.
+create or replace function tagrel._attachment_of(source regclass) returns integer
+language sql stable set search_path = pg_catalog, pg_temp as $$
+    select convert_from(rtrim(tgargs, '\x00'), 'utf8')::integer from pg_trigger
+    where tgrelid = source and tgname = 'tagrel_follow';
+$$;
+
 create or replace function tagrel._begin_attachment(
     source regclass, key_prefix text, key_column name, uri_column name, content_column name, tags_column name,
     owner_column name
 ) returns integer language sql security definer set search_path = pg_catalog, pg_temp as $$
-    insert into tagrel.attachments (source, key_prefix, columns) values (source, key_prefix, format(
+    update tagrel.attachments set source = _begin_attachment.source::text
+    where id = tagrel._attachment_of(_begin_attachment.source);
+    insert into tagrel.attachments (source, key_prefix, columns) values (source::text, key_prefix, format(
         '%s::text as key, %s::text as uri, %s::bytea as content, to_jsonb(%s) as tags, %s::text as owner',
         quote_ident(key_column), coalesce(quote_ident(uri_column), 'null'),
         coalesce(quote_ident(content_column), 'null'), coalesce(quote_ident(tags_column), 'null::text'),
@@ -98,8 +107,8 @@ $$;
 
 create or replace function tagrel._end_attachment(attached regclass, keep_images boolean) returns void
 language sql security definer set search_path = pg_catalog, pg_temp as $$
-    select tagrel._unmirror(id) from tagrel.attachments where source = attached and not keep_images;
-    delete from tagrel.attachments where source = attached;
+    select tagrel._unmirror(id) from tagrel.attachments where id = tagrel._attachment_of(attached) and not keep_images;
+    delete from tagrel.attachments where id = tagrel._attachment_of(attached);
 $$;
 
 -- attach and detach run with the caller's rights, so nobody can follow a table that they may not read.
@@ -140,7 +149,7 @@ begin
     if not exists (select from pg_trigger where tgrelid = "table" and tgname = 'tagrel_follow') then
         raise undefined_object using message = format('%s is not attached', "table");
     end if;
-    execute format('drop trigger tagrel_follow on %1$s; drop trigger tagrel_follow_truncate on %1$s', "table");
     perform tagrel._end_attachment("table", keep_images);
+    execute format('drop trigger tagrel_follow on %1$s; drop trigger tagrel_follow_truncate on %1$s', "table");
 end $$;
 comment on function tagrel.detach is 'Stops following a table, and removes its images unless keep_images.';

@@ -13,7 +13,7 @@ begin
             (1, 'usage on schema tagrel'),
             (1, 'select on tagrel.relevance, tagrel.annotations, tagrel.suspect_tags, tagrel.image_status, '
                 'tagrel.tag_status, tagrel.model_versions, tagrel.job_status, tagrel.worker_status, tagrel.failures, '
-                'tagrel.user_tags, tagrel.judgments, tagrel.alembic_version'),
+                'tagrel.release_status, tagrel.blockers, tagrel.user_tags, tagrel.judgments, tagrel.alembic_version'),
             (1, 'execute on function tagrel.search, tagrel.spelling'),
             (2, 'select, insert, update, delete on tagrel.images, tagrel.user_tags, tagrel.clicks, '
                 'tagrel.search_results, tagrel.judgments, tagrel.user_vectors'),
@@ -22,7 +22,8 @@ begin
             (3, 'delete on tagrel.roots'),
             (3, 'execute on function tagrel.add_tag, tagrel.block_tag, tagrel.alias_tag, tagrel.retrain, '
                 'tagrel.retrain_stale, tagrel.cancel_retraining, tagrel.roll_back, tagrel.prune_models, '
-                'tagrel.retry_failures, tagrel.allow_root, tagrel.attach, tagrel.detach, tagrel._begin_attachment, '
+                'tagrel.switch_features, tagrel.retry_failures, tagrel.allow_root, '
+                'tagrel.attach, tagrel.detach, tagrel._begin_attachment, '
                 'tagrel._end_backfill, tagrel._end_attachment, tagrel._mirror_row, tagrel._follow_attached')
         ) rights (needs, privilege)
         where needs <= array_position('{reader,writer,admin}'::text[], level)

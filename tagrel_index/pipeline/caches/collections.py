@@ -12,12 +12,13 @@ from tagrel_index.evidence.collection import Collection, Names
 from tagrel_index.evidence.wordnet import load_wordnet
 from tagrel_index.features.sets import FeatureSet
 from tagrel_index.learning.recipe import PRESETS, Recipe
-from tagrel_index.pipeline.caches.samples import Sample, Samples
+from tagrel_index.pipeline.caches.samples import CHUNK, TRAINED_UP_TO, Sample, Samples, relative_lengths
 from tagrel_index.pipeline.caches.scorers import stored_grid
 from tagrel_index.settings import CollectionSettings
-from tagrel_index.store import evidence, feature_sets, images, stored_settings, vocabulary
-from tagrel_index.store.database import Row
-from tagrel_index.store.feature_sets import Ids, StoredSet, Vectors
+from tagrel_index.store import counters, evidence, images, name_vectors, tag_surveys, trainings, vectors
+from tagrel_index.store.feature_sets import StoredSet
+from tagrel_index.store.tag_surveys import SurveyedTag
+from tagrel_index.store.vectors import Ids, Vectors
 
 MAX_COLUMNS = 20_000
 EXTRA_NEIGHBOURS = 64  # of an example outside the sample; searching for them all would cost more than the training
@@ -41,11 +42,10 @@ class Loaded:
 
     collection: Collection
     image_ids: Ids
-    tags: Sequence[Row]
-    size: vocabulary.Size
-
-    def columns(self) -> Mapping[int, int]:
-        return {tag.id: column for column, tag in enumerate(self.tags)}
+    tags: Sequence[SurveyedTag]
+    size: trainings.Size
+    oversized: Mapping[int, float]
+    """See `Sample.oversized`."""
 
 
 class Collections:
@@ -55,33 +55,36 @@ class Collections:
         self._samples = samples
         self._key: object = None
         self._last: Loaded | None = None
+        self._asked: set[int] = set()
 
     def load(self, db: Connection, stored: StoredSet, features: FeatureSet | None, also: Sequence[int]) -> Loaded:
-        """The sample, followed by the images in `also` that are not in it."""
-        key = stored.token, stored_settings.counter(db, "collection")
-        if self._last is None or key != self._key or not np.isin(also, self._last.image_ids).all():
+        """The sample, followed by the images in `also` that are not in it and can be trained on."""
+        key = stored.token, counters.read(db, "collection")
+        if self._last is None or key != self._key or not self._asked.issuperset(also):
             self._last = None
             self._last = _load(db, stored, features, self._samples.current(db, stored), also)
-            self._key = key
+            self._key, self._asked = key, {*also, *self._last.image_ids.tolist()}
         return self._last
 
 
 def _load(
     db: Connection, stored: StoredSet, features: FeatureSet | None, sample: Sample, also: Sequence[int]
 ) -> Loaded:
-    tags = vocabulary.columns(db, MAX_COLUMNS)
-    ids, vectors, neighbours, sampled = sample.ids, sample.vectors, sample.neighbours, None
-    extra_ids, extra = feature_sets.read_vectors(db, stored, np.setdiff1d(np.array(also, dtype=np.int64), ids))
+    tags = tag_surveys.for_training(db, MAX_COLUMNS)
+    ids, matrix, neighbours, sampled = sample.ids, sample.vectors, sample.neighbours, None
+    extra_ids, extra = vectors.read(db, stored, np.setdiff1d(np.array(also, dtype=np.int64), ids))
+    usable = relative_lengths(extra, sample.vectors[:CHUNK]) <= TRAINED_UP_TO
+    extra_ids, extra = extra_ids[usable], extra[usable]
     if len(extra_ids):
         sampled = np.arange(len(ids) + len(extra_ids)) < len(ids)
-        ids, vectors = np.concatenate([ids, extra_ids]), np.concatenate([vectors, extra])
+        ids, matrix = np.concatenate([ids, extra_ids]), np.concatenate([matrix, extra])
         near = sample.nearest_rows(extra, min(EXTRA_NEIGHBOURS, neighbours.shape[1]))
         padding = (0, 0), (0, neighbours.shape[1] - near.shape[1])
         neighbours = np.concatenate([neighbours, np.pad(near, padding, constant_values=-1)])
     matrices = _matrices(evidence.of_images(db, ids), ids, [tag.id for tag in tags])
     judgments = matrices.pop("judgment", None)
     collection = Collection(
-        vectors,
+        matrix,
         [tag.name for tag in tags],
         evidence=matrices,
         judgments=judgments,
@@ -93,7 +96,7 @@ def _load(
         grid=stored_grid(db, stored),
         wordnet=load_wordnet(),
     )
-    return Loaded(collection, ids, tags, vocabulary.size(db))
+    return Loaded(collection, ids, tags, trainings.size(db, stored.id), sample.oversized)
 
 
 def _matrices(found: Any, image_ids: Ids, tag_ids: Sequence[int]) -> dict[str, Any]:
@@ -123,13 +126,13 @@ def _owner_numbers(owners: Mapping[int, str], ids: Ids) -> Ids | None:
     return np.array([numbers[owners[image]] if image in owners else -1 for image in ids.tolist()], dtype=np.int64)
 
 
-def _names(db: Connection, stored: StoredSet, features: FeatureSet, tags: Sequence[Row]) -> Names:
+def _names(db: Connection, stored: StoredSet, features: FeatureSet, tags: Sequence[SurveyedTag]) -> Names:
     def matrix(part: Literal["vector", "scene"]) -> Vectors:
-        known = feature_sets.read_names(db, stored.id, [tag.phrase for tag in tags if tag.wanted], part)
-        vectors = np.zeros((len(tags), stored.width or 1), dtype=np.float32)
+        known = name_vectors.read(db, stored.id, [tag.phrase for tag in tags if tag.wanted], part)
+        texts = np.zeros((len(tags), stored.width or 1), dtype=np.float32)
         for column, tag in enumerate(tags):
             if tag.wanted and tag.phrase in known:
-                vectors[column] = known[tag.phrase]
-        return vectors
+                texts[column] = known[tag.phrase]
+        return texts
 
     return Names(matrix("vector"), features.logit_scale, features.logit_bias, scenes=matrix("scene"))

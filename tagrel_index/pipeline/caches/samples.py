@@ -2,21 +2,25 @@
 
 import shutil
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 from sqlalchemy import Connection
 
-from tagrel_index.arrays import Ints
+from tagrel_index.arrays import Floats, Ints
 from tagrel_index.evidence.collection import MAX_SAMPLE
 from tagrel_index.evidence.neighbours import NeighbourIndex, neighbour_count, neighbour_rows
-from tagrel_index.store import feature_sets
-from tagrel_index.store.feature_sets import Ids, StoredSet, Vectors
+from tagrel_index.store import feature_sets, vectors
+from tagrel_index.store.feature_sets import StoredSet
+from tagrel_index.store.vectors import Ids, Vectors
 
 MAX_BYTES = 400 << 20
 CHUNK = 1000
 STALE_SHARE = 0.02
+TRAINED_UP_TO = 10
+"""A vector that is more than this many times as long as the usual one would outweigh all others in a training."""
+ENOUGH_TO_COMPARE = 5
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class Sample:
     revisions: Ids
     vectors: Vectors
     whole: bool
+    oversized: dict[int, float]
+    """The images that were left out for their vectors' lengths, with how many times the usual one each is."""
     folder: Path
     graph: _Graph | None
     """The neighbours as last searched for in full, perhaps of an earlier sample."""
@@ -66,49 +72,66 @@ class Sample:
         neighbours[new] = np.where(found == new[:, None], -1, found)
         return neighbours
 
-    def nearest_rows(self, vectors: Vectors, count: int) -> Ints:
-        found = self.index.query(vectors, count)
+    def nearest_rows(self, matrix: Vectors, count: int) -> Ints:
+        found = self.index.query(matrix, count)
         return np.where(found < 0, -1, np.searchsorted(self.ids, found)).astype(np.int32)
 
 
 class Samples:
     def __init__(self, home: Path) -> None:
-        self._folder = home / "neighbours"
+        self._home = home
         self._last: Sample | None = None
+        self._last_listing: object = None
 
     def current(self, db: Connection, stored: StoredSet) -> Sample:
         """The sample as it is now. Only new and changed vectors are read."""
-        limit = _limit(stored)
-        ids, revisions = feature_sets.shuffled(db, stored.id, limit)
-        folder = self._folder / stored.token
+        limit = min(MAX_SAMPLE, MAX_BYTES // (4 * (stored.width or 1)))
+        ids, revisions = vectors.shuffled(db, stored.id, limit)
+        folder = _index_folders(self._home) / stored.token
         last = self._last if self._last and self._last.folder == folder else None
-        if last and np.array_equal(revisions, last.revisions) and np.array_equal(ids, last.ids):
+        listing = ids.tobytes(), revisions.tobytes()
+        if last and listing == self._last_listing:
             return last
-        vectors = np.empty((len(ids), stored.width or 1), dtype=np.float32)
+        matrix = np.zeros((len(ids), stored.width or 1), dtype=np.float32)
         filled = np.zeros(len(ids), dtype=bool)
         if last:
             _, ours, theirs = np.intersect1d(revisions, last.revisions, return_indices=True)
-            vectors[ours], filled[ours] = last.vectors[theirs], True
+            for start in range(0, len(ours), CHUNK):  # in one go, numpy would make a third copy
+                matrix[ours[start : start + CHUNK]] = last.vectors[theirs[start : start + CHUNK]]
+            filled[ours] = True
         missing = ids[~filled]
         for start in range(0, len(missing), CHUNK):
-            found, read = feature_sets.read_vectors(db, stored, missing[start : start + CHUNK])
+            found, read = vectors.read(db, stored, missing[start : start + CHUNK])
             rows = np.searchsorted(ids, found)
-            vectors[rows], filled[rows] = read, True
-        whole = len(ids) < limit
-        if not filled.all():  # deleted while we read
-            ids, revisions, vectors = ids[filled], revisions[filled], vectors[filled]
-        self._last = Sample(ids, revisions, vectors, whole, folder, last.graph if last else None)
+            matrix[rows], filled[rows] = read, True
+        lengths = relative_lengths(matrix, matrix[:: len(matrix) // CHUNK + 1])
+        too_long = lengths > TRAINED_UP_TO
+        oversized = dict(zip(ids[too_long].tolist(), lengths[too_long].tolist(), strict=True))
+        whole = len(ids) < limit and not oversized
+        if not (kept := filled & ~too_long).all():  # those that are not filled were deleted while we read
+            ids, revisions, matrix = ids[kept], revisions[kept], matrix[kept]
+        self._last = Sample(ids, revisions, matrix, whole, oversized, folder, last.graph if last else None)
+        self._last_listing = listing
         return self._last
 
-    def tidy(self, db: Connection) -> None:
-        """Take deleted images out of this machine's index files, and remove the files of dropped feature sets."""
-        sets = {stored.token: stored for stored in feature_sets.all_sets(db)}
-        for folder in self._folder.glob("*"):
-            if folder.name in sets:
-                self.current(db, sets[folder.name]).index  # noqa: B018 (asking for it brings it up to date)
-            else:
-                shutil.rmtree(folder, ignore_errors=True)
+
+def relative_lengths(matrix: Vectors, usual: Vectors) -> Floats:
+    """Each vector's length over the median length of `usual`. All are 1 while those are too few to go by."""
+    own, others = (np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64)) for rows in (matrix, usual))
+    others = others[others > 0]
+    ratios: Floats = own / np.median(others) if len(others) >= ENOUGH_TO_COMPARE else np.ones(len(own))
+    return ratios
 
 
-def _limit(stored: StoredSet) -> int:
-    return min(MAX_SAMPLE, MAX_BYTES // (4 * (stored.width or 1)))
+def tidy_index_files(db: Connection, home: Path) -> None:
+    """Take deleted images out of this machine's index files, and remove the files of dropped feature sets."""
+    sets = {stored.token: stored for stored in feature_sets.all_sets(db)}
+    for folder in _index_folders(home).glob("*"):
+        if stored := sets.get(folder.name):
+            NeighbourIndex(folder).erase(partial(vectors.absent, db, stored.id))
+        else:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _index_folders(home: Path) -> Path:
+    return home / "neighbours"

@@ -1,7 +1,7 @@
 """Scoring against stored models within a memory budget. Models that do not fit are read again for each batch."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -13,8 +13,10 @@ from tagrel_index.scoring.grid import Grid
 from tagrel_index.scoring.model import TagModel, TagProfile
 from tagrel_index.scoring.scorer import Scorer, Scores
 from tagrel_index.store import feature_sets, models
-from tagrel_index.store.database import Row
-from tagrel_index.store.feature_sets import StoredSet, Vectors
+from tagrel_index.store.database import call
+from tagrel_index.store.feature_sets import StoredSet
+from tagrel_index.store.releases import Entry
+from tagrel_index.store.vectors import Vectors
 
 log = logging.getLogger(__name__)
 
@@ -24,11 +26,13 @@ IDS_PER_GROUP = 512
 
 @dataclass(frozen=True)
 class Scored:
-    """One column for each model that could be read."""
+    """One column for each entry whose model could be read."""
 
-    models: list[Row]
+    entries: list[Entry]
     profiles: list[TagProfile]
     scores: Scores
+    unreadable: list[int]
+    """The ids of the other entries."""
 
 
 @dataclass(frozen=True)
@@ -44,37 +48,42 @@ class Scorers:
         self._budget = budget
         self._kept: dict[tuple[int, ...], _Group] = {}
 
-    def score(self, db: Connection, stored: StoredSet, wanted: Sequence[Row], vectors: Vectors) -> Scored:
-        """`wanted` holds rows of `models.live`."""
-        by_id = {model.id: model for model in wanted}
-        scored, profiles, parts = [], [], []
-        for key in self._groups(wanted):
-            group = self._kept.get(key) or self._load(db, stored, key)
-            if group.ids:
-                scored += [by_id[model_id] for model_id in group.ids]
-                profiles += group.profiles
-                parts.append(group.scorer.score(vectors))
+    def score(self, db: Connection, stored: StoredSet, entries: Sequence[Entry], vectors: Vectors) -> Scored:
+        """`entries` are in the order of their models, as `releases.entries` gives them. Two may share a model."""
+        sizes = {entry.model_id: entry.size for entry in entries if not entry.damaged}
+        groups = (self._kept.get(key) or self._load(db, stored, key) for key in self._groups(sizes))
+        model_ids, profiles, parts = [], [], []
+        for group in (group for group in groups if group.ids):
+            model_ids += group.ids
+            profiles += group.profiles
+            parts.append(group.scorer.score(vectors))
+        column_of = {model_id: column for column, model_id in enumerate(model_ids)}
+        readable = [entry for entry in entries if entry.model_id in column_of]
+        columns = [column_of[entry.model_id] for entry in readable]
         empty = np.empty((len(vectors), 0), dtype=np.float32)
-        joined = (np.hstack([empty, *(getattr(part, field.name) for part in parts)]) for field in fields(Scores))
-        return Scored(scored, profiles, Scores(*joined))
+        joined = [np.hstack([empty, *(getattr(part, field.name) for part in parts)]) for field in fields(Scores)]
+        if len(columns) > len(model_ids):
+            joined = [np.take(values, columns, axis=1) for values in joined]
+        unreadable = [entry.id for entry in entries if entry.model_id not in column_of]
+        return Scored(readable, [profiles[column] for column in columns], Scores(*joined), unreadable)
 
-    def keep_only(self, live: Sequence[Row]) -> None:
-        ids = {model.id for model in live}
-        self._kept = {key: group for key, group in self._kept.items() if ids.issuperset(key)}
+    def keep_only(self, model_ids: Collection[int]) -> None:
+        in_use = set(model_ids)
+        self._kept = {key: group for key, group in self._kept.items() if in_use.issuperset(key)}
 
     def read(self, db: Connection, model_id: int) -> TagModel | None:
         return self._open(model_id, models.blobs(db, [model_id]).get(model_id))
 
-    def _groups(self, wanted: Sequence[Row]) -> Iterator[tuple[int, ...]]:
+    def _groups(self, sizes: dict[int, int]) -> Iterator[tuple[int, ...]]:
         # While it loads, a group stands in memory as text, bytes and arrays, so it gets a small part of the budget.
         group: list[int] = []
         size = 0
-        for model in wanted:
-            if group and (size + model.bytes > self._budget / 16 or model.id - group[0] >= IDS_PER_GROUP):
+        for model_id, own_size in sizes.items():
+            if group and (size + own_size > self._budget / 16 or model_id - group[0] >= IDS_PER_GROUP):
                 yield tuple(group)
                 group, size = [], 0
-            group.append(model.id)
-            size += model.bytes
+            group.append(model_id)
+            size += own_size
         if group:
             yield tuple(group)
 
@@ -96,7 +105,7 @@ class Scorers:
         except CorruptModel:
             log.warning("model %s is damaged, so its tag will be trained again", model_id)
             with self._engine.begin() as own:
-                models.mark_damaged(own, model_id)
+                call(own, "_mark_damaged", model_id)
             return None
 
 

@@ -6,8 +6,8 @@ from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
 from tagrel_index.pipeline.locations import location_of
-from tagrel_index.store import feature_sets, folders, images
-from tagrel_index.store.database import lock
+from tagrel_index.store import images, roots
+from tagrel_index.store.database import call
 
 
 def _pictures(home: Path) -> Path:
@@ -28,10 +28,8 @@ def prepare_demo(db: Connection, home: Path) -> Path:
 
 def make_room_for(db: Connection, folder: Path, home: Path) -> bool:
     """Remove the demo, if it is imported and this is another folder."""
-    if folder.resolve() == _pictures(home) or not folders.remove_folder(db, location_of(_pictures(home))):
+    if folder.resolve() == _pictures(home) or not roots.remove_folder(db, location_of(_pictures(home))):
         return False
     if not images.any_outside(db):  # the next images may choose their own features
-        lock(db, "switch")
-        for stored in feature_sets.all_sets(db):
-            feature_sets.drop(db, stored.id)
+        call(db, "_drop_every_set")
     return True

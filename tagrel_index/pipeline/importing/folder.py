@@ -16,8 +16,10 @@ from tagrel_index.formats.folders import ImageFile, printable, scan, sidecars
 from tagrel_index.formats.keywords import read_keywords
 from tagrel_index.limits import MAX_KEY_BYTES
 from tagrel_index.pipeline.locations import location_of, read_file
-from tagrel_index.store import folders
-from tagrel_index.store.database import Row, lock
+from tagrel_index.store import failures, images, roots
+from tagrel_index.store import files as stored_files
+from tagrel_index.store.database import lock
+from tagrel_index.store.files import FileUpdate, KnownFile
 
 log = logging.getLogger(__name__)
 
@@ -58,16 +60,16 @@ def import_folder(
     for key in [key for key in files if len(key.encode()) > MAX_KEY_BYTES]:
         report.skipped[f"paths over {MAX_KEY_BYTES} bytes"] += 1
         del files[key]
-    known = folders.known_files(db, report.name)
+    known = stored_files.known(db, report.name)
     unseen = tuple(f"{report.name}/{prefix}" for prefix in found.unreadable)
     missing = {key: row for key, row in known.items() if key not in files and not key.startswith(unseen)}
     unknown = files.keys() - known.keys()
-    moved = _moves(missing, {key: files[key] for key in sorted(unknown - folders.taken(db, unknown))})
-    folders.rename(db, moved)
+    moved = _moves(missing, {key: files[key] for key in sorted(unknown - images.known(db, unknown))})
+    images.rename(db, moved)
     known |= {new: missing.pop(old) for old, new in moved.items()}
     arrived = set(moved.values())
 
-    def updates() -> Iterator[folders.FileUpdate]:
+    def updates() -> Iterator[FileUpdate]:
         for key in track(list(files)):
             if 0 <= time.time() - files[key].modified_ns / 1e9 < options.settle_seconds:
                 continue
@@ -76,37 +78,37 @@ def import_folder(
             report.counts[outcome] += 1
             if update:
                 if update.uri and not (real := files[key].path.resolve()).is_relative_to(root):
-                    folders.allow(db, [location_of(real)])  # whoever imports a link means its target
+                    roots.allow(db, [location_of(real)])  # whoever imports a link means its target
                 yield update
 
     for chunk in _chunks(updates()):
-        folders.write(db, report.name, chunk)
+        stored_files.write(db, report.name, chunk)
     if not options.settle_seconds:
-        folders.retry_failed(db, report.name)
+        failures.retry_folder(db, report.name)
     if options.prune and missing:
         if not files:
             raise InputError(f"{folder} holds no images; is its disk mounted? Nothing was removed.")
-        folders.remove(db, missing)
+        images.delete(db, missing)
     report.counts["removed" if options.prune else "missing"] = len(missing)
     return report
 
 
 def _register(db: Connection, folder: Path, options: FolderOptions) -> str:
     location = location_of(folder.resolve())
-    current = folders.name_of(db, location)
+    current = roots.name_of(db, location)
     given = folder.name if folder.name not in ("", "..") else folder.resolve().name
     name = options.name or current or printable(given)
     if not name.strip() or "/" in name:
         raise InputError(f"{name!r} cannot start the images' keys; give --name a name without a slash")
     if current not in (None, name):
         raise InputError(f"{folder} is already imported under the name {current!r}")
-    other = folders.location_of(db, name)
+    other = roots.location_of(db, name)
     if other not in (None, location) and not options.relocate:
         raise InputError(
             f"another folder called {name!r} is already imported ({other}). "
             "Give this one another with --name, or pass --relocate if it is the same folder in a new place."
         )
-    folders.register(db, name, location)
+    roots.register(db, name, location)
     return name
 
 
@@ -114,9 +116,9 @@ def _stamp(file: ImageFile) -> str:
     return f"{file.size}:{file.modified_ns}"
 
 
-def _moves(missing: Mapping[str, Row], new: Mapping[str, ImageFile]) -> dict[str, str]:
+def _moves(missing: Mapping[str, KnownFile], new: Mapping[str, ImageFile]) -> dict[str, str]:
     """The new key of each missing file that has the same bytes as a new one. Only files of its size are read."""
-    by_size: defaultdict[int, list[Row]] = defaultdict(list)
+    by_size: defaultdict[int, list[KnownFile]] = defaultdict(list)
     for row in missing.values():
         by_size[int(row.stamp.partition(":")[0])].append(row)
     moved = {}
@@ -136,7 +138,7 @@ def _moves(missing: Mapping[str, Row], new: Mapping[str, ImageFile]) -> dict[str
     return moved
 
 
-def _update(key: str, file: ImageFile, known: Row | None, options: FolderOptions) -> folders.FileUpdate | None:
+def _update(key: str, file: ImageFile, known: KnownFile | None, options: FolderOptions) -> FileUpdate | None:
     """None when the database has the file as it is."""
     beside = [f"{status.st_size}:{status.st_mtime_ns}" for status in map(Path.stat, sidecars(file.path))]
     keyword_stamp = repr((beside, file.relative if options.folder_tags else None)) if options.keywords else ""
@@ -159,11 +161,11 @@ def _update(key: str, file: ImageFile, known: Row | None, options: FolderOptions
             tags, owner = keywords.tags, keywords.owner
         except InputError as error:
             log.warning("%s; the image is indexed without these keywords", error)
-    return folders.FileUpdate(key, uri, content, _stamp(file), keyword_stamp, tags, owner)
+    return FileUpdate(key, uri, content, _stamp(file), keyword_stamp, tags, owner)
 
 
-def _chunks(updates: Iterable[folders.FileUpdate]) -> Iterator[list[folders.FileUpdate]]:
-    chunk: list[folders.FileUpdate] = []
+def _chunks(updates: Iterable[FileUpdate]) -> Iterator[list[FileUpdate]]:
+    chunk: list[FileUpdate] = []
     size = 0
     for update in updates:
         chunk.append(update)

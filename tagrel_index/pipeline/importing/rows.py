@@ -59,7 +59,7 @@ def import_vectors(
     db: Connection, path: Path, keys: Path | None = None, folder: str | None = None, on_bad_row: OnBadRow = None
 ) -> Imported:
     lock(db, "import")
-    target, chosen = feature_sets.target(db), stored_settings.read(db).features
+    target, chosen = feature_sets.newest(db), stored_settings.read(db).features
     in_use = target.name if target else chosen
     if in_use != "auto" and not feature_sets.is_from_user(in_use):
         raise InputError(

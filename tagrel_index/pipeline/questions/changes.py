@@ -11,7 +11,11 @@ from tagrel_index.pipeline.questions.lookup import active_set
 from tagrel_index.scoring.blob import CorruptModel
 from tagrel_index.scoring.model import TagModel
 from tagrel_index.scoring.scorer import Scorer
-from tagrel_index.store import browsing, models, reports
+from tagrel_index.store import (
+    images,
+    judgments,
+    models,
+)
 
 
 @dataclass(frozen=True)
@@ -37,19 +41,19 @@ def changes(bench: Workbench, db: Connection, tag: str, before: int, after: int,
     Judged images are left out: what is of interest is what the model made of them for the others.
     """
     stored = active_set(db)
-    kept = [version for number in (before, after) if (version := models.version_of(db, tag, number, stored.id))]
+    kept = [version for number in (before, after) if (version := models.numbered(db, tag, number, stored.id))]
     try:
-        old_model, new_model = (TagModel.from_bytes(version.blob) for version in kept)
+        old_model, new_model = (TagModel.from_bytes(models.blob(db, version.id)) for version in kept)
     except (CorruptModel, ValueError):
         return None
     sample = bench.samples.current(db, stored)
     old, new = Scorer([old_model, new_model], stored_grid(db, stored)).score(sample.vectors).probability.T
-    crossed = np.flatnonzero(((old >= 0.5) != (new >= 0.5)) & ~np.isin(sample.ids, browsing.judged_images(db, tag)))
+    crossed = np.flatnonzero(((old >= 0.5) != (new >= 0.5)) & ~np.isin(sample.ids, judgments.judged_images(db, tag)))
     crossed = crossed[np.argsort(-np.abs(new - old)[crossed])]
 
     def moved(upwards: bool) -> Moved:
         ids = sample.ids[crossed[(new[crossed] >= 0.5) == upwards]].tolist()
-        keys = reports.keys(db, ids[:shown])
+        keys = images.keys(db, ids[:shown])
         return Moved(len(ids), [keys[image] for image in ids[:shown] if image in keys])
 
     return Changes(before, after, moved(True), moved(False), not sample.whole)

@@ -10,7 +10,13 @@ from tagrel_index.evidence.collection import MAX_SAMPLE
 from tagrel_index.evidence.neighbours import neighbour_count
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.questions.lookup import similar_images
-from tagrel_index.store import evidence, feature_sets, models, reports
+from tagrel_index.store import (
+    evidence,
+    feature_sets,
+    images,
+    models,
+    vectors,
+)
 
 SHOWN_EXAMPLES = 3
 
@@ -47,21 +53,21 @@ class Explanation:
 def explain(bench: Workbench, db: Connection, image_id: int, tags: Sequence[str]) -> dict[str, Explanation]:
     """An explanation for each of the tags that has an active model; none if the image has no vector."""
     stored = feature_sets.active(db)
-    if stored is None or not len(own := feature_sets.read_vectors(db, stored, [image_id])[1]):
+    if stored is None or not len(own := vectors.read(db, stored, [image_id])[1]):
         return {}
-    population = feature_sets.population(db, stored.id)
+    population = vectors.population(db, stored.id)
     count = neighbour_count(min(population, MAX_SAMPLE))
     neighbours = [image for image, _, _ in similar_images(bench, db, image_id, count, in_sample=True)]
     around = evidence.of_images(db, np.array([image_id, *neighbours]))
     explained = {}
     for tag in tags:
-        if (model := models.active_for(db, tag)) is None:
+        if (model := models.active(db, tag)) is None:
             continue
         rows = around[around["tag_id"] == model.tag_id]
         direct = rows["image_id"] == image_id
-        ids, examples = feature_sets.read_vectors(db, stored, [image for image in model.positives if image != image_id])
+        ids, examples = vectors.read(db, stored, [image for image in model.positives if image != image_id])
         nearest = ids[np.argsort(np.linalg.norm(examples - own, axis=1))[:SHOWN_EXAMPLES]].tolist()
-        keys = reports.keys(db, nearest)
+        keys = images.keys(db, nearest)
         explained[tag] = Explanation(
             {evidence.SOURCES[row["source"]]: float(row["strength"]) for row in rows[direct]},
             model.source_weights,

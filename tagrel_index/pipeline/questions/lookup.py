@@ -8,8 +8,17 @@ from sqlalchemy import Connection
 from tagrel_index.errors import InputError, SetupError
 from tagrel_index.limits import MAX_QUERY_CHARACTERS
 from tagrel_index.pipeline.caches.workbench import Workbench
-from tagrel_index.store import feature_sets, models, reports
-from tagrel_index.store.feature_sets import Ids, StoredSet, Vectors
+from tagrel_index.store import (
+    feature_sets,
+    images,
+    models,
+    name_vectors,
+    releases,
+    tag_status,
+    vectors,
+)
+from tagrel_index.store.feature_sets import StoredSet
+from tagrel_index.store.vectors import Ids, Vectors
 
 CHUNK = 2000
 
@@ -25,19 +34,19 @@ def all_scores(bench: Workbench, db: Connection, tags: Sequence[str]) -> Iterato
     """(image, tag as asked, score, probability) for every image. Wrong tags are refused before the first row."""
     asked = {}
     for tag in tags:
-        if (model := models.active_for(db, tag)) is None:
-            raise reports.no_model(db, tag)
+        if (model := models.active(db, tag)) is None:
+            raise tag_status.no_model(db, tag)
         asked[tag] = model.id
     stored = active_set(db)
-    wanted = [model for model in models.live(db, stored.id) if model.id in asked.values()]
-    readable = bench.scorers.score(db, stored, wanted, np.zeros((1, stored.width or 1), np.float32)).models
-    columns = {model.id: column for column, model in enumerate(readable)}
+    wanted = [entry for entry in releases.in_service(db) if entry.model_id in asked.values()]
+    readable = bench.scorers.score(db, stored, wanted, np.zeros((1, stored.width or 1), np.float32)).entries
+    columns = {entry.model_id: column for column, entry in enumerate(readable)}
     for tag in (tag for tag in asked if asked[tag] not in columns):
         raise SetupError(f"the model of {tag!r} is damaged, and queued for training. Run `tagrel wait`.")
 
     def rows() -> Iterator[tuple[str, str, float, float]]:
-        for ids, vectors in _chunks(db, stored, feature_sets.shuffled(db, stored.id)[0]):
-            keys, scores = reports.keys(db, ids.tolist()), bench.scorers.score(db, stored, wanted, vectors).scores
+        for ids, matrix in _chunks(db, stored, vectors.shuffled(db, stored.id)[0]):
+            keys, scores = images.keys(db, ids.tolist()), bench.scorers.score(db, stored, wanted, matrix).scores
             for image, score, probability in zip(
                 ids.tolist(), scores.score.tolist(), scores.probability.tolist(), strict=True
             ):
@@ -65,7 +74,7 @@ def images_for_phrase(bench: Workbench, db: Connection, phrase: str, limit: int)
             f"text search needs an image-text model, and this collection uses {stored.name}. "
             "Search by tag, or switch with `tagrel settings features siglip+dinov2`."
         )
-    direction = feature_sets.read_names(db, stored.id, [phrase]).get(phrase)
+    direction = name_vectors.read(db, stored.id, [phrase]).get(phrase)
     if direction is None:
         features.prepare()
         direction = features.embed_names([phrase])[0]
@@ -80,7 +89,7 @@ def similar_images(
 ) -> list[tuple[int, str, float]]:
     """(id, key, cosine) of the images most like this one. The sample alone answers at once, at any size."""
     stored = active_set(db)
-    _, own = feature_sets.read_vectors(db, stored, [image_id])
+    _, own = vectors.read(db, stored, [image_id])
     if not len(own):
         raise InputError("the image has not been described; `tagrel status` says why")
     ids, cosines = _products(bench, db, stored, own[0] / max(np.linalg.norm(own[0]), 1e-12), True, in_sample)
@@ -89,7 +98,7 @@ def similar_images(
 
 def _chunks(db: Connection, stored: StoredSet, ids: Ids) -> Iterator[tuple[Ids, Vectors]]:
     for start in range(0, len(ids), CHUNK):
-        yield feature_sets.read_vectors(db, stored, ids[start : start + CHUNK])
+        yield vectors.read(db, stored, ids[start : start + CHUNK])
 
 
 def _products(
@@ -97,20 +106,20 @@ def _products(
 ) -> tuple[Ids, Vectors]:
     """An exact scan: the sample from memory, and what lies beyond it from the database."""
 
-    def product(ids: Ids, vectors: Vectors) -> tuple[Ids, Vectors]:
-        lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(1e-12) if unit else 1
-        return ids, vectors @ direction / lengths
+    def product(ids: Ids, matrix: Vectors) -> tuple[Ids, Vectors]:
+        lengths = np.sqrt(np.einsum("ij,ij->i", matrix, matrix)).clip(1e-12) if unit else 1
+        return ids, matrix @ direction / lengths
 
     sample = bench.samples.current(db, stored)
     parts = [product(sample.ids, sample.vectors)]
     if not (sample.whole or in_sample):
-        rest = np.setdiff1d(feature_sets.shuffled(db, stored.id)[0], sample.ids, assume_unique=True)
+        rest = np.setdiff1d(vectors.shuffled(db, stored.id)[0], sample.ids, assume_unique=True)
         parts += [product(*chunk) for chunk in _chunks(db, stored, rest)]
     return np.concatenate([ids for ids, _ in parts]), np.concatenate([values for _, values in parts])
 
 
 def _best(db: Connection, ids: Ids, values: Vectors, limit: int) -> list[tuple[int, str, float]]:
     order = np.argsort(-values, kind="stable")[:limit]
-    keys = reports.keys(db, ids[order].tolist())
+    keys = images.keys(db, ids[order].tolist())
     best = zip(ids[order].tolist(), values[order].tolist(), strict=True)
     return [(image, keys[image], round(cosine, 6)) for image, cosine in best if image in keys]

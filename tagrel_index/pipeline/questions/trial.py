@@ -14,8 +14,14 @@ from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.importing.rows import stage_records
 from tagrel_index.pipeline.questions.lookup import active_set
 from tagrel_index.pipeline.steps.score import selection_options
-from tagrel_index.store import evidence, imports, models, stored_settings
-from tagrel_index.store.database import Row
+from tagrel_index.store import (
+    evidence,
+    held_out_scores,
+    imports,
+    releases,
+    stored_settings,
+)
+from tagrel_index.store.imports import Truth
 
 
 def build_trial(bench: Workbench, db: Connection, truth: Iterable[Record], folder: str | None = None) -> Trial:
@@ -25,8 +31,8 @@ def build_trial(bench: Workbench, db: Connection, truth: Iterable[Record], folde
     if not rows:
         raise InputError(f"none of the truth's {read:,} rows names an image that has been described")
     notes = [f"{read - len(rows):,} rows of the truth name no described image."] * (read > len(rows))
-    live = [model for model in models.live(db, stored.id) if model.active]
-    learned = {model.tag_id for model in live}
+    live = releases.in_service(db)
+    learned = {entry.tag_id for entry in live}
     if unlearned := sorted({row.tag for row in rows if row.tag_id not in learned}):
         notes.append(f"These tags of the truth have no model, and are left out: {', '.join(unlearned)}.")
     rows = [row for row in rows if row.tag_id in learned]
@@ -34,20 +40,23 @@ def build_trial(bench: Workbench, db: Connection, truth: Iterable[Record], folde
         raise InputError(f"none of the truth's tags has a model: {', '.join(unlearned[:10])}. See `tagrel tags`.")
 
     features = bench.features(stored)
-    recipe, tag_ids = recipe_for(settings, features), {row.tag_id for row in rows}
+    recipe, tag_ids = recipe_for(settings, features), learned.intersection(row.tag_id for row in rows)
     image_ids = np.unique([row.image_id for row in rows])
     examples = evidence.examples(db, tag_ids, 2 * recipe.max_positives)
     loaded = bench.collections.load(db, stored, features, [*image_ids.tolist(), *examples])
+    image_ids = image_ids[np.isin(image_ids, loaded.image_ids)]  # an oversized vector is not loaded
+    usable = set(image_ids.tolist())
+    rows = [row for row in rows if row.image_id in usable]
     places = positions(loaded.image_ids, image_ids)
-    wanted = [model for model in live if model.tag_id in tag_ids]
+    wanted = [entry for entry in live if entry.tag_id in tag_ids]
     scored = bench.scorers.score(db, stored, wanted, loaded.collection.vectors[places])
-    for column, model in enumerate(scored.models):
+    for column, entry in enumerate(scored.entries):
         for field in ("score", "probability"):
             values = getattr(scored.scores, field)
-            values[:, column] = models.with_held_out(db, model.id, image_ids, values[:, column], field)
+            values[:, column] = held_out_scores.substituted(db, entry.model_id, image_ids, values[:, column], field)
     return Trial(
         concepts=[profile.tag for profile in scored.profiles],
-        truth=_matrix(rows, image_ids, [model.tag_id for model in scored.models]),
+        truth=_matrix(rows, image_ids, [entry.tag_id for entry in scored.entries]),
         scores=scored.scores,
         profiles=scored.profiles,
         collection=loaded.collection,
@@ -59,7 +68,7 @@ def build_trial(bench: Workbench, db: Connection, truth: Iterable[Record], folde
     )
 
 
-def _matrix(rows: Sequence[Row], image_ids: Any, tag_ids: Sequence[int]) -> Any:
+def _matrix(rows: Sequence[Truth], image_ids: Any, tag_ids: Sequence[int]) -> Any:
     """1, 0 or -1 for unknown. A truth that lists only true pairs means that its images' other pairs are false."""
     truth = np.full((len(image_ids), len(tag_ids)), -1, dtype=np.int8)
     images, tags, relevant = np.array(

@@ -12,7 +12,11 @@ from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.questions.lookup import active_set
 from tagrel_index.scoring.model import TagModel
 from tagrel_index.scoring.scorer import Scorer
-from tagrel_index.store import evidence, models
+from tagrel_index.store import (
+    evidence,
+    held_out_scores,
+    models,
+)
 
 BEST = 100
 
@@ -22,19 +26,22 @@ def compare_versions(bench: Workbench, db: Connection, tag: str, numbers: Sequen
     stored = active_set(db)
     sample = bench.samples.current(db, stored)
     found = evidence.of_images(db, sample.ids)
+    states = {version.version: version.state for version in models.versions(db, tag)}
     columns, best = [], []
     for number in numbers:
-        version = models.version_of(db, tag, number, stored.id)
+        version = models.numbered(db, tag, number, stored.id)
         if version is None:
             raise InputError(f"{tag!r} has no version {number}; `tagrel models list` shows those that are kept")
         own = found[found["tag_id"] == version.tag_id]
         labels = np.isin(sample.ids, np.setdiff1d(own["image_id"], own["image_id"][own["strength"] < 0]))
-        scores = Scorer([TagModel.from_bytes(version.blob)], stored_grid(db, stored)).score(sample.vectors)
-        fair = models.with_held_out(db, version.id, sample.ids, scores.score[:, 0])
+        scores = Scorer([TagModel.from_bytes(models.blob(db, version.id))], stored_grid(db, stored)).score(
+            sample.vectors
+        )
+        fair = held_out_scores.substituted(db, version.id, sample.ids, scores.score[:, 0])
         best.append(set(np.argsort(-scores.score[:, 0])[:BEST].tolist()))
         columns.append(
             {
-                "state": version.state,
+                "state": states[number],
                 "examples learned from": len(version.positives),
                 "AUC when trained": version.quality,
                 "AUC on today's evidence": float(auc(fair, labels)) if 0 < labels.sum() < len(labels) else None,

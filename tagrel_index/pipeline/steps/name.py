@@ -2,14 +2,14 @@
 
 from tagrel_index.evidence.names import scene_vectors
 from tagrel_index.pipeline.caches.workbench import Workbench
-from tagrel_index.store import feature_sets, stored_settings
+from tagrel_index.store import counters, feature_sets, name_vectors
 from tagrel_index.store.jobs import Batch
 
 
 def name(bench: Workbench, batch: Batch) -> None:
     with bench.engine.connect() as db:
-        stored = feature_sets.target(db)
-        tags = feature_sets.unnamed(db, stored.id, batch.subjects) if stored else []
+        stored = feature_sets.for_training(db)
+        tags = name_vectors.missing(db, stored.id, batch.subjects) if stored else []
     features = bench.features(stored) if stored and tags else None
     names, scenes = {}, {}
     if features and features.has_names:
@@ -20,5 +20,5 @@ def name(bench: Workbench, batch: Batch) -> None:
             scenes = dict(zip(in_scenes, scene_vectors(features.embed_names, in_scenes), strict=True))
     with batch.result() as db:
         if stored and names:
-            feature_sets.write_names(db, stored.id, names, scenes)
-            stored_settings.bump(db, "collection")
+            name_vectors.write(db, stored.id, names, scenes)
+            counters.bump(db, "collection")

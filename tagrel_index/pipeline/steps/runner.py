@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from tagrel_index.errors import SetupError, TagrelError
 from tagrel_index.pipeline.caches.workbench import Workbench
-from tagrel_index.pipeline.steps.describe import describe
+from tagrel_index.pipeline.steps.describe import describe, redescribe
 from tagrel_index.pipeline.steps.forget import forget
 from tagrel_index.pipeline.steps.name import name
 from tagrel_index.pipeline.steps.release import release
@@ -15,12 +15,13 @@ from tagrel_index.pipeline.steps.score import annotate, rescore, score
 from tagrel_index.pipeline.steps.survey import survey
 from tagrel_index.pipeline.steps.train import train
 from tagrel_index.store import jobs
-from tagrel_index.store.database import DATABASE_ERRORS, explain, is_outage
+from tagrel_index.store.database import DATABASE_ERRORS, explain, is_disk_full, is_outage
 
 log = logging.getLogger(__name__)
 
 STEPS: dict[str, Callable[[Workbench, jobs.Batch], None]] = {
-    step.__name__: step for step in (describe, score, survey, name, train, release, rescore, annotate, forget)
+    step.__name__: step
+    for step in (describe, redescribe, score, survey, name, train, release, rescore, annotate, forget)
 }
 
 
@@ -30,22 +31,30 @@ def run_next(bench: Workbench, worker: str) -> bool:
     if batch is None:
         return False
     started = time.monotonic()
-    facts = {"kind": batch.kind, "jobs": len(batch.subjects)}
+    facts: dict[str, object] = {"kind": batch.kind, "jobs": len(batch.subjects)}
     with suppress(jobs.LeaseLostError):
         try:
             STEPS[batch.kind](bench, batch)
         except jobs.LeaseLostError:
             log.info("dropped a late or cancelled result", extra=facts)
-        except SetupError as error:
-            log.info("waiting for set-up: %s", error, extra=facts)
-            batch.await_setup(str(error))
         except Exception as error:
             if is_outage(error):
                 raise
-            known = isinstance(error, (TagrelError, *DATABASE_ERRORS))
-            cause = explain(error) if isinstance(error, DATABASE_ERRORS) else f"{type(error).__name__}: {error}"
-            log.warning("a batch failed: %s", cause, extra=facts, exc_info=not known)
-            batch.retry(cause)
+            _handle(batch, error, facts)
         else:
             log.info("finished", extra={**facts, "seconds": round(time.monotonic() - started, 3)})
     return True
+
+
+def _handle(batch: jobs.Batch, error: Exception, facts: dict[str, object]) -> None:
+    """What the machine lacks is waited for. Anything else costs the batch an attempt."""
+    cause = explain(error) if isinstance(error, DATABASE_ERRORS) else f"{type(error).__name__}: {error}"
+    if is_disk_full(error):
+        error = SetupError(f"a disk is full ({cause}). Make room on it, and the work goes on.")
+    if isinstance(error, SetupError):
+        log.info("waiting for set-up: %s", error, extra=facts)
+        batch.await_setup(str(error))
+    else:
+        known = isinstance(error, (TagrelError, *DATABASE_ERRORS))
+        log.warning("a batch failed: %s", cause, extra=facts, exc_info=not known)
+        batch.retry(cause)

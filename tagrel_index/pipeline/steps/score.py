@@ -1,87 +1,136 @@
-"""The three steps that score a batch of images against many models at once.
+"""The three steps that score images against many models at once.
 
-score     a new or edited image: every model, and its annotations
-rescore   during a release: the new models only
-annotate  after a switch: the annotations only
+score     some new or edited images: every entry, and their annotations
+rescore   a range of images before a switch: the staged entries only
+annotate  a range of images after a switch: the annotations that it may have changed
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from tagrel_index.annotation.selection import select
+from tagrel_index.arrays import Mask
 from tagrel_index.pipeline.caches.scorers import Scored
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.settings import CollectionSettings
-from tagrel_index.store import feature_sets, images, models, results, stored_settings
-from tagrel_index.store.database import Row
-from tagrel_index.store.feature_sets import Ids
+from tagrel_index.store import annotations, descriptions, feature_sets, jobs, releases, scores, vectors
+from tagrel_index.store.database import call
 from tagrel_index.store.jobs import Batch
+from tagrel_index.store.locks import lock_stripes
+from tagrel_index.store.releases import Entry, Range
+from tagrel_index.store.vectors import Ids
 
-Mask = NDArray[np.bool_]
+
+class _Block(NamedTuple):
+    """Some images' scores by the entries of one feature set."""
+
+    image_ids: Ids
+    scored: Scored
 
 
 def score(bench: Workbench, batch: Batch) -> None:
-    _run(bench, batch, lambda model: True, store_scores=True, store_annotations=True)
+    with batch.result() as db:
+        releases.keep_from_switching(db)
+        lock_stripes(db, batch.subjects, shared=True)
+        held = descriptions.hold(db, batch.subjects)
+        batch.await_locks(db, held.locked)
+        live = [entry for entry in _entries(bench, db) if entry.state != "replaced"]
+        blocks = list(_score(bench, db, held.ours, live))
+        # What a damaged model stored stays until a new one replaces it.
+        scores.delete(db, held.ours, keep=[entry_id for block in blocks for entry_id in block.scored.unreadable])
+        for block in blocks:
+            _store_scores(db, block)
+        _store_annotations(db, held.ours, blocks)
 
 
 def rescore(bench: Workbench, batch: Batch) -> None:
-    _run(bench, batch, lambda model: not model.active, store_scores=True, store_annotations=False)
+    _for_range(bench, batch, _rescore)
 
 
 def annotate(bench: Workbench, batch: Batch) -> None:
-    _run(bench, batch, lambda model: model.active, store_scores=False, store_annotations=True)
+    _for_range(bench, batch, _annotate)
 
 
-def _run(
-    bench: Workbench, batch: Batch, uses: Callable[[Row], bool], store_scores: bool, store_annotations: bool
-) -> None:
+def _for_range(bench: Workbench, batch: Batch, work: Callable[[Workbench, Connection, Range], None]) -> None:
+    [job] = batch.jobs.values()
     with batch.result() as db:
-        models.keep_from_switching(db)
-        held, locked = images.hold_descriptions(db, batch.subjects)
-        batch.postpone(db, locked)
-        if not held:
+        releases.keep_from_switching(db)
+        if (span := releases.open_range(db, job.subject)) is None:
             return
-        settings = stored_settings.read(db)
-        live = {stored: models.live(db, stored.id) for stored in feature_sets.all_sets(db)}
-        bench.scorers.keep_only([model for own in live.values() for model in own])
-        wanted = {stored: [model for model in own if uses(model)] for stored, own in live.items()}
-        results.delete_scores(db, held, [model.id for own in wanted.values() for model in own if store_scores])
-        if store_annotations:
-            results.delete_annotations(db, held)
-        for stored, own in wanted.items():
-            if not own:
-                continue
-            ids, vectors = feature_sets.read_vectors(db, stored, sorted(held))
-            if not len(ids):
-                continue
-            scored = bench.scorers.score(db, stored, own, vectors)
-            likely = scored.scores.probability >= settings.floor
-            if store_scores:
-                results.write_scores(db, _pairs(ids, scored, likely | _written(db, ids, scored.models)))
-            if store_annotations:
-                annotated = _annotate(db, ids, scored, settings)
-                results.add_missing_scores(db, _pairs(ids, scored, annotated & ~likely))
+        if job.attempts > 1 and span.first_image < span.last_image:
+            call(db, "_split_range", span.id)
+        else:
+            work(bench, db, span)
+            call(db, "_finish_range", span.id)
 
 
-def _pairs(ids: Ids, scored: Scored, kept: Mask) -> results.Pairs:
+def _rescore(bench: Workbench, db: Connection, span: Range) -> None:
+    """This only adds rows and locks none, so an image that an application is deleting cannot hold it up."""
+    lock_stripes(db, [span.first_image], shared=False)
+    staged = [entry for entry in _entries(bench, db) if entry.state == "staged"]
+    # Images that were uploaded or edited since the release opened have these scores already.
+    done = scores.images_scored_by(db, [entry.id for entry in staged], span.first_image, span.last_image)
+    for block in _score(bench, db, set(descriptions.between(db, span.first_image, span.last_image)) - done, staged):
+        _store_scores(db, block)
+
+
+def _annotate(bench: Workbench, db: Connection, span: Range) -> None:
+    entries = _entries(bench, db)
+    active = [entry for entry in entries if entry.state == "active"]
+    if span.annotates_all:
+        touched = set(descriptions.between(db, span.first_image, span.last_image))
+    else:
+        switched = [entry.id for entry in entries if entry.state == "replaced" or entry.release_id == span.release_id]
+        touched = scores.images_scored_by(db, switched, span.first_image, span.last_image)
+    held = descriptions.hold(db, touched)
+    jobs.enqueue(db, "score", held.locked)  # each waits for its lock on its own, and the release need not
+    scores.delete(db, held.ours, keep=[entry.id for entry in active])
+    _store_annotations(db, held.ours, list(_score(bench, db, held.ours, active)))
+
+
+def _entries(bench: Workbench, db: Connection) -> list[Entry]:
+    entries = releases.entries(db)
+    bench.scorers.keep_only([entry.model_id for entry in entries if entry.state != "replaced"])
+    return entries
+
+
+def _score(bench: Workbench, db: Connection, image_ids: Collection[int], entries: Sequence[Entry]) -> Iterator[_Block]:
+    for stored in feature_sets.all_sets(db):
+        own = [entry for entry in entries if entry.feature_set_id == stored.id]
+        if own and image_ids:
+            found, matrix = vectors.read(db, stored, sorted(image_ids))
+            if len(found):
+                yield _Block(found, bench.scorers.score(db, stored, own, matrix))
+
+
+def _likely(scored: Scored) -> Mask:
+    return scored.scores.probability >= np.array([entry.floor for entry in scored.entries], dtype=np.float32)
+
+
+def _store_scores(db: Connection, block: _Block) -> None:
+    scores.write(db, _pairs(block, _likely(block.scored) | _written(db, block)))
+
+
+def _pairs(block: _Block, kept: Mask) -> scores.Pairs:
     places = np.flatnonzero(kept)
     rows, columns = np.divmod(places, kept.shape[1])
-    model_ids = np.array([model.id for model in scored.models], dtype=np.int32)
-    score, probability = scored.scores.score.take(places), scored.scores.probability.take(places)
-    return results.Pairs(ids[rows], model_ids[columns], score, probability)
+    entry_ids = np.array([entry.id for entry in block.scored.entries], dtype=np.int32)
+    values = block.scored.scores
+    return scores.Pairs(
+        block.image_ids[rows], entry_ids[columns], values.score.take(places), values.probability.take(places)
+    )
 
 
-def _written(db: Connection, ids: Ids, scored: Sequence[Row]) -> Mask:
-    """The pairs that a person wrote or judged. A tag has two columns while its new model is staged."""
-    pairs = results.written_pairs(db, ids.tolist())
-    tag_ids, columns = np.unique([model.tag_id for model in scored], return_inverse=True)
+def _written(db: Connection, block: _Block) -> Mask:
+    """The pairs that a person wrote or judged. A tag has two columns while a new entry for it is staged."""
+    pairs = scores.written_pairs(db, block.image_ids.tolist())
+    tag_ids, columns = np.unique([entry.tag_id for entry in block.scored.entries], return_inverse=True)
     pairs = pairs[np.isin(pairs["tag_id"], tag_ids)]
-    written = np.zeros((len(ids), len(tag_ids)), dtype=bool)
-    written[np.searchsorted(ids, pairs["image_id"]), np.searchsorted(tag_ids, pairs["tag_id"])] = True
+    written = np.zeros((len(block.image_ids), len(tag_ids)), dtype=bool)
+    written[np.searchsorted(block.image_ids, pairs["image_id"]), np.searchsorted(tag_ids, pairs["tag_id"])] = True
     return np.take(written, columns, axis=1)
 
 
@@ -96,21 +145,22 @@ def selection_options(settings: CollectionSettings) -> dict[str, Any]:
     }
 
 
-def _annotate(db: Connection, ids: Ids, scored: Scored, settings: CollectionSettings) -> Mask:
-    """Choose and store each image's tags among the active models. Returns the chosen pairs."""
-    annotated = np.zeros(scored.scores.score.shape, dtype=bool)
-    active = np.flatnonzero([model.active for model in scored.models])
-    if not len(active):
-        return annotated
-    chosen = select(
-        scored.scores.columns(active),
-        [scored.profiles[column] for column in active],
-        **selection_options(settings),
-    )
-    rows = np.repeat(np.arange(len(ids)), [len(own) for own in chosen])
-    columns = active[np.concatenate(chosen)]
-    ranks = np.concatenate([np.arange(1, len(own) + 1, dtype=np.int32) for own in chosen])
-    tag_ids = np.array([model.tag_id for model in scored.models], dtype=np.int32)
-    results.write_annotations(db, ids[rows], tag_ids[columns], ranks, scored.scores.probability[rows, columns])
-    annotated[rows, columns] = True
-    return annotated
+def _store_annotations(db: Connection, image_ids: Collection[int], blocks: Sequence[_Block]) -> None:
+    """Choose each image's tags among the active entries. A chosen pair is stored however improbable it is."""
+    annotations.delete(db, image_ids)
+    for block in blocks:
+        scored = block.scored
+        active = np.flatnonzero([entry.state == "active" for entry in scored.entries])
+        if not len(active):
+            continue
+        options = selection_options(releases.selection_in_force(db))
+        chosen = select(scored.scores.columns(active), [scored.profiles[column] for column in active], **options)
+        rows = np.repeat(np.arange(len(chosen)), [len(own) for own in chosen])
+        columns = active[np.concatenate(chosen)]
+        ranks = np.concatenate([np.arange(1, len(own) + 1, dtype=np.int32) for own in chosen])
+        tag_ids = np.array([entry.tag_id for entry in scored.entries], dtype=np.int32)
+        probabilities = scored.scores.probability[rows, columns]
+        annotations.write(db, annotations.Selections(block.image_ids[rows], tag_ids[columns], ranks, probabilities))
+        annotated = np.zeros(scored.scores.score.shape, dtype=bool)
+        annotated[rows, columns] = True
+        scores.add_missing(db, _pairs(block, annotated & ~_likely(scored)))

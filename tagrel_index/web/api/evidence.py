@@ -8,7 +8,7 @@ from pydantic import AliasChoices, BaseModel, Field
 from sqlalchemy import Connection
 
 from tagrel_index.limits import MAX_TAG_CHARACTERS
-from tagrel_index.store import curation, posting
+from tagrel_index.store import images, input_tables, judgments
 from tagrel_index.web.backend import Backend, Shared
 from tagrel_index.web.shapes import Key, OneOrMany, Phrase, Posted, Tag, Words, no_image
 
@@ -54,7 +54,7 @@ R = TypeVar("R", bound=Row)
 
 def _of_known_images(db: Connection, rows: Sequence[R]) -> tuple[list[R], list[str]]:
     keys = {row.image for row in rows}
-    if not (known := posting.known_images(db, keys)):
+    if not (known := images.known(db, keys)):
         raise no_image(rows[0].image)
     return [row for row in rows if row.image in known], sorted(keys - known)
 
@@ -62,7 +62,7 @@ def _of_known_images(db: Connection, rows: Sequence[R]) -> tuple[list[R], list[s
 def _add(backend: Backend, kind: str, rows: Sequence[Row]) -> Added:
     with backend.writing() as db:
         kept, unknown = _of_known_images(db, rows)
-        return Added(added=posting.add_evidence(db, kind, [row.model_dump() for row in kept]), unknown=unknown)
+        return Added(added=input_tables.add(db, kind, [row.model_dump() for row in kept]), unknown=unknown)
 
 
 @router.post("/tags", status_code=201)
@@ -88,7 +88,7 @@ def judge(backend: Shared, rows: Annotated[OneOrMany[Judgment], Body()]) -> Judg
     """Say yes or no to pairs. It counts at once in every result, and retraining follows by itself."""
     with backend.writing() as db:
         kept, unknown = _of_known_images(db, rows)
-        ids = curation.judge(db, [(row.image, row.tag, row.relevant) for row in kept])
+        ids = judgments.add(db, [(row.image, row.tag, row.relevant) for row in kept])
     return Judged(added=len(ids), unknown=unknown, ids=ids)
 
 
@@ -96,7 +96,7 @@ def judge(backend: Shared, rows: Annotated[OneOrMany[Judgment], Body()]) -> Judg
 def undo_judgment(backend: Shared, judgment_id: Annotated[int, Path(ge=0, lt=2**63)]) -> None:
     """Undo one judgment. An earlier one of the same pair counts again."""
     with backend.writing() as db:
-        if not posting.withdraw_judgment(db, judgment_id):
+        if not judgments.withdraw(db, judgment_id):
             raise HTTPException(404, f"there is no judgment {judgment_id}")
 
 
@@ -104,5 +104,5 @@ def undo_judgment(backend: Shared, judgment_id: Annotated[int, Path(ge=0, lt=2**
 def clear_judgments(backend: Shared, image: Key, tag: Tag) -> None:
     """Remove every judgment of a pair."""
     with backend.writing() as db:
-        if not posting.withdraw_judgments(db, image, tag):
+        if not judgments.withdraw_all(db, image, tag):
             raise HTTPException(404, f"{image!r} has no judgment for {tag!r}")

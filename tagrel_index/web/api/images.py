@@ -15,7 +15,7 @@ from tagrel_index.features.decoding import opened
 from tagrel_index.formats.keywords import Keywords, keywords_inside, unique
 from tagrel_index.limits import MAX_TAG_CHARACTERS, MAX_TAGS_PER_IMAGE
 from tagrel_index.pipeline.questions.explain import Explanation, explain
-from tagrel_index.store import browsing, posting, reports
+from tagrel_index.store import descriptions, images, relevance
 from tagrel_index.web.backend import Backend, Shared
 from tagrel_index.web.guard import check_upload_size
 from tagrel_index.web.rendering import url
@@ -116,16 +116,18 @@ def _store(backend: Backend, form: Upload) -> str:
     except InputError as error:
         log.warning("%s; the image is added without its keywords", error)
     with backend.writing() as db:
-        key = form.key or posting.upload_key(db, name, content)
-        posting.add_image(db, key, content, unique([*form.tags, *inside.tags]), form.owner or inside.owner)
+        key = form.key or images.upload_key(db, name, content)
+        images.add(db, key, content, unique([*form.tags, *inside.tags]), form.owner or inside.owner)
     return key
 
 
 def _read(backend: Backend, key: str) -> TaggedImage:
     with backend.reading() as db:
-        if not (found := browsing.images(db, [key])):
+        if not (found := images.listed(db, [key])):
             raise no_image(key)
-        return TaggedImage(**found[0]._mapping, tags=[Relevance(**row._mapping) for row in reports.image_tags(db, key)])
+        return TaggedImage(
+            **found[0]._asdict(), tags=[Relevance(**row._asdict()) for row in relevance.of_image(db, key)]
+        )
 
 
 @router.get("/images")
@@ -139,9 +141,9 @@ def list_images(
 ) -> Images:
     """Images with their state and annotations, newest first."""
     with backend.reading() as db:
-        found = browsing.images(db, key, key_prefix, limit + 1, offset)
+        found = images.listed(db, key, key_prefix, limit + 1, offset)
     return Images(
-        results=[Image(**row._mapping) for row in found[:limit]], next=next_page(request, found, limit, offset)
+        results=[Image(**row._asdict()) for row in found[:limit]], next=next_page(request, found, limit, offset)
     )
 
 
@@ -151,7 +153,7 @@ def read_image(backend: Shared, key: str, why: bool = False) -> TaggedImage:
     image = _read(backend, key)
     if why:
         with backend.bench() as (bench, db):
-            reasons = explain(bench, db, reports.image(db, key).id, [row.tag for row in image.tags])
+            reasons = explain(bench, db, images.find(db, key).id, [row.tag for row in image.tags])
         for row in image.tags:
             row.why = reasons.get(row.tag)
     return image
@@ -161,7 +163,7 @@ def read_image(backend: Shared, key: str, why: bool = False) -> TaggedImage:
 def delete_image(backend: Shared, key: str) -> None:
     """Remove an image with its evidence and results. A file on disk stays."""
     with backend.writing() as db:
-        if not posting.delete_image(db, key):
+        if not images.delete(db, [key]):
             raise no_image(key)
 
 
@@ -169,8 +171,8 @@ def delete_image(backend: Shared, key: str) -> None:
 def preview(backend: Shared, key: Key) -> Response:
     """A JPEG of up to 512 pixels without metadata, or a placeholder while there is none."""
     with backend.reading() as db:
-        if (found := browsing.preview(db, key)) is None:
+        if not (found := descriptions.previews(db, [key])):
             raise no_image(key)
-    if found.preview is None:
+    if (content := found[key]) is None:
         return Response(NO_PREVIEW, media_type="image/svg+xml")
-    return Response(bytes(found.preview), media_type="image/jpeg", headers={"Cache-Control": "private, max-age=300"})
+    return Response(bytes(content), media_type="image/jpeg", headers={"Cache-Control": "private, max-age=300"})

@@ -8,8 +8,9 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel, Field
 
-from tagrel_index.store import reports
 from tagrel_index.store.database import DATABASE_ERRORS, call
+from tagrel_index.store.failures import listed as listed_failures
+from tagrel_index.store.status import read as read_status
 from tagrel_index.web.api.tags import Queued
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.shapes import Key, Limit, Posted
@@ -35,12 +36,27 @@ class Worker(BaseModel):
     seen_at: datetime
 
 
+class Release(BaseModel):
+    release_id: int
+    state: str
+    models: int
+    ranges: int = Field(description="Ranges of images to go through in this state.")
+    ranges_done: int
+
+
+class Blocker(BaseModel):
+    reason: str
+    cause: str
+
+
 class Status(BaseModel):
     images: dict[str, int] = Field(description="Counts by state.")
     tags: dict[str, int] = Field(description="Counts by state.")
     jobs: list[Backlog]
     workers: list[Worker]
     failures: int
+    release: Release | None = Field(description="The one under way.")
+    blockers: list[Blocker] = Field(description="Whatever keeps work from going on.")
 
 
 class Failure(BaseModel):
@@ -68,14 +84,14 @@ class Health(BaseModel):
 def status(backend: Shared) -> Status:
     """Images and tags by state, the backlog, live workers and the number of failures."""
     with backend.reading() as db:
-        return Status(**reports.status(db))
+        return Status.model_validate(read_status(db, backend.settings), from_attributes=True)
 
 
 @router.get("/failures")
 def failures(backend: Shared, limit: Limit = 100) -> Failures:
     """Work that was given up, newest first."""
     with backend.reading() as db:
-        return Failures(results=[Failure(image=row.image_key, **row._mapping) for row in reports.failures(db, limit)])
+        return Failures(results=[Failure(image=row.image_key, **row._asdict()) for row in listed_failures(db, limit)])
 
 
 @router.post("/failures/retry", status_code=202)
@@ -100,4 +116,7 @@ def health(backend: Shared) -> Health:
 def metrics(request: Request, backend: Shared) -> Response:
     """Metrics for Prometheus. They are at /metrics too."""
     with backend.reading() as db:
-        return Response(request.app.state.requests.exposition(db), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(
+            request.app.state.requests.exposition(read_status(db, backend.settings)),
+            media_type=CONTENT_TYPE_PLAIN_0_0_4,
+        )

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Request
 from pydantic import BaseModel, ConfigDict, Field
 
-from tagrel_index.store import browsing, reports, review
+from tagrel_index.store import review_queues, tag_status
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.finding import Hit, Search, find, in_turn
 from tagrel_index.web.shapes import MAX_PAGE, Limit, Page, Tag, next_page
@@ -44,18 +44,20 @@ def search(request: Request, backend: Shared, asked: Annotated[PagedSearch, Quer
         hits = find(backend, asked, asked.limit + 1, asked.offset)
     with backend.reading() as db:
         # Judgments alone can answer for a tag that has no model yet.
-        for row in browsing.models_of(db, asked.none_of if hits else [*asked.tag, *asked.none_of]):
+        for row in tag_status.versions_in_use(db, asked.none_of if hits else [*asked.tag, *asked.none_of]):
             if row.version is None:
-                raise HTTPException(404, str(reports.no_model(db, row.tag)))
+                raise HTTPException(404, str(tag_status.no_model(db, row.tag)))
     return Hits(results=hits[: asked.limit], next=next_page(request, hits, asked.limit, asked.offset))
 
 
 @router.get("/review")
 def review_queue(
-    backend: Shared, queue: review.Queue = "uncertain", tag: Tag | None = None, limit: Limit = 20
+    backend: Shared, queue: review_queues.Queue = "uncertain", tag: Tag | None = None, limit: Limit = 20
 ) -> Pairs:
     """Unjudged pairs: doubtful owner tags, likely missing tags, or those that the models would learn most from."""
     with backend.reading() as db:
-        if tag and browsing.models_of(db, [tag])[0].version is None:
-            raise HTTPException(404, str(reports.no_model(db, tag)))
-        return Pairs(results=[Pair(image=row.image_key, **row._mapping) for row in review.queue(db, queue, tag, limit)])
+        if tag and tag_status.versions_in_use(db, [tag])[0].version is None:
+            raise HTTPException(404, str(tag_status.no_model(db, tag)))
+        return Pairs(
+            results=[Pair(image=row.image_key, **row._asdict()) for row in review_queues.queue(db, queue, tag, limit)]
+        )

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Request
 from pydantic import AliasChoices, BaseModel, Field
 
-from tagrel_index.store import browsing, curation, posting, reports
+from tagrel_index.store import images, models, tag_status, tags
 from tagrel_index.store.database import call
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.shapes import (
@@ -103,8 +103,8 @@ def list_tags(
 ) -> Tags:
     """Each tag's state and the reason for it, its evidence and its active model."""
     with backend.reading() as db:
-        found = browsing.tags(db, containing, state, limit + 1, offset)
-    results = [TagStatus(**row._mapping) for row in found[:limit]]
+        found = tag_status.listed(db, containing, state, limit + 1, offset)
+    results = [TagStatus(**row._asdict()) for row in found[:limit]]
     return Tags(results=results, next=next_page(request, found, limit, offset))
 
 
@@ -112,18 +112,18 @@ def list_tags(
 def list_versions(backend: Shared, tag: Tag) -> Versions:
     """The kept versions of a tag's model, newest first."""
     with backend.reading() as db:
-        if not (found := reports.versions(db, tag)):
-            raise HTTPException(404, str(reports.no_model(db, tag)))
-    return Versions(results=[Version(**row._mapping) for row in found])
+        if not (found := models.versions(db, tag)):
+            raise HTTPException(404, str(tag_status.no_model(db, tag)))
+    return Versions(results=[Version(**row._asdict()) for row in found])
 
 
 @router.post("/tags/add", status_code=202)
 def add_tag(backend: Shared, asked: NewTag) -> Named:
     """Ask for a tag, from its name or from images that show it."""
     with backend.writing() as db:
-        if unknown := set(asked.examples) - posting.known_images(db, asked.examples):
+        if unknown := set(asked.examples) - images.known(db, asked.examples):
             raise no_image(min(unknown))
-        return Named(tag=curation.add_tag(db, asked.tag, asked.description, asked.examples))
+        return Named(tag=tags.ask_for(db, asked.tag, asked.description, asked.examples))
 
 
 @router.post("/tags/block", status_code=204)
@@ -145,6 +145,13 @@ def roll_back(backend: Shared, asked: Rollback) -> Rollback:
     """Switch a tag to a kept version of its model."""
     with backend.writing() as db:
         return Rollback(tag=asked.tag, version=call(db, "roll_back", asked.tag, asked.version))
+
+
+@router.post("/features/switch", status_code=204)
+def switch_features(backend: Shared) -> None:
+    """Finish a change of features that waits, though some images or tags then lose their results."""
+    with backend.writing() as db:
+        call(db, "switch_features")
 
 
 @router.post("/retrain", status_code=202)

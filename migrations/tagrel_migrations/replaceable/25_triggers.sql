@@ -13,16 +13,11 @@ language sql set search_path = pg_catalog, pg_temp as $$
     select tagrel._enqueue('survey', delay => interval '1 second') where cardinality(image_ids) > 0;
 $$;
 
-create or replace function tagrel._erase_results(image_ids bigint[]) returns void
+create or replace function tagrel._forget(image_ids bigint[]) returns void
 language sql set search_path = pg_catalog, pg_temp as $$
     delete from tagrel.scores where image_id = any (image_ids);
     delete from tagrel.held_out_scores where image_id = any (image_ids);
     delete from tagrel.selections where image_id = any (image_ids);
-$$;
-
-create or replace function tagrel._forget(image_ids bigint[]) returns void
-language sql set search_path = pg_catalog, pg_temp as $$
-    select tagrel._erase_results(image_ids);
     delete from tagrel.failed_jobs
     where subject = any (image_ids) and kind in (select kind from tagrel.job_kinds where subject = 'image');
 $$;
@@ -51,7 +46,19 @@ begin
     return null;
 end $$;
 
--- The argument is the kind of job that each touched image needs, if any.
+-- An image whose pixels have been read needs only its new vector, so a file that is out of reach cannot fail it.
+create or replace function tagrel._enqueue_new_vectors(image_ids bigint[]) returns void
+language sql set search_path = pg_catalog, pg_temp as $$
+    select tagrel._enqueue(kind, array_agg(id order by id), urgent => cardinality(image_ids) <= 20)
+    from (
+        select id, case
+            when (select true from tagrel.descriptions where image_id = id)
+                and (select true from tagrel.failed_jobs where subject = id and kind = 'describe' limit 1) is null
+            then 'redescribe' else 'describe' end as kind
+        from unnest(image_ids) id) jobs
+    group by kind;
+$$;
+
 create or replace function tagrel._follow_evidence() returns trigger
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
@@ -84,12 +91,13 @@ begin
         insert into tagrel.dropped_queries select distinct query from old_rows;
     end if;
     image_ids := array(select id from tagrel.images where key in (select unnest(keys)) order by id);
-    if tg_nargs > 0 then
-        perform tagrel._enqueue_images(tg_argv[0], image_ids);
+    if tg_table_name = 'user_vectors' then
+        perform tagrel._enqueue_new_vectors(image_ids);
+        return null;
+    elsif tg_table_name in ('user_tags', 'judgments') then
+        perform tagrel._enqueue_images('score', image_ids);  -- a written pair is stored however improbable it is
     end if;
-    if tg_table_name <> 'user_vectors' then
-        perform tagrel._resurvey(image_ids);
-    end if;
+    perform tagrel._resurvey(image_ids);
     return null;
 end $$;
 
@@ -111,9 +119,9 @@ begin
     for followed in
         select * from (values
             ('images', '_follow_images()'),
-            ('user_tags', '_follow_evidence(score)'),
-            ('judgments', '_follow_evidence(score)'),
-            ('user_vectors', '_follow_evidence(describe)'),
+            ('user_tags', '_follow_evidence()'),
+            ('judgments', '_follow_evidence()'),
+            ('user_vectors', '_follow_evidence()'),
             ('clicks', '_follow_evidence()'),
             ('search_results', '_follow_evidence()')
         ) tables (name, call), (values

@@ -1,17 +1,23 @@
 """The review queues: unjudged pairs of an image and a tag, those most worth a person's time first."""
 
-from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection
 
-from tagrel_index.store.database import Row, rows
+from tagrel_index.store.database import rows
 
 Queue = Literal["doubtful", "missing", "uncertain"]
 
-# Arrays, because the planner turns EXISTS into a scan of the whole table for each model.
-_OWNED = "m.name = any (array(select name from tagrel._owner_tags where image_key = i.key))"
-_JUDGED = "m.name = any (array(select name from tagrel._all_judgments where image_key = i.key))"
+
+class Card(NamedTuple):
+    image_key: str
+    tag: str
+    probability: float
+    user_tagged: bool
+
+
+# An array, because the planner turns EXISTS into a scan of the whole table for each model.
+_OWNED = "m.name = any (array(select name from tagrel._owner_tags where image_key = p.image_key))"
 # The more tags take part, the fewer pairs each one offers.
 _SHARE = "least(:limit, 1 + 1000 / (select greatest(count(*), 1) from asked))"
 
@@ -28,9 +34,11 @@ _TENTHS = f"""(
 def _scan(condition: str, direction: str) -> str:
     """One model's unjudged pairs in the order of its index, so that the cost does not grow with the collection."""
     return f"""(
-        select i.key as image_key, s.probability, s.score, {_OWNED} as user_tagged
-        from tagrel.scores s join tagrel.images i on i.id = s.image_id
-        where s.model_id = m.model_id and {condition} and not {_JUDGED}
+        select p.image_key, s.probability, s.score, {_OWNED} as user_tagged
+        from tagrel.scores s, lateral (  -- OFFSET 0 keeps this a look-up for each score
+            select image_key from tagrel._unjudged_pairs
+            where image_id = s.image_id and entry_id = s.entry_id offset 0) p
+        where s.entry_id = m.entry_id and {condition}
         order by s.probability {direction} limit {_SHARE})
     """
 
@@ -47,9 +55,8 @@ def _per_model(scans: str, order: str) -> str:
 
 _QUEUES = {
     "doubtful": """
-        select image_key, tag, probability, true as user_tagged from tagrel.suspect_tags s
+        select image_key, tag, probability, true as user_tagged from tagrel._doubted_pairs
         where (:tag is null or tag = tagrel.spelling(:tag))
-          and not exists (select from tagrel._judged_pairs j where j.image_key = s.image_key and j.tag = s.tag)
         order by probability, image_key, tag limit :limit
     """,
     "missing": _per_model(_scan(f"s.probability >= 0.5 and not {_OWNED}", "desc"), "probability desc, score desc"),
@@ -63,6 +70,6 @@ _QUEUES = {
 }
 
 
-def queue(db: Connection, name: Queue, tag: str | None, limit: int) -> Sequence[Row]:
-    """Rows of (image_key, tag, probability, user_tagged), for one tag or for all."""
-    return rows(db, _QUEUES[name], tag=tag, limit=limit)
+def queue(db: Connection, name: Queue, tag: str | None, limit: int) -> list[Card]:
+    """For one tag or for all."""
+    return rows(db, Card, _QUEUES[name], tag=tag, limit=limit)

@@ -1,0 +1,103 @@
+"""tagrel.files: what is remembered of each imported file, so that a second run does only what changed."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from tagrel_index.store.database import rows, run
+
+
+@dataclass(frozen=True)
+class FileUpdate:
+    key: str
+    uri: str | None
+    content: bytes | None
+    stamp: str
+    keyword_stamp: str
+    keywords: list[str] | None  # None keeps those that were read before
+    owner: str | None
+
+
+class KnownFile(NamedTuple):
+    key: str
+    uri: str | None
+    copied: bool
+    stamp: str
+    keyword_stamp: str
+    digest: memoryview | None
+
+
+def known(db: Connection, folder: str) -> dict[str, KnownFile]:
+    found = rows(
+        db,
+        KnownFile,
+        """
+        select key, uri, content is not null as copied, stamp, keyword_stamp, digest
+        from tagrel.files f join tagrel.images i on i.key = f.image_key
+        left join tagrel.descriptions d on d.image_id = i.id where folder = :folder
+        """,
+        folder=folder,
+    )
+    return {row.key: row for row in found}
+
+
+def write(db: Connection, folder: str, updates: Sequence[FileUpdate]) -> None:
+    run(db, "drop table if exists pg_temp.seen")
+    run(
+        db,
+        """
+        create temp table seen (
+            key text, uri text, content bytea, stamp text, keyword_stamp text, keywords text[], owner text)
+        on commit drop
+        """,
+    )
+    cursor = db.connection.cursor()
+    values = b",".join(cursor.mogrify("%s", (astuple(update),)) for update in updates)
+    cursor.execute(b"insert into seen values " + values)
+    # The trigger on tagrel.images cannot see a file change under an unchanged location.
+    run(
+        db,
+        """
+        select tagrel._enqueue('describe', array(
+            select i.id from seen s join tagrel.files f on f.image_key = s.key join tagrel.images i using (key)
+            where s.stamp <> f.stamp order by i.id))
+        """,
+    )
+    run(
+        db,
+        """
+        insert into tagrel.images as i (key, uri, content, owner) select key, uri, content, owner from seen order by key
+        on conflict (key) do update
+        set uri = excluded.uri, content = excluded.content, owner = coalesce(excluded.owner, i.owner)
+        where (i.uri, i.content, i.owner)
+            is distinct from (excluded.uri, excluded.content, coalesce(excluded.owner, i.owner))
+        """,
+    )
+    run(
+        db,
+        """
+        delete from tagrel.user_tags u using seen s, tagrel.files f
+        where f.image_key = s.key and u.image_key = s.key and u.tag = any (f.keywords) and u.tag <> all (s.keywords)
+          and s.keywords is not null
+        """,
+    )
+    run(
+        db,
+        """
+        insert into tagrel.user_tags (image_key, tag, position)
+        select key, tag, place from seen, unnest(keywords) with ordinality k (tag, place) on conflict do nothing
+        """,
+    )
+    run(
+        db,
+        """
+        insert into tagrel.files
+        select key, :folder, s.stamp, s.keyword_stamp, coalesce(s.keywords, f.keywords, '{}')
+        from seen s left join tagrel.files f on f.image_key = s.key
+        on conflict (image_key) do update set folder = excluded.folder, stamp = excluded.stamp,
+            keyword_stamp = excluded.keyword_stamp, keywords = excluded.keywords
+        """,
+        folder=folder,
+    )

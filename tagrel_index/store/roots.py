@@ -1,0 +1,61 @@
+"""tagrel.roots: the places that workers may read. An imported folder is one, and has a name."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from tagrel_index.store import files, images
+from tagrel_index.store.database import column, rows, run, value
+
+
+class Root(NamedTuple):
+    location: str
+    name: str | None
+
+
+def name_of(db: Connection, location: str) -> str | None:
+    found: str | None = value(db, "select name from tagrel.roots where location = :location", location=location)
+    return found
+
+
+def location_of(db: Connection, name: str) -> str | None:
+    found: str | None = value(db, "select location from tagrel.roots where name = :name", name=name)
+    return found
+
+
+def register(db: Connection, name: str, location: str) -> None:
+    run(db, "delete from tagrel.roots where name = :name and location <> :location", name=name, location=location)
+    run(
+        db,
+        """
+        insert into tagrel.roots as r values (:location, :name)
+        on conflict (location) do update set name = :name where r.name is null
+        """,
+        name=name,
+        location=location,
+    )
+
+
+def remove_folder(db: Connection, location: str) -> bool:
+    """Remove an imported folder and its images; False if there is none at this location."""
+    name = value(db, "delete from tagrel.roots where location = :location returning name", location=location)
+    if name is not None:
+        images.delete(db, files.known(db, name))
+    return name is not None
+
+
+def allow(db: Connection, locations: Collection[str]) -> None:
+    run(db, "select tagrel.allow_root(place) from unnest(cast(:places as text[])) place", places=list(locations))
+
+
+def disallow(db: Connection, location: str) -> bool:
+    return run(db, "delete from tagrel.roots where location = :location", location=location) > 0
+
+
+def listed(db: Connection) -> list[Root]:
+    return rows(db, Root, "select location, name from tagrel.roots order by 1")
+
+
+def among(db: Connection, locations: Collection[str]) -> list[str]:
+    return column(db, "select location from tagrel.roots where location = any (:places)", places=list(locations))

@@ -1,0 +1,26 @@
+"""tagrel.suspect_tags: owner tags that the picture does not support."""
+
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from tagrel_index.store.database import rows, value
+
+
+class Suspect(NamedTuple):
+    image_key: str
+    tag: str
+    probability: float
+
+
+def listed(db: Connection, tag: str | None = None, limit: int | None = None) -> list[Suspect]:
+    """The most doubtful first."""
+    sql = """
+        select image_key, tag, probability from tagrel.suspect_tags where (:tag is null or tag = tagrel.spelling(:tag))
+        order by probability, image_key, tag limit :limit
+    """
+    return rows(db, Suspect, sql, tag=tag, limit=limit)
+
+
+def count(db: Connection) -> int:
+    return int(value(db, "select count(*) from tagrel.suspect_tags"))

@@ -1,0 +1,129 @@
+"""tagrel.tag_surveys: what the survey has worked out about each tag."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from tagrel_index.evidence.queries import terms
+from tagrel_index.store.database import column, pairs, rows, run
+
+
+class Counts(NamedTuple):
+    """How much a tag's evidence has grown and changed in one survey."""
+
+    examples: int
+    owner_tags: int
+    clicked: int
+    searched: int
+    judgments: int
+    evidence_changes: float
+    judgment_changes: int
+
+
+class SurveyedTag(NamedTuple):
+    id: int
+    name: str
+    phrase: str
+    """What an image-text model reads: the description, or else the name."""
+    wanted: bool
+    examples: int
+    evidence_changes: float
+    judgment_changes: int
+
+
+def _joined(text: str) -> str:
+    return " ".join(terms(text))
+
+
+def add_missing(db: Connection) -> None:
+    """Give each new tag its row, with its name split into terms."""
+    names = pairs(db, "select id, name from tagrel.tags where id not in (select tag_id from tagrel.tag_surveys)")
+    run(
+        db,
+        """
+        insert into tagrel.tag_surveys (tag_id, terms)
+        select id, string_to_array(joined, ' ')
+        from unnest(cast(:ids as integer[]), cast(:terms as text[])) new (id, joined)
+        """,
+        ids=list(names),
+        terms=[_joined(name) for name in names.values()],
+    )
+
+
+def unknown_words(db: Connection, words: Collection[str]) -> list[str]:
+    """Those of the words that are no tag yet, in any form, such as the plural."""
+    sql = """
+        select word from unnest(cast(:words as text[]), cast(:terms as text[]))
+            with ordinality given (word, joined, place)
+        where joined not in (select array_to_string(terms, ' ') from tagrel.tag_surveys) order by place
+    """
+    return column(db, sql, words=list(words), terms=[_joined(word) for word in words]) if words else []
+
+
+def add_counts(db: Connection, counts: Mapping[int, Counts]) -> None:
+    sums = ", ".join(f"{name} = s.{name} + more.{name}" for name in Counts._fields)
+    run(
+        db,
+        f"""
+        update tagrel.tag_surveys s set {sums}
+        from jsonb_populate_recordset(null::tagrel.tag_surveys, :counts) more where more.tag_id = s.tag_id
+        """,
+        counts=json.dumps([{"tag_id": tag_id, **more._asdict()} for tag_id, more in counts.items()]),
+    )
+
+
+def own_examples(db: Connection, min_examples: int) -> list[int]:
+    """The number of examples of each tag that the collection can learn, or has asked for."""
+    sql = """
+        select examples from tagrel._tags join tagrel.tag_surveys on tag_id = id
+        where not hidden and (requested or examples >= :min_examples)
+    """
+    return column(db, sql, min_examples=min_examples)
+
+
+def mark_starters(db: Connection, words: Sequence[str]) -> None:
+    """Mark one tag for each word: of its forms, the one that the collection uses most."""
+    run(
+        db,
+        """
+        with chosen as (
+            select distinct on (terms) id from tagrel.tags join tagrel.tag_surveys on tag_id = id
+            where array_to_string(terms, ' ') in (select unnest(cast(:terms as text[])))
+            order by terms, blocked desc, requested desc, examples desc, id)
+        update tagrel.tag_surveys set starter = not starter where starter <> (tag_id in (table chosen))
+        """,
+        terms=[_joined(word) for word in words],
+    )
+
+
+def mark_wanted(db: Connection) -> None:
+    run(
+        db,
+        """
+        update tagrel.tag_surveys set wanted = not wanted from tagrel._tags t, tagrel._settings
+        where t.id = tag_id
+          and wanted <> (not hidden and (requested or starter or (learns_from_evidence and examples >= min_examples)))
+        """,
+    )
+
+
+def wanted_among(db: Connection, tag_ids: Collection[int]) -> set[int]:
+    sql = "select tag_id from tagrel.tag_surveys where wanted and tag_id = any (:ids)"
+    return set(column(db, sql, ids=list(tag_ids)))
+
+
+def for_training(db: Connection, limit: int) -> list[SurveyedTag]:
+    """The tags that a training may look at, by name: every wanted one, and the commonest of the rest."""
+    return rows(
+        db,
+        SurveyedTag,
+        """
+        select id, name, phrase, wanted, examples, evidence_changes, judgment_changes from (
+            select *, row_number() over (order by examples desc, name) as place
+            from tagrel._tags join tagrel.tag_surveys on tag_id = id where not hidden and (wanted or examples > 0)
+        ) ranked where wanted or place <= :limit order by name
+        """,
+        limit=limit,
+    )

@@ -1,0 +1,22 @@
+"""Importing as the command line does, in this process."""
+
+from tagrel_index.formats.records import ReadOptions, read_records
+from tagrel_index.pipeline.importing.folder import FolderOptions, import_folder
+from tagrel_index.pipeline.importing.rows import import_records
+
+
+def load(service, folder, **options):
+    with service.engine.begin() as db:
+        return +import_folder(db, folder, FolderOptions(**options)).counts
+
+
+def load_rows(service, kind, text, folder=None, **options):
+    path = service.home / "rows.csv"
+    path.write_text(text, encoding="utf-8")
+    read = ReadOptions(**options)
+    with service.engine.begin() as db:
+        return import_records(db, kind, read_records(kind, str(path), read), folder, read.on_bad_row)
+
+
+def states(service):
+    return dict(service.sql("select image_key, state from tagrel.image_status"))

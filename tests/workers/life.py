@@ -1,0 +1,235 @@
+"""A seeded state machine: random things happen to a collection under real workers, and nothing may be lost."""
+
+import random
+from contextlib import ExitStack, suppress
+
+import psutil
+from sqlalchemy import text
+from sqlalchemy.exc import DBAPIError
+
+from tests.service import COLOURS, colour_image, eventually
+
+TAGS = [*COLOURS, "warm", "rouge"]
+SETTINGS = {
+    "floor": [0.02, 0.1, 0.7],
+    "selector": ["expected-f", "top-k", "adaptive-1"],
+    "max_tags": [1, 20],
+    "seed": [0, 1],
+    "kernel": ["linear", "intersection"],
+    "keep_versions": [1, 3],
+}
+
+
+class Life:
+    """`features` are two feature sets to go between. What people gave is kept here too, to compare."""
+
+    def __init__(self, service, features, seed):
+        self.service, self.features, self.random = service, features, random.Random(seed)
+        self.folder = service.home / "photos"
+        self.images, self.owner_tags, self.judgments = set(), set(), {}
+        self.learned = set()
+        self.rollbacks = {}
+        self.uploaded = 0
+        self.held = None
+        self.story = []
+        self.changes = [
+            *(self.upload, self.edit_tags, self.repaint, self.delete, self.judge, self.withdraw),
+            *(self.alias, self.block, self.roll_back, self.retrain, self.change_setting, self.change_features),
+        ]
+        self.faults = [self.fail_an_image, self.fail_training, self.hold_a_row, self.unmount, self.kill_a_worker]
+
+    def run(self, rounds):
+        service = self.service
+        self.folder.mkdir()
+        service.sql("select tagrel.allow_root(:folder)", folder=str(self.folder))
+        service.narrow_ranges()
+        self.upload(48)
+        with service.running("worker", env={"TAGREL_WORKERS": "2"}) as self.supervisor:
+            self.drain()
+            self.check()
+            changes, faults = self.dealt(self.changes), self.dealt([*self.faults, None, None])
+            for _ in range(rounds):
+                with ExitStack() as during:
+                    if fault := next(faults):
+                        self.do(fault, during)
+                    for _ in range(self.random.randint(1, 4)):
+                        self.do(next(changes))
+                        self.run_some_batches()
+                    self.drain()
+                service.sql("select tagrel.retry_failures()")
+                self.drain()
+                self.check()
+
+    def dealt(self, choices):
+        """In random order, and each once before any comes again."""
+        while True:
+            yield from self.random.sample(choices, len(choices))
+
+    def do(self, action, *arguments):
+        self.story.append(action.__name__)
+        action(*arguments)
+
+    def hurry(self):
+        """Cut every pause short, and return how many jobs are left that a held row does not keep waiting."""
+        return self.service.value(
+            """
+            with hurried as (
+                update tagrel.jobs set run_after = now() where id in (
+                    select id from tagrel.jobs where run_after > now() for update skip locked))
+            select count(*) from tagrel.jobs
+            where not exists (select from tagrel.jobs where :holding and kind = 'redescribe' and waiting_for = 'lock')
+              and not (:holding and error is not distinct from 'its row is locked')
+            """,
+            holding=self.held is not None,
+        )
+
+    def run_some_batches(self):
+        """So that the next change meets a training or a release at any point."""
+        started = "select sum(started) from tagrel.job_status"
+        target = self.service.value(started) + self.random.randrange(12)
+        eventually(lambda: not self.hurry() or self.service.value(started) >= target, pause=0.01)
+
+    def drain(self):
+        eventually(lambda: not self.hurry(), pause=0.02)
+
+    def check(self):
+        service, story = self.service, " ".join(self.story[-12:])
+        assert set(service.column("select key from tagrel.images")) == self.images, story
+        assert set(service.sql("select image_key, tag from tagrel.user_tags")) == self.owner_tags, story
+        assert {
+            row[0]: row[1:] for row in service.sql("select id, image_key, tag, relevant from tagrel.judgments")
+        } == (self.judgments), story
+        assert set(service.column("select state from tagrel.image_status")) == {"done"}, story
+        assert service.sql("select from tagrel.descriptions where preview is null") == [], story
+        assert service.sql("table tagrel.failures") == [], story
+        assert service.sql("select from tagrel.release_status where state <> 'done'") == [], story
+        versions = service.versions()
+        hidden = set(service.column("select tag from tagrel.tag_status where state in ('blocked', 'alias')"))
+        assert versions.keys() >= self.learned - hidden, story
+        assert not versions.keys() & hidden, story
+        # A tag that is hidden while the features change has no model in the new set.
+        self.learned = versions.keys() | (self.learned & set(service.column("select tag from tagrel.model_versions")))
+        assert self.rollbacks.items() <= versions.items(), story
+        assert service.stale_scores() == [], story
+        assert service.stale_annotations() == [], story
+
+    def some_images(self, count=1):
+        return self.random.sample(sorted(self.images - {self.held}), count)
+
+    def write_file(self, colour):
+        self.uploaded += 1
+        path = self.folder / f"{self.uploaded}.png"
+        away = self.folder.with_name("away")
+        (away / path.name if away.exists() else path).write_bytes(colour_image(colour, self.uploaded))
+        return str(path)
+
+    # What people do. Whatever may train a tag again ends the claim of earlier rollbacks.
+
+    def upload(self, count=3):
+        self.rollbacks.clear()
+        for _ in range(count):
+            colour = list(COLOURS)[self.uploaded % len(COLOURS)]
+            fitting = [colour, "warm" * (colour in ("red", "yellow")), "rouge" * (colour == "red")]
+            tags = [tag for tag in fitting if tag and self.random.random() < 0.7]
+            uri = self.write_file(colour)
+            key = f"{colour}/{self.uploaded}"
+            self.service.sql(
+                "select tagrel.add_image(:key, :uri, tags => cast(:tags as text[]))", key=key, uri=uri, tags=tags
+            )
+            self.images.add(key)
+            self.owner_tags |= {(key, tag) for tag in tags}
+
+    def edit_tags(self):
+        self.rollbacks.clear()
+        for key in self.some_images(4):
+            pair = key, self.random.choice(TAGS)
+            change = "delete from tagrel.user_tags where (image_key, tag) = :pair"
+            self.service.sql(
+                change if pair in self.owner_tags else "insert into tagrel.user_tags values :pair", pair=pair
+            )
+            self.owner_tags ^= {pair}
+
+    def repaint(self):
+        self.rollbacks.clear()
+        uri = self.write_file(self.random.choice(list(COLOURS)))
+        self.service.sql("update tagrel.images set uri = :uri where key = :key", uri=uri, key=self.some_images()[0])
+
+    def delete(self):
+        self.rollbacks.clear()
+        gone = self.some_images(2)
+        self.service.sql("delete from tagrel.images where key = any (:keys)", keys=gone)
+        self.images -= set(gone)
+        self.owner_tags = {pair for pair in self.owner_tags if pair[0] not in gone}
+        self.judgments = {number: row for number, row in self.judgments.items() if row[0] not in gone}
+
+    def judge(self):
+        self.rollbacks.clear()
+        for key in self.some_images(3):
+            row = key, self.random.choice(TAGS), self.random.random() < 0.5
+            self.judgments[self.service.value("insert into tagrel.judgments values :row returning id", row=row)] = row
+
+    def withdraw(self):
+        self.rollbacks.clear()
+        for number in [number for number, row in self.judgments.items() if row[0] != self.held][:2]:
+            self.service.sql("delete from tagrel.judgments where id = :id", id=number)
+            del self.judgments[number]
+
+    def alias(self):
+        self.rollbacks.clear()
+        alias, tag = self.random.choice([("rouge", "red"), ("red", "warm")])
+        is_alias = self.service.value("select tagrel.spelling(:alias) <> :alias", alias=alias)
+        self.service.sql("select tagrel.alias_tag(:alias, :tag)", alias=alias, tag=None if is_alias else tag)
+
+    def block(self):
+        blocked = self.service.column("select tag from tagrel.tag_status where state = 'blocked'")
+        tag = blocked[0] if blocked else self.random.choice(["green", "blue", "yellow"])
+        self.rollbacks.pop(tag, None)
+        self.service.sql("select tagrel.block_tag(:tag, :blocked)", tag=tag, blocked=not blocked)
+
+    def roll_back(self):
+        tag = self.service.value("select tagrel.spelling(:tag)", tag=self.random.choice(TAGS))
+        try:
+            self.rollbacks[tag] = self.service.value("select tagrel.roll_back(:tag)", tag=tag)
+        except DBAPIError as refusal:
+            assert refusal.orig.pgcode in ("P0002", "55000")  # noqa: PT017 (it may hold, or be refused)
+
+    def retrain(self):
+        self.rollbacks.clear()
+        self.service.sql("select tagrel.retrain()")
+
+    def change_setting(self):
+        name = self.random.choice(list(SETTINGS))
+        if name in ("seed", "kernel"):
+            self.rollbacks.clear()
+        self.service.configure(**{name: self.random.choice(SETTINGS[name])})
+
+    def change_features(self):
+        self.rollbacks.clear()
+        self.features.reverse()
+        self.service.configure(features=self.features[0])
+
+    # Faults, which last for a round.
+
+    def fail_an_image(self, during):
+        image = self.service.value("select id from tagrel.images where key = :key", key=self.some_images()[0])
+        during.enter_context(
+            self.service.failing(self.random.choice(["scores", "selections"]), f"new.image_id = {image}")
+        )
+
+    def fail_training(self, during):
+        during.enter_context(self.service.failing("models"))
+
+    def hold_a_row(self, during):
+        [self.held] = self.some_images()
+        during.callback(setattr, self, "held", None)
+        db = during.enter_context(self.service.engine.connect())
+        db.execute(text("delete from tagrel.images where key = :key"), {"key": self.held})
+
+    def unmount(self, during):
+        during.callback(self.folder.rename(self.folder.with_name("away")).rename, self.folder)
+
+    def kill_a_worker(self, during):
+        self.retrain()
+        self.run_some_batches()
+        with suppress(psutil.Error):
+            next(child for child in psutil.Process(self.supervisor.pid).children() if "bulk" in child.cmdline()).kill()
