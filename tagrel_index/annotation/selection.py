@@ -12,13 +12,14 @@ import numpy as np
 
 from tagrel_index.arrays import Floats, Ints, Mask
 from tagrel_index.errors import InputError
-from tagrel_index.scoring.model import TagProfile
-from tagrel_index.scoring.scorer import Scores
+from tagrel_index.scoring.families import Families, Fields, Parents
+from tagrel_index.scoring.model import TagProfile, fields_of
+from tagrel_index.scoring.scores import Scores
 
 Selector = Callable[[Scores, Sequence[TagProfile], int], tuple[Mask, Floats]]
 
-LIKELY = 0.3
-"""The default selector gives no tag whose probability is below this."""
+LIKELY = 0.4
+"""The default selector gives no tag whose probability is below this. F1 is greatest at half of its own value."""
 RECALL_WEIGHT = 1.5
 """Owner chances count the images that nobody tagged, so their sum understates the tags that an image deserves."""
 OWN_WEIGHT = 0.8
@@ -48,6 +49,7 @@ def _expected_f(scores: Scores, profiles: Sequence[TagProfile], top_k: int) -> t
     chance, thresholds = scores.owner_chance, _thresholds(profiles)
     falling = np.sort(chance, axis=1)[:, ::-1]
     chosen = chance >= np.take_along_axis(falling, expected_f_count(falling, RECALL_WEIGHT)[:, None] - 1, axis=1)
+    chosen[:, [profile.thorough for profile in profiles]] = True
     judged = np.flatnonzero(np.isfinite(thresholds))
     chosen[:, judged] = scores.probability[:, judged] >= thresholds[judged]
     chosen &= scores.probability >= LIKELY
@@ -116,20 +118,40 @@ def select(
     min_probability: float = 0.0,
     max_tags: int = 20,
     top_k: int = 5,
+    *,
+    fields: Fields | None = None,
+    parents: Parents | None = None,
 ) -> list[Ints]:
-    """For each image, the columns of its tags, best first. There may be none, and a gated tag is never one."""
+    """For each image, the columns of its tags, best first. There may be none, and a gated tag is never one.
+
+    A field gives an image its most probable value or none. Left out, `fields` are those that the models were trained
+    with. If you pass `fields` and `parents` to `reconcile`, pass the same here.
+    """
     if selector not in _SELECTORS:
         raise InputError(f"there is no selector {selector!r}; choose from {', '.join(SELECTORS)}")
     visual = np.flatnonzero([profile.visual for profile in profiles])
     if not len(visual):
         return [visual for _ in scores.score]
-    scores = scores.columns(visual)
+    families = Families(len(profiles), fields_of(profiles) if fields is None else fields, parents)
+    allowed = (scores.probability >= min_probability) & ~_outvoted(scores.probability, families)
+    scores, allowed = scores.columns(visual), allowed[:, visual]
     if selector == "expected-f":
         # Pairs that cannot be chosen have no say in how many are. A new model then changes the annotations of only
         # those images that it, or the model before it, finds likely.
-        scores = replace(scores, owner_chance=np.where(scores.probability >= min_probability, scores.owner_chance, 0))
+        scores = replace(scores, owner_chance=np.where(allowed, scores.owner_chance, 0))
+    elif families.values:  # a value that has lost must not take up one of the places
+        scores = replace(scores, probability=np.where(allowed, scores.probability, 0))
     chosen, priority = _SELECTORS[selector](scores, [profiles[column] for column in visual.tolist()], top_k)
-    images, columns = np.nonzero(chosen & (scores.probability >= min_probability))
+    images, columns = np.nonzero(chosen & allowed)
     ordered = visual[columns[np.lexsort((-priority[images, columns], images))]]
     ends = np.cumsum(np.bincount(images, minlength=len(chosen)))
     return [tags[:max_tags] for tags in np.split(ordered, ends)[:-1]]
+
+
+def _outvoted(probability: Floats, families: Families) -> Mask:
+    """The pairs of a field's values that cannot be given: all but the most probable, and that too if it is unlikely."""
+    outvoted = np.zeros(probability.shape, dtype=bool)
+    for values in families.values.values():
+        own = probability[:, values]
+        outvoted[:, values] = (np.arange(len(values)) != own.argmax(axis=1)[:, None]) | (own < LIKELY)
+    return outvoted

@@ -1,7 +1,7 @@
 """The arrays that a training sees, and what is worked out from them once for all tags."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
@@ -10,7 +10,10 @@ from scipy import sparse
 
 from tagrel_index.arrays import Floats, Ints, Mask
 from tagrel_index.errors import InputError
+from tagrel_index.evidence.fields import find_fields
+from tagrel_index.evidence.tagging import Tagging
 from tagrel_index.evidence.wordnet import WordNet
+from tagrel_index.scoring.families import Families, Fields, Parents
 from tagrel_index.scoring.grid import Grid
 
 MAX_SAMPLE = 20_000
@@ -53,6 +56,15 @@ class Collection:
     grid: Grid | None = None
     """Needed for the intersection kernel."""
     wordnet: WordNet | None = None
+    _: KW_ONLY
+    fields: Fields | None = None
+    """Each field's name and columns. None stands for those that `find_fields` sees in the owner tags."""
+    parents: Parents | None = None
+    """A tag's column, and the columns of the tags that it implies."""
+    groups: Ints | None = None
+    """(n,): a number that photos of one item, and copies, share; -1 is an image on its own."""
+    tagging: Tagging | None = None
+    """An earlier result of `estimate_tagging`, which saves working it out again."""
     _derived: dict[object, object] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -60,6 +72,8 @@ class Collection:
         self.evidence = {source: self._checked(source, matrix) for source, matrix in self.evidence.items()}
         if self.judgments is not None:
             self.judgments = self._checked("judgments", self.judgments)
+        if self.groups is not None and np.shape(self.groups) != (len(self.vectors),):
+            raise InputError(f"groups: expected a number for each of {len(self.vectors)} images")
 
     def _checked(self, name: str, matrix: Any) -> Any:
         shape = len(self.vectors), len(self.tags)
@@ -70,11 +84,20 @@ class Collection:
         matrix.eliminate_zeros()
         return matrix
 
-    def derived(self, make: Callable[["Collection"], Derived]) -> Derived:
-        """`make(self)`, computed on first use and kept for every later tag."""
-        if make not in self._derived:
-            self._derived[make] = make(self)
-        return cast(Derived, self._derived[make])
+    def derived(self, make: Callable[..., Derived], *arguments: Hashable) -> Derived:
+        """`make(self, *arguments)`, computed on first use and kept for every later tag."""
+        key = make, *arguments
+        if key not in self._derived:
+            self._derived[key] = make(self, *arguments)
+        return cast(Derived, self._derived[key])
+
+    @cached_property
+    def families(self) -> Families:
+        """The fields, given or recognised, and the hierarchy."""
+        fields = self.fields
+        if fields is None and "owner" in self.evidence:
+            fields = find_fields(self.evidence["owner"][self.sample], self.tags)
+        return Families(len(self.tags), fields, self.parents)
 
     @cached_property
     def sample(self) -> Ints:
@@ -109,11 +132,29 @@ class Collection:
         return np.where((self.owners < 0) | (counts[owner] > len(alone) / 3), alone, owner)
 
     def judged(self, tag: int) -> tuple[Ints, Mask]:
-        """The rows judged for the tag, and whether each was found relevant."""
+        """The rows judged for the tag, and whether each was found relevant.
+
+        A yes counts for the tag's ancestors, and a no for its descendants. A yes on one value of a field is a no on the
+        others. Where these disagree, a verdict on the tag itself comes first, and then a yes.
+        """
         if self.judgments is None:
             return np.empty(0, dtype=int), np.empty(0, dtype=bool)
-        rows, verdicts = column(self.judgments, tag)
-        return rows, verdicts > 0
+        families = self.families
+        rivals = [rival for implied in families.above(tag) for rival in families.rivals(implied)]
+        verdicts = np.zeros(len(self.vectors))
+        verdicts[self._rows_judged(families.above(tag), -1)] = -1
+        verdicts[self._rows_judged(families.below(*rivals), 1)] = -1
+        verdicts[self._rows_judged(families.below(tag), 1)] = 1
+        own, given = column(self.judgments, tag)
+        verdicts[own] = given
+        rows = np.flatnonzero(verdicts)
+        return rows, verdicts[rows] > 0
+
+    def _rows_judged(self, tags: list[int], sign: int) -> Ints:
+        judgments: Any = self.judgments
+        chosen = judgments[:, tags]
+        rows: Ints = chosen.indices[chosen.data * sign > 0]
+        return rows
 
 
 def column(matrix: Any, index: int) -> tuple[Ints, Floats]:

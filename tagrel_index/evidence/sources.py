@@ -1,6 +1,8 @@
 """Who gave which images a tag."""
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from tagrel_index.arrays import Ints
 from tagrel_index.evidence.collection import Collection, column
@@ -23,3 +25,24 @@ def batches(collection: Collection) -> Ints:
             tags = np.sort(written.indices[written.indptr[row] : written.indptr[row + 1]])
             numbers[row] = first.setdefault((int(collection.voices[row]), tags.tobytes()), int(row))
     return numbers
+
+
+def items(collection: Collection) -> Ints:
+    """(n,): the first row of each image's group, or its own row if it has none."""
+    rows = np.arange(len(collection.vectors))
+    if collection.groups is None:
+        return rows
+    _, first, group = np.unique(collection.groups, return_index=True, return_inverse=True)
+    return np.where(np.asarray(collection.groups) < 0, rows, first[group])
+
+
+def fold_groups(collection: Collection) -> Ints:
+    """(n,): a number under n for images that must share a fold, or they would vouch for each other.
+
+    They are the photos of one item, copies, and an owner's batch.
+    """
+    images = len(collection.vectors)
+    links = np.tile(np.arange(images), 2), np.concatenate([collection.derived(batches), items(collection)])
+    graph = sparse.coo_array((np.ones(2 * images, dtype=bool), links), shape=(images, images))
+    groups: Ints = connected_components(graph, directed=False)[1]
+    return groups

@@ -24,16 +24,19 @@ class Examples:
     borrowed: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
     """Images with kindred tags. Each is a positive in a share of the rounds, given by `chances`."""
     chances: Floats = field(default_factory=lambda: np.empty(0))
+    accepted: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
+    """Images that a judgment made positives. They change no random draw, so a few of them change the model little."""
 
     def within(self, allowed: Mask) -> "Examples":
         """The examples whose rows are allowed."""
-        positives, pool, hard_pool = (rows[allowed[rows]] for rows in (self.positives, self.pool, self.hard_pool))
+        everything = self.positives, self.pool, self.hard_pool, self.accepted
+        positives, pool, hard_pool, accepted = (rows[allowed[rows]] for rows in everything)
         lent = allowed[self.borrowed]
-        return Examples(positives, pool, hard_pool, self.borrowed[lent], self.chances[lent])
+        return Examples(positives, pool, hard_pool, self.borrowed[lent], self.chances[lent], accepted)
 
     @property
     def trainable(self) -> bool:
-        return bool(len(self.positives) and len(self.pool))
+        return bool(len(self.positives) and not np.isin(self.pool, self.accepted).all())
 
 
 @dataclass
@@ -67,6 +70,8 @@ def negative_bootstrap(kernel: Kernel, examples: Examples, recipe: Recipe, rng: 
         hard = _hardest(kernel, total, examples.hard_pool, wanted, recipe.skip_share, rng)
         random = rng.choice(examples.pool, count, replace=False)
         negatives = np.concatenate([hard, random[~np.isin(random, hard, kind="table")]])[:count]
+        if len(examples.accepted):
+            positives, negatives = np.union1d(positives, examples.accepted), _without(negatives, examples)
 
         rows = np.concatenate([positives, negatives])
         points = kernel.embed(rows)
@@ -74,6 +79,12 @@ def negative_bootstrap(kernel: Kernel, examples: Examples, recipe: Recipe, rng: 
         total += kernel.compress(points, coefficients)
         rounds.append(Round(rows, coefficients, intercept))
     return Ensemble(total / len(rounds), sum(svm.intercept for svm in rounds) / len(rounds), rounds)
+
+
+def _without(negatives: Ints, examples: Examples) -> Ints:
+    """The negatives that were not accepted or, if the draw held no others, one image that was not."""
+    kept = negatives[~np.isin(negatives, examples.accepted)]
+    return kept if len(kept) else np.setdiff1d(examples.pool, examples.accepted)[:1]
 
 
 def _hardest(kernel: Kernel, function: Floats, pool: Ints, count: int, skip: float, rng: np.random.Generator) -> Ints:

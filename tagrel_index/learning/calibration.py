@@ -1,14 +1,18 @@
 """From held-out scores to probabilities, and how well scores rank."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from tagrel_index.arrays import Floats, Mask
+from tagrel_index.evidence.tagging import Tagging
+from tagrel_index.learning.writing import Writing
 from tagrel_index.scoring.model import Sigmoid, logistic
 
 NAME_BOUNDARY = -7.0
 """SigLIP's logit at which a bare name is as likely true as not."""
+VERDICT_ODDS = 19.0
+"""The odds that a judgment is right."""
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,16 @@ class Calibration:
     owner_chance: Sigmoid
     quality: float | None = None
     visual: bool = True
+    vouching: float = 0.0
+    """What it adds to the log-odds that the image carries the tag."""
+
+    def when_written(self, scores: Floats, written: Mask) -> Floats:
+        """The probabilities of images if they carry the tag, as those in `written` do.
+
+        When a model doubts most of its examples the fault is the model's, so the median one is at least even.
+        """
+        odds = self.probability.odds(scores)
+        return logistic(odds + max(self.vouching, -float(np.median(odds[written])) if written.any() else 0))
 
 
 def auc(scores: Floats, positive: Mask) -> float:
@@ -79,29 +93,22 @@ def platt(scores: Floats, positive: Mask, weights: Floats | None = None) -> Sigm
     return fit_sigmoid(scores, np.where(positive, (count + 1) / (count + 2), 1 / (len(scores) - count + 2)), weights)
 
 
-def from_evidence(scores: Floats, positive: Mask, weights: Floats, gate: float) -> Calibration:
-    """Calibrate on held-out scores, treating the images without the tag as unlabelled.
+def is_visual(scores: Floats, positive: Mask, gate: float) -> bool:
+    """Whether the held-out AUC reaches the gate. That of a few examples is noisy, so it must clearly beat chance."""
+    standard_error = 1 / np.sqrt(12 * positive.sum())
+    return bool(auc(scores, positive) >= max(gate, min(0.5 + 2 * standard_error, 0.9)))
 
-    The owner chance is fitted. The probability is the same sigmoid, moved to pass 0.5 at the owner chance of an image
-    that barely shows the tag, and steepened. docs/learning.md gives the reasons, and where the constants come from.
-    """
-    chance, quality = platt(scores, positive, weights), auc(scores, positive)
-    examples = np.sort(scores[positive])
-    # The AUC of a few examples is noisy, so it must also stand two standard errors above chance.
-    if quality < max(gate, min(0.5 + 2 / np.sqrt(12 * len(examples)), 0.9)):
-        return Calibration(chance, chance, quality, visual=False)
 
-    clear = _ramp(quality, 0.75, 0.92)
-    complete = _ramp(float(chance(examples[len(examples) // 2 :]).mean()), 0.45, 0.8) ** 2
-    share = float(np.average(positive, weights=weights))
-    borderline = max(0.06 ** (1 - clear) * 0.025**clear, min(1.25 * share, 0.5))
-    boundary = _logit(borderline + (0.5 - borderline) * complete)
-    # However rarely owners write a tag that is plain to see, its typical example is more likely true than not.
-    typical = chance.slope * float(np.median(examples)) + chance.intercept
-    drop = max(boundary - typical, 0) * _ramp(quality, 0.83, 0.9)
-    steeper = 1 + 0.6 * clear * (1 - complete) + 1.5 * min(drop, 1.5)
-    probability = Sigmoid(steeper * chance.slope, steeper * (chance.intercept - boundary + drop))
-    return Calibration(probability, chance, quality)
+def from_evidence(scores: Floats, positive: Mask, weights: Floats, tagging: Tagging) -> Calibration:
+    """Calibrate a visual tag on its held-out scores, given how the collection was tagged. `writing` has the model."""
+    mean = float(np.average(scores, weights=weights))
+    spread = float(np.sqrt(np.average((scores - mean) ** 2, weights=weights))) or 1.0
+    writing = Writing((scores - mean) / spread, positive, weights, tagging.selective)
+    truth, rate, slips = writing.believed(tagging)
+    probability = fit_sigmoid(writing.scores * spread + mean, truth, writing.images)
+    # Selective owners go by the look of a picture, as the model does, so their word adds little to its score.
+    vouching = 0.0 if tagging.selective else float(np.log(max(rate / slips, 1)))
+    return Calibration(probability, platt(scores, positive, weights), auc(scores, positive), vouching=vouching)
 
 
 def from_name(scores: Floats, logits: Floats, words: int) -> Calibration:
@@ -117,28 +124,5 @@ def from_name(scores: Floats, logits: Floats, words: int) -> Calibration:
     return Calibration(probability, Sigmoid(probability.slope, probability.intercept - (3 if words > 20 else 2)))
 
 
-def with_judgments(calibration: Calibration, scores: Floats, verdicts: Mask) -> Calibration:
-    """Refit the probability to the judged images' held-out scores, with the calibration so far as the prior."""
-    if not len(scores):
-        return calibration
-    slope, intercept = calibration.probability
-    # A prior worth about ten judgments at the boundary: one surprise must not move every image of the tag.
-    gain, shift = fit_sigmoid(slope * scores + intercept, verdicts * 1.0, prior=Sigmoid(1, 0), strength=(15, 2.5))
-    return replace(calibration, probability=Sigmoid(gain * slope, gain * intercept + shift))
-
-
-def for_examples(probability: Sigmoid, scores: Floats) -> Floats:
-    """The probabilities of a tag's own examples, all raised alike if the median one would be doubted.
-
-    When a model doubts most of its examples, the fault is the model's, and they should not become suspects.
-    """
-    odds = probability.slope * scores + probability.intercept
-    return logistic(odds + max(0.5 - float(np.median(odds)), 0))
-
-
 def _logit(chance: float) -> float:
     return float(np.log(chance / (1 - chance)))
-
-
-def _ramp(value: float, low: float, high: float) -> float:
-    return min(max((value - low) / (high - low), 0), 1)

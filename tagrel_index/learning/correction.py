@@ -1,45 +1,61 @@
-"""Correcting a fused model by its judgments.
+"""Correcting a model by its judgments.
 
 Among a thousand noisy examples a few dozen judgments are outvoted, yet they alone say where owners' habits and the
 truth part. So the model's log-odds become the prior of a logistic regression on the judged images, which learns the
-rest.
+rest. The regression expects some verdicts to be mistaken, and gives judgments their full say only as they add up.
 """
 
 import numpy as np
 from scipy.optimize import minimize
 
 from tagrel_index.arrays import Floats, Mask
+from tagrel_index.learning.calibration import VERDICT_ODDS
 from tagrel_index.learning.kinship import principal_kernel
 from tagrel_index.learning.study import Study
 from tagrel_index.scoring.model import Part, Sigmoid, logistic
 
 # Prior variances, in log-odds: of what the picture adds, of a gain on the model's own odds, and of a shift.
-_PICTURE, _GAIN, _SHIFT = 3.0, 0.1, 1.0
+_PICTURE, _GAIN, _SHIFT = 4.0, 0.1, 1.0
+_HALF_SAY = 20
+"""With this many judgments, those variances are halved. Two or three slips of a finger then change little."""
 
 
-def offset_regression(points: Floats, offsets: Floats, verdicts: Mask) -> Floats:
-    """The likeliest weights w, under a standard normal prior, when a verdict's log-odds are offset + point @ w."""
+def offset_regression(points: Floats, offsets: Floats, support: Floats) -> Floats:
+    """The likeliest weights w, under a standard normal prior, when the log-odds of truth are offset + point @ w.
+
+    The truth is not seen. `support` is the log of how much likelier what is seen of each image would be if it held.
+    """
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         odds = offsets + points @ weights
-        surprise = np.logaddexp(0, np.where(verdicts, -odds, odds)).sum()
-        return surprise + weights @ weights / 2, (logistic(odds) - verdicts) @ points + weights
+        seen = np.logaddexp(-np.logaddexp(0, odds), support - np.logaddexp(0, -odds))
+        return weights @ weights / 2 - seen.sum(), (logistic(odds) - logistic(odds + support)) @ points + weights
 
     weights: Floats = minimize(loss, np.zeros(points.shape[1]), jac=True, method="L-BFGS-B", tol=1e-7).x
     return weights
 
 
-def correction(study: Study, scores: Floats, probability: Sigmoid) -> tuple[Part, Floats]:
-    """What to add to the model, and to its held-out scores. A judged image is corrected without its own fold."""
+def _scales(verdicts: Mask) -> Floats:
+    scales: Floats = np.sqrt(np.array([_PICTURE, _GAIN, _SHIFT]) * len(verdicts) / (len(verdicts) + _HALF_SAY))
+    return scales
+
+
+def _support(verdicts: Mask) -> Floats:
+    support: Floats = np.where(verdicts, 1, -1) * np.log(VERDICT_ODDS)
+    return support
+
+
+def correction(study: Study, odds: Floats) -> tuple[Part, Floats]:
+    """What the pictures add to the log-odds, as a part and on the study's rows. A judged image's fold is held out."""
     # Not whitened: what owners get wrong lies along the broad themes, such as everything outdoors for `sky`.
     kernel, judged = study.collection.derived(principal_kernel), study.places(study.judged)
-    odds = probability.slope * scores[judged].astype(np.float64) + probability.intercept
-    points = np.column_stack([kernel.embed(study.judged) * _PICTURE**0.5, odds * _GAIN**0.5, odds * 0 + _SHIFT**0.5])
+    picture, gain, shift = _scales(study.verdicts)
+    offsets, support = odds[judged].astype(np.float64), _support(study.verdicts)
+    points = np.column_stack([kernel.embed(study.judged) * picture, offsets * gain, np.full(len(judged), shift)])
 
     def fitted(kept: Mask) -> Floats:
-        weights = offset_regression(points[kept], odds[kept], study.verdicts[kept])
-        slope = probability.slope * (1 + weights[-2] * _GAIN**0.5)
-        return np.asarray(weights[:-2] * _PICTURE**0.5 / max(slope, 1), dtype=np.float32)
+        weights = offset_regression(points[kept], offsets[kept], support[kept])
+        return np.asarray(weights[:-2] * picture / max(1 + weights[-2] * gain, 0.5), dtype=np.float32)
 
     folds = study.folds[study.judged]
     whole = fitted(folds >= 0)
@@ -47,3 +63,11 @@ def correction(study: Study, scores: Floats, probability: Sigmoid) -> tuple[Part
     for fold in np.unique(folds):
         added[judged[folds == fold]] = kernel.score([fitted(folds != fold)], study.judged[folds == fold])[0]
     return kernel.export(whole, 0), added
+
+
+def recalibrated(odds: Floats, verdicts: Mask) -> Sigmoid:
+    """The gain and shift that bring the judged images' held-out log-odds into line with their verdicts."""
+    _, gain, shift = _scales(verdicts)
+    points = np.column_stack([odds * gain, np.full(len(odds), shift)])
+    weights = offset_regression(points, odds.astype(np.float64), _support(verdicts))
+    return Sigmoid(max(1 + float(weights[0] * gain), 0.1), float(weights[1] * shift))

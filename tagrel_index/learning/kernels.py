@@ -67,6 +67,19 @@ class LinearKernel:
         view._gains = self._normalised(1 / np.sqrt(1 + variances / level))
         return view
 
+    def ridged(self, penalty: float) -> Self:
+        """A view of a kernel on principal axes in which ridge regression is a mean. The total variance counts as 1."""
+        view = copy(self)
+        view._gains = (1 / np.sqrt(self._variances + penalty * (self._variances.sum() or 1))).astype(np.float32)
+        return view
+
+    def steadiest(self, penalty: float) -> Floats:
+        """Weights (d,) for what all the vectors have in common: their mean, less its parts along which they vary."""
+        if self._axes is None:
+            return np.asarray(self._centre)
+        varying = self._variances / (self._variances + penalty * self._variances.sum())
+        return np.asarray(self._centre - self._axes @ (self._centre @ self._axes * varying), dtype=np.float32)
+
     def _normalised(self, gains: Floats) -> Floats:
         return np.asarray(gains / (np.sqrt(gains**2 @ self._variances) or 1), dtype=np.float32)
 

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tagrel_index.arrays import Floats, Ints
+from tagrel_index.arrays import Floats, Ints, Mask
 from tagrel_index.evidence.collection import Collection, Names
 from tagrel_index.learning.bootstrap import Examples, negative_bootstrap
 from tagrel_index.learning.kernels import IntersectionKernel, Kernel, LinearKernel, dots
 from tagrel_index.learning.kinship import principal_kernel
+from tagrel_index.learning.ridge import ridge_regression
 from tagrel_index.learning.study import Study
 from tagrel_index.scoring.model import Part
 
@@ -43,9 +44,15 @@ def _moments(scores: Floats) -> tuple[float, float]:
     return float(scores.mean(dtype=np.float64)), float(scores.std(dtype=np.float64)) or 1.0
 
 
-def ensemble_opinion(study: Study, examples: Examples) -> Opinion:
+def ensemble_opinions(study: Study) -> dict[str, Opinion]:
+    """Negative Bootstrap on each source that has something to train on."""
+    examples = {source: study.examples(source) for source in study.positives}
+    return {source: _ensemble_opinion(study, own) for source, own in examples.items() if own.trainable}
+
+
+def _ensemble_opinion(study: Study, examples: Examples) -> Opinion:
     """One ensemble on all the examples, and one without each fold to score that fold."""
-    recipe = study.recipe
+    recipe = study.bootstrap
     kernel = _kernel(study, examples)
     whole = negative_bootstrap(kernel, examples, recipe, study.rng)
     rests = {fold: examples.within(study.folds != fold) for fold in range(recipe.folds)}
@@ -61,6 +68,10 @@ def ensemble_opinion(study: Study, examples: Examples) -> Opinion:
     mean, spread = _moments(scores[study.sampled])
     negatives = np.unique(np.concatenate([svm.rows[svm.coefficients < 0] for svm in whole.rounds]))
     return Opinion(kernel.export(whole.function / spread, -mean / spread), held_out, negatives)
+
+
+def ridge_opinion(study: Study, labels: Mask) -> Opinion:
+    return _standardised(study, *ridge_regression(study.collection, labels, study.rows))
 
 
 def name_opinions(study: Study, names: Names) -> dict[str, Opinion]:

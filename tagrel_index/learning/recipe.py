@@ -33,6 +33,7 @@ class Recipe:
 
     use_names: bool = True
     correct: bool = True
+    adapt: bool = True
     folds: int = 3
     gate: float = 0.7
 
@@ -49,6 +50,7 @@ _PUBLISHED = Recipe(
     guard=False,
     use_names=False,
     correct=False,
+    adapt=False,
 )
 
 PRESETS: dict[str, Recipe] = {

@@ -1,52 +1,75 @@
 """One tag's examples: who gives it to which images, where negatives may come from, and the folds."""
 
 import hashlib
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from tagrel_index.arrays import Floats, Ints, Mask
 from tagrel_index.evidence.collection import Collection
+from tagrel_index.evidence.hierarchy import with_implied
 from tagrel_index.evidence.semantic import Context, Lexicon
-from tagrel_index.evidence.sources import batches, carriers
+from tagrel_index.evidence.sources import carriers, fold_groups, items
+from tagrel_index.evidence.tagging import Tagging
 from tagrel_index.evidence.voting import Ballot, expected_votes
 from tagrel_index.learning.bootstrap import Examples
+from tagrel_index.learning.contest import Contest, contest_of
+from tagrel_index.learning.habits import estimate_tagging
 from tagrel_index.learning.kinship import kinship
 from tagrel_index.learning.positives import relevant_positives
 from tagrel_index.learning.recipe import Recipe
+
+MIN_JUDGED = 5
+"""Of each verdict, before judgments set a tag's fusion weights and threshold."""
 
 
 class Study:
     """Everything that a tag's sources share. Masks and `folds` span the collection; scores span `rows`."""
 
     def __init__(self, collection: Collection, tag: int, recipe: Recipe) -> None:
-        self.collection, self.tag, self.recipe = collection, tag, recipe
+        self.collection = collection = with_implied(collection)
+        self.tag, self.recipe = tag, recipe
+        self.field = collection.families.field_of.get(tag)
         name = collection.tags[tag].encode(errors="surrogatepass")
         self.rng = np.random.default_rng([recipe.seed % 2**64, *hashlib.sha256(name).digest()[:8]])
+
         self.judged, self.verdicts = collection.judged(tag)
-        self.is_judged = self.mask(self.judged)
-        self.accepted = self.mask(self.judged[self.verdicts])
+        self.well_judged = bool(min(self.verdicts.sum(), (~self.verdicts).sum()) >= MIN_JUDGED)
+        self.accepted, self.rejected = self.mask(self.judged[self.verdicts]), self.mask(self.judged[~self.verdicts])
+        self.is_judged = self.accepted | self.rejected
 
         self.given = {source: carriers(collection, source, [tag]) for source in sorted(collection.evidence)}
         """The rows to which each source gives the tag itself."""
         self.carrying = self.mask(*self.given.values())
-        self.labelled = self.with_judgments(self.carrying)
+        self.written = self.carrying & ~self.rejected
+        self.labelled = self.written | self.accepted
         self.count = int(self.labelled.sum())
-        self.scarce = self.count < max(recipe.min_examples, 1)
-        self.positives: dict[str, Ints] = {}
-        """Each source's relevant positives, with the accepted images and without the rejected."""
-        accepted = self.rng.permutation(self.judged[self.verdicts])[: recipe.max_positives]
-        for source, rows in self.given.items():
-            if len(rows):
-                chosen = relevant_positives(collection, source, tag, recipe, self.rng)
-                if self.with_judgments(self.mask(chosen))[chosen].any():
-                    self.positives[source] = np.concatenate([chosen[~self.is_judged[chosen]], accepted])
-        if self.count and not self.positives:
-            self.positives["judgment"] = accepted
+        self.needed = max(recipe.min_examples, 1)
+        self.scarce = bool(self.written.sum() < self.needed)
+        """Whether the evidence, without the judgments, is too little to learn from."""
+
+        # A few accepted images join each round after its negatives are drawn, so they leave the rest as it was.
+        few = recipe.correct and self.accepted.sum() <= self.written.sum()
+        self._drawn_for = self.written if few else self.labelled
+        self.positives = self._positives()
+        """Each source's relevant positives, without the rejected images."""
 
         in_sample = self.mask(collection.sample)
         self.rows = np.flatnonzero(in_sample | self.carrying | self.is_judged)
         self.sampled = in_sample[self.rows]
+
+    def _positives(self) -> dict[str, Ints]:
+        accepted = np.flatnonzero(self._drawn_for & ~self.written)
+        accepted = self.rng.permutation(accepted)[: self.recipe.max_positives]
+        positives = {}
+        for source in (source for source, rows in self.given.items() if len(rows)):
+            chosen = relevant_positives(self.collection, source, self.tag, self.recipe, self.rng)
+            if self.written[chosen].any():
+                positives[source] = np.concatenate([chosen[self.written[chosen]], accepted])
+        if self.count and not positives:
+            positives["judgment"] = self.rng.permutation(np.flatnonzero(self.labelled))[: self.recipe.max_positives]
+        return positives
 
     def mask(self, *row_sets: Ints) -> Mask:
         mask = np.zeros(len(self.collection.vectors), dtype=bool)
@@ -58,30 +81,53 @@ class Study:
         """Where these rows of the collection lie in `self.rows`."""
         return np.searchsorted(self.rows, rows)
 
-    def with_judgments(self, mask: Mask) -> Mask:
-        return np.where(self.is_judged, self.accepted, mask)
-
     def weights(self, positive: Mask) -> Floats:
         """Weights over `rows` that undo the excess of examples beyond the uniform sample."""
         in_sample = max((positive & self.sampled).sum(), 0.5)
         return np.where(positive, in_sample / max(positive.sum(), 1), self.sampled)
 
     @cached_property
+    def contest(self) -> Contest | None:
+        """The contest of the tag's field, if the tag takes part in one."""
+        if self.field is None or not self.recipe.adapt:
+            return None
+        contest = contest_of(self.collection, self.field, self.recipe)
+        return contest if contest and self.tag in contest.values else None
+
+    @cached_property
+    def tagging(self) -> Tagging:
+        return self.contest.tagging if self.contest else estimate_tagging(self.collection)
+
+    @cached_property
+    def thorough(self) -> bool:
+        """Whether the negatives can be trusted. A look-alike is then the best of them, and no unlabelled positive."""
+        return self.recipe.adapt and (self.contest is not None or self.tagging.thorough)
+
+    @cached_property
+    def bootstrap(self) -> Recipe:
+        """The recipe for the rounds. Trusted negatives swap the shares of hard and random ones, and none is skipped."""
+        recipe = self.recipe
+        if not (self.thorough and recipe.hard_share):
+            return recipe
+        return replace(recipe, hard_share=max(recipe.hard_share, 1 - recipe.hard_share), skip_share=0)
+
+    @cached_property
     def folds(self) -> Ints:
-        """Examples are dealt evenly. An owner's batch stays together, or its images would vouch for each other."""
-        groups = self.collection.derived(batches)
-        if len(np.unique(groups[self.labelled])) < self.recipe.folds:
+        """Examples are dealt evenly, in the largest groups that leave some to learn from when a fold is held out."""
+        groups = self.collection.derived(fold_groups)
+        if len(np.unique(groups[self._drawn_for])) < self.recipe.folds:
+            groups = items(self.collection)
+        if len(np.unique(groups[self._drawn_for])) < 2:
             groups = np.arange(len(groups))
         folds = self.rng.integers(self.recipe.folds, size=len(groups))
-        for dealt in (self.is_judged & ~self.accepted, self.labelled):
-            members = self.rng.permutation(np.unique(groups[dealt]))
-            folds[members] = np.arange(len(members)) % self.recipe.folds
+        members = self.rng.permutation(np.unique(groups[self._drawn_for]))
+        folds[members] = np.arange(len(members)) % self.recipe.folds
         return folds[groups]
 
     @cached_property
     def pool(self) -> Ints:
-        """Where negatives come from: the sample and the rejected images, less the images that have the tag."""
-        return self.rows[(self.sampled | self.is_judged[self.rows]) & ~self.labelled[self.rows]]
+        """Where negatives come from: the sample and the rejected images, less the examples."""
+        return self.rows[(self.sampled | self.rejected[self.rows]) & ~self._drawn_for[self.rows]]
 
     def _narrow(self, pool: Ints, wanted: Mask) -> Ints:
         """The wanted part of the pool, unless that leaves too little."""
@@ -89,26 +135,40 @@ class Study:
 
     def examples(self, source: str) -> Examples:
         """What the source's ensemble trains on."""
-        collection, recipe, pool = self.collection, self.recipe, self.pool
-        positives = self.positives[source]
-        borrowed = pool[:0]
-        chances: Floats = np.empty(0)
-        if recipe.borrow and source in collection.evidence:
-            strength = kinship(collection, source, self.tag, positives, recipe.use_names)
-            pool = self._narrow(pool, strength < 0.1)
-            borrowed = np.flatnonzero((strength >= 0.1) & ~self.carrying & ~self.is_judged & ~self.mask(pool))
-            chances = strength[borrowed] ** 1.5
-            chances *= min(1, (recipe.max_positives - len(positives)) / max(chances.sum(), 1))
-        if recipe.guard:
-            # The more tags an image has, the more it says that this one is not among them.
-            pool = self._narrow(pool, collection.tag_counts > 0)
-            pool = np.repeat(pool, collection.tag_counts[pool].clip(1, 10))
-            voters = np.flatnonzero(self.labelled)
-            votes = collection.derived(Ballot).count(voters)
-            hard_pool = pool[(votes <= 2 * expected_votes(collection, voters))[pool]]
-        else:
-            related = collection.derived(Lexicon).relatives(self.tag)
-            related += collection.derived(Context).nearest(self.tag, min(len(collection.tags) // 200, 10))
-            unrelated = ~self.mask(*(carriers(collection, other, related) for other in collection.evidence))
-            pool = hard_pool = self._narrow(pool, unrelated)
-        return Examples(positives, pool, hard_pool, borrowed, chances)
+        positives, pool = self.positives[source], self.pool
+        accepted = np.flatnonzero(self.accepted & ~self._drawn_for)[: self.recipe.max_positives]
+        if self.contest:
+            pool = self._narrow(pool, self.contest.has_value | self.rejected)
+        examples = Examples(positives, pool, pool, accepted=accepted)
+        if self.thorough:
+            return examples
+        if self.recipe.borrow and source in self.collection.evidence:
+            examples = self._with_kindred(examples, source)
+        return self._guarded(examples) if self.recipe.guard else self._without_related(examples)
+
+    def _with_kindred(self, examples: Examples, source: str) -> Examples:
+        strength = kinship(self.collection, source, self.tag, examples.positives, self.recipe.use_names)
+        pool = self._narrow(examples.pool, strength < 0.1)
+        borrowed = np.flatnonzero((strength >= 0.1) & ~self.carrying & ~self.mask(pool))
+        chances = strength[borrowed] ** 1.5
+        chances *= min(1, (self.recipe.max_positives - len(examples.positives)) / max(chances.sum(), 1))
+        chances[self.rejected[borrowed]] = 0
+        return replace(examples, pool=pool, borrowed=borrowed, chances=chances)
+
+    def _guarded(self, examples: Examples) -> Examples:
+        # The more tags an image has, the more it says that this one is not among them.
+        collection = self.collection
+        pool = self._narrow(examples.pool, collection.tag_counts > 0)
+        pool = np.repeat(pool, collection.tag_counts[pool].clip(1, 10))
+        voters = np.flatnonzero(self._drawn_for)
+        unsupported = collection.derived(Ballot).count(voters) <= 2 * expected_votes(collection, voters)
+        return replace(examples, pool=pool, hard_pool=pool[unsupported[pool]])
+
+    def _without_related(self, examples: Examples) -> Examples:
+        """As published: no negative has a synonym, a hyponym or one of the nearest tags."""
+        collection = self.collection
+        related = collection.derived(Lexicon).relatives(self.tag)
+        related += collection.derived(Context).nearest(self.tag, min(len(collection.tags) // 200, 10))
+        unrelated = ~self.mask(*(carriers(collection, source, related) for source in collection.evidence))
+        pool = self._narrow(examples.pool, unrelated)
+        return replace(examples, pool=pool, hard_pool=pool)

@@ -1,4 +1,4 @@
-"""Learning one tag: an opinion from each source, fused into one model and calibrated on held-out scores."""
+"""Learning one tag, and reporting what explains its model."""
 
 from dataclasses import asdict, dataclass
 
@@ -8,20 +8,14 @@ from tagrel_index.arrays import Floats, Ints, Mask
 from tagrel_index.errors import TagrelError
 from tagrel_index.evidence.collection import Collection, Names
 from tagrel_index.evidence.semantic import Context, Lexicon
-from tagrel_index.learning import calibration
-from tagrel_index.learning.calibration import Calibration, auc, f_threshold, platt
-from tagrel_index.learning.correction import correction
-from tagrel_index.learning.fusion import coordinate_ascent, evidence_weights, merge
-from tagrel_index.learning.opinions import Opinion, cosines, ensemble_opinion, name_opinions
+from tagrel_index.learning.calibration import f_threshold
+from tagrel_index.learning.field_values import corrections, fit_value
+from tagrel_index.learning.fit import Fit
+from tagrel_index.learning.free_tags import fit_free_tag
 from tagrel_index.learning.recipe import Recipe
+from tagrel_index.learning.study import MIN_JUDGED as MIN_JUDGED
 from tagrel_index.learning.study import Study
-from tagrel_index.scoring.model import TagModel, TagProfile
-
-MIN_JUDGED = 5
-"""Of each verdict, before judgments set a tag's fusion weights and threshold."""
-
-# Owners tag what is prominent, as the bare name finds it, so their evidence undervalues the phrases.
-_TRUST = {"name": 0.95, "scene": 1.1}
+from tagrel_index.scoring.model import TagModel, TagProfile, logistic
 
 
 class NotLearnable(TagrelError):
@@ -33,7 +27,7 @@ class Learned:
     """A model, with the rows that explain it.
 
     The held-out arrays cover every image that carries the tag or is judged, and a sample of the others. Each image's
-    score comes from ensembles that were trained without it.
+    score comes from models that were trained without it.
     """
 
     model: TagModel
@@ -43,75 +37,40 @@ class Learned:
     held_out_labels: Mask
     held_out_scores: Floats
     held_out_probabilities: Floats
+    """Where an image carries the tag, this counts that it does, and a suspect's is below `SUSPECT_BELOW`."""
     negatives: Ints
-    """Every row that the model was trained against. Its own scores of them are too low."""
+    """The rows whose scores by the model are too low, because it was trained against them."""
     negative_probabilities: Floats
     """Their held-out probabilities."""
+    held_out_corrections: Ints
+    """Where an image carries a field's value, the column of another value that it probably has. Otherwise -1."""
+    held_out_odds: Floats
+    """The log-odds from the picture alone. For a field's value they match its reconciled score, not its own."""
 
 
 def learn_tag(collection: Collection, tag: int, recipe: Recipe) -> Learned:
     """Learn the tag in column `tag`. The same collection, recipe and name give the same model."""
     study = Study(collection, tag, recipe)
     names = _usable_names(study)
-    opinions = {
-        source: ensemble_opinion(study, examples)
-        for source in study.positives
-        if (examples := study.examples(source)).trainable
+    fit = fit_value(study, study.contest) if study.contest else fit_free_tag(study, names)
+    details = {
+        "recipe": asdict(recipe),
+        "examples": study.count,
+        "positives": {source: len(rows) for source, rows in study.positives.items()},
+        "judgments": len(study.judged),
+        "tagging": {key: getattr(study.tagging, key) for key in ("written", "wrong", "selective")},
     }
-    opinions, positive = _believed(study, opinions)
-    logits = None
-    if names:
-        named = name_opinions(study, names)
-        opinions |= named
-        if study.scarce:
-            logits = names.logit_scale * cosines(study, names.vectors[tag])[0] + names.logit_bias
-            if _contradicted(named["name"].held_out, logits, positive):
-                logits = None
-
-    held_out = np.array([opinion.held_out for opinion in opinions.values()])
-    squashes = None
-    if recipe.fusion == "platt" and logits is None:
-        balanced = np.where(positive, (~positive).sum() / positive.sum(), 1)
-        squashes = [platt(scores, positive, balanced) for scores in held_out]
-        held_out = np.array([squash(scores) for squash, scores in zip(squashes, held_out, strict=True)])
-    weights = _weigh(study, list(opinions), held_out, positive if logits is None else None)
-    scores = weights @ held_out
-
-    parts = merge([opinion.part for opinion in opinions.values()], weights, squashes, collection.grid)
-
-    def calibrated(scores: Floats) -> Calibration:
-        if logits is None:
-            return calibration.from_evidence(scores, positive, study.weights(positive), recipe.gate)
-        words = 1 if "scene" in opinions else collection.derived(_bare_words)  # only wanted tags are given phrases
-        return calibration.from_name(scores[study.sampled], logits[study.sampled], words)
-
-    fit = calibrated(scores)
-    if recipe.correct and len(study.judged):
-        part, added = correction(study, scores, fit.probability)
-        parts = (*parts, part) if squashes else merge([*parts, part], np.ones(2), None, collection.grid)
-        scores = scores + added
-        if (corrected := calibrated(scores)).visual:  # parting from the owners' tags is no reason to fail the gate
-            fit = corrected
-    fit = calibration.with_judgments(fit, scores[study.places(study.judged)], study.verdicts)
-
-    shares = dict(zip(opinions, weights.tolist(), strict=True))
-    if "scene" in shares:
-        shares["name"] += shares.pop("scene")
+    calibration = fit.calibration
     model = TagModel(
-        _profile(study, fit, scores),
-        parts,
-        fit.probability,
-        fit.owner_chance,
-        fit.quality,
-        shares,
-        {
-            "recipe": asdict(recipe),
-            "examples": study.count,
-            "positives": {source: len(rows) for source, rows in study.positives.items()},
-            "judgments": len(study.judged),
-        },
+        _profile(study, fit),
+        fit.parts,
+        calibration.probability,
+        calibration.owner_chance,
+        calibration.quality,
+        fit.source_weights,
+        details,
     )
-    return _explain(study, model, opinions, scores)
+    return _explain(study, fit, model)
 
 
 def _usable_names(study: Study) -> Names | None:
@@ -119,92 +78,51 @@ def _usable_names(study: Study) -> Names | None:
     names = study.collection.names
     if not (names and study.recipe.use_names and names.vectors[study.tag].any()):
         names = None
-    if study.scarce and not names:
-        needed = max(study.recipe.min_examples, 1)
-        raise NotLearnable(f"it has {study.count} example{'s' * (study.count != 1)}, and needs {needed}")
-    if not study.scarce and not len(study.pool):
+    if study.count < study.needed and not names:
+        raise NotLearnable(f"it has {study.count} example{'s' * (study.count != 1)}, and needs {study.needed}")
+    if study.count >= study.needed and study.labelled[study.pool].all():
         raise NotLearnable("every image has it, so there is nothing to tell them from")
     return names
 
 
-def _bare_words(collection: Collection) -> int:
-    """How many tags have a name and no evidence."""
-    named = collection.names.vectors.any(axis=1) if collection.names else False
-    return int((named & (np.diff(collection.presence.indptr) == 0)).sum())
-
-
-def _believed(study: Study, opinions: dict[str, Opinion]) -> tuple[dict[str, Opinion], Mask]:
-    """The opinions and their examples, less any source that predicts its own evidence under half as well as another."""
-    lifts = {}
-    for source in opinions.keys() & study.given.keys():
-        own = study.mask(study.given[source])[study.rows]
-        lifts[source] = 0 if own.all() else auc(opinions[source].held_out, own) - 0.5
-    noise = {source for source, lift in lifts.items() if lift < max(lifts.values()) / 2 > 0}
-    examples = study.mask(*(rows for source, rows in study.given.items() if source not in noise))
-    kept = {source: opinion for source, opinion in opinions.items() if source not in noise}
-    return kept, study.with_judgments(examples)[study.rows]
-
-
-def _contradicted(standard: Floats, logits: Floats, positive: Mask) -> bool:
-    """Whether a few examples show that the name means something else here, as the name of a pet or a product does."""
-    if not 2 <= positive.sum() < len(positive):
-        return False
-    return bool(standard[positive].mean() < 1.5 and logits[positive].mean() < calibration.NAME_BOUNDARY)
-
-
-def _weigh(study: Study, sources: list[str], held_out: Floats, positive: Mask | None) -> Floats:
-    """Fusion weights. Without enough positives to weigh by, the name, which comes last, leads."""
-    weights: Floats
-    if positive is None:
-        weights = np.array([float(source != "name") for source in sources[:-1]] + [3.0])
-        weights /= weights.sum()
-    else:
-        weights = evidence_weights(held_out, positive, np.array([_TRUST.get(source, 1) for source in sources]))
-    if not _well_judged(study):
-        return weights
-    judged = held_out[:, study.places(study.judged)]
-    if not study.recipe.guard:
-        return coordinate_ascent(judged, study.verdicts)
-    # A search on a few judgments overfits them, so it takes over as they grow in number.
-    trust = float(study.verdicts.sum() / (study.verdicts.sum() + 50))
-    return trust * coordinate_ascent(judged, study.verdicts, weights) + (1 - trust) * weights
-
-
-def _well_judged(study: Study) -> bool:
-    return bool(min(study.verdicts.sum(), (~study.verdicts).sum()) >= MIN_JUDGED)
-
-
-def _profile(study: Study, fit: Calibration, scores: Floats) -> TagProfile:
+def _profile(study: Study, fit: Fit) -> TagProfile:
     collection, tags = study.collection, study.collection.tags
-    judged = fit.probability(scores[study.places(study.judged)])
+    has_threshold = study.well_judged and not study.contest
+    judged = logistic(fit.odds[study.places(study.judged)])
     return TagProfile(
         tags[study.tag],
-        visual=fit.visual,
+        visual=fit.calibration.visual,
         name_only=not study.count,
-        threshold=f_threshold(judged, study.verdicts) if _well_judged(study) else None,
+        threshold=f_threshold(judged, study.verdicts) if has_threshold else None,
         related={tags[tag]: round(fcs, 3) for tag, fcs in collection.derived(Context).nearest(study.tag, 50).items()},
         synonyms=tuple(tags[tag] for tag in collection.derived(Lexicon).synonyms(study.tag)),
+        thorough=study.thorough,
+        field=study.field,
+        rivals=len(study.contest.values) - 1 if study.contest else 0,
+        ancestors=tuple(tags[tag] for tag in collection.families.above(study.tag) if tag != study.tag),
     )
 
 
-def _explain(study: Study, model: TagModel, opinions: dict[str, Opinion], scores: Floats) -> Learned:
-    best_first = study.rows[np.argsort(-scores)]
+def _explain(study: Study, fit: Fit, model: TagModel) -> Learned:
+    best_first = study.rows[np.argsort(-fit.odds)]
     positives = study.mask(*study.positives.values()) | study.accepted
-    negatives = study.mask(*(opinion.negatives for opinion in opinions.values()))
     others = study.mask(study.rng.permutation(study.collection.sample)[:500])
     kept = (study.carrying | study.is_judged | others)[study.rows]
-    labels = study.labelled[study.rows[kept]]
-    probabilities = model.probability(scores[kept])
-    if labels.any():
-        probabilities[labels] = calibration.for_examples(model.probability, scores[kept][labels])
+    rows = study.rows[kept]
+    labels = study.labelled[rows]
+    suggested = np.full(len(rows), -1)
+    if study.contest:
+        suggested[study.carrying[rows]] = corrections(study.contest, study.tag, rows[study.carrying[rows]])
     return Learned(
         model,
-        best_first[positives[best_first]],
-        best_first[negatives[best_first]][:36],
-        study.rows[kept],
-        labels,
-        scores[kept].astype(np.float32),
-        probabilities.astype(np.float32),
-        np.flatnonzero(negatives),
-        model.probability(scores[study.places(np.flatnonzero(negatives))]).astype(np.float32),
+        positives=best_first[positives[best_first]],
+        hard_negatives=best_first[study.mask(fit.negatives)[best_first]][:36],
+        held_out_rows=rows,
+        held_out_labels=labels,
+        held_out_scores=fit.scores[kept].astype(np.float32),
+        held_out_probabilities=np.where(labels, fit.when_written[kept], logistic(fit.odds[kept])).astype(np.float32),
+        negatives=fit.understated,
+        negative_probabilities=logistic(fit.odds[study.places(fit.understated)]).astype(np.float32),
+        held_out_corrections=suggested,
+        held_out_odds=fit.odds[kept].astype(np.float32),
     )

@@ -1,6 +1,8 @@
 """A tag's compressed, calibrated model, and its stored form."""
 
-from dataclasses import asdict, dataclass, field
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +25,15 @@ class Sigmoid(NamedTuple):
     intercept: float
 
     def __call__(self, scores: Floats) -> Floats:
-        return logistic(self.slope * scores + self.intercept)
+        return logistic(self.odds(scores))
+
+    def odds(self, scores: Floats) -> Floats:
+        """The log-odds of the result."""
+        return self.slope * scores + self.intercept
+
+    def after(self, first: "Sigmoid") -> "Sigmoid":
+        """This map, applied to the log-odds that `first` gives."""
+        return Sigmoid(self.slope * first.slope, self.slope * first.intercept + self.intercept)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +57,24 @@ class TagProfile:
     name_only: bool = False
     threshold: float | None = None
     """The probability that maximises F on the judged images. None makes this a novel tag."""
-    related: dict[str, float] = field(default_factory=dict)
+    related: dict[str, float] = dataclasses.field(default_factory=dict)
     """Flickr context similarity to the nearest tags."""
     synonyms: tuple[str, ...] = ()
+    thorough: bool = False
+    """Whether its owners write most of what is true. The default selector then goes by the probability alone."""
+    field: str | None = None
+    rivals: int = 0
+    """How many other values were learned with this one. If any were, its score is its log-odds against no value."""
+    ancestors: tuple[str, ...] = ()
+
+
+def fields_of(profiles: Sequence[TagProfile]) -> dict[str, list[int]]:
+    """The fields that the models were trained with, and the places of their values among the profiles."""
+    fields: dict[str, list[int]] = {}
+    for column, profile in enumerate(profiles):
+        if profile.field is not None:
+            fields.setdefault(profile.field, []).append(column)
+    return fields
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +89,8 @@ class TagModel:
     """From the score to the chance that an owner would write the tag."""
     quality: float | None = None
     """The AUC of held-out scores against the evidence."""
-    source_weights: dict[str, float] = field(default_factory=dict)
-    details: dict[str, Any] = field(default_factory=dict)
+    source_weights: dict[str, float] = dataclasses.field(default_factory=dict)
+    details: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
     def tag(self) -> str:
@@ -95,8 +120,10 @@ class TagModel:
     def from_bytes(cls, blob: bytes | memoryview) -> "TagModel":
         """Raises CorruptModel for damaged bytes, and NewerModel for a later format."""
         header, arrays = unpack(_MAGIC, blob)
+        profile = header["profile"]
+        profile |= {key: tuple(profile.get(key, ())) for key in ("synonyms", "ancestors")}
         return cls(
-            TagProfile(**header["profile"] | {"synonyms": tuple(header["profile"]["synonyms"])}),
+            TagProfile(**profile),
             tuple(Part(arrays[f"part{number}"], **part) for number, part in enumerate(header["parts"])),
             Sigmoid(*header["probability"]),
             Sigmoid(*header["owner_chance"]),

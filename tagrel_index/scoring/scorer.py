@@ -1,35 +1,30 @@
 """Scoring a batch of images against many models at once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from tagrel_index.arrays import Floats, Ints
+from tagrel_index.arrays import Floats
 from tagrel_index.errors import InputError
+from tagrel_index.scoring.families import Fields, Parents, reconcile
 from tagrel_index.scoring.grid import Grid
-from tagrel_index.scoring.model import TagModel, logistic
-
-
-@dataclass
-class Scores:
-    """Three float32 arrays of shape (images, models)."""
-
-    score: Floats
-    probability: Floats
-    owner_chance: Floats
-
-    def columns(self, chosen: Ints) -> "Scores":
-        """The scores of some of the models, which are in rising order."""
-        if len(chosen) == self.score.shape[1]:
-            return self
-        return Scores(*(np.take(values, chosen, axis=1, mode="clip") for values in vars(self).values()))
+from tagrel_index.scoring.model import TagModel, TagProfile, fields_of, logistic
+from tagrel_index.scoring.scores import Scores as Scores
 
 
 class Scorer:
-    """Models packed for speed: weight vectors go through BLAS, lookup tables through a compiled loop."""
+    """Models packed for speed: weight vectors go through BLAS, lookup tables through a compiled loop.
 
-    def __init__(self, models: Sequence[TagModel], grid: Grid | None = None) -> None:
+    Its scores are reconciled over the hierarchy that the models were trained with, and over each field of which it
+    holds every value. With `reconciled=False` each model speaks alone, for a caller that will use `reconcile` itself.
+    """
+
+    def __init__(self, models: Sequence[TagModel], grid: Grid | None = None, *, reconciled: bool = True) -> None:
+        profiles = [model.profile for model in models]
+        # Two versions of one tag are there to be compared, and must not compete.
+        reconciled &= len({profile.tag for profile in profiles}) == len(profiles)
+        self._families = (_whole_fields(profiles), _parents(profiles)) if reconciled else ({}, {})
+        self._contestants = np.flatnonzero([profile.rivals > 0 for profile in profiles])
         parts = [part for model in models for part in model.parts]
         self._widths = {len(part.values) for part in parts}
         self._starts = np.cumsum([0] + [len(model.parts) for model in models])[:-1]
@@ -59,11 +54,11 @@ class Scorer:
         if len(self._squashed):
             score[:, self._squashed] = self._shares * logistic(score[:, self._squashed])
             score = np.add.reduceat(score, self._starts, axis=1)
-        return Scores(
-            score,
-            logistic(score * self._probability[0] + self._probability[1]),
-            logistic(score * self._chance[0] + self._chance[1]),
-        )
+        claim = score * self._probability[0] + self._probability[1]
+        probability = logistic(claim)
+        claim[:, self._contestants] = score[:, self._contestants]
+        chance = logistic(score * self._chance[0] + self._chance[1])
+        return reconcile(Scores(score, probability, chance, claim), *self._families)
 
     def _decide(self, vectors: Floats) -> Floats:
         if self._tables is None:
@@ -74,3 +69,21 @@ class Scorer:
         decisions[:, self._linear] = vectors @ self._weights.T
         decisions[:, ~self._linear] = self._tables.score(vectors)
         return decisions
+
+
+def _whole_fields(profiles: Sequence[TagProfile]) -> Fields:
+    """The fields with no value missing. The images of a missing one would be shared out among the others."""
+    return {
+        name: columns
+        for name, columns in fields_of(profiles).items()
+        if all(profiles[column].rivals < len(columns) for column in columns)
+    }
+
+
+def _parents(profiles: Sequence[TagProfile]) -> Parents:
+    columns = {profile.tag: column for column, profile in enumerate(profiles)}
+    return {
+        column: [columns[tag] for tag in profile.ancestors if tag in columns]
+        for column, profile in enumerate(profiles)
+        if profile.ancestors
+    }

@@ -78,8 +78,25 @@ def test_an_unknown_selector_is_refused():
         chosen([[0.5]], selector="best")
 
 
-def test_the_default_selector_is_blind_to_pairs_below_the_least_probability():
-    rng = np.random.default_rng(0)
-    values = rng.random((300, 40)) ** 12
+@pytest.mark.parametrize("seed", range(5))
+def test_the_default_selector_is_blind_to_pairs_below_the_least_probability(seed):
+    rng = np.random.default_rng(seed)
+    profiles = [
+        TagProfile(
+            str(column),
+            visual=rng.random() < 0.9,
+            threshold=rng.random() if rng.random() < 0.1 else None,
+            synonyms=(str(column ^ 1),) if column < 6 else (),
+            thorough=rng.random() < 0.2,
+            field=f"field{column % 2}" if column >= 30 else None,
+        )
+        for column in range(40)
+    ]
+    values = rng.random((300, 40)) ** 6
     others = np.where(values < 0.1, 0.099 * rng.random(values.shape), values)
-    assert chosen(values, min_probability=0.1) == chosen(others, min_probability=0.1) != chosen(others)
+
+    def given(probability, least):
+        scores = Scores(probability, probability, probability**2 + probability / 4)
+        return [tags.tolist() for tags in select(scores, profiles, min_probability=least)]
+
+    assert given(values, 0.1) == given(others, 0.1) != given(others, 0)

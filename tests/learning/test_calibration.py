@@ -3,9 +3,9 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from tagrel_index.learning.calibration import Calibration, auc, average_precision, fit_sigmoid, platt, with_judgments
+from tagrel_index.learning.calibration import auc, average_precision, fit_sigmoid, platt
+from tagrel_index.learning.correction import recalibrated
 from tagrel_index.learning.fusion import coordinate_ascent, evidence_weights
-from tagrel_index.scoring.model import Sigmoid
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -32,10 +32,9 @@ def test_a_sigmoid_never_reverses_the_order():
 
 
 def test_one_judgment_moves_the_probability_a_little_and_many_overrule_it():
-    before = Calibration(Sigmoid(2, -4), Sigmoid(1, -5))
-    top = np.array([3.1])  # a probability of 0.9
-    assert 0.75 < with_judgments(before, top, np.array([False])).probability(top)[0] < 0.89
-    assert with_judgments(before, top.repeat(100), np.zeros(100, dtype=bool)).probability(top)[0] < 0.2
+    top = np.array([2.2])  # a probability of 0.9
+    assert 0.85 < recalibrated(top, np.array([False]))(top)[0] < 0.899
+    assert recalibrated(top.repeat(100), np.zeros(100, dtype=bool))(top)[0] < 0.2
 
 
 @pytest.mark.parametrize("weigh", [coordinate_ascent, evidence_weights])

@@ -26,12 +26,13 @@ def judged(verdicts):
 
 def test_with_no_offset_it_is_scikit_learns_regression():
     reference = LogisticRegression(C=1, fit_intercept=False, tol=1e-8).fit(VECTORS[:80], TRUE[:80])
-    weights = offset_regression(VECTORS[:80].astype(float), np.zeros(80), TRUE[:80])
+    weights = offset_regression(VECTORS[:80].astype(float), np.zeros(80), np.where(TRUE[:80], 40.0, -40.0))
     assert weights == pytest.approx(reference.coef_[0], abs=0.01)
 
 
 def test_verdicts_that_the_offset_explains_leave_nothing_to_learn():
-    assert np.abs(offset_regression(VECTORS[:80], np.where(TRUE[:80], 20.0, -20.0), TRUE[:80])).max() < 1e-3
+    sure = np.where(TRUE[:80], 20.0, -20.0)
+    assert np.abs(offset_regression(VECTORS[:80], sure, sure)).max() < 1e-3
 
 
 @pytest.mark.parametrize("choices", [{}, {"kernel": "intersection"}, {"fusion": "platt"}])

@@ -75,4 +75,4 @@ def test_damage_anywhere_in_a_blob_is_noticed():
 def test_a_later_format_asks_for_an_upgrade():
     blob = model(part(False)).to_bytes()
     with pytest.raises(NewerModel, match="upgrade tagrel"):
-        TagModel.from_bytes(blob[:8] + b"\x02" + blob[9:])
+        TagModel.from_bytes(blob[:8] + b"\x03" + blob[9:])

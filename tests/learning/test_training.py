@@ -29,9 +29,11 @@ class World:
     def first(self, examples):
         return sparse.csc_array(self.truth & (np.arange(len(self.truth)) < 10 * examples)[:, None], dtype=float)
 
-    def collection(self, judgments=None, names=None, **evidence):
+    def collection(self, judgments=None, names=None, fields=(), **evidence):
+        """The tags are free, unless `fields` is None: they are then recognised as one field."""
         grid = Grid.fit(self.vectors, histograms=False)
-        return Collection(self.vectors, [f"tag{j}" for j in range(10)], evidence, judgments, names=names, grid=grid)
+        tags, fields = [f"tag{j}" for j in range(10)], None if fields is None else dict(fields)
+        return Collection(self.vectors, tags, evidence, judgments, names=names, grid=grid, fields=fields)
 
     def names(self):
         """Names whose logit is about -4 on their own subject, and -13 on others."""

@@ -1,0 +1,31 @@
+"""A child's evidence counts for its parents."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from tagrel_index.evidence.collection import Collection
+
+
+def with_implied(collection: Collection) -> Collection:
+    """The collection in which every image with evidence for a tag also has it for the tag's ancestors."""
+    return collection.derived(_implied) if collection.parents else collection
+
+
+def _implied(collection: Collection) -> Collection:
+    families = collection.families
+    steps = [(tag, ancestor) for tag, ancestors in families.ancestors.items() for ancestor in ancestors]
+    children, ancestors = np.array(steps, dtype=int).reshape(-1, 2).T
+    upwards = sparse.csc_array((np.ones(len(steps)), (children, ancestors)), shape=(len(collection.tags),) * 2)
+
+    def lifted(matrix: Any) -> Any:
+        """A parent keeps its own value. Where it has none, it takes the mean of its children's."""
+        given = (matrix != 0).astype(np.float32)
+        inherited = (matrix @ upwards).multiply((given @ upwards).power(-1))
+        return matrix + (inherited - inherited.multiply(given))
+
+    evidence = {source: lifted(matrix) for source, matrix in collection.evidence.items()}
+    # The fields are fixed here, because they are recognised by what was written.
+    return replace(collection, evidence=evidence, fields=families.values)

@@ -1,0 +1,28 @@
+"""How a collection, or one of its fields, was tagged."""
+
+from dataclasses import dataclass, field
+
+MOSTLY = 0.5
+
+
+@dataclass(frozen=True)
+class Tagging:
+    """An estimate from held-out evidence. `dataclasses.asdict` gives JSON-able data, and `Tagging(**data)` reads it."""
+
+    written: float
+    """The share of the true tags that are written."""
+    wrong: float
+    """The share of the written tags that are wrong."""
+    selective: bool = False
+    """Whether owners tag what is prominent, and pass over a subject that is merely there."""
+    examples: int = 0
+    """How many written tags the estimate rests on. With none, the two shares say nothing."""
+    rates: list[float] = field(default_factory=list)
+    """The share of the tags that are written at each of `learning.writing.RATES`. Empty means an even spread."""
+    slips: list[float] = field(default_factory=list)
+    """The same for `learning.writing.SLIPS`."""
+
+    @property
+    def thorough(self) -> bool:
+        """Whether an image without a tag probably lacks its subject, as in a catalogue and unlike among snapshots."""
+        return self.examples > 0 and self.written >= MOSTLY and not self.selective

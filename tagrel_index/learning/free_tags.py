@@ -1,0 +1,161 @@
+"""Learning a tag on its own: an opinion from each source, fused, calibrated, and corrected by judgments."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tagrel_index.arrays import Floats, Mask
+from tagrel_index.evidence.collection import Collection, Names
+from tagrel_index.learning.calibration import (
+    NAME_BOUNDARY,
+    Calibration,
+    auc,
+    from_evidence,
+    from_name,
+    is_visual,
+    platt,
+)
+from tagrel_index.learning.correction import correction, recalibrated
+from tagrel_index.learning.fit import Fit
+from tagrel_index.learning.fusion import coordinate_ascent, evidence_weights, merge
+from tagrel_index.learning.opinions import Opinion, cosines, ensemble_opinions, name_opinions, ridge_opinion
+from tagrel_index.learning.study import Study
+from tagrel_index.scoring.model import Part, logistic
+
+# Owners tag what is prominent, as the bare name finds it, so their evidence undervalues the phrases.
+_TRUST = {"name": 0.95, "scene": 1.1}
+_NAME_LEAD = 3.0
+"""With few examples, the name weighs this many times as much as their ensemble."""
+_NEGLIGIBLE = 0.01
+
+
+def fit_free_tag(study: Study, names: Names | None) -> Fit:
+    """`names` is None unless the tag has a name to learn from."""
+    ensembles, examples = _believed(study, ensemble_opinions(study))
+    opinions = ensembles | (name_opinions(study, names) if names else {})
+    if names and study.scarce and not _name_misleads(study, names, opinions["name"]):
+        fit = _led_by_name(study, names, opinions)
+    else:
+        if study.thorough:
+            opinions["regression"] = ridge_opinion(study, examples | study.accepted)
+        fit = _led_by_examples(study, opinions, examples[study.rows])
+    return _with_judgments(study, fit) if len(study.judged) else fit
+
+
+def _believed(study: Study, opinions: dict[str, Opinion]) -> tuple[dict[str, Opinion], Mask]:
+    """The opinions and their examples, less any source that predicts its own evidence under half as well as another.
+
+    Accepted images were not drawn at random, so they are among these examples only where the evidence is scarce.
+    """
+    lifts = {}
+    for source in opinions.keys() & study.given.keys():
+        own = study.mask(study.given[source])[study.rows]
+        lifts[source] = 0 if own.all() else auc(opinions[source].held_out, own) - 0.5
+    noise = {source for source, lift in lifts.items() if lift < max(lifts.values()) / 2 > 0}
+    examples = study.mask(*(rows for source, rows in study.given.items() if source not in noise)) & study.written
+    kept = {source: opinion for source, opinion in opinions.items() if source not in noise}
+    return kept, examples | study.accepted if study.scarce else examples
+
+
+def _name_logits(study: Study, names: Names) -> Floats:
+    logits: Floats = names.logit_scale * cosines(study, names.vectors[study.tag])[0] + names.logit_bias
+    return logits
+
+
+def _name_misleads(study: Study, names: Names, name: Opinion) -> bool:
+    """Whether a few examples show that the name means something else here, as the name of a pet or a product does."""
+    examples = study.labelled[study.rows]
+    if not 2 <= examples.sum() < len(examples):
+        return False
+    return bool(name.held_out[examples].mean() < 1.5 and _name_logits(study, names)[examples].mean() < NAME_BOUNDARY)
+
+
+def _led_by_name(study: Study, names: Names, opinions: dict[str, Opinion]) -> Fit:
+    """Too few examples to weigh sources by, or to calibrate on. The phrases lead or, without them, the bare name."""
+    leader = "scene" if "scene" in opinions else "name"
+    weights = np.array([_NAME_LEAD if source == leader else float(source != "name") for source in opinions])
+    held_out = np.array([opinion.held_out for opinion in opinions.values()])
+    weights = _towards_judgments(study, held_out, weights / weights.sum())
+    scores = weights @ held_out
+    words = 1 if leader == "scene" else study.collection.derived(_bare_words)  # only wanted tags are given phrases
+    calibration = from_name(scores[study.sampled], _name_logits(study, names)[study.sampled], words)
+    parts = merge([opinion.part for opinion in opinions.values()], weights, None, study.collection.grid)
+    return _fit(study, opinions, weights, parts, scores, calibration)
+
+
+def _bare_words(collection: Collection) -> int:
+    """How many tags have a name and no evidence."""
+    named = collection.names.vectors.any(axis=1) if collection.names else False
+    return int((named & (np.diff(collection.presence.indptr) == 0)).sum())
+
+
+def _led_by_examples(study: Study, opinions: dict[str, Opinion], positive: Mask) -> Fit:
+    held_out = np.array([opinion.held_out for opinion in opinions.values()])
+    squashes = None
+    if study.recipe.fusion == "platt":
+        balanced = np.where(positive, (~positive).sum() / positive.sum(), 1)
+        squashes = [platt(scores, positive, balanced) for scores in held_out]
+        held_out = np.array([squash(scores) for squash, scores in zip(squashes, held_out, strict=True)])
+    trust = np.array([_TRUST.get(source, 1) for source in opinions])
+    weights = _towards_judgments(study, held_out, evidence_weights(held_out, positive, trust))
+    scores = weights @ held_out
+
+    labels = positive | study.accepted[study.rows]
+    if is_visual(scores, labels, study.recipe.gate):
+        calibration = from_evidence(scores, positive, study.weights(positive), study.tagging)
+    else:
+        chance = platt(scores, labels, study.weights(labels))
+        calibration = Calibration(chance, chance, auc(scores, labels), visual=False)
+    parts = merge([opinion.part for opinion in opinions.values()], weights, squashes, study.collection.grid)
+    return _fit(study, opinions, weights, parts, scores, calibration)
+
+
+def _towards_judgments(study: Study, held_out: Floats, weights: Floats) -> Floats:
+    """Fusion weights, moved to those that rank the judged images best."""
+    if not study.well_judged:
+        return weights
+    judged = held_out[:, study.places(study.judged)]
+    if not study.recipe.guard:
+        return coordinate_ascent(judged, study.verdicts)
+    # A search on a few judgments overfits them, so it takes over as they grow in number.
+    say = float(study.verdicts.sum() / (study.verdicts.sum() + 50))
+    return say * coordinate_ascent(judged, study.verdicts, weights) + (1 - say) * weights
+
+
+def _fit(
+    study: Study,
+    opinions: dict[str, Opinion],
+    weights: Floats,
+    parts: tuple[Part, ...],
+    scores: Floats,
+    calibration: Calibration,
+) -> Fit:
+    shares = dict(zip(opinions, weights.tolist(), strict=True))
+    if "scene" in shares:
+        shares["name"] += shares.pop("scene")
+    odds = calibration.probability.odds(scores)
+    negatives = understated = study.mask(*(opinion.negatives for opinion in opinions.values()))
+    if "regression" in opinions:  # it was trained against every other image
+        understated = negatives | study.mask(study.rows[logistic(odds) > _NEGLIGIBLE]) & ~study.labelled
+    written = calibration.when_written(scores, study.labelled[study.rows])
+    return Fit(parts, calibration, shares, scores, odds, written, *map(np.flatnonzero, (negatives, understated)))
+
+
+def _with_judgments(study: Study, fit: Fit) -> Fit:
+    parts, scores, calibration = fit.parts, fit.scores, fit.calibration
+    if study.recipe.correct:
+        part, added = correction(study, calibration.probability.odds(scores))
+        per_odds = 1 / max(calibration.probability.slope, 1)
+        part, scores = Part(part.values * per_odds, part.bias * per_odds), scores + added * per_odds
+        squashed = parts[0].share is not None
+        parts = (*parts, part) if squashed else merge([*parts, part], np.ones(2), None, study.collection.grid)
+    moved = recalibrated(calibration.probability.odds(scores[study.places(study.judged)]), study.verdicts)
+    calibration = replace(calibration, probability=moved.after(calibration.probability))
+    return replace(
+        fit,
+        parts=parts,
+        calibration=calibration,
+        scores=scores,
+        odds=calibration.probability.odds(scores),
+        when_written=calibration.when_written(scores, study.labelled[study.rows]),
+    )

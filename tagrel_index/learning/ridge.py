@@ -1,0 +1,50 @@
+"""Ridge regression of a tag on all the images at once.
+
+It takes two passes over the vectors, and leaving an image out has a closed form. So it is the quick look from which a
+collection's tagging is estimated. Where tags are nearly complete it is a source too, because it sees every negative.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from tagrel_index.arrays import Floats, Ints, Mask
+from tagrel_index.evidence.collection import Collection
+from tagrel_index.evidence.sources import fold_groups
+from tagrel_index.learning.kinship import principal_kernel
+from tagrel_index.scoring.model import Part
+
+PENALTIES = (1.0, 4.0, 16.0)
+"""For vectors with a total variance of 1. Each tag takes the one with the least held-out error."""
+
+
+class Ridge:
+    """The work that all tags share, for one penalty."""
+
+    def __init__(self, collection: Collection, penalty: float) -> None:
+        self._images = len(collection.vectors)
+        self._kernel = collection.derived(principal_kernel).ridged(penalty / self._images)
+        self._groups = collection.derived(fold_groups)
+        self._leverage = self._from_own_group(np.ones(self._images, dtype=bool)).clip(max=0.9)
+
+    def _from_own_group(self, labels: Mask) -> Floats:
+        """(n,): the part of each image's fitted value that it owes to the labels of its own group."""
+        rows = np.flatnonzero(np.isin(self._groups, self._groups[labels]))
+        groups = np.unique(self._groups[rows], return_inverse=True)[1]
+        points = self._kernel.embed(rows)
+        members = sparse.csr_array((labels[rows].astype(np.float32), (groups, np.arange(len(rows)))))
+        owed = np.zeros(self._images)
+        owed[rows] = np.einsum("ij,ij->i", points, (members @ points)[groups]) + members.sum(axis=1)[groups]
+        return owed / self._images
+
+    def fit(self, labels: Mask, rows: Ints) -> tuple[Part, Floats]:
+        """The regression on labels (n,), and its values on `rows` when each one's group is left out."""
+        function = self._kernel.embed(np.flatnonzero(labels)).sum(axis=0) / self._images
+        fitted = self._kernel.score([function], rows)[0] + labels.mean()
+        held_out = (fitted - self._from_own_group(labels)[rows]) / (1 - self._leverage[rows])
+        return self._kernel.export(function, float(labels.mean())), held_out
+
+
+def ridge_regression(collection: Collection, labels: Mask, rows: Ints) -> tuple[Part, Floats]:
+    """`Ridge.fit` at the best of the penalties."""
+    fits = [collection.derived(Ridge, penalty).fit(labels, rows) for penalty in PENALTIES]
+    return min(fits, key=lambda fit: float(((fit[1] - labels[rows]) ** 2).sum()))

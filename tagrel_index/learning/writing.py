@@ -1,0 +1,57 @@
+"""How true tags come to be written, and what that says about a tag whose truth nobody has given.
+
+An image with the held-out score s shows the tag with the chance p = logistic(slope * (s - boundary)). If it does, its
+owner writes the tag at some rate, and if not, at a far lower one, by a slip. Only the written tags are seen. But the
+share of images that carry the tag levels off at the rate where p nears 1, and at the slips where p nears 0, so all
+four numbers can be told apart. Each takes the values of a grid, and Bayes' rule weighs every combination.
+"""
+
+import numpy as np
+
+from tagrel_index.arrays import Floats, Mask
+from tagrel_index.evidence.tagging import Tagging
+from tagrel_index.scoring.model import logistic
+
+RATES = np.linspace(-4.5, 4.5, 19, dtype=np.float32)
+"""The log-odds that a true tag is written, for an image that scores as the tag's average example does."""
+SLIPS = np.array([0.002, 0.02, 0.05, 0.1, 0.2, 0.4], dtype=np.float32)
+"""The chance that an image without the subject gets the tag, as a multiple of the share of images that carry it."""
+SELECTIVITY = 0.5
+"""How fast those log-odds rise with the standardised score, among owners who tag what is prominent."""
+
+_SLOPES = np.geomspace(1, 16, 10, dtype=np.float32)
+_BOUNDARIES, _BINS = 48, 32
+
+
+class Writing:
+    """The likelihood of one tag's evidence. Scores are standardised, and `weights` make them a uniform sample."""
+
+    def __init__(self, scores: Floats, written: Mask, weights: Floats, selective: bool) -> None:
+        bins = np.digitize(scores, np.linspace(scores.min(), scores.max(), _BINS + 1)[1:-1])
+        images = np.bincount(bins, weights)
+        used = images > 0
+        self.images = images[used].astype(np.float32)
+        """How many images have each of `scores`."""
+        self.scores = (np.bincount(bins, weights * scores)[used] / images[used]).astype(np.float32)
+        self.carriers = np.bincount(bins, weights * written)[used].astype(np.float32)
+
+        boundaries = np.linspace(self.scores[0], self.scores[-1], _BOUNDARIES, dtype=np.float32)
+        self._shown = logistic(_SLOPES[:, None, None] * (self.scores - boundaries[:, None])).reshape(-1, used.sum())
+        prominence = (self.scores - np.float32(scores[written].mean())) * (SELECTIVITY if selective else 0)
+        self._rates = logistic(RATES[:, None] + prominence)
+        self._slips = SLIPS * (self.carriers.sum() / self.images.sum())
+
+        shown = self._shown[:, None, None]
+        chance = (shown * self._rates[:, None] + (1 - shown) * self._slips[:, None]).clip(1e-9, 1 - 1e-6)
+        log_likelihood = np.log(chance) @ self.carriers + np.log(1 - chance) @ (self.images - self.carriers)
+        self.log_peak = float(log_likelihood.max())
+        self.likelihood: Floats = np.exp(log_likelihood - self.log_peak, dtype=np.float64)
+        """(curves, rates, slips), as a share of the greatest."""
+
+    def believed(self, tagging: Tagging) -> tuple[Floats, float, float]:
+        """The chance of truth at each of `scores`, the rate and the slips, given how the collection was tagged."""
+        prior = np.outer(tagging.rates or np.ones(len(RATES)), tagging.slips or np.ones(len(SLIPS)))
+        posterior = self.likelihood * prior
+        posterior /= posterior.sum()
+        rate = posterior.sum(axis=(0, 2)) @ logistic(RATES)
+        return posterior.sum(axis=(1, 2)) @ self._shown, float(rate), float(posterior.sum(axis=(0, 1)) @ self._slips)
