@@ -3,14 +3,16 @@ import secrets
 from pathlib import Path
 
 import pytest
+from fastapi.testclient import TestClient
 from sqlalchemy import create_engine
 
 from tagrel_index.settings import Settings
 from tagrel_index.store.cluster import Cluster
 from tagrel_index.store.database import autocommit, database_url
 from tagrel_index.store.schema import open_database
+from tagrel_index.web.app import create_app
 from tests.features.tiny_model import write_tiny_model
-from tests.service import Service, subjects
+from tests.service import Service, products, subjects
 
 
 @pytest.fixture(scope="session")
@@ -85,6 +87,35 @@ def learned(new_service, _learned_template):
     """
     with new_service(template=_learned_template) as made:
         yield made
+
+
+@pytest.fixture(scope="session")
+def _shop_template(new_service):
+    with new_service() as made:
+        images = products()
+        images["blue/boot/15"][1].append("colour:red")
+        made.add_vectors(images)
+        made.settle()
+        return made.engine.url.database
+
+
+@pytest.fixture
+def shop(new_service, _shop_template):
+    """Simulated products, already learned: 16 of each of three colours and three types, of which 0 to 11 are tagged.
+
+    blue/boot/15 is wrongly tagged colour:red.
+    """
+    with new_service(template=_shop_template) as made:
+        yield made
+
+
+@pytest.fixture
+def client_of():
+    def make(service, **settings):
+        app = create_app(service.settings.model_copy(update=settings), service.engine)
+        return TestClient(app, base_url="http://127.0.0.1:8000", follow_redirects=False)
+
+    return make
 
 
 @pytest.fixture(scope="session")

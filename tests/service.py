@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 from sqlalchemy import text
 
-from tagrel_index import Grid, Scorer, TagModel, select
+from tagrel_index import Grid, Scorer, TagModel, reconcile, select
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.configure import configure
 from tagrel_index.pipeline.questions.lookup import all_scores
@@ -146,11 +146,13 @@ class Service:
         stored = self.sql("select image_key, tag, score from tagrel.relevance where score is not null")
         stored = {(key, tag): score for key, tag, score in stored}
         written = set(self.sql("select image_key, tagrel.spelling(tag) from tagrel.user_tags"))
+        answered = "select key, tag from tagrel.images, tagrel._active_models where tagrel._verdict(key, name) is false"
+        ruled_out = set(self.sql(answered)) - written
         stale = []
         with self.engine.connect() as db:
             for key, tag, score, probability in all_scores(self.bench, db, list(self.versions())):
                 found = stored.pop((key, tag), None)
-                needed = probability > floor + 1e-4 or (key, tag) in written
+                needed = (probability > floor + 1e-4 and (key, tag) not in ruled_out) or (key, tag) in written
                 if needed if found is None else abs(found - score) > 1e-3:
                     stale.append((key, tag, found, score))
         return stale + list(stored)
@@ -171,11 +173,25 @@ class Service:
         if active and described:
             models, grid = [TagModel.from_bytes(blob) for _, blob in active], described[0][2]
             matrix = np.array([np.frombuffer(vector, "<f4") for _, vector, _ in described])
-            scores = Scorer(models, grid and Grid.from_bytes(grid)).score(matrix)
-            options = selection_options(CollectionSettings(**settings))
+            related = {row[0]: row[1:] for row in self.sql("select tag, field, implies from tagrel.tag_status")}
+            columns = {tag: column for column, (tag, _) in enumerate(active)}
+            fields, parents = {}, {}
+            for tag, column in columns.items():
+                fields.setdefault(related[tag][0], []).append(column)
+                parents[column] = [columns[parent] for parent in related[tag][1] if parent in columns]
+            fields.pop(None, None)
+            scores = Scorer(models, grid and Grid.from_bytes(grid), reconciled=False).score(matrix)
+            scores = reconcile(scores, fields, parents)
+            options = selection_options(CollectionSettings(**settings)) | {"fields": fields, "parents": parents}
             for key, own in zip(expected, select(scores, [model.profile for model in models], **options), strict=True):
                 expected[key] = [active[column][0] for column in own]
-        judged = set(self.sql("select image_key, tag from tagrel.relevance where judgment is not null"))
+        # People's answers, and doubts about owner tags, outrank the models' choice.
+        overruled = """
+            select key, tag from tagrel.images, tagrel._active_models where tagrel._verdict(key, name) is not null
+            union select image_key, tag from tagrel.relevance where judgment is not null
+            union select image_key, tag from tagrel.suspect_tags
+        """
+        judged = set(self.sql(overruled))
         given = {key: [] for key in expected}
         for key, tag in self.sql("select image_key, tag from tagrel.annotations order by rank"):
             if (key, tag) not in judged:
@@ -242,6 +258,25 @@ def subjects(names=("dog", "cat", "boat", "tree"), each=30, tagged=20, seed=0, p
     return {
         f"{prefix}{name}/{number}": (subject_vector(name, rng), [name] if number < tagged else [])
         for name in names
+        for number in range(each)
+    }
+
+
+def simulated_product(colour, kind, rng):
+    vector = np.r_[subject_vector(colour, rng), subject_vector(kind, rng)]
+    return vector / np.linalg.norm(vector)
+
+
+def products(each=16, tagged=12):
+    """Simulated {key: (vector, tags)}: keys like red/hat/0, of which the first `tagged` carry their colour and type."""
+    rng = np.random.default_rng(0)
+    return {
+        f"{colour}/{kind}/{number}": (
+            simulated_product(colour, kind, rng),
+            [f"colour:{colour}", f"type:{kind}"] if number < tagged else [],
+        )
+        for colour in ("red", "green", "blue")
+        for kind in ("hat", "boot", "sandal")
         for number in range(each)
     }
 

@@ -48,10 +48,10 @@ def annotations(**flags: Any) -> None:
 @export.command()
 @export_options
 def suspects(**flags: Any) -> None:
-    """image,tag,probability"""
+    """image,tag,probability,suggestion"""
     from tagrel_index.store import suspect_tags
 
-    _export("suspects", ["image", "tag", "probability"], suspect_tags.listed, **flags)
+    _export("suspects", ["image", "tag", "probability", "suggestion"], suspect_tags.listed, **flags)
 
 
 @export.command()
@@ -69,6 +69,29 @@ def scores(tags: tuple[str, ...], more: tuple[str, ...], **flags: Any) -> None:
         ]
     header = ["image", "tag", "score", "probability"]
     _export("scores", header, lambda db: all_scores(workbench(), db, asked), tags=asked, **flags)
+
+
+table_options = together(
+    click.option("--format", "form", type=click.Choice(["csv", "json", "jsonl"]), default="csv"), json_option
+)
+
+
+@export.command()
+@table_options
+def fields(form: Any, as_json: bool) -> None:
+    """image,field,tag,probability: each image's value of each field."""
+    from tagrel_index.store.fields import of_images
+
+    _export("fields", ["image", "field", "tag", "probability"], of_images, form, None, False, as_json)
+
+
+@export.command()
+@table_options
+def items(form: Any, as_json: bool) -> None:
+    """item,field,tag,probability: each item's value of each field."""
+    from tagrel_index.store.fields import of_items
+
+    _export("items", ["item", "field", "tag", "probability"], of_items, form, None, False, as_json)
 
 
 def _export(

@@ -65,6 +65,7 @@ def _rows_remark(kind: str, imported: Imported) -> str:
 @click.option("--clicks", type=TABLE, help="A click log: image,query,clicks.")
 @click.option("--searches", type=TABLE, help="Search results: image,query,rank,engine.")
 @click.option("--judgments", type=TABLE, help="People's judgments: image,tag,relevant.")
+@click.option("--items", type=TABLE, help="Which photos show the same thing: image,item.")
 @click.option("--vectors", type=EXISTING, help="Your own features: an .npz of keys and vectors.")
 @keys_option
 @options.folder_options
@@ -77,7 +78,7 @@ def index(folder: Path, vectors: Path | None, keys: Path | None, as_json: bool, 
     from tagrel_index.store import models
 
     started = time.monotonic()
-    tables = {kind: flags.pop(kind) for kind in ("tags", "clicks", "searches", "judgments")}
+    tables = {kind: flags.pop(kind) for kind in ("tags", "clicks", "searches", "judgments", "items")}
     for_folder = {flag: flags.pop(flag) for flag in FOLDER_FLAGS}
     read = options.read_options(**flags)
     engine = configured_database()
@@ -186,5 +187,6 @@ options.folder_tags_option(_table_command("tags", "Owner tags: a table of image,
 _table_command("clicks", "A click log: image,query,clicks.")
 _table_command("searches", "Search results: image,query,rank,engine.")
 _table_command("judgments", "People's judgments: image,tag,relevant.")
+_table_command("items", "Which photos show the same thing, such as one product: image,item.")
 
 COMMANDS = (index, demo, import_)

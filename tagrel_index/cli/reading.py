@@ -110,6 +110,7 @@ def _standing(row: ImageTag) -> str:
         "owner tag": row.user_tagged,
         "suggested": row.rank and not row.user_tagged and not row.judgment,
         "suspect": row.suspect,
+        f"probably {row.suggestion}": row.suggestion,
         "judged true": row.judgment,
         "judged false": row.judgment is False,
     }
@@ -125,7 +126,7 @@ def suspects(tag: str | None, limit: int | None, as_json: bool) -> None:
     from tagrel_index.store import suspect_tags
 
     with database().connect() as db:
-        print_table(["image", "tag", "probability"], suspect_tags.listed(db, tag, limit), as_json)
+        print_table(["image", "tag", "probability", "suggestion"], suspect_tags.listed(db, tag, limit), as_json)
 
 
 @click.command()

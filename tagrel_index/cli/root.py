@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import click
 
-from tagrel_index.cli import databases, evaluating, exporting, importing, operating, reading, serving, tagging
+from tagrel_index.cli import databases, evaluating, exporting, importing, operating, reading, relating, serving, tagging
 from tagrel_index.errors import TagrelError
 
 
@@ -22,7 +22,7 @@ def tagrel() -> None:
     """
 
 
-for module in (importing, reading, tagging, exporting, evaluating, serving, operating, databases):
+for module in (importing, reading, tagging, relating, exporting, evaluating, serving, operating, databases):
     for command in module.COMMANDS:
         tagrel.add_command(command)
 

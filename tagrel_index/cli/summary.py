@@ -8,7 +8,17 @@ from sqlalchemy import Connection
 
 from tagrel_index.cli.output import counted, harmless
 from tagrel_index.cli.session import settings
-from tagrel_index.store import annotations, failures, models, status, stored_settings, suspect_tags, tag_status
+from tagrel_index.store import (
+    annotations,
+    failures,
+    fields,
+    models,
+    status,
+    stored_settings,
+    suspect_tags,
+    tag_status,
+    tagging,
+)
 
 SHOWN_FAILURES = 5
 
@@ -33,6 +43,7 @@ def summarise(db: Connection, folder: str, mark: int, seconds: float, as_json: b
         f"Tags         {counted(now.tags)} ({facts['trained']:,} trained in this run)",
         f"Annotations  {facts['annotations']:,} on {facts['annotated_images']:,} images",
         f"Suspects     {facts['suspects']:,} owner tags that the picture does not support",
+        *_how_it_is_tagged(db),
         f"Time         {seconds:.0f} s",
     ]
     if now.failures:
@@ -45,6 +56,17 @@ def summarise(db: Connection, folder: str, mark: int, seconds: float, as_json: b
     if not now.tags.get("ready"):
         lines += ["", _why_nothing_was_learned(db, now.tags)]
     click.echo(harmless("\n".join(lines + _next_steps(given.commonest_tag, given.some_image, suspects))))
+
+
+def _how_it_is_tagged(db: Connection) -> list[str]:
+    found = fields.listed(db)
+    lines = [f"Field        {row.field}: {len(row.tags):,} values, {row.origin}" for row in found]
+    if any(row.origin == "recognised" for row in found):
+        lines.append("             An image gets one value of a field at most. `tagrel fields remove NAME` undoes one.")
+    for estimate in tagging.listed(db):
+        subject = estimate.field or ("other tags" if found else "all tags")
+        lines.append(f"Tagging      {subject}: {estimate.in_words()}")
+    return lines
 
 
 def _why_nothing_was_learned(db: Connection, states: dict[str, int]) -> str:

@@ -79,6 +79,10 @@ def owner(cell: str) -> str | None:
     return text(cell, "owner", MAX_QUERY_CHARACTERS) or None
 
 
+def item(cell: str) -> str:
+    return text(cell, "item", MAX_QUERY_CHARACTERS)
+
+
 def is_verdict(cell: str) -> bool:
     return _GRADE.sub(r"\1", cell.strip().lower()) in _VERDICTS
 

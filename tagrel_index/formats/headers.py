@@ -20,6 +20,7 @@ _NAMES = {
     "relevant": """relevant isrelevant relevance judgment judgement verdict correct truth groundtruth present rel label
         value answer""",
     "position": "position tagposition pos tagorder order rank",
+    "item": "item itemid sku product productid productcode article articleid artikel object objectid group groupid",
     "owner": """owner ownerid user userid username uploader creator author photographer artist fotograf autor
         auteur""",
 }

@@ -8,6 +8,7 @@ COLUMNS = {
     "clicks": ("image", "query", "clicks"),
     "searches": ("image", "query", "rank", "engine"),
     "judgments": ("image", "tag", "relevant"),
+    "items": ("image", "item"),
 }
 
 

@@ -97,7 +97,7 @@ def _check_columns(kind: str, table: Table, layout: Layout, options: ReadOptions
         if spare:
             log.warning("%s: left out, since they do not hold yes and no: %s", table.name, ", ".join(map(repr, spare)))
         return
-    name = COLUMNS[kind][2]
+    name = COLUMNS[kind][-1]
     if kind in ("clicks", "judgments") and name not in layout.columns and name not in options.columns:
         for title, seen in spare.items():
             about_the_event = folded(title).endswith(("id", "time", "timestamp", "date", "user", "session"))
@@ -110,6 +110,8 @@ def _check_columns(kind: str, table: Table, layout: Layout, options: ReadOptions
 
 def _reading(kind: str, table: Table, layout: Layout, options: ReadOptions, runs_on: bool) -> Reading:
     """A row with no tag or query says nothing about its image, and gives no record."""
+    if kind == "items":
+        return lambda row: [(item,)] if (item := cells.item(row[layout.columns["item"]])) else []
     at_text, at_third, at_engine = (layout.columns.get(name) for name in (*COLUMNS[kind][1:3], "engine"))
     decimal, usual = options.decimal, "," if table.separator == ";" else "."
 

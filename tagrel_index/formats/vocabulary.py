@@ -1,4 +1,4 @@
-"""An admin's list of tags."""
+"""An admin's list of tags, or table of their parents."""
 
 import re
 from pathlib import Path
@@ -8,6 +8,7 @@ from tagrel_index.formats import cells
 from tagrel_index.formats.delimited import delimited_tables
 from tagrel_index.formats.headers import NAMES, folded
 from tagrel_index.formats.options import ReadOptions
+from tagrel_index.formats.records import read_records
 from tagrel_index.formats.text import as_text, lines_of, open_source
 from tagrel_index.limits import MAX_QUERY_CHARACTERS
 
@@ -45,3 +46,10 @@ def read_tag_list(path: Path | str, encoding: str | None = None) -> list[tuple[s
     if not found:
         raise InputError(f"{source.name}: the file lists no tags")
     return list(found.values())
+
+
+def read_parents(path: str) -> list[tuple[str, str, str]]:
+    """(where, tag, parent) from a table with the columns `tag` and `parent`. A row with no parent is passed over."""
+    # It is a table of owner tags in all but name, with a tag in the place of the image.
+    options = ReadOptions(columns={"image": "tag", "tag": "parent", "position": ""}, list_separator="none")
+    return [(record.where, record.image, record.values[0]) for record in read_records("tags", path, options)]

@@ -20,6 +20,10 @@ class HeldOut:
     image_id: NDArray[np.int64]
     score: NDArray[np.float32]
     probability: NDArray[np.float32]
+    odds: NDArray[np.float32]
+    """From the picture alone. For a field's value, this is the scale of its stored scores."""
+    correction: NDArray[np.int32]
+    """The id of the tag that was probably meant, or 0."""
 
 
 def write(db: Connection, model_id: int, held_out: HeldOut) -> None:
@@ -37,8 +41,9 @@ def substituted(
     model_id: int,
     image_ids: NDArray[np.int64],
     values: Floats,
-    field: Literal["score", "probability"] = "score",
+    field: Literal["score", "probability", "odds"] = "score",
 ) -> Floats:
     """A model's scores (or probabilities) of these images, with the held-out ones for those that it learned from."""
-    seen = pairs(db, f"select image_id, {field} from tagrel.held_out_scores where model_id = :id", id=model_id)
+    sql = f"select image_id, {field} from tagrel.held_out_scores where model_id = :id and {field} is not null"
+    seen = pairs(db, sql, id=model_id)
     return np.array([seen.get(image, own) for image, own in zip(image_ids.tolist(), values, strict=True)], np.float32)

@@ -25,6 +25,7 @@ class Image(NamedTuple):
     image: str
     """The key."""
     owner: str | None
+    item: str | None
     state: Literal["pending", "done", "failed", "waiting"]
     error: str | None
     annotations: list[Annotation]
@@ -57,13 +58,13 @@ def listed(
         db,
         Image,
         """
-        select i.id, i.key as image, i.owner,
+        select i.id, i.key as image, i.owner, i.item,
             (select state from tagrel.image_status where image_id = i.id) as state,
             (select min(error) from tagrel.failures where image_key = i.key) as error,
             (select coalesce(json_agg(a order by rank), '[]')
              from (select tag, rank, probability from tagrel.annotations where image_key = i.key) a) as annotations
         from (
-            select id, key, owner from tagrel.images
+            select id, key, owner, item from tagrel.images
             where (cast(:keys as text[]) is null or key = any (cast(:keys as text[]))) and starts_with(key, :prefix)
             order by id desc limit :limit offset :offset) i
         order by i.id desc
@@ -100,6 +101,20 @@ def known(db: Connection, keys: Collection[str]) -> set[str]:
 
 def owners(db: Connection, ids: Collection[int]) -> dict[int, str]:
     return pairs(db, "select id, owner from tagrel.images where id = any (:ids) and owner is not null", ids=list(ids))
+
+
+def items(db: Connection, ids: Collection[int]) -> dict[int, str]:
+    return pairs(db, "select id, item from tagrel.images where id = any (:ids) and item is not null", ids=list(ids))
+
+
+def set_items(db: Connection, items: Mapping[str, str | None]) -> int:
+    """By key. Returns how many changed."""
+    sql = """
+        update tagrel.images i set item = new.item
+        from unnest(cast(:keys as text[]), cast(:items as text[])) new (key, item)
+        where i.key = new.key and i.item is distinct from new.item
+    """
+    return run(db, sql, keys=list(items), items=list(items.values()))
 
 
 def any_outside(db: Connection, prefix: str | None = None) -> bool:
@@ -150,14 +165,15 @@ def upload_key(db: Connection, file_name: str, content: bytes) -> str:
     return key
 
 
-def add(db: Connection, key: str, content: bytes, tags: Sequence[str], owner: str | None) -> None:
+def add(db: Connection, key: str, content: bytes, tags: Sequence[str], owner: str | None, item: str | None) -> None:
     run(
         db,
-        "select tagrel.add_image(:key, content => :content, tags => cast(:tags as text[]), owner => :owner)",
+        "select tagrel.add_image(:key, null, :content, cast(:tags as text[]), :owner, :item)",
         key=key,
         content=content,
         tags=list(tags),
         owner=owner,
+        item=item,
     )
 
 

@@ -16,6 +16,7 @@ _COLUMNS = {
     "clicks": ", query text, clicks bigint",
     "searches": ", query text, rank integer, engine text",
     "judgments": ", tag text, relevant boolean",
+    "items": ", item text",
     "vectors": "",
 }
 
@@ -34,9 +35,14 @@ _MERGES = {
             select distinct on (key, tagrel._name(tag)) line, key, tag, relevant from {_MATCHED}
             order by key, tagrel._name(tag), line desc) last
         where not exists (
-            select from tagrel._judgments j
+            select from tagrel._latest_judgments j
             where j.image_key = last.key and j.name = tagrel._name(last.tag) and j.relevant = last.relevant)
         order by line
+    """,
+    "items": f"""
+        update tagrel.images i set item = given.item
+        from (select distinct on (key) key, item from {_MATCHED} order by key, line desc) given
+        where i.key = given.key and i.item is distinct from given.item
     """,
     # Clicks add up, so a file is remembered by the digest of its rows, image by image.
     "clicks": f"""

@@ -1,6 +1,6 @@
 """tagrel.judgments: people's answers on pairs of an image and a tag."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from sqlalchemy import Connection
 
@@ -38,7 +38,7 @@ def withdraw_all(db: Connection, key: str, tag: str) -> bool:
 def accepted(db: Connection, keys: Sequence[str], tags: Sequence[str]) -> set[str]:
     """Those of the images that were judged to show every one of the tags."""
     sql = """
-        select image_key from tagrel._judgments where relevant and image_key = any (cast(:keys as text[]))
+        select image_key from tagrel._judged_pairs where relevant and image_key = any (cast(:keys as text[]))
         group by image_key having array_agg(name) @> array(select tagrel._name(unnest(cast(:tags as text[]))))
     """
     return set(column(db, sql, keys=list(keys), tags=list(tags))) if keys else set()
@@ -46,3 +46,13 @@ def accepted(db: Connection, keys: Sequence[str], tags: Sequence[str]) -> set[st
 
 def judged_images(db: Connection, tag: str) -> list[int]:
     return column(db, "select image_id from tagrel._judged_pairs where name = tagrel._name(:tag)", tag=tag)
+
+
+def images_with_any(db: Connection, names: Collection[str]) -> list[int]:
+    """The images that were judged for one of these tags."""
+    sql = """
+        select id from tagrel.images where key in (
+            select image_key from tagrel.judgments
+            where name = any ((select tagrel._written_as(cast(:names as text[])))::text[]))
+    """
+    return column(db, sql, names=list(names))

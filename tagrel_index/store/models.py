@@ -23,6 +23,8 @@ class Trained:
     positives: list[int]
     hard_negatives: list[int]
     held_out: HeldOut
+    written_odds: float
+    """The factor by which a pair's odds rise when its owner wrote the tag."""
     incumbent_quality: float | None
     rejected: bool
 
@@ -65,9 +67,9 @@ def add(db: Connection, tag_id: int, set_id: int, trained: Trained) -> None:
         """
         insert into tagrel.models (
             tag_id, version, feature_set_id, visual, name_only, examples, quality, incumbent_quality, source_weights,
-            details, positives, hard_negatives, blob)
+            written_odds, details, positives, hard_negatives, blob)
         select :tag, coalesce(max(version), 0) + 1, :set, :visual, :name_only, :examples, :quality, :incumbent_quality,
-            :weights, :details, cast(:positives as bigint[]), cast(:hard_negatives as bigint[]), :blob
+            :weights, :written_odds, :details, cast(:positives as bigint[]), cast(:hard_negatives as bigint[]), :blob
         from tagrel.models where tag_id = :tag returning id
         """,
         tag=tag_id,
@@ -78,6 +80,7 @@ def add(db: Connection, tag_id: int, set_id: int, trained: Trained) -> None:
         quality=None if model.quality is None else float(model.quality),
         incumbent_quality=trained.incumbent_quality,
         weights=json.dumps(model.source_weights),
+        written_odds=trained.written_odds,
         details=json.dumps(model.details),
         positives=trained.positives,
         hard_negatives=trained.hard_negatives,

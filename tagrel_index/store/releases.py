@@ -1,5 +1,6 @@
 """tagrel.releases, entries and ranges, as scoring sees them. How they move is in 20_releases.sql."""
 
+from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection
@@ -14,6 +15,11 @@ class Entry(NamedTuple):
     state: Literal["staged", "active", "replaced"]
     floor: float
     tag_id: int
+    name: str
+    field: str | None
+    ancestors: list[str]
+    family: str
+    """The same for the entries whose probabilities depend on each other, and empty for one that stands alone."""
     model_id: int
     feature_set_id: int
     damaged: bool
@@ -37,8 +43,10 @@ def keep_from_switching(db: Connection) -> None:
 def entries(db: Connection) -> list[Entry]:
     """All of them, in the order of their models."""
     sql = """
-        select e.id, release_id, e.state, floor, e.tag_id, model_id, feature_set_id, damaged, octet_length(blob) as size
-        from tagrel.entries e join tagrel.models m on m.id = model_id order by model_id, e.id
+        select e.id, release_id, e.state, floor, e.tag_id, t.name, field, ancestors, family, model_id, feature_set_id,
+            damaged, octet_length(blob) as size
+        from tagrel.entries e join tagrel.models m on m.id = model_id join tagrel.tags t on t.id = e.tag_id
+        order by model_id, e.id
     """
     return rows(db, Entry, sql)
 
@@ -46,6 +54,12 @@ def entries(db: Connection) -> list[Entry]:
 def in_service(db: Connection) -> list[Entry]:
     """The active entries whose models can be read."""
     return [entry for entry in entries(db) if entry.state == "active" and not entry.damaged]
+
+
+def with_families(entries: Sequence[Entry], model_ids: Collection[int]) -> list[Entry]:
+    """The entries of these models, and those that their probabilities depend on."""
+    families = {entry.family for entry in entries if entry.model_id in model_ids} - {""}
+    return [entry for entry in entries if entry.model_id in model_ids or entry.family in families]
 
 
 def selection_in_force(db: Connection) -> CollectionSettings:

@@ -24,6 +24,7 @@ class ImageTag(NamedTuple):
     user_tagged: bool
     judgment: bool | None
     suspect: bool
+    suggestion: str | None
 
 
 def search(
@@ -63,9 +64,9 @@ def of_image(db: Connection, key: str, also: Sequence[str] = ()) -> list[ImageTa
         with owned as (select distinct tagrel.spelling(tag) as tag from tagrel.user_tags where image_key = :key),
         annotated as (select tag, rank from tagrel.annotations where image_key = :key),
         scored as (select * from tagrel.relevance where image_key = :key),
-        doubted as (select tag, probability from tagrel.suspect_tags where image_key = :key)
+        doubted as (select tag, probability, suggestion from tagrel.suspect_tags where image_key = :key)
         select tag, a.rank, coalesce(d.probability, r.probability) as probability, r.score,
-            o.tag is not null as user_tagged, r.judgment, d.tag is not null as suspect
+            o.tag is not null as user_tagged, r.judgment, d.tag is not null as suspect, d.suggestion
         from (
             table owned union select tag from annotated union select tag from scored where judgment is not null
             union select tagrel.spelling(unnest(cast(:also as text[])))) shown

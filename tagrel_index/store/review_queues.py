@@ -14,6 +14,7 @@ class Card(NamedTuple):
     tag: str
     probability: float
     user_tagged: bool
+    suggestion: str | None = None
 
 
 # An array, because the planner turns EXISTS into a scan of the whole table for each model.
@@ -55,7 +56,7 @@ def _per_model(scans: str, order: str) -> str:
 
 _QUEUES = {
     "doubtful": """
-        select image_key, tag, probability, true as user_tagged from tagrel._doubted_pairs
+        select image_key, tag, probability, true as user_tagged, suggestion from tagrel._doubted_pairs
         where (:tag is null or tag = tagrel.spelling(:tag))
         order by probability, image_key, tag limit :limit
     """,

@@ -28,6 +28,9 @@ class TagStatus(NamedTuple):
     requested: bool
     starter: bool
     description: str | None
+    field: str | None
+    implies: list[str]
+    inherited_examples: int
 
 
 class InUse(NamedTuple):

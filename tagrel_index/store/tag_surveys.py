@@ -22,15 +22,38 @@ class Counts(NamedTuple):
     judgment_changes: int
 
 
+class Totals(NamedTuple):
+    """A tag that is not hidden, with its own evidence alone."""
+
+    id: int
+    name: str
+    spelling: str
+    examples: int
+    owner_tags: int
+    evidence_changes: float
+    judgment_changes: int
+
+
+class Wording(NamedTuple):
+    tag_id: int
+    spelling: str
+    description: str | None
+    field: str | None
+    phrase: str
+
+
 class SurveyedTag(NamedTuple):
+    """A row of tagrel._training_inputs."""
+
     id: int
     name: str
     phrase: str
-    """What an image-text model reads: the description, or else the name."""
     wanted: bool
+    field: str | None
     examples: int
     evidence_changes: float
     judgment_changes: int
+    relations: str
 
 
 def _joined(text: str) -> str:
@@ -102,11 +125,37 @@ def mark_wanted(db: Connection) -> None:
     run(
         db,
         """
-        update tagrel.tag_surveys set wanted = not wanted from tagrel._tags t, tagrel._settings
-        where t.id = tag_id
-          and wanted <> (not hidden and (requested or starter or (learns_from_evidence and examples >= min_examples)))
+        update tagrel.tag_surveys s set wanted = not s.wanted
+        from tagrel._tags t join tagrel._training_inputs i on i.tag_id = t.id, tagrel._settings
+        where t.id = s.tag_id and s.wanted <> (
+            not hidden and (requested or starter or (learns_from_evidence and i.examples >= min_examples)))
         """,
     )
+
+
+def totals(db: Connection) -> list[Totals]:
+    sql = """
+        select id, name, spelling, examples, owner_tags, evidence_changes, judgment_changes
+        from tagrel._tags join tagrel.tag_surveys on tag_id = id where not hidden order by name
+    """
+    return rows(db, Totals, sql)
+
+
+def wordings(db: Connection) -> list[Wording]:
+    """Of the wanted tags."""
+    sql = """
+        select tag_id, spelling, description, field, phrase
+        from tagrel._training_inputs join tagrel.tags using (name) where wanted
+    """
+    return rows(db, Wording, sql)
+
+
+def set_phrases(db: Connection, phrases: Mapping[int, str]) -> None:
+    sql = """
+        update tagrel.tag_surveys s set phrase = new.phrase
+        from unnest(cast(:ids as integer[]), cast(:phrases as text[])) new (id, phrase) where s.tag_id = new.id
+    """
+    run(db, sql, ids=list(phrases), phrases=list(phrases.values()))
 
 
 def wanted_among(db: Connection, tag_ids: Collection[int]) -> set[int]:
@@ -120,9 +169,10 @@ def for_training(db: Connection, limit: int) -> list[SurveyedTag]:
         db,
         SurveyedTag,
         """
-        select id, name, phrase, wanted, examples, evidence_changes, judgment_changes from (
+        select id, name, phrase, wanted, field, examples, evidence_changes, judgment_changes, relations from (
             select *, row_number() over (order by examples desc, name) as place
-            from tagrel._tags join tagrel.tag_surveys on tag_id = id where not hidden and (wanted or examples > 0)
+            from tagrel._tags join tagrel._training_inputs using (name)
+            where not hidden and (wanted or examples > 0 or (relations <> '' and judgment_changes > 0))
         ) ranked where wanted or place <= :limit order by name
         """,
         limit=limit,

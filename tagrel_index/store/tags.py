@@ -65,6 +65,7 @@ def remove_unused(db: Connection) -> None:
           and not exists (select from tagrel._tags other where other.stands_for = t.name)
           and not exists (select from tagrel.user_tags u where u.name = t.name)
           and not exists (select from tagrel.judgments j where j.name = t.name)
+          and not exists (select from tagrel.implications i where t.name in (i.tag, i.parent))
           and not exists (select from tagrel.entries e where e.tag_id = t.id)
           and not exists (select from tagrel._models_due d where d.tag_id = t.id)
         """,

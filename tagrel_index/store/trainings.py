@@ -22,25 +22,34 @@ def size(db: Connection, set_id: int) -> Size:
 
 
 def due(db: Connection, set_id: int, share: float, now: Size) -> list[int]:
-    """The wanted tags that have a reason to be trained. `share` is how much of a tag's evidence may change before."""
+    """The wanted tags that have a reason to be trained. `share` is how much of a tag's evidence may change before.
+
+    A field's values are learned against each other, so they are due together, except one that was just rolled back.
+    """
     return column(
         db,
         """
-        select t.id from tagrel._tags t
-        join tagrel._training_needs needs on needs.tag_id = t.id
-        left join tagrel.trainings last on last.tag_id = t.id and last.feature_set_id = :set
-        left join tagrel.models m on m.tag_id = t.id and m.feature_set_id = :set and m.state = 'chosen'
-        where wanted and not exists (select from tagrel.failed_jobs f where f.kind = 'train' and f.subject = t.id)
-          and (last.tag_id is null
-            or last.phrase <> t.phrase
-            or unseen_judgments > 0  -- a person is waiting to see the effect
-            or unseen_evidence >= greatest(1, :share * last.examples)
-            or :evidenced >= 2 * greatest(last.evidenced_images, 10)
-            -- What kept it from a model may have gone.
-            or (last.obstacle is not null and (:images >= 1.25 * last.images or :evidenced <> last.evidenced_images))
-            -- A model that leans on its name learns from untagged images too.
-            or (m.id is not null and m.quality is null and :images >= 4 * last.images))
-        order by t.name
+        with tags as (
+            select t.tag_id, t.name, t.field, last.rolled_back_at is not null as rolled_back,
+                last.tag_id is null
+                or (last.phrase, last.relations) <> (t.phrase, t.relations)
+                or unseen_judgments > 0  -- a person is waiting to see the effect
+                or unseen_evidence >= greatest(1, :share * last.examples)
+                or :evidenced >= 2 * greatest(last.evidenced_images, 10)
+                -- A model that leans on its name learns from untagged images too.
+                or (m.id is not null and m.quality is null and :images >= 4 * last.images) as outdated,
+                last.obstacle is not null
+                    and (:images >= 1.25 * last.images or :evidenced <> last.evidenced_images) as may_work_now
+            from tagrel._training_inputs t
+            join tagrel._training_needs needs using (tag_id)
+            left join tagrel.trainings last on last.tag_id = t.tag_id and last.feature_set_id = :set
+            left join tagrel.models m on m.tag_id = t.tag_id and m.feature_set_id = :set and m.state = 'chosen'
+            where t.wanted
+              and not exists (select from tagrel.failed_jobs f where f.kind = 'train' and f.subject = t.tag_id))
+        select tag_id from tags
+        where not rolled_back
+          and (outdated or may_work_now or field in (select field from tags where outdated and not rolled_back))
+        order by field, name
         """,
         set=set_id,
         share=share,
@@ -55,8 +64,12 @@ def record(db: Connection, set_id: int, tag: SurveyedTag, seen: Size, obstacle: 
     run(
         db,
         """
-        insert into tagrel.trainings
-        values (:id, :set, :phrase, :examples, :images, :evidenced, :evidence_changes, :judgment_changes, :obstacle)
+        insert into tagrel.trainings (
+            tag_id, feature_set_id, phrase, relations, examples, images, evidenced_images, evidence_changes,
+            judgment_changes, obstacle)
+        values (
+            :id, :set, :phrase, :relations, :examples, :images, :evidenced, :evidence_changes, :judgment_changes,
+            :obstacle)
         """,
         set=set_id,
         obstacle=obstacle,
@@ -73,11 +86,11 @@ def settle_rollbacks(db: Connection, now: Size, survey_began: datetime) -> None:
     run(
         db,
         """
-        update tagrel.trainings last set phrase = t.phrase, examples = s.examples, images = :images,
-            evidenced_images = :evidenced, evidence_changes = s.evidence_changes, judgment_changes = s.judgment_changes,
-            obstacle = null, rolled_back_at = case when rolled_back_at > :began then rolled_back_at end
-        from tagrel._tags t join tagrel.tag_surveys s on s.tag_id = t.id
-        where t.id = last.tag_id and rolled_back_at is not null
+        update tagrel.trainings last set phrase = s.phrase, relations = s.relations, examples = s.examples,
+            images = :images, evidenced_images = :evidenced, evidence_changes = s.evidence_changes,
+            judgment_changes = s.judgment_changes, obstacle = null,
+            rolled_back_at = case when rolled_back_at > :began then rolled_back_at end
+        from tagrel._training_inputs s where s.tag_id = last.tag_id and rolled_back_at is not null
         """,
         began=survey_began,
         **now._asdict(),

@@ -15,14 +15,17 @@ from tagrel_index.pipeline.questions.explain import explain
 from tagrel_index.pipeline.questions.lookup import similar_images
 from tagrel_index.store import (
     failures,
+    fields,
     images,
     judgments,
     models,
+    relations,
     relevance,
     review_queues,
     status,
     stored_settings,
     tag_status,
+    tagging,
     tags,
 )
 from tagrel_index.web.backend import Backend, Shared
@@ -164,6 +167,8 @@ def tags_page(request: Request, backend: Shared, q: Words = "", state: Words = "
             more=len(found) > TAGS_PER_PAGE,
             covers=relevance.covers(db, [row.tag for row in found]),
             states=tag_status.counted_by_state(db),
+            fields=fields.listed(db),
+            estimates={row.field: row.in_words() for row in tagging.listed(db)},
         )
 
 
@@ -176,6 +181,7 @@ def tag_page(request: Request, backend: Shared, name: Tag) -> Response:
         model = models.active(db, name)
         details = {
             "aliases": tags.aliases(db, name),
+            "steps": relations.steps_of(db, name),
             "best": relevance.search(db, [name], limit=12),
             "positives": _keys(db, model.positives if model else []),
             "hard_negatives": _keys(db, model.hard_negatives if model else []),

@@ -1,7 +1,5 @@
 import pytest
-from fastapi.testclient import TestClient
 
-from tagrel_index.web.app import create_app
 from tests.service import colour_image
 
 TAGGED = {"red": "red", "green": "green", "blue": "blue", "yellow": None}
@@ -32,15 +30,6 @@ def colours(new_service, tiny_features):
 def trained(colours):
     with colours() as service:
         yield service
-
-
-@pytest.fixture
-def client_of():
-    def make(service, **settings):
-        app = create_app(service.settings.model_copy(update=settings), service.engine)
-        return TestClient(app, base_url="http://127.0.0.1:8000", follow_redirects=False)
-
-    return make
 
 
 @pytest.fixture

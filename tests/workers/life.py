@@ -35,6 +35,7 @@ class Life:
         self.changes = [
             *(self.upload, self.edit_tags, self.repaint, self.delete, self.judge, self.withdraw),
             *(self.alias, self.block, self.roll_back, self.retrain, self.change_setting, self.change_features),
+            *(self.declare_field, self.imply),
         ]
         self.faults = [self.fail_an_image, self.fail_training, self.hold_a_row, self.unmount, self.kill_a_worker]
 
@@ -185,6 +186,16 @@ class Life:
         tag = blocked[0] if blocked else self.random.choice(["green", "blue", "yellow"])
         self.rollbacks.pop(tag, None)
         self.service.sql("select tagrel.block_tag(:tag, :blocked)", tag=tag, blocked=not blocked)
+
+    def declare_field(self):
+        self.rollbacks.clear()
+        declared = self.service.sql("select from tagrel.field_status where field = 'hue'")
+        self.service.sql("select tagrel." + ("remove_field('hue')" if declared else "add_field('hue', '{green,blue}')"))
+
+    def imply(self):
+        self.rollbacks.clear()
+        implied = self.service.sql("table tagrel.implications")
+        self.service.sql("select tagrel.imply('yellow', 'warm', :implied)", implied=not implied)
 
     def roll_back(self):
         tag = self.service.value("select tagrel.spelling(:tag)", tag=self.random.choice(TAGS))

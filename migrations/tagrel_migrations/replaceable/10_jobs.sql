@@ -164,7 +164,8 @@ $$;
 create or replace function tagrel._wait(job_ids bigint[], awaited text, cause text, delay interval)
 returns void language sql set search_path = pg_catalog, pg_temp as $$
     select tagrel._give_back(job_ids, cause, false, delay);
-    update tagrel.jobs set waiting_for = awaited, waits = waits + (awaited = 'source')::integer where id = any (job_ids);
+    update tagrel.jobs set waiting_for = awaited, waits = waits + (awaited = 'source')::integer
+    where id = any (job_ids);
 $$;
 
 create or replace function tagrel._reclaim() returns integer

@@ -9,7 +9,7 @@ from tagrel.tags t left join tagrel.aliases a using (name);
 
 -- The vocabulary. A tag is hidden from every result while it is blocked, or stands for another.
 create or replace view tagrel._tags as
-select t.*, coalesce(t.description, t.name) as phrase, a.meaning as stands_for, t.blocked or a.name is not null as hidden
+select t.*, a.meaning as stands_for, t.blocked or a.name is not null as hidden
 from tagrel.tags t left join tagrel.aliases a using (name);
 
 -- What people wrote, by the name that it means. These cannot use _meanings: a new word is no tag until the next survey.

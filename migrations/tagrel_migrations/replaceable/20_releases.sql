@@ -13,6 +13,8 @@
 --               that they displace, or whose tag has no more use for a model, become replaced.
 --   annotating  Ranges of images are annotated again, and the scores of the replaced entries are deleted.
 --   done        The replaced entries are gone.
+-- The tags of one field, or of one tree of the hierarchy, are a family. Their probabilities depend on each other, so
+-- when one of them changes, they all get new entries.
 --
 -- A feature set is
 --   filling     It stands beside the active set, and images are being given its vectors.
@@ -27,7 +29,7 @@
 --               either scored before a release lists its ranges, or after it, with its entries.
 --   stripes     See _lock_images.
 
--- Models ---------------------------------------------------------------------------------------------------------------
+-- Models --------------------------------------------------------------------------------------------------------------
 
 -- The models that should be in service. One that was learned from enough examples stays when they dwindle.
 create or replace view tagrel._models_due as
@@ -143,7 +145,7 @@ language sql security definer set search_path = pg_catalog, pg_temp as $$
 $$;
 comment on function tagrel.prune_models is 'Deletes all but the newest inactive versions of each tag.';
 
--- Ranges ---------------------------------------------------------------------------------------------------------------
+-- Ranges --------------------------------------------------------------------------------------------------------------
 
 create or replace function tagrel._range_width() returns bigint language sql immutable return 1024;
 
@@ -203,7 +205,7 @@ language sql set search_path = pg_catalog, pg_temp as $$
     from tagrel.releases release where id = release_id and has_work;
 $$;
 
--- Feature sets ---------------------------------------------------------------------------------------------------------
+-- Feature sets --------------------------------------------------------------------------------------------------------
 
 -- What the switch to the next feature set would cost as things stand. It waits while there is any.
 create or replace view tagrel._losses as
@@ -295,7 +297,7 @@ language sql set search_path = pg_catalog, pg_temp as $$
     delete from tagrel.feature_sets;
 $$;
 
--- Releases -------------------------------------------------------------------------------------------------------------
+-- Releases ------------------------------------------------------------------------------------------------------------
 
 -- The release that switched last. Its selection is the one in force, whatever the settings have become since.
 create or replace view tagrel._release_in_force as
@@ -309,6 +311,17 @@ language sql stable set search_path = pg_catalog, pg_temp as $$
         select tag_id from tagrel._models_due where feature_set_id = set_id));
 $$;
 
+-- The entries that a feature set's models should have.
+create or replace view tagrel._entries_due as
+select feature_set_id, model_id, tag_id, r.field, coalesce(r.ancestors, '{}') as ancestors,
+    case when r.name is null then '' else md5(
+        string_agg(concat(model_id, ' ', r.field, r.ancestors), ' ') over family) end as family
+from tagrel._models_due d join tagrel.tags t on t.id = d.tag_id left join tagrel.relations r using (name)
+where not damaged
+window family as (
+    partition by feature_set_id, coalesce(r.family, t.name) order by model_id
+    rows between unbounded preceding and unbounded following);
+
 -- Opens a release if anything in service differs from what is due. Returns whether it did.
 create or replace function tagrel._open_release() returns boolean
 language plpgsql set search_path = pg_catalog, pg_temp as $$
@@ -318,9 +331,9 @@ declare
     -- Pairs from 0.5 are stored whatever the floor, because an exclusion in a search looks for them.
     stored_from real := least((asked -> 'floor')::real, 0.5);
     entering integer[] := array(
-        select model_id from tagrel._models_due d where feature_set_id = set_id and not damaged and not exists (
-            select from tagrel.entries e where e.model_id = d.model_id and state = 'active' and floor = stored_from)
-        order by model_id);
+        select model_id from tagrel._entries_due d where feature_set_id = set_id and not exists (
+            select from tagrel.entries e
+            where (e.model_id, e.family, e.floor) = (d.model_id, d.family, stored_from) and state = 'active'));
     opened integer;
 begin
     if set_id is null or (
@@ -332,8 +345,9 @@ begin
     perform tagrel._lock('switch');
     insert into tagrel.releases (feature_set_id, state, selection) values (set_id, 'scoring', asked)
     returning id into opened;
-    insert into tagrel.entries (release_id, tag_id, model_id, state, floor)
-    select opened, tag_id, id, 'staged', stored_from from tagrel.models where id = any (entering) order by id;
+    insert into tagrel.entries (release_id, tag_id, model_id, state, floor, field, ancestors, family)
+    select opened, tag_id, model_id, 'staged', stored_from, field, ancestors, family
+    from tagrel._entries_due where model_id = any (entering) order by model_id;
     perform tagrel._enter_state(opened, 'scoring', has_work => cardinality(entering) > 0);
     return true;
 end $$;

@@ -33,6 +33,10 @@ begin
         perform tagrel._enqueue_images('describe', array(
             select id from new_rows n join old_rows o using (id)
             where (n.uri, n.content) is distinct from (o.uri, o.content)));
+        -- Photos of one item vouch for each other, so what was learned from them apart is out of date.
+        perform tagrel._resurvey(
+            array(select id from new_rows n join old_rows o using (id) where n.item is distinct from o.item),
+            new_pixels => true);
     else
         -- TRUNCATE is followed before it happens, while the ids can still be read.
         if tg_op = 'DELETE' then

@@ -16,13 +16,21 @@ select i.id as image_id, i.key as image_key,
 from tagrel.images i;
 comment on view tagrel.image_status is 'pending, done (even with no tag), failed, or waiting for the user''s vector.';
 
--- Each tag's last training in the feature set that is being trained, and what has changed since.
+-- All that a tag's training depends on. Its relatives' evidence is counted with its own.
+create or replace view tagrel._training_inputs as
+select s.tag_id, t.name, s.phrase, s.wanted, r.field, s.examples + coalesce(r.inherited_examples, 0) as examples,
+    s.evidence_changes + coalesce(r.inherited_changes, 0) as evidence_changes,
+    s.judgment_changes + coalesce(r.related_judgment_changes, 0) as judgment_changes,
+    case when r.name is null then '' else md5(concat(r.field, r.ancestors, r.descendants)) end as relations
+from tagrel.tag_surveys s join tagrel.tags t on t.id = s.tag_id left join tagrel.relations r using (name);
+
+-- What has changed since each tag's last training in the feature set that is being trained.
 create or replace view tagrel._training_needs as
-select s.tag_id, s.wanted, last.tag_id is not null as tried, last.obstacle,
-    s.evidence_changes - coalesce(last.evidence_changes, 0) as unseen_evidence,
-    s.judgment_changes - coalesce(last.judgment_changes, 0) as unseen_judgments
-from tagrel.tag_surveys s
-left join tagrel.trainings last on last.tag_id = s.tag_id and last.feature_set_id = (
+select now.tag_id, now.wanted, last.obstacle,
+    abs(now.evidence_changes - coalesce(last.evidence_changes, 0)) as unseen_evidence,
+    abs(now.judgment_changes - coalesce(last.judgment_changes, 0)) as unseen_judgments
+from tagrel._training_inputs now
+left join tagrel.trainings last on last.tag_id = now.tag_id and last.feature_set_id = (
     select id from tagrel.feature_sets where state in ('learning', 'active') order by state = 'active' limit 1);
 
 -- The models that are due and not yet in service.
@@ -37,9 +45,12 @@ select t.spelling as tag, verdict[1] as state, verdict[2] as reason,
     coalesce(s.searched, 0) as searched, coalesce(s.judgments, 0) as judgments,
     m.version, m.quality, coalesce(m.name_only, false) as name_only, m.trained_at,
     coalesce(s.wanted and n.unseen_evidence + n.unseen_judgments > 0, false) or stuck.cause is not null as stale,
-    busy.training, t.requested, coalesce(s.starter, false) as starter, t.description::text
+    busy.training, t.requested, coalesce(s.starter, false) as starter, t.description::text,
+    r.field, array(select spelling from tagrel.tags where name = any (r.ancestors) order by 1) as implies,
+    coalesce(r.inherited_examples, 0) as inherited_examples
 from tagrel._tags t
 left join tagrel.tag_surveys s on s.tag_id = t.id
+left join tagrel.relations r on r.name = t.name
 left join tagrel._training_needs n on n.tag_id = t.id
 left join tagrel.entries e on e.tag_id = t.id and e.state = 'active'
 left join tagrel.models m on m.id = e.model_id
@@ -76,6 +87,29 @@ cross join lateral (
 comment on view tagrel.tag_status is 'Each tag''s state and the reason for it, its evidence, and its active model.';
 comment on column tagrel.tag_status.quality is 'AUC on held-out evidence.';
 
+create or replace view tagrel.field_status as
+with listed as (
+    select field, array_agg(t.spelling order by t.spelling) as tags
+    from tagrel.relations join tagrel.tags t using (name) where field is not null group by field)
+select coalesce(f.spelling, listed.field) as field,
+    case when f.name is null then 'recognised' else 'declared' end as origin, coalesce(listed.tags, '{}') as tags
+from listed full join (select * from tagrel.fields where not refused) f on f.spelling = listed.field;
+comment on view tagrel.field_status is 'The fields, declared by an admin or recognised by tagrel, with their values.';
+
+create or replace view tagrel.tagging as
+select field, (estimate -> 'written')::real as written, (estimate -> 'wrong')::real as wrong,
+    (estimate -> 'selective')::boolean as selective
+from (
+    select null as field, tagging as estimate from tagrel.feature_sets
+    where state = 'active' and (tagging -> 'examples')::integer > 0
+    union all (
+        select distinct on (field) field, m.details -> 'tagging'
+        from tagrel.entries e join tagrel.models m on m.id = e.model_id
+        where e.state = 'active' and field is not null and m.source_weights ? 'field' order by field, m.id desc)
+) estimates;
+comment on view tagrel.tagging is
+    'The estimated share of true tags that are written, and of written ones that are wrong. A null field is the rest.';
+
 create or replace view tagrel.model_versions as
 select t.spelling as tag, m.version,
     case
@@ -87,7 +121,8 @@ select t.spelling as tag, m.version,
     m.quality, m.incumbent_quality, m.source_weights, f.name as features, m.details, m.trained_at
 from tagrel.models m join tagrel.tags t on t.id = m.tag_id join tagrel.feature_sets f on f.id = m.feature_set_id
 where f.state <> 'retired';
-comment on view tagrel.model_versions is 'The kept versions of each tag''s model: scoring, active, retired or rejected.';
+comment on view tagrel.model_versions is
+    'The kept versions of each tag''s model: scoring, active, retired or rejected.';
 comment on column tagrel.model_versions.incumbent_quality is
     'The AUC of the version that was active at the time, on the same held-out evidence as quality.';
 

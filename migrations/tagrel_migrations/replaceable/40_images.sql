@@ -1,19 +1,22 @@
 -- Adding and finding images.
 
 create or replace function tagrel.add_image(
-    key text, uri text default null, content bytea default null, tags text[] default null, owner text default null
+    key text, uri text default null, content bytea default null, tags text[] default null, owner text default null,
+    item text default null
 ) returns bigint language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 #variable_conflict use_column
 begin
-    insert into tagrel.images (key, uri, content, owner)
-    values (add_image.key, add_image.uri, add_image.content, add_image.owner) on conflict (key) do nothing;
+    insert into tagrel.images (key, uri, content, owner, item)
+    values (add_image.key, add_image.uri, add_image.content, add_image.owner, add_image.item)
+    on conflict (key) do nothing;
     if not found then
         -- A new location replaces stored bytes, and new bytes a location.
         update tagrel.images set uri = add_image.uri, content = add_image.content
         where key = add_image.key and num_nonnulls(add_image.uri, add_image.content) > 0
           and (uri, content) is distinct from (add_image.uri, add_image.content);
-        update tagrel.images set owner = add_image.owner
-        where key = add_image.key and add_image.owner is not null and owner is distinct from add_image.owner;
+        update tagrel.images set owner = coalesce(add_image.owner, owner), item = coalesce(add_image.item, item)
+        where key = add_image.key
+          and (owner, item) is distinct from (coalesce(add_image.owner, owner), coalesce(add_image.item, item));
     end if;
     insert into tagrel.user_tags (image_key, tag, position)
     select add_image.key, tag, place from unnest(add_image.tags) with ordinality given (tag, place) where tag ~ '\S'
@@ -70,7 +73,8 @@ begin
     end if;
     judged := array(
         select i.id from tagrel.judgments j join tagrel.images i on i.key = j.image_key
-        where j.relevant and j.name = any ((select tagrel._written_as(required))::text[]));
+        where j.relevant and j.name = any ((select tagrel._written_as(required || array(
+            select unnest(descendants) from tagrel.relations where name = any (required))))::text[]));
     loop
         with best as (
             select head.image_id, exp(sum(ln(head.probability::float8)))::real as probability

@@ -13,6 +13,7 @@ begin
             (1, 'usage on schema tagrel'),
             (1, 'select on tagrel.relevance, tagrel.annotations, tagrel.suspect_tags, tagrel.image_status, '
                 'tagrel.tag_status, tagrel.model_versions, tagrel.job_status, tagrel.worker_status, tagrel.failures, '
+                'tagrel.field_values, tagrel.item_values, tagrel.field_status, tagrel.tagging, '
                 'tagrel.release_status, tagrel.blockers, tagrel.user_tags, tagrel.judgments, tagrel.alembic_version'),
             (1, 'execute on function tagrel.search, tagrel.spelling'),
             (2, 'select, insert, update, delete on tagrel.images, tagrel.user_tags, tagrel.clicks, '
@@ -22,6 +23,7 @@ begin
             (3, 'delete on tagrel.roots'),
             (3, 'execute on function tagrel.add_tag, tagrel.block_tag, tagrel.alias_tag, tagrel.retrain, '
                 'tagrel.retrain_stale, tagrel.cancel_retraining, tagrel.roll_back, tagrel.prune_models, '
+                'tagrel.add_field, tagrel.remove_field, tagrel.imply, '
                 'tagrel.switch_features, tagrel.retry_failures, tagrel.allow_root, '
                 'tagrel.attach, tagrel.detach, tagrel._begin_attachment, '
                 'tagrel._end_backfill, tagrel._end_attachment, tagrel._mirror_row, tagrel._follow_attached')
@@ -47,5 +49,6 @@ end $$;
 comment on function tagrel.grant_access is 'Makes an existing role a reader, writer or admin; a null level revokes.';
 
 revoke all on all functions in schema tagrel from public;
-grant execute on function tagrel.normalize_tag to public;
+-- A view calls its functions with the rights of whoever reads it, who may know it only through a view of their own.
+grant execute on function tagrel.normalize_tag, tagrel._verdict to public;
 select tagrel._apply_access(role, level) from tagrel.access where role in (select rolname from pg_roles);

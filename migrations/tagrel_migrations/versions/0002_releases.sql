@@ -10,10 +10,10 @@ alter table tagrel.feature_sets drop constraint feature_sets_state_key, drop con
 update tagrel.feature_sets set state = 'filling' where state = 'building';
 alter table tagrel.feature_sets
     add check (state in ('filling', 'learning', 'active', 'retired')),
-    add forced boolean not null default false;  -- an admin has accepted that some images or tags will lose their results
+    add forced boolean not null default false;  -- an admin has accepted that some images or tags lose their results
 create unique index one_active_set_and_one_next on tagrel.feature_sets ((state = 'active')) where state <> 'retired';
 
--- The vocabulary: what people decided ----------------------------------------------------------------------------------
+-- The vocabulary: what people decided ---------------------------------------------------------------------------------
 
 create table tagrel.aliases (
     name text primary key references tagrel.tags (name),
@@ -70,7 +70,7 @@ alter table tagrel.tags
     drop clicked, drop searched, drop judgments, drop changes, drop tried_examples, drop tried_images,
     drop tried_evidenced, drop obstacle;
 
--- Releases -------------------------------------------------------------------------------------------------------------
+-- Releases ------------------------------------------------------------------------------------------------------------
 
 create table tagrel.releases (
     id integer generated always as identity primary key,
@@ -121,7 +121,7 @@ select setval(pg_get_serial_sequence('tagrel.entries', 'id'), max(id)) from tagr
 delete from tagrel.scores where model_id = any (array(select id from tagrel.models where state <> 'active'));
 alter table tagrel.scores rename model_id to entry_id;
 
--- Models ---------------------------------------------------------------------------------------------------------------
+-- Models --------------------------------------------------------------------------------------------------------------
 
 drop index tagrel.one_active_model, tagrel.one_new_model;
 alter table tagrel.models
@@ -137,7 +137,7 @@ update tagrel.models set examples = coalesce((details -> 'examples')::integer, 0
 alter table tagrel.models add check (state in ('chosen', 'kept', 'rejected'));
 create unique index one_chosen_model on tagrel.models (tag_id, feature_set_id) where state = 'chosen';
 
--- The queue ------------------------------------------------------------------------------------------------------------
+-- The queue -----------------------------------------------------------------------------------------------------------
 
 alter table tagrel.job_kinds
     drop constraint job_kinds_subject_check, add check (subject in ('image', 'tag', 'range'));
@@ -168,7 +168,7 @@ insert into tagrel.jobs (kind, subject)
 select 'redescribe', i.id from tagrel.images i, tagrel.feature_sets f where f.state = 'filling' order by i.id;
 insert into tagrel.jobs (kind) select 'survey' from tagrel.releases;
 
--- Attachments ----------------------------------------------------------------------------------------------------------
+-- Attachments ---------------------------------------------------------------------------------------------------------
 
 -- A name, because a backup that held the table's own id could not be restored where that table is missing.
 alter table tagrel.attachments alter source type text

@@ -13,9 +13,19 @@ from tagrel_index.evidence.wordnet import load_wordnet
 from tagrel_index.features.sets import FeatureSet
 from tagrel_index.learning.recipe import PRESETS, Recipe
 from tagrel_index.pipeline.caches.samples import CHUNK, TRAINED_UP_TO, Sample, Samples, relative_lengths
-from tagrel_index.pipeline.caches.scorers import stored_grid
+from tagrel_index.pipeline.caches.scorers import family_columns, stored_grid
 from tagrel_index.settings import CollectionSettings
-from tagrel_index.store import counters, evidence, images, name_vectors, tag_surveys, trainings, vectors
+from tagrel_index.store import (
+    counters,
+    evidence,
+    images,
+    name_vectors,
+    relations,
+    tag_surveys,
+    tagging,
+    trainings,
+    vectors,
+)
 from tagrel_index.store.feature_sets import StoredSet
 from tagrel_index.store.tag_surveys import SurveyedTag
 from tagrel_index.store.vectors import Ids, Vectors
@@ -81,25 +91,31 @@ def _load(
         near = sample.nearest_rows(extra, min(EXTRA_NEIGHBOURS, neighbours.shape[1]))
         padding = (0, 0), (0, neighbours.shape[1] - near.shape[1])
         neighbours = np.concatenate([neighbours, np.pad(near, padding, constant_values=-1)])
-    matrices = _matrices(evidence.of_images(db, ids), ids, [tag.id for tag in tags])
+    matrices = evidence_matrices(evidence.of_images(db, ids), ids, [tag.id for tag in tags])
     judgments = matrices.pop("judgment", None)
+    related = relations.read(db)
+    fields, parents = family_columns([related.get(tag.name) for tag in tags])
     collection = Collection(
         matrix,
         [tag.name for tag in tags],
         evidence=matrices,
         judgments=judgments,
-        owners=_owner_numbers(images.owners(db, ids.tolist()), ids),
+        owners=_numbered(images.owners(db, ids.tolist()), ids),
         sampled=sampled,
         neighbours=neighbours,
         histograms=features is not None and features.histograms,
         names=_names(db, stored, features, tags) if features is not None and features.has_names else None,
         grid=stored_grid(db, stored),
         wordnet=load_wordnet(),
+        fields=fields,
+        parents=parents,
+        groups=_numbered(images.items(db, ids.tolist()), ids),
+        tagging=tagging.of_free_tags(db, stored.id),
     )
     return Loaded(collection, ids, tags, trainings.size(db, stored.id), sample.oversized)
 
 
-def _matrices(found: Any, image_ids: Ids, tag_ids: Sequence[int]) -> dict[str, Any]:
+def evidence_matrices(found: Any, image_ids: Ids, tag_ids: Sequence[int]) -> dict[str, Any]:
     """A sparse (images, tags) matrix for each source that has any evidence."""
     found = found[np.isin(found["tag_id"], tag_ids)]
     rows, columns = positions(image_ids, found["image_id"]), positions(np.array(tag_ids), found["tag_id"])
@@ -119,11 +135,12 @@ def positions(ids: Any, sought: Any) -> Ids:
     return found
 
 
-def _owner_numbers(owners: Mapping[int, str], ids: Ids) -> Ids | None:
-    if not owners:
+def _numbered(labels: Mapping[int, str], ids: Ids) -> Ids | None:
+    """A number for each image's label, and -1 for an image that has none."""
+    if not labels:
         return None
-    numbers = {owner: number for number, owner in enumerate(sorted(set(owners.values())))}
-    return np.array([numbers[owners[image]] if image in owners else -1 for image in ids.tolist()], dtype=np.int64)
+    numbers = {label: number for number, label in enumerate(sorted(set(labels.values())))}
+    return np.array([numbers[labels[image]] if image in labels else -1 for image in ids.tolist()], dtype=np.int64)
 
 
 def _names(db: Connection, stored: StoredSet, features: FeatureSet, tags: Sequence[SurveyedTag]) -> Names:

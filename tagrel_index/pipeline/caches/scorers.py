@@ -9,12 +9,14 @@ from sqlalchemy import Connection, Engine
 
 from tagrel_index.errors import SetupError
 from tagrel_index.scoring.blob import CorruptModel, NewerModel
+from tagrel_index.scoring.families import reconcile
 from tagrel_index.scoring.grid import Grid
 from tagrel_index.scoring.model import TagModel, TagProfile
 from tagrel_index.scoring.scorer import Scorer, Scores
 from tagrel_index.store import feature_sets, models
 from tagrel_index.store.database import call
 from tagrel_index.store.feature_sets import StoredSet
+from tagrel_index.store.relations import Relation
 from tagrel_index.store.releases import Entry
 from tagrel_index.store.vectors import Vectors
 
@@ -49,7 +51,10 @@ class Scorers:
         self._kept: dict[tuple[int, ...], _Group] = {}
 
     def score(self, db: Connection, stored: StoredSet, entries: Sequence[Entry], vectors: Vectors) -> Scored:
-        """`entries` are in the order of their models, as `releases.entries` gives them. Two may share a model."""
+        """`entries` are in the order of their models, as `releases.entries` gives them. Two may share a model.
+
+        Probabilities are made consistent within each family, so give all of its entries.
+        """
         sizes = {entry.model_id: entry.size for entry in entries if not entry.damaged}
         groups = (self._kept.get(key) or self._load(db, stored, key) for key in self._groups(sizes))
         model_ids, profiles, parts = [], [], []
@@ -65,7 +70,8 @@ class Scorers:
         if len(columns) > len(model_ids):
             joined = [np.take(values, columns, axis=1) for values in joined]
         unreadable = [entry.id for entry in entries if entry.model_id not in column_of]
-        return Scored(readable, [profiles[column] for column in columns], Scores(*joined), unreadable)
+        scores = reconcile(Scores(*joined), *family_columns(readable, [entry.state for entry in readable]))
+        return Scored(readable, [profiles[column] for column in columns], scores, unreadable)
 
     def keep_only(self, model_ids: Collection[int]) -> None:
         in_use = set(model_ids)
@@ -90,7 +96,7 @@ class Scorers:
     def _load(self, db: Connection, stored: StoredSet, key: tuple[int, ...]) -> _Group:
         blobs = models.blobs(db, key)
         opened = {model_id: model for model_id in key if (model := self._open(model_id, blobs.get(model_id)))}
-        scorer = Scorer(list(opened.values()), stored_grid(db, stored))
+        scorer = Scorer(list(opened.values()), stored_grid(db, stored), reconciled=False)
         group = _Group(list(opened), [model.profile for model in opened.values()], scorer)
         self._kept = {other: kept for other, kept in self._kept.items() if set(other).isdisjoint(key)}
         if sum(kept.scorer.nbytes for kept in self._kept.values()) + scorer.nbytes <= self._budget * 0.7:
@@ -107,6 +113,22 @@ class Scorers:
             with self._engine.begin() as own:
                 call(own, "_mark_damaged", model_id)
             return None
+
+
+def family_columns(
+    tags: Sequence[Entry | Relation | None], sides: Sequence[str] | None = None
+) -> tuple[dict[str, list[int]], dict[int, list[int]]]:
+    """The fields and the parents of these columns, as the maths takes them. Columns on two `sides` are not related."""
+    placed = [(column, tag, sides[column] if sides else "") for column, tag in enumerate(tags) if tag]
+    column_of = {(side, tag.name): column for column, tag, side in placed}
+    values: dict[str, list[int]] = {}
+    parents = {}
+    for column, tag, side in placed:
+        if tag.field:
+            values.setdefault(side + tag.field, []).append(column)
+        if above := [column_of[side, name] for name in tag.ancestors if (side, name) in column_of]:
+            parents[column] = above
+    return values, parents
 
 
 def stored_grid(db: Connection, stored: StoredSet) -> Grid | None:

@@ -47,7 +47,9 @@ def changes(bench: Workbench, db: Connection, tag: str, before: int, after: int,
     except (CorruptModel, ValueError):
         return None
     sample = bench.samples.current(db, stored)
-    old, new = Scorer([old_model, new_model], stored_grid(db, stored)).score(sample.vectors).probability.T
+    old, new = (
+        Scorer([old_model, new_model], stored_grid(db, stored), reconciled=False).score(sample.vectors).probability.T
+    )
     crossed = np.flatnonzero(((old >= 0.5) != (new >= 0.5)) & ~np.isin(sample.ids, judgments.judged_images(db, tag)))
     crossed = crossed[np.argsort(-np.abs(new - old)[crossed])]
 

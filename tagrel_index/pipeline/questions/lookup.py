@@ -38,7 +38,7 @@ def all_scores(bench: Workbench, db: Connection, tags: Sequence[str]) -> Iterato
             raise tag_status.no_model(db, tag)
         asked[tag] = model.id
     stored = active_set(db)
-    wanted = [entry for entry in releases.in_service(db) if entry.model_id in asked.values()]
+    wanted = releases.with_families(releases.in_service(db), set(asked.values()))
     readable = bench.scorers.score(db, stored, wanted, np.zeros((1, stored.width or 1), np.float32)).entries
     columns = {entry.model_id: column for column, entry in enumerate(readable)}
     for tag in (tag for tag in asked if asked[tag] not in columns):

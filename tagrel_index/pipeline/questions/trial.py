@@ -1,6 +1,7 @@
 """Setting ground truth beside the live models, for an evaluation. Nothing stored is changed."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -48,17 +49,20 @@ def build_trial(bench: Workbench, db: Connection, truth: Iterable[Record], folde
     usable = set(image_ids.tolist())
     rows = [row for row in rows if row.image_id in usable]
     places = positions(loaded.image_ids, image_ids)
-    wanted = [entry for entry in live if entry.tag_id in tag_ids]
+    wanted = releases.with_families(live, {entry.model_id for entry in live if entry.tag_id in tag_ids})
     scored = bench.scorers.score(db, stored, wanted, loaded.collection.vectors[places])
-    for column, entry in enumerate(scored.entries):
-        for field in ("score", "probability"):
-            values = getattr(scored.scores, field)
-            values[:, column] = held_out_scores.substituted(db, entry.model_id, image_ids, values[:, column], field)
+    columns = np.flatnonzero([entry.tag_id in tag_ids for entry in scored.entries])
+    entries, profiles = [scored.entries[c] for c in columns], [scored.profiles[c] for c in columns]
+    scores = scored.scores.columns(columns)
+    for column, entry in enumerate(entries):
+        fair = partial(held_out_scores.substituted, db, entry.model_id, image_ids)
+        scores.score[:, column] = fair(scores.score[:, column], "odds" if entry.field else "score")
+        scores.probability[:, column] = fair(scores.probability[:, column], "probability")
     return Trial(
-        concepts=[profile.tag for profile in scored.profiles],
-        truth=_matrix(rows, image_ids, [entry.tag_id for entry in scored.entries]),
-        scores=scored.scores,
-        profiles=scored.profiles,
+        concepts=[profile.tag for profile in profiles],
+        truth=_matrix(rows, image_ids, [entry.tag_id for entry in entries]),
+        scores=scores,
+        profiles=profiles,
         collection=loaded.collection,
         rows=places,
         recipe=recipe,

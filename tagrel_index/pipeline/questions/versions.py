@@ -34,9 +34,9 @@ def compare_versions(bench: Workbench, db: Connection, tag: str, numbers: Sequen
             raise InputError(f"{tag!r} has no version {number}; `tagrel models list` shows those that are kept")
         own = found[found["tag_id"] == version.tag_id]
         labels = np.isin(sample.ids, np.setdiff1d(own["image_id"], own["image_id"][own["strength"] < 0]))
-        scores = Scorer([TagModel.from_bytes(models.blob(db, version.id))], stored_grid(db, stored)).score(
-            sample.vectors
-        )
+        scores = Scorer(
+            [TagModel.from_bytes(models.blob(db, version.id))], stored_grid(db, stored), reconciled=False
+        ).score(sample.vectors)
         fair = held_out_scores.substituted(db, version.id, sample.ids, scores.score[:, 0])
         best.append(set(np.argsort(-scores.score[:, 0])[:BEST].tolist()))
         columns.append(

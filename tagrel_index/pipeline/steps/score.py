@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 
 from tagrel_index.annotation.selection import select
 from tagrel_index.arrays import Mask
-from tagrel_index.pipeline.caches.scorers import Scored
+from tagrel_index.pipeline.caches.scorers import Scored, family_columns
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.settings import CollectionSettings
 from tagrel_index.store import annotations, descriptions, feature_sets, jobs, releases, scores, vectors
@@ -154,7 +154,9 @@ def _store_annotations(db: Connection, image_ids: Collection[int], blocks: Seque
         if not len(active):
             continue
         options = selection_options(releases.selection_in_force(db))
-        chosen = select(scored.scores.columns(active), [scored.profiles[column] for column in active], **options)
+        fields, parents = family_columns([scored.entries[column] for column in active])
+        profiles = [scored.profiles[column] for column in active]
+        chosen = select(scored.scores.columns(active), profiles, **options, fields=fields, parents=parents)
         rows = np.repeat(np.arange(len(chosen)), [len(own) for own in chosen])
         columns = active[np.concatenate(chosen)]
         ranks = np.concatenate([np.arange(1, len(own) + 1, dtype=np.int32) for own in chosen])

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection
 
+from tagrel_index.evidence.fields import name_text
 from tagrel_index.evidence.queries import click_relevance, search_relevance
 from tagrel_index.learning.recipe import PRESETS
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.steps.evidence_changes import count_changes, images_with_evidence
+from tagrel_index.pipeline.steps.relating import relate
 from tagrel_index.settings import CollectionSettings
 from tagrel_index.store import (
     counters,
@@ -49,11 +51,11 @@ def survey(bench: Workbench, batch: Batch) -> None:
         settings, stored = stored_settings.read(db), feature_sets.for_training(db)
         features = bench.features(stored) if stored else None
         has_names = features is not None and features.has_names and PRESETS[settings.preset].use_names
-        _choose_vocabulary(db, settings, has_names)
+        _choose_vocabulary(db, settings, stored, has_names)
         if stored and stored.width:
             size = trainings.size(db, stored.id)
-            trainings.settle_rollbacks(db, size, began)
             _queue_training(db, stored, trainings.due(db, stored.id, settings.retrain_after_change, size), has_names)
+            trainings.settle_rollbacks(db, size, began)
         jobs.enqueue(db, "release")
         counters.bump(db, "collection")
         counters.write(db, "surveyed_through", descriptions.newest(db))
@@ -112,14 +114,17 @@ def _from_logs(db: Connection, image_ids: Mapping[str, int], settings: Collectio
     return found
 
 
-def _choose_vocabulary(db: Connection, settings: CollectionSettings, has_names: bool) -> None:
+def _choose_vocabulary(db: Connection, settings: CollectionSettings, stored: StoredSet | None, has_names: bool) -> None:
     examples = tag_surveys.own_examples(db, settings.min_examples)
     sparse = settings.vocabulary == "evidence" and len(examples) < ENOUGH_WORDS and sum(examples) < ENOUGH_EXAMPLES
     starters = _starter_words() if sparse and has_names and settings.starter_vocabulary else []
     tag_surveys.add_missing(db)
     _add_words(db, starters)
     tag_surveys.mark_starters(db, starters)
+    relate(db, stored)
     tag_surveys.mark_wanted(db)
+    phrases = {tag: tag.description or name_text(tag.spelling, tag.field) for tag in tag_surveys.wordings(db)}
+    tag_surveys.set_phrases(db, {tag.tag_id: phrase for tag, phrase in phrases.items() if phrase != tag.phrase})
 
 
 def _queue_training(db: Connection, stored: StoredSet, due: list[int], has_names: bool) -> None:

@@ -3,16 +3,17 @@
 import logging
 from dataclasses import asdict, dataclass
 
-import numpy as np
 from sqlalchemy import Connection
 
 from tagrel_index.evaluation.comparison import clearly_worse
-from tagrel_index.evidence.collection import column as column_of
+from tagrel_index.evidence.collection import MAX_SAMPLE
+from tagrel_index.learning.habits import estimate_tagging
 from tagrel_index.learning.recipe import Recipe
 from tagrel_index.learning.training import MIN_JUDGED, Learned, NotLearnable, learn_tag
 from tagrel_index.limits import MAX_VECTOR_LENGTH_RATIO
 from tagrel_index.pipeline.caches.collections import Loaded, recipe_for
 from tagrel_index.pipeline.caches.workbench import Workbench
+from tagrel_index.pipeline.steps.fair_scores import fair_scores
 from tagrel_index.pipeline.steps.vector_checks import too_long
 from tagrel_index.scoring.grid import Grid
 from tagrel_index.scoring.scorer import Scorer
@@ -24,17 +25,20 @@ from tagrel_index.store import (
     held_out_scores,
     jobs,
     models,
+    relations,
     stored_settings,
     tag_surveys,
+    tagging,
     trainings,
 )
 from tagrel_index.store.database import autocommit
 from tagrel_index.store.feature_sets import StoredSet
-from tagrel_index.store.held_out_scores import HeldOut
 from tagrel_index.store.jobs import Batch
 from tagrel_index.store.models import StoredModel, Trained
 
 log = logging.getLogger(__name__)
+
+FEWEST_IN_A_FAMILY = 20  # examples of each tag, however many tags the family has
 
 
 @dataclass(frozen=True)
@@ -80,9 +84,20 @@ def _prepare(bench: Workbench, db: Connection, stored: StoredSet, tag_ids: set[i
         grid = Grid.fit(sample, features is not None and features.histograms)
         feature_sets.fix(db, stored.id, "grid", grid.to_bytes())
         counters.bump(db, "collection")
-    loaded = bench.collections.load(db, stored, features, evidence.examples(db, tag_ids, 2 * recipe.max_positives))
+    loaded = bench.collections.load(db, stored, features, _examples(db, tag_ids, 2 * recipe.max_positives))
+    has_free_tags = len(loaded.image_ids) and any(tag.id in tag_ids and not tag.field for tag in loaded.tags)
+    if recipe.adapt and has_free_tags and tagging.of_free_tags(db, stored.id) is None:
+        tagging.write(db, stored.id, estimate_tagging(loaded.collection))
     _mention_wordnet(db, loaded.collection.wordnet is not None)
     return _Wave(bench, db, stored, loaded, recipe, settings.suspect_below)
+
+
+def _examples(db: Connection, tag_ids: set[int], per_source: int) -> list[int]:
+    """The images that these tags may learn from. The tags of a family share an allowance, which bounds their memory."""
+    found = evidence.examples(db, tag_ids, per_source)
+    for family in relations.families_of(db, tag_ids):
+        found += evidence.examples(db, family, min(per_source, max(MAX_SAMPLE // len(family), FEWEST_IN_A_FAMILY)))
+    return found
 
 
 def _learn(wave: _Wave, column: int) -> Trained | str:
@@ -97,42 +112,24 @@ def _learn(wave: _Wave, column: int) -> Trained | str:
         learned = learn_tag(wave.loaded.collection, column, wave.recipe)
     except NotLearnable as reason:
         return str(reason)
-    learned.model.details["features"] = wave.stored.identity
+    learned.model.details.update(features=wave.stored.identity, relations=tag.relations)
     incumbent_quality, worse = _compare(wave, learned, incumbent)
     return Trained(
         learned.model,
         tag.examples,
         ids[learned.positives].tolist(),
         ids[learned.hard_negatives].tolist(),
-        _held_out(wave, column, learned),
+        *fair_scores(wave.loaded, column, learned, wave.suspect_below),
         incumbent_quality,
         rejected=worse,
-    )
-
-
-def _held_out(wave: _Wave, column: int, learned: Learned) -> HeldOut:
-    """The held-out scores by which owner tags are doubted.
-
-    Those are the scores of the images that carry the tag. An image that the model was trained against may be given the
-    tag later, so it is included if the model's own score would accuse it and the held-out one would not.
-    """
-    collection, rows = wave.loaded.collection, learned.held_out_rows
-    own = learned.held_out_labels | np.isin(rows, column_of(collection.presence, column)[0])
-    cleared = (learned.negative_probabilities >= wave.suspect_below) & ~np.isin(learned.negatives, rows[own])
-    negatives, fair = learned.negatives[cleared], learned.negative_probabilities[cleared]
-    biased = Scorer([learned.model], collection.grid).score(collection.vectors[negatives])
-    accused = biased.probability[:, 0] < wave.suspect_below
-    return HeldOut(
-        wave.loaded.image_ids[np.concatenate([rows[own], negatives[accused]])],
-        np.concatenate([learned.held_out_scores[own], biased.score[accused, 0]]).astype(np.float32),
-        np.concatenate([learned.held_out_probabilities[own], fair[accused]]).astype(np.float32),
     )
 
 
 def _compare(wave: _Wave, learned: Learned, incumbent: StoredModel | None) -> tuple[float | None, bool]:
     """The chosen model's quality on the new one's held-out images, and whether to hold the new one back.
 
-    It never is when a person asked for the difference, by choosing another method or by judging.
+    It never is when a person asked for the difference, by choosing another method, by relating tags or by judging. Nor
+    is a value of a field, because its rivals were learned with it.
     """
     if not incumbent or incumbent.damaged or incumbent.quality is None:
         return None, False
@@ -141,10 +138,14 @@ def _compare(wave: _Wave, learned: Learned, incumbent: StoredModel | None) -> tu
     ):
         return None, False
     collection, rows = wave.loaded.collection, learned.held_out_rows
-    scores = Scorer([model], collection.grid).score(collection.vectors[rows]).score[:, 0]
+    scores = Scorer([model], collection.grid, reconciled=False).score(collection.vectors[rows]).score[:, 0]
     fair = held_out_scores.substituted(wave.db, incumbent.id, wave.loaded.image_ids[rows], scores)
     quality, worse = clearly_worse(learned.held_out_labels, learned.held_out_scores, fair)
-    return quality, worse and abs(learned.model.details["judgments"] - incumbent.details["judgments"]) < MIN_JUDGED
+    now, before = learned.model.details, incumbent.details
+    was_asked = abs(now["judgments"] - before["judgments"]) >= MIN_JUDGED or now["relations"] != before.get(
+        "relations", ""
+    )
+    return quality, worse and not was_asked and learned.model.profile.field is None
 
 
 def _mention_wordnet(db: Connection, present: bool) -> None:

@@ -52,7 +52,7 @@ class Judged(Added):
 R = TypeVar("R", bound=Row)
 
 
-def _of_known_images(db: Connection, rows: Sequence[R]) -> tuple[list[R], list[str]]:
+def of_known_images(db: Connection, rows: Sequence[R]) -> tuple[list[R], list[str]]:
     keys = {row.image for row in rows}
     if not (known := images.known(db, keys)):
         raise no_image(rows[0].image)
@@ -61,7 +61,7 @@ def _of_known_images(db: Connection, rows: Sequence[R]) -> tuple[list[R], list[s
 
 def _add(backend: Backend, kind: str, rows: Sequence[Row]) -> Added:
     with backend.writing() as db:
-        kept, unknown = _of_known_images(db, rows)
+        kept, unknown = of_known_images(db, rows)
         return Added(added=input_tables.add(db, kind, [row.model_dump() for row in kept]), unknown=unknown)
 
 
@@ -87,7 +87,7 @@ def add_search_results(backend: Shared, rows: Annotated[OneOrMany[SearchResult],
 def judge(backend: Shared, rows: Annotated[OneOrMany[Judgment], Body()]) -> Judged:
     """Say yes or no to pairs. It counts at once in every result, and retraining follows by itself."""
     with backend.writing() as db:
-        kept, unknown = _of_known_images(db, rows)
+        kept, unknown = of_known_images(db, rows)
         ids = judgments.add(db, [(row.image, row.tag, row.relevant) for row in kept])
     return Judged(added=len(ids), unknown=unknown, ids=ids)
 

@@ -43,6 +43,7 @@ class Upload(Posted):
         default=[], max_length=MAX_TAGS_PER_IMAGE, description="An owner tag; repeat it for more."
     )
     owner: Words | None = None
+    item: Words | None = Field(default=None, description="The thing that it shows, which other photos may share.")
     keywords: bool = Field(default=True, description="Whether to take owner tags and owner from the file too.")
     wait: Wait = Field(default=False, description=WAIT)
 
@@ -56,6 +57,7 @@ class Annotation(BaseModel):
 class Image(BaseModel):
     image: str = Field(description="The key.")
     owner: str | None
+    item: str | None
     state: Literal["pending", "done", "failed", "waiting"]
     error: str | None
     annotations: list[Annotation]
@@ -69,6 +71,7 @@ class Relevance(BaseModel):
     user_tagged: bool
     judgment: bool | None
     suspect: bool
+    suggestion: str | None = Field(description="For a suspect, the value of its field that was probably meant.")
     why: Explanation | None = None
 
 
@@ -117,7 +120,7 @@ def _store(backend: Backend, form: Upload) -> str:
         log.warning("%s; the image is added without its keywords", error)
     with backend.writing() as db:
         key = form.key or images.upload_key(db, name, content)
-        images.add(db, key, content, unique([*form.tags, *inside.tags]), form.owner or inside.owner)
+        images.add(db, key, content, unique([*form.tags, *inside.tags]), form.owner or inside.owner, form.item or None)
     return key
 
 

@@ -29,6 +29,7 @@ class Pair(BaseModel):
     tag: str
     probability: float
     user_tagged: bool
+    suggestion: str | None = Field(description="For a doubtful tag, the value of its field that was probably meant.")
 
 
 class Pairs(BaseModel):

@@ -42,22 +42,25 @@ function show(card) {
   for (const button of card.querySelectorAll("[data-relevant]")) {
     button.ariaPressed = String(button.dataset.relevant === String(last?.relevant));
   }
+  card.querySelector("[data-correction]")?.setAttribute("aria-pressed", Boolean(last?.correction));
   if (!$("undo")) return;
   $("accepted").value = grid.querySelectorAll("[data-verdict=yes]").length;
   $("rejected").value = grid.querySelectorAll("[data-verdict=no]").length;
   $("undo").disabled = !history.length;
 }
 
-function give(card, relevant) {
+// A correction is a yes to another value of the field, which is also a no to the card's own.
+function give(card, relevant, correction) {
   const { image, tag } = card.dataset;
   if (!tag) return;
-  const judgment = { card, relevant };
+  const judgment = { card, relevant, correction };
   history.push(judgment);
   show(card);
   moveTo(card.nextElementSibling ?? card);
   inTurn(async () => {
     try {
-      [judgment.id] = (await api("POST", "/api/v1/judgments", { image, tag, relevant })).ids;
+      const answer = correction ? { image, tag: correction, relevant: true } : { image, tag, relevant };
+      [judgment.id] = (await api("POST", "/api/v1/judgments", answer)).ids;
       follow(tag);
     } catch (error) {
       if (history.includes(judgment)) history.splice(history.indexOf(judgment), 1);
@@ -65,6 +68,11 @@ function give(card, relevant) {
       toast(`Not saved: ${error.message}`, true);
     }
   });
+}
+
+function correct(card) {
+  const correction = card.querySelector("[data-correction]")?.dataset.correction;
+  if (correction) give(card, false, correction);
 }
 
 function undo(judgment = history.at(-1)) {
@@ -122,6 +130,7 @@ async function fetchMore() {
 const KEYS = {
   y: () => give(current, true),
   n: () => give(current, false),
+  c: () => correct(current),
   u: () => undo(),
   x: () => current.querySelector(".pick")?.click(),
   arrowleft: () => moveBy(-1),
@@ -144,8 +153,9 @@ export function judge() {
   });
   grid.addEventListener("click", ({ target }) => {
     const card = target.closest(".card");
-    const button = target.closest("[data-relevant]");
+    const button = target.closest("[data-relevant], [data-correction]");
     if (button?.ariaPressed === "true") undo(history.findLast((judgment) => judgment.card === card));
+    else if (button?.dataset.correction) correct(card);
     else if (button) give(card, button.dataset.relevant === "true");
     else if (!target.closest("a")) moveTo(card);
   });
