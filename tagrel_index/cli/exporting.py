@@ -24,7 +24,7 @@ export_options = together(
         "--naming",
         type=click.Choice(["append", "replace"]),
         default="append",
-        help="New sidecars: a.jpg.xmp (digiKam, darktable, Immich) or a.xmp (Lightroom).",
+        help="New sidecars: a.jpg.xmp (digiKam, darktable, Immich) or a.xmp (Lightroom, which reads only raw files').",
     ),
     click.option("--remove", is_flag=True, help="With xmp: take all that tagrel wrote out of the sidecars."),
     json_option,

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import sys
 import time
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from tagrel_index.cli import options
-from tagrel_index.cli.output import counted, json_option, print_table, say, tracked
+from tagrel_index.cli.output import counted, json_option, print_table, rejections_remark, say, tracked
 from tagrel_index.cli.session import configured_database, database, drain, settings
+from tagrel_index.errors import TagrelError
 from tagrel_index.formats.options import ReadOptions
 
 if TYPE_CHECKING:
+    from collections import Counter
+
     from sqlalchemy import Connection
 
     from tagrel_index.pipeline.importing.folder import FolderReport
@@ -23,7 +26,10 @@ if TYPE_CHECKING:
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 EXISTING = click.Path(exists=True, path_type=Path)
 TABLE = click.Path(exists=True, allow_dash=True)
-FOLDER_FLAGS = ("name", "copy", "prune", "relocate", "keywords", "folder_tags")
+FOLDER_FLAGS = ("name", "copy", "prune", "relocate", "keywords", "folder_tags", "exclude", "yes")
+SHOWN_KINDS = 8
+SHOWN_PLACES = 3
+UNANSWERED = "no image was removed, since judgments would go with them. To remove them, add --yes."
 
 dry_run_option = click.option("--dry-run", is_flag=True, help="Print the rows as read. Needs no database.")
 keys_option = click.option("--keys", type=EXISTING, help="The list of keys that goes with an .npy file.")
@@ -35,15 +41,54 @@ def load_folder(db: Connection, folder: Path, **flags: Any) -> FolderReport:
 
     if make_room_for(db, folder, settings().home):
         say("Removed the simulated demo, so that nothing is learned from it.")
-    watching = "settle_seconds" in flags
-    return import_folder(db, folder, FolderOptions(**flags), iter if watching else partial(tracked, "Reading files"))
+    if "settle_seconds" in flags:  # a watched folder shows no progress
+        return import_folder(db, folder, FolderOptions(**flags))
+    return import_folder(db, folder, FolderOptions(**flags), tracked)
 
 
 def folder_remark(report: FolderReport) -> str:
-    remark = f"Images in {report.name}: {counted(report.counts)}."
+    remarks = [f"Images in {report.name}: {counted(report.counts)}."]
     if report.skipped:
-        remark += f" Skipped: {counted(report.skipped)}."
-    return remark + (" --prune removes the missing ones." if report.counts["missing"] else "")
+        remarks[0] += f" {_skipped_remark(report.skipped, report.other_kinds)}"
+    if (report.counts["missing"] or report.counts["excluded"]) and not report.doubtful:
+        remarks[0] += f" --prune removes the {'missing' if report.counts['missing'] else 'excluded'} ones."
+    if report.offline:
+        more = len(report.offline) - SHOWN_PLACES
+        places = ", ".join(report.offline[:SHOWN_PLACES]) + (f" and {more:,} more" if more > 0 else "")
+        remarks.append(
+            f"Empty or out of reach: {places}. Its disk may not be mounted, so its images are kept. "
+            "If they are gone for good, delete the folder or link, and --prune will remove them."
+        )
+    if report.rejected_tags:
+        remarks.append(rejections_remark(report.rejected_tags))
+    if doubtful := report.doubtful:
+        remarks.append(
+            f"Removing {len(doubtful.keys):,} images would delete {doubtful.judgments:,} judgments "
+            f"on {doubtful.judged_images:,} of them."
+        )
+    return "\n".join(remarks)
+
+
+def _skipped_remark(skipped: Counter[str], other_kinds: Counter[str]) -> str:
+    """Such as "Skipped: 2 hidden and system files, 11 other files (8 .mp4, 3 .psd)."."""
+    from tagrel_index.formats.folders import OTHER_FILES
+
+    kinds = counted(dict(other_kinds.most_common(SHOWN_KINDS))) + (", ..." if len(other_kinds) > SHOWN_KINDS else "")
+    reasons = {f"{reason} ({kinds})" if reason == OTHER_FILES else reason: count for reason, count in skipped.items()}
+    return f"Skipped: {counted(reasons)}."
+
+
+def _ask_about_removal(report: FolderReport) -> bool:
+    """Asked after the import has committed, so that no lock waits on a person. False if nobody is there to answer."""
+    from tagrel_index.store import folders
+
+    if report.doubtful and not sys.stdin.isatty():
+        return False
+    if report.doubtful and click.confirm("Remove them?", err=True):
+        with database().begin() as db:
+            folders.remove(db, report.doubtful.keys)
+        say(f"Removed {len(report.doubtful.keys):,} images.")
+    return True
 
 
 def _load_table(db: Connection, kind: str, path: str, read: ReadOptions, folder: str | None = None) -> str:
@@ -80,6 +125,8 @@ def index(folder: Path, vectors: Path | None, keys: Path | None, as_json: bool, 
     tables = {kind: flags.pop(kind) for kind in ("tags", "clicks", "searches", "judgments")}
     for_folder = {flag: flags.pop(flag) for flag in FOLDER_FLAGS}
     read = options.read_options(**flags)
+    # Beside a table, --list-separator speaks of the table, and "space" would cut every keyword of two words.
+    for_folder |= {"encoding": read.encoding, "list_separator": None if any(tables.values()) else read.list_separator}
     engine = configured_database()
     with engine.begin() as db:
         newest_model = models.newest_id(db)
@@ -89,9 +136,12 @@ def index(folder: Path, vectors: Path | None, keys: Path | None, as_json: bool, 
             remarks.append(_rows_remark("vectors", import_vectors(db, vectors, keys, report.name, read.on_bad_row)))
         remarks += [_load_table(db, kind, path, read, report.name) for kind, path in tables.items() if path]
     say("\n".join(remarks))
+    answered = _ask_about_removal(report)
     drain()
     with engine.connect() as db:
         summarise(db, report.name, newest_model, time.monotonic() - started, as_json)
+    if not answered:
+        raise TagrelError(UNANSWERED)
 
 
 @click.command()
@@ -116,6 +166,7 @@ def import_() -> None:
 @import_.command()
 @click.argument("folder", type=FOLDER)
 @options.folder_options
+@options.text_options
 @dry_run_option
 @json_option
 def images(folder: Path, dry_run: bool, as_json: bool, **flags: Any) -> None:
@@ -123,13 +174,15 @@ def images(folder: Path, dry_run: bool, as_json: bool, **flags: Any) -> None:
     from tagrel_index.formats.folders import printable, scan
 
     if dry_run:
-        found, name = scan(folder), flags["name"] or printable(folder.resolve().name)
+        found, name = scan(folder, flags["exclude"]), flags["name"] or printable(folder.resolve().name)
         print_table(["image", "bytes"], ((f"{name}/{file.relative}", file.size) for file in found.files), as_json)
-        say(f"Skipped: {counted(found.skipped)}.")
+        say(_skipped_remark(found.skipped, found.other_kinds))
         return
     with configured_database().begin() as db:
-        remark = folder_remark(load_folder(db, folder, **flags))
-    say(remark)
+        report = load_folder(db, folder, **flags)
+    say(folder_remark(report))
+    if not _ask_about_removal(report):
+        raise TagrelError(UNANSWERED)
 
 
 @import_.command()
@@ -182,7 +235,8 @@ def _table_command(kind: str, description: str) -> click.Command:
     return command
 
 
-options.folder_tags_option(_table_command("tags", "Owner tags: a table of image,tag, or a folder's keywords."))
+_tags_command = _table_command("tags", "Owner tags: a table of image,tag, or a folder's keywords.")
+options.together(options.folder_tags_option, options.exclude_option)(_tags_command)
 _table_command("clicks", "A click log: image,query,clicks.")
 _table_command("searches", "Search results: image,query,rank,engine.")
 _table_command("judgments", "People's judgments: image,tag,relevant.")

@@ -26,14 +26,24 @@ skip_option = click.option(
 )
 folder_tags_option = click.option("--folder-tags", is_flag=True, help="The names of subfolders are tags too.")
 
+exclude_option = click.option(
+    "--exclude",
+    multiple=True,
+    metavar="PATTERN",
+    help="Leave out the folders and files whose path ends so, such as drafts or '*.png'. May be repeated.",
+)
+text_options = together(
+    click.option("--list-separator", help='The character between joined tags, or "space" or "none".'),
+    click.option("--encoding", help="The encoding of a table, and of keywords that are not Unicode, such as cp1250."),
+)
+
 table_options = together(
     click.option("--format", type=click.Choice(FORMATS), help="The table's format. Default: by its name and content."),
     click.option("--column", "columns", multiple=True, metavar="FIELD=HEADER", help="Which column holds a field."),
     click.option("--no-header", is_flag=True, help="The first row is data."),
     click.option("--separator", help='The character between cells, or "tab" or "space".'),
-    click.option("--list-separator", help='The character between the tags of one cell, or "space" or "none".'),
     click.option("--decimal", type=click.Choice([".", ","]), help="Settles whether 1.000 is one or a thousand."),
-    click.option("--encoding", help="The text encoding, such as cp1252."),
+    text_options,
     click.option("--sheet", help="The name or number of a workbook's sheet."),
     click.option("--ids", type=click.Path(exists=True), help="The image ids that go line for line with a WebUPV file."),
     skip_option,
@@ -47,9 +57,11 @@ folder_options = together(
     click.option(
         "--prune", is_flag=True, help="Remove the images whose files are gone, with their tags and judgments."
     ),
+    click.option("--yes", is_flag=True, help="With --prune: do not ask before deleting many judgments."),
     click.option("--relocate", is_flag=True, help="The folder of this name has moved here."),
     click.option("--keywords/--no-keywords", default=True, help="Read owner tags from the images and their sidecars."),
     folder_tags_option,
+    exclude_option,
 )
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from tagrel_index.cli.importing import FOLDER, folder_remark, load_folder
-from tagrel_index.cli.options import folder_tags_option, together
+from tagrel_index.cli.options import exclude_option, folder_tags_option, together
 from tagrel_index.cli.output import say
 from tagrel_index.cli.session import configured_database, database, settings
 
@@ -55,6 +55,7 @@ def serve(host: str, port: int) -> None:
 @click.option("--watch", "folders", type=FOLDER, multiple=True, help="Index this folder, and follow its changes.")
 @click.option("--prune", is_flag=True, help="With --watch: remove the images whose files go.")
 @folder_tags_option
+@exclude_option
 def up(host: str, port: int, web: bool, folders: tuple[Path, ...], **flags: Any) -> None:
     """Run everything until stopped: the database, workers, dispatcher, pages and API."""
     with ExitStack() as stack:

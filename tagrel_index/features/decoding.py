@@ -2,28 +2,41 @@
 
 import io
 import math
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import pillow_heif
-from PIL import ExifTags, Image, ImageCms, PngImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from tagrel_index.errors import InputError
+from tagrel_index.features import jpeg_xl
+from tagrel_index.features.colour import CodePoints, to_srgb
+from tagrel_index.features.raw import TIFF_SIGNATURES, open_raw, raw_picture
 from tagrel_index.limits import MAX_IMAGE_BYTES, MAX_PIXELS
 
-pillow_heif.register_heif_opener(decode_threads=1)
+# Pillow opens dozens more, some by running other programs.
+_FORMATS = {name: name for name in ("JPEG", "PNG", "TIFF", "GIF", "BMP", "AVIF")} | {"WEBP": "WebP"}
+with suppress(ImportError):  # its wheels are under the GPL, so a distributor may leave it out
+    import pillow_heif
+
+    pillow_heif.register_heif_opener(decode_threads=1)
+    _FORMATS["HEIF"] = "HEIC"
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 PngImagePlugin.MAX_TEXT_CHUNK = 32 << 20  # editing histories and printer profiles pass the default of 1 MB
 
-# Pillow opens dozens more, some by running other programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF", "HEIF")
 _JPEG_END = b"\xff\xd9"
 _STREAMED = ("PNG", "TIFF", "WEBP")
 _STREAM_PIXELS = 50_000_000
 _STRIP_PIXELS = 4_000_000
+_WHITE_IS_ZERO = 0  # a photometric code of TIFF
+_SAMPLE_WHITE = {"char": 127, "ushort": 65535, "short": 32767, "uint": 2**32 - 1, "int": 2**31 - 1}
+# Pillow does not report these, in AVIF's colr box and PNG's cICP chunk. Both stand before the pixels.
+_CODE_POINTS = {"AVIF": rb"colrnclx(..)(..)", "PNG": rb"\0\0\0\x04cICP(.)(.)"}
+_HEADER_BYTES = 1 << 16
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -62,43 +75,123 @@ def preview_bytes(image: Image.Image) -> bytes:
     return buffer.getvalue()
 
 
+def check_header(content: bytes) -> None:
+    """Raise InputError unless the bytes begin as an image that `decode` reads. No pixel is decoded."""
+    with _refusing_damage():
+        if content.startswith(jpeg_xl.SIGNATURES):
+            _check_size(jpeg_xl.read_header(content).pixels)
+            return
+        if raw := open_raw(content):
+            raw.close()
+            return
+        try:
+            with opened(io.BytesIO(content)):
+                return
+        except InputError:
+            if not content.startswith(TIFF_SIGNATURES):
+                raise
+        _opened_by_libvips(content)
+
+
 @contextmanager
 def opened(source: Path | io.BytesIO) -> Iterator[Image.Image]:
-    """Open an image without decoding it. Whatever goes wrong inside the block becomes an InputError."""
+    """Open an image with Pillow, without decoding it. Whatever goes wrong inside the block becomes an InputError."""
+    with _refusing_damage(), Image.open(source, formats=list(_FORMATS)) as image:
+        _check_size(image.width * image.height)
+        yield image
+
+
+def _check_size(pixels: int) -> None:
+    if pixels > MAX_PIXELS:
+        raise Image.DecompressionBombError
+
+
+@contextmanager
+def _refusing_damage() -> Iterator[None]:
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(source, formats=_FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            yield image
+        with warnings.catch_warnings(action="ignore"):
+            yield
     except (InputError, MemoryError):
         raise
     except Image.DecompressionBombError:
         raise InputError(f"the image has more than {MAX_PIXELS:,} pixels, which is the limit") from None
     except UnidentifiedImageError:
-        raise InputError("not a readable JPEG, PNG, WebP, TIFF, GIF, BMP, AVIF or HEIC image") from None
+        raise InputError(f"not a readable {', '.join(_FORMATS.values())}, JPEG XL or camera raw image") from None
     except Exception as error:  # the codecs raise almost every built-in type on damaged data
-        raise InputError(f"the image is damaged or cut short: {str(error).strip()}") from error
+        raise InputError(f"the image is damaged or cut short: {' '.join(str(error).split())}") from error
 
 
 def _decode(content: bytes, size: int) -> Image.Image:
-    with opened(io.BytesIO(content)) as image:
-        if image.format not in _STREAMED or image.mode == "F" or image.width * image.height <= _STREAM_PIXELS:
-            return _reduced(image, size)
-        # Pillow would hold every pixel of a scan or a panorama, at four bytes each; libvips reduces as it reads.
-        import pyvips
+    with _refusing_damage():
+        if content.startswith(jpeg_xl.SIGNATURES):
+            header = jpeg_xl.read_header(content)
+            _check_size(header.pixels)
+            return _reduced(jpeg_xl.first_frame(content, header), size, header.code_points)
+        if raw := open_raw(content):
+            with raw:
+                return _reduced(raw_picture(raw), size)
+        try:
+            with opened(io.BytesIO(content)) as image:
+                if not _suits_libvips(image):
+                    return _reduced(image, size, _code_points(image, content))
+        except InputError:
+            if not content.startswith(TIFF_SIGNATURES):
+                raise  # TIFF has many variants that only libvips reads
+        return _reduced(_shrunk_by_libvips(content, size), size)
 
-        pyvips.cache_set_max(0)
-        small = pyvips.Image.thumbnail_buffer(content, size, size="down", option_string="fail_on=truncated")
-        return _reduced(Image.open(io.BytesIO(small.pngsave_buffer(compression=0))), size)
+
+def _suits_libvips(image: Image.Image) -> bool:
+    if image.format == "TIFF" and image.mode != "F":
+        tags = image.getexif()
+        signed = np.max(tags.get(ExifTags.Base.SampleFormat, 1)) > 1
+        depth = np.max(tags.get(ExifTags.Base.BitsPerSample, 1))
+        in_planes = tags.get(ExifTags.Base.PlanarConfiguration, 1) > 1
+        negative = tags.get(ExifTags.Base.PhotometricInterpretation) == _WHITE_IS_ZERO
+        if signed or depth > 16 or (depth == 16 and (in_planes or negative)):
+            return True  # Pillow opens these, and gives wrong pixels
+    # Pillow would hold every pixel of a scan or a panorama, at four bytes each; libvips reduces as it reads.
+    return image.format in _STREAMED and image.mode != "F" and image.width * image.height > _STREAM_PIXELS
 
 
-def _reduced(image: Image.Image, size: int) -> Image.Image:
+def _opened_by_libvips(content: bytes) -> Any:
+    import pyvips
+
+    pyvips.cache_set_max(0)
+    image = pyvips.Image.new_from_buffer(content, "", access="sequential", fail_on="error")
+    _check_size(image.width * image.height)
+    return image
+
+
+def _shrunk_by_libvips(content: bytes, size: int) -> Image.Image:
+    import pyvips
+
+    image = _opened_by_libvips(content)
+    # Floating-point colour is linear light, unless a profile says what it is.
+    linear = image.interpretation == "scrgb" and not image.get_typeof("icc-profile-data")
+    if image.format == "uchar" or linear or image.interpretation in ("lab", "labs", "xyz"):
+        small = pyvips.Image.thumbnail_buffer(content, size, size="down", option_string="fail_on=error")
+    else:  # libvips would take these samples for levels from 0 to 255
+        space = "cmyk" if image.interpretation == "cmyk" else "b-w" if image.bands < 3 else "srgb"
+        levels = (image * (255 / _SAMPLE_WHITE.get(image.format, 1)) + 0.5).cast("uchar")
+        small = levels.copy(interpretation=space).thumbnail_image(size, size="down")
+    return Image.open(io.BytesIO(small.pngsave_buffer(compression=0, bitdepth=8)))
+
+
+def _code_points(image: Image.Image, content: bytes) -> CodePoints | None:
+    if described := image.info.get("nclx_profile"):
+        return CodePoints(described["color_primaries"], described["transfer_characteristics"])
+    pattern = _CODE_POINTS.get(image.format or "")
+    found = pattern and re.search(pattern, content[:_HEADER_BYTES], re.DOTALL)
+    return CodePoints(*map(int.from_bytes, found.groups())) if found else None
+
+
+def _reduced(image: Image.Image, size: int, code_points: CodePoints | None = None) -> Image.Image:
     scale = min(1.0, size / max(image.size))
     width, height = (max(1, round(side * scale)) for side in image.size)
     image.draft(None, (width, height))
     image.load()
     small = _flatten(image, max(1, max(image.size) // (2 * size))).resize((width, height), Image.Resampling.BICUBIC)
-    return _upright(_to_srgb(small, image.info.get("icc_profile")), image)
+    return _upright(to_srgb(small, image.info.get("icc_profile"), code_points), image)
 
 
 def _flatten(image: Image.Image, factor: int) -> Image.Image:
@@ -116,18 +209,6 @@ def _flatten(image: Image.Image, factor: int) -> Image.Image:
             strip = Image.alpha_composite(Image.new("RGBA", strip.size, "white"), strip.convert("RGBA"))
         flat.paste(strip.convert(mode).reduce(factor), (0, top // factor))
     return flat
-
-
-def _to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
-    if profile:
-        with suppress(ImageCms.PyCMSError):  # a broken or mismatched profile leaves the plain conversion
-            image = (
-                ImageCms.profileToProfile(image, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode="RGB")
-                or image
-            )
-    image = image.convert("RGB")
-    image.info.clear()
-    return image
 
 
 def _upright(small: Image.Image, original: Image.Image) -> Image.Image:

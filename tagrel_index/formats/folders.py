@@ -1,21 +1,26 @@
-"""Finding the images in a folder, and the sidecars beside an image."""
+"""Finding the images in a folder, and saying what was left out."""
 
 import os
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from tagrel_index.errors import InputError
+from tagrel_index.formats.companions import IMAGE_SUFFIXES, Companions, Listing, is_file
 
-IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".webp", ".tif", ".tiff", ".gif", ".bmp", ".avif"}
-    | {".heic", ".heif", ".hif"}
-)
+OTHER_FILES = "other files"
+
 _LITTER = frozenset(
     {"@eadir", "@recycle", "#recycle", "#snapshot", "$recycle.bin", "__macosx", "system volume information"}
     | {"lost+found", "thumbs.db", "ehthumbs.db", "desktop.ini"}
 )
+_KEEP_OUT = frozenset({".nomedia", ".noimage"})
+# Folders that Apple Photos, iPhoto, Aperture, Lightroom and Capture One manage, and fill with previews.
+_APPLE_LIBRARIES = (".photoslibrary", ".photolibrary", ".migratedphotolibrary", ".aplibrary")
+_LIBRARIES = (*_APPLE_LIBRARIES, ".lrlibrary", ".lrdata", ".cocatalog")
+_ORIGINALS = ("originals", "masters")
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,22 +29,38 @@ class ImageFile:
     relative: str  # with forward slashes, composed (NFC), and always encodable
     size: int
     modified_ns: int
+    beside: Companions
 
 
 @dataclass
 class Scan:
+    """A place is the relative path of a file or a folder."""
+
     files: list[ImageFile] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)  # by reason
-    unreadable: list[str] = field(default_factory=list)  # subfolders whose images are unseen, rather than gone
+    other_kinds: Counter[str] = field(default_factory=Counter)  # the suffixes of the OTHER_FILES
+    folders: set[str] = field(default_factory=set)  # the places that were entered
+    unreachable: set[str] = field(default_factory=set)  # the places whose images are unseen, rather than gone
+    excluded: set[str] = field(default_factory=set)  # the places that were left out on purpose
+    links: list[Path] = field(default_factory=list)  # to the images and folders that were taken
+
+    def leave_out(self, place: str, reason: str) -> None:
+        self.skipped[reason] += 1
+        self.excluded.add(place)
+
+    def cannot_reach(self, place: str, reason: str) -> None:
+        self.skipped[reason] += 1
+        self.unreachable.add(place)
 
 
-def scan(folder: Path) -> Scan:
+def scan(folder: Path, exclude: Sequence[str] = ()) -> Scan:
     """Every image under a folder, by relative path. Links are followed, and each folder is entered once."""
-    found, entered, names = Scan(), set(), set()
-    pending, linked = [(folder, "")], list[tuple[Path, str]]()
+    patterns = [_pattern(pattern) for pattern in exclude]
+    found, entered = Scan(), set()
+    pending, linked = [(folder.absolute() if patterns else folder, "")], list[tuple[Path, str]]()
     while pending or linked:
         # Links come last, so that a folder reached both ways keeps its real name.
-        directory, prefix = (pending or linked).pop()
+        directory, place = (pending or linked).pop()
         try:
             status = directory.stat()
             if (status.st_dev, status.st_ino) in entered:
@@ -49,45 +70,81 @@ def scan(folder: Path) -> Scan:
             with os.scandir(directory) as listing:
                 entries = sorted(listing, key=lambda entry: entry.name, reverse=True)
         except OSError as error:
-            if not prefix:
+            if not place:
                 raise InputError(f"{printable(str(folder))}: cannot read the folder: {error.strerror}") from error
-            found.skipped["unreadable folders"] += 1
-            found.unreadable.append(prefix)
+            found.cannot_reach(place, "unreadable folders")
             continue
-        for entry in entries:
-            path, relative = Path(entry.path), prefix + printable(entry.name)
-            try:
-                if entry.name.startswith(".") or entry.name.lower() in _LITTER:
-                    found.skipped["hidden and system files"] += 1
-                elif entry.is_dir():
-                    (linked if entry.is_symlink() else pending).append((path, relative + "/"))
-                elif path.suffix.lower() == ".xmp":
-                    pass  # part of its image
-                elif path.suffix.lower() not in IMAGE_SUFFIXES:
-                    found.skipped["other files"] += 1
-                elif not entry.is_file():
-                    found.skipped["broken links and special files"] += 1
-                elif relative in names:
-                    found.skipped["names that differ only in Unicode form"] += 1
-                else:
-                    status = entry.stat()
-                    names.add(relative)
-                    found.files.append(ImageFile(path, relative, status.st_size, status.st_mtime_ns))
-            except OSError:
-                found.skipped["broken links and special files"] += 1
+        if place and any(entry.name.lower() in _KEEP_OUT for entry in entries):
+            found.leave_out(place, "folders marked .nomedia or .noimage")
+            continue
+        found.folders.add(place)
+        found.links += [directory] if place and directory.is_symlink() else []
+        for entry, relative in _take_files(directory, place, entries, patterns, found):
+            (linked if entry.is_symlink() else pending).append((Path(entry.path), relative))
     found.files.sort(key=lambda file: file.relative)
     return found
 
 
-def sidecars(path: Path) -> list[Path]:
-    """The XMP files that exist beside an image: `a.jpg.xmp` (digiKam, darktable, Immich), then `a.xmp` (Lightroom)."""
-    found = []
-    for stem in dict.fromkeys((path.name, path.stem)):
-        spellings = (path.with_name(stem + suffix) for suffix in (".xmp", ".XMP"))
-        found += [sidecar for sidecar in spellings if os.path.isfile(sidecar)][:1]  # noqa: PTH113 (long names raise)
-    return found
+def in_photo_library(path: Path) -> bool:
+    """Whether the path lies in a folder that a photo program manages, and that nothing else may write in."""
+    return any(part.lower().endswith(_LIBRARIES) for part in Path(os.path.realpath(path)).parts)
 
 
 def printable(name: str) -> str:
     """A file name as composed text. Bytes that are not UTF-8 become `\\xNN`, so that distinct names stay distinct."""
     return unicodedata.normalize("NFC", os.fsencode(name).decode("utf-8", "backslashreplace"))
+
+
+def _take_files(
+    directory: Path, place: str, entries: list[os.DirEntry[str]], patterns: list[str], found: Scan
+) -> list[tuple[os.DirEntry[str], str]]:
+    """Add one folder's images to the scan. Returns the subfolders to enter, each with its place."""
+    listing = Listing(directory, (entry.name for entry in entries if is_file(entry)))
+    is_library = Path(os.path.realpath(directory)).name.lower().endswith(_LIBRARIES)
+    subfolders, images, others = [], dict[str, ImageFile](), []
+    for entry in entries:
+        path, relative = Path(entry.path), f"{place}/{printable(entry.name)}".removeprefix("/")
+        try:
+            if entry.name.startswith(".") or entry.name.lower() in _LITTER:
+                found.skipped["hidden and system files"] += 1
+            elif is_library and entry.name.lower() not in _ORIGINALS:
+                found.leave_out(relative, "inner parts of photo libraries")
+            elif _is_excluded(path, relative, patterns):
+                found.leave_out(relative, "excluded files and folders")
+            elif entry.is_dir():
+                subfolders.append((entry, relative))
+            elif not entry.is_file():
+                found.cannot_reach(relative, "broken links and special files")
+            elif path.suffix.lower() not in IMAGE_SUFFIXES:
+                others.append(path)
+            elif relative in images:
+                found.skipped["names that differ only in Unicode form"] += 1
+            else:
+                status, beside = entry.stat(), listing.companions(entry.name)
+                images[relative] = ImageFile(path, relative, status.st_size, status.st_mtime_ns, beside)
+                found.links += [path] if entry.is_symlink() else []
+        except OSError:
+            found.cannot_reach(relative, "broken links and special files")
+    companions = {path for image in images.values() for path in image.beside.files()}
+    for image in images.values():
+        if image.path in companions:
+            found.skipped["raw files that are one photo with their JPEG"] += 1
+        else:
+            found.files.append(image)
+    for path in others:
+        if path not in companions and path.suffix.lower() != ".xmp":
+            found.skipped[OTHER_FILES] += 1
+            found.other_kinds[printable(path.suffix.lower()) or "with no suffix"] += 1
+    return subfolders
+
+
+def _pattern(given: str) -> str:
+    if not PurePosixPath(given).parts:
+        raise InputError(f"--exclude {given!r}: give a name or a pattern, such as drafts or '*.png'")
+    return printable(given).casefold()
+
+
+def _is_excluded(path: Path, relative: str, patterns: list[str]) -> bool:
+    """A pattern fits the end of a path. One with a leading slash starts at the imported folder, or at the root."""
+    spellings = (f"/{relative}", printable(str(path)))
+    return any(PurePosixPath(spelling.casefold()).match(pattern) for pattern in patterns for spelling in spellings)

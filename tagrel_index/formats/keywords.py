@@ -1,18 +1,28 @@
-"""The keywords that a person gave an image, in the file or in a sidecar. Never tagrel's own."""
+"""The keywords that a person gave an image, in the file or beside it. Never tagrel's own."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tagrel_index.errors import InputError
+from tagrel_index.features.raw import looks_raw
 from tagrel_index.formats import cells
-from tagrel_index.formats.embedded import Embedded, read_embedded
-from tagrel_index.formats.folders import printable, scan, sidecars
+from tagrel_index.formats.companions import Companions, companions_of, is_raw
+from tagrel_index.formats.folders import ImageFile, printable, scan
 from tagrel_index.formats.kinds import Record
+from tagrel_index.formats.metadata.embedded import Embedded, read_embedded
+from tagrel_index.formats.metadata.keyword_lists import FLAT, Keyword, listed, parse, steps_of, tidied
+from tagrel_index.formats.metadata.keyword_lists import unique as unique
+from tagrel_index.formats.metadata.loose_tags import takeout_tags, text_tags
+from tagrel_index.formats.metadata.marks import SUSPECT_ROOT, TAG_ROOT, Marks, take_out_machine_tags, take_out_marks
+from tagrel_index.formats.metadata.xmp import Packet, same
 from tagrel_index.formats.options import ReadOptions
-from tagrel_index.formats.xmp import FLAT, Packet, same
 from tagrel_index.limits import MAX_QUERY_CHARACTERS, MAX_TAGS_PER_IMAGE
+
+log = logging.getLogger(__name__)
 
 _IPTC_BYTES = 64
 
@@ -21,72 +31,151 @@ _IPTC_BYTES = 64
 class Keywords:
     tags: list[str]
     owner: str | None
+    parents: list[str] = field(default_factory=list)  # the steps above hierarchical keywords that are not in `tags`
+    hierarchy: list[tuple[str, str]] = field(default_factory=list)  # (tag, parent)
+    rejected: list[str] = field(default_factory=list)  # the machine tags that a person removed from a sidecar
+
+    @property
+    def with_parents(self) -> list[str]:
+        """The image's owner tags: a photo of `animal|bird|falcon` shows a bird and an animal too."""
+        return self.tags + self.parents
 
 
-def read_keywords(path: Path, more: Iterable[str] = ()) -> Keywords:
-    """Sidecars first, then XMP, IPTC and Windows keywords, then `more`; each tag once, as first spelled.
+@dataclass
+class Sidecar:
+    path: Path
+    packet: Packet  # with tagrel's entries taken out
+    marks: Marks
 
-    Raises InputError for a broken sidecar, and for keywords past the limits.
+    @classmethod
+    def of(cls, path: Path, packet: Packet) -> "Sidecar":
+        return cls(path, packet, take_out_marks(packet))
+
+
+def read_keywords(
+    path: Path, more: Iterable[str] = (), options: ReadOptions | None = None, beside: Companions | None = None
+) -> Keywords:
+    """The keywords and then `more`; each tag once, as first spelled.
+
+    A keyword that cannot be a tag is left out with a warning. Raises InputError for a broken sidecar.
     """
-    packets, embedded = [Packet.of_sidecar(sidecar) for sidecar in sidecars(path)], read_embedded(path)
-    creators = [name for packet in (*packets, embedded.packet) for name in packet.get("dc:creator")]
-    owner = next((name for name in creators + embedded.creators if name.strip()), "")
-    try:
-        tags = unique(map(cells.tag, [*own_keywords(packets, embedded), *more]))
-        if len(tags) > MAX_TAGS_PER_IMAGE:
-            raise ValueError(f"the image has more than {MAX_TAGS_PER_IMAGE:,} tags")
-    except ValueError as error:
-        raise InputError(f"{printable(str(path))}: {error}") from None
+    options, beside = options or ReadOptions(), beside or companions_of(path)
+    keywords: list[Keyword] = []
+    creators, rejected = [], []
+    for file, around in [(path, beside), *((raw, around) for raw, around in beside.raws if looks_raw(raw))]:
+        sidecars, embedded = sidecars_of(file, around), read_embedded(file, options.encoding)
+        keywords += own_keywords(sidecars, image_keywords(embedded, options), options)
+        loose = [tag for text in around.texts for tag in text_tags(text, options.encoding, options.list_separator)]
+        loose += [tag for document in around.takeout for tag in takeout_tags(document)]
+        keywords += tidied([[(tag,) for tag in loose]], "none")
+        packets = [*(sidecar.packet for sidecar in sidecars), embedded.packet]
+        creators += [name for packet in packets for name in packet.get("dc:creator")] + embedded.older_creators()
+        rejected += [tag for sidecar in sidecars for tag in sidecar.marks.rejected]
+    parents = [step for keyword in keywords for step in reversed(keyword[:-1])]
+    leaves = [*(keyword[-1] for keyword in keywords), *more]
+    tags, given = _usable([*leaves, *parents], path), set(map(same, leaves))
+    steps = [(same(step), same(parent)) for keyword in keywords for parent, step in pairwise(keyword)]
+    hierarchy = [
+        (tags[step], tags[parent]) for step, parent in steps if step != parent and tags.keys() >= {step, parent}
+    ]
     # Cameras leave junk in the creator field, which is no reason to lose the keywords.
-    return Keywords(tags, "".join(filter(str.isprintable, owner[:MAX_QUERY_CHARACTERS])).strip() or None)
+    owner = next((name for name in creators if name.strip()), "")[:MAX_QUERY_CHARACTERS]
+    return Keywords(
+        unique(tag for key, tag in tags.items() if key in given),
+        "".join(filter(str.isprintable, owner)).strip() or None,
+        unique(tag for key, tag in tags.items() if key not in given),
+        list(dict.fromkeys(hierarchy)),
+        [tag for key, tag in _usable(rejected, path).items() if key not in tags],
+    )
 
 
-def keywords_inside(name: str, content: bytes) -> Keywords:
+def file_keywords(file: ImageFile, options: ReadOptions) -> Keywords:
+    return read_keywords(file.path, file.relative.split("/")[:-1] if options.folder_tags else (), options, file.beside)
+
+
+def keywords_inside(content: bytes) -> Keywords:
     """The keywords of an image that is held in memory."""
     with TemporaryDirectory() as folder:
-        path = Path(folder, "image")
+        path = Path(folder, "upload")
         path.write_bytes(content)
-        try:
-            return read_keywords(path)
-        except InputError as error:
-            raise InputError(str(error).replace(str(path), name)) from None
-
-
-def own_keywords(sidecars: list[Packet], embedded: Embedded) -> list[str]:
-    """The person's keywords. Takes tagrel's entries out of the packets on the way."""
-    for packet in sidecars:
-        packet.remove_machine_tags()
-        packet.remove_copies()
-    machine = embedded.packet.remove_machine_tags()  # an editor that embeds our tags also copies them to IPTC
-    found = []
-    for packet in (*sidecars, embedded.packet):
-        flat = [keyword for keyword in packet.get(FLAT) if not keyword.startswith("darktable|")]
-        found += [keyword.rstrip("|").rpartition("|")[2] for keyword in flat] + packet.leaves()
-    known = {same(keyword) for keyword in found} | machine
-    for keyword in embedded.keywords:
-        stem = same(keyword.rstrip("\ufffd"))
-        cut = len(keyword.encode()) >= _IPTC_BYTES - 3 and any(whole.startswith(stem) for whole in known)
-        if not cut and stem not in machine:
-            found.append(keyword)
-    return unique(found)
-
-
-def unique(keywords: Iterable[str]) -> list[str]:
-    first: dict[str, str] = {}
-    for keyword in keywords:
-        first.setdefault(same(keyword), keyword.strip())
-    return [keyword for keyword in first.values() if keyword]
+        return read_keywords(path)
 
 
 def folder_records(folder: Path, options: ReadOptions) -> Iterator[Record]:
-    for file in scan(folder).files:
+    for file in scan(folder, options.exclude).files:
         try:
-            keywords = read_keywords(file.path, file.relative.split("/")[:-1] if options.folder_tags else ())
+            keywords = file_keywords(file, options)
         except InputError as error:
             if options.on_bad_row is None:
                 raise
             options.on_bad_row(error)
             continue
         where = printable(str(file.path))
-        for position, tag in enumerate(keywords.tags, 1):
+        for position, tag in enumerate(keywords.with_parents, 1):
             yield Record(where, file.relative, (tag, position), keywords.owner)
+
+
+def sidecars_of(image: Path, beside: Companions) -> list[Sidecar]:
+    """Those that describe this image. `a.xmp` may be about another file of its stem, and then it is left out."""
+    raw_beside = not is_raw(image) and any(map(is_raw, beside.siblings))
+    found = []
+    for path in filter(Path.exists, beside.sidecars):
+        packet = Packet.of_sidecar(path, to_rewrite=False)
+        made_for = [_kind(suffix) for suffix in packet.get("photoshop:SidecarForExtension")]
+        if is_named_for(path, image) or _kind(image.suffix) in made_for or not (made_for or raw_beside):
+            found.append(Sidecar.of(path, packet))
+    return found
+
+
+def is_named_for(sidecar: Path, image: Path) -> bool:
+    """Whether it is `a.jpg.xmp`, which can belong to no other file."""
+    return same(sidecar.stem) == same(image.name)
+
+
+def image_keywords(embedded: Embedded, options: ReadOptions) -> list[Keyword]:
+    """The person's keywords inside the image. Takes tagrel's entries out of its packet on the way."""
+    # An editor that saves our tags into the image also copies them to IPTC.
+    echoes = take_out_machine_tags(embedded.packet).echoes
+    lists = listed(embedded.packet)
+    known = steps_of(keyword for keywords in lists.values() for keyword in keywords) | echoes
+    older = []
+    for entry in embedded.older_keywords():
+        stem, keyword = same(entry.rstrip("\ufffd")), parse(entry, FLAT)
+        cut = len(entry.encode()) >= _IPTC_BYTES - 3 and any(whole.startswith(stem) for whole in known)
+        ours = stem in echoes or (len(keyword) > 1 and keyword[0] in (TAG_ROOT, SUSPECT_ROOT))
+        if keyword and not cut and not ours:
+            older.append(keyword)
+    return tidied([*lists.values(), older], options.list_separator)
+
+
+def own_keywords(sidecars: Sequence[Sidecar], inside: list[Keyword], options: ReadOptions) -> list[Keyword]:
+    """The sidecars' keywords, and then those inside the image, unless a sidecar has a list that replaces them."""
+    sources = [tidied(listed(sidecar.packet).values(), options.list_separator) for sidecar in sidecars]
+    if not any(sidecar.marks.own_list for sidecar in sidecars):
+        sources.append(inside)
+    return [
+        keyword
+        for place, keywords in enumerate(sources)
+        for keyword in keywords
+        if not any(earlier.marks.hides(keyword) for earlier in sidecars[:place])
+    ]
+
+
+def _kind(suffix: str) -> str:
+    kind = suffix.lower().lstrip(".")
+    return {"jpeg": "jpg", "jpe": "jpg", "tiff": "tif"}.get(kind, kind)
+
+
+def _usable(keywords: Iterable[str], path: Path) -> dict[str, str]:
+    """The tag of each keyword that can be one, under the keyword's `same` form."""
+    usable = []
+    for keyword in unique(keywords):
+        try:
+            if "\ufffd" in keyword:
+                raise ValueError(f"the tag {cells.shown(keyword)} holds bytes that are not text")
+            usable.append((keyword, cells.tag(keyword)))
+        except ValueError as error:
+            log.warning("%s: passing over one keyword: %s", printable(str(path)), error)
+    if len(usable) > MAX_TAGS_PER_IMAGE:
+        log.warning("%s: keeping the first %s of its keywords", printable(str(path)), f"{MAX_TAGS_PER_IMAGE:,}")
+    return {same(keyword): tag for keyword, tag in usable[:MAX_TAGS_PER_IMAGE] if tag}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from tagrel_index.formats import cells
-from tagrel_index.formats.folders import IMAGE_SUFFIXES
+from tagrel_index.formats.companions import IMAGE_SUFFIXES
 from tagrel_index.formats.headers import NAMES, folded
 from tagrel_index.formats.kinds import COLUMNS
 from tagrel_index.formats.options import ReadOptions

@@ -21,6 +21,13 @@ class ReadOptions:
     ids: str | None = None  # --ids: the file of image ids that goes line for line with a WebUPV file
     folder_tags: bool = False  # --folder-tags: when reading a folder, the names of its subfolders are tags too
     on_bad_row: Callable[[InputError], None] | None = None  # --skip-bad-rows: gets each refusal; None raises it
+    exclude: tuple[str, ...] = ()  # --exclude: when reading a folder, the patterns of what to leave out
+
+    def __post_init__(self) -> None:
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(f"--encoding {self.encoding}: no such encoding; try utf-8, cp1251 or shift_jis") from None
 
     def refuse(self, where: str, cause: object) -> None:
         """Raise, or report and go on when the user asked to skip bad rows."""

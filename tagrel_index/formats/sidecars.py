@@ -1,115 +1,172 @@
-"""Giving tags back as XMP sidecars. The image itself is never written."""
+"""Giving tags back as XMP sidecars. The image itself is never written.
 
-import os
-import secrets
-import shutil
-from collections.abc import Mapping, Sequence
+Each write takes all of tagrel's entries out of the sidecar, which leaves what people have put there, and then adds
+them afresh. So the copies of the image's metadata follow the image, and a person's edits outlast every export.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats.embedded import read_embedded
-from tagrel_index.formats.folders import IMAGE_SUFFIXES, sidecars
-from tagrel_index.formats.keywords import own_keywords, unique
-from tagrel_index.formats.xmp import COPIES, FLAT, PATHS, SUSPECT_ROOT, TAG_ROOT, Packet, same
+from tagrel_index.formats.companions import IMAGE_SUFFIXES, Companions, companions_of, is_raw
+from tagrel_index.formats.folders import in_photo_library
+from tagrel_index.formats.keywords import Sidecar, image_keywords, is_named_for, own_keywords, sidecars_of
+from tagrel_index.formats.metadata import marks as record
+from tagrel_index.formats.metadata.embedded import read_embedded
+from tagrel_index.formats.metadata.keyword_lists import DIGIKAM, FLAT, SEPARATORS, steps_of, unique
+from tagrel_index.formats.metadata.seeding import copy_keywords, copy_properties
+from tagrel_index.formats.metadata.xmp import NOT_XML, Packet, same
+from tagrel_index.formats.options import ReadOptions
+from tagrel_index.formats.saving import check_writable, save
 
-_LOOKALIKES = {"|": "\u00a6", "/": "\u2215"}  # a path has no way to escape its separator
+Naming = Literal["append", "replace"]
 
 
 def write_sidecar(
     image: Path,
     tags: Sequence[str] | None,
-    naming: Literal["append", "replace"] = "append",
+    naming: Naming = "append",
     suspects: Sequence[str] | None = None,
     scores: Mapping[str, float] | None = None,
 ) -> Path | None:
     """Put machine tags, suspects and scores in the image's sidecar, in place of those written before.
 
-    None leaves that part as it is. `naming` is `a.jpg.xmp` (append) or `a.xmp` (replace); append also takes an `a.xmp`
-    that exists. A tag that a person already gave stays theirs. Returns the sidecar, or None with nothing to write.
+    None leaves that part as it is. Returns the sidecar, or None with nothing to write.
     """
-    if not image.is_file():
-        raise InputError(f"{image}: the image is not there, so it gets no sidecar")
-    packets = {path: Packet.of_sidecar(path) for path in sidecars(image)}
-    target = _target(image, list(packets), naming)
-    packet = packets.setdefault(target, Packet())
-    before, embedded = packet.to_bytes(), read_embedded(image)
-    tags = packet.get("tagrel:Tags") if tags is None else tags
-    suspects = packet.get("tagrel:Suspects") if suspects is None else unique(suspects)
-    scored = packet.get("tagrel:Scores") if scores is None else [f"{t}={score:.4f}" for t, score in scores.items()]
-    own = own_keywords(list(packets.values()), embedded)
-    theirs = set(map(same, own))
-    added = [tag for tag in unique(tags) if same(tag) not in theirs]
-    try:
-        for name, note in COPIES.items() if added or suspects else ():
-            # Editors read one list, from the sidecar if it is there. Ours alone in it would hide the person's keywords.
-            if not packet.get(name):
-                copies = embedded.packet.get(name) if name != FLAT else own
-                if not copies and name == "digiKam:TagsList":
-                    continue
-                packet.add(name, copies or own)
-                packet.add(note, copies or own)
-            if name == FLAT:
-                packet.add(name, added)
-                continue
-            for root, leaves in ((TAG_ROOT, added), (SUSPECT_ROOT, suspects)):
-                mark = PATHS[name]
-                packet.add(name, (root + mark + leaf.replace(mark, _LOOKALIKES[mark]) for leaf in leaves))
-        for name, values in (("tagrel:Tags", added), ("tagrel:Suspects", suspects), ("tagrel:Scores", scored)):
-            packet.add(name, values)
-    except ValueError:
-        raise InputError(f"{target}: a tag holds a control character, which XMP cannot store") from None
-    if packet.to_bytes() != before:
-        _save(target, packet)
-    return target if added or suspects or scored else None
+    draft = Draft.for_image(image, companions_of(image), naming, ReadOptions())
+    draft.save(tags, suspects, scores)
+    return draft.path if draft.holds_results else None
 
 
-def remove_machine_tags(image: Path) -> bool:
+def remove_machine_tags(image: Path, beside: Companions | None = None, options: ReadOptions | None = None) -> bool:
     """Take all that tagrel wrote out of the image's sidecars, and delete one that held nothing else. True if any."""
-    removed = False
-    for path in sidecars(image):
-        packet = Packet.of_sidecar(path)
-        before = packet.to_bytes()
-        packet.remove_machine_tags()
-        packet.remove_copies()
-        if packet.to_bytes() != before:
-            _save(path, packet)
-            removed = True
+    beside, options = beside or companions_of(image), options or ReadOptions()
+    # A raw file may have been a photo of its own before its JPEG came, and the first release wrote in its sidecar.
+    of_raws = [remove_machine_tags(raw, around, options) for raw, around in beside.raws]
+    removed = any(of_raws)
+    for path in beside.sidecars:
+        others = [sidecar for sidecar in sidecars_of(image, beside) if sidecar.path != path]
+        draft = Draft(image, path, others, options)
+        draft.rejected.clear()
+        removed |= draft.save([], [], {})
     return removed
 
 
-def _target(image: Path, existing: list[Path], naming: str) -> Path:
-    by_stem = {path.stem: path for path in existing}
-    if naming == "append" and (image.name in by_stem or image.stem not in by_stem):
-        return by_stem.get(image.name, image.with_name(image.name + ".xmp"))
-    siblings = (image.with_suffix(case(suffix)) for suffix in IMAGE_SUFFIXES for case in (str.lower, str.upper))
-    twin = next((path for path in siblings if path.is_file() and not path.samefile(image)), None)
-    if twin is None:
-        return by_stem.get(image.stem, image.with_suffix(".xmp"))
-    if naming == "replace":
-        raise InputError(f"{image}: it would share {image.stem}.xmp with {twin.name}; name sidecars {image.name}.xmp")
-    return image.with_name(image.name + ".xmp")
+class Draft:
+    """One sidecar, read and ready to be saved once."""
 
+    def __init__(self, image: Path, path: Path, others: list[Sidecar], options: ReadOptions) -> None:
+        packet = Packet.of_sidecar(path, to_rewrite=True) if path.exists() else Packet()
+        self.path, self._image, self._others, self._before = path, image, others, packet.contents()
+        self._sidecar, self._embedded = Sidecar.of(path, packet), read_embedded(image, options.encoding)
+        self._inside = image_keywords(self._embedded, options)
+        self._own = own_keywords([self._sidecar, *others], self._inside, options)
+        self._theirs = steps_of(self._own)
+        removed = unique(tag for sidecar in (self._sidecar, *others) for tag in sidecar.marks.rejected)
+        self.rejected = [tag for tag in removed if same(tag) not in self._theirs]
+        """The machine tags that a person removed. They are not written again while they are in this list."""
+        self._was_written = packet.contents() != self._before
+        self.holds_results = False
 
-def _save(path: Path, packet: Packet) -> None:
-    """Whole or not at all, through a link if the sidecar is one, and with the permissions that it had."""
-    try:
-        real = path.resolve()
-        if real.exists() and not os.access(real, os.W_OK):
-            raise PermissionError(0, "it is read-only")
-        if packet.is_blank():
-            path.unlink(missing_ok=True)
-            return
-        draft = real.with_name(f".tagrel-{secrets.token_hex(8)}")
+    @classmethod
+    def for_image(cls, image: Path, beside: Companions, naming: Naming, options: ReadOptions) -> "Draft":
+        """`naming` is `a.jpg.xmp` (append) or `a.xmp` (replace). Append also takes an `a.xmp` that is the image's."""
+        if not image.is_file():
+            raise InputError(f"{image}: the image is not there, so it gets no sidecar")
+        sidecars = sidecars_of(image, beside)
+        path = _target(image, beside, [sidecar.path for sidecar in sidecars], naming)
+        if in_photo_library(path):
+            raise InputError(f"{image}: it is inside a photo library, which only its own program may write in")
+        return cls(image, path, [sidecar for sidecar in sidecars if sidecar.path != path], options)
+
+    def save(
+        self,
+        tags: Sequence[str] | None = None,
+        suspects: Sequence[str] | None = None,
+        scores: Mapping[str, float] | None = None,
+    ) -> bool:
+        """None leaves that part as it is. A tag that a person already gave stays theirs. True if the file changed."""
+        packet, marks = self._sidecar.packet, self._sidecar.marks
+        barred = self._theirs | set(map(same, self.rejected))
+        results = {
+            record.TAGS: [tag for tag in unique(marks.tags if tags is None else tags) if same(tag) not in barred],
+            record.SUSPECTS: unique(marks.suspects if suspects is None else suspects),
+            record.SCORES: marks.scores if scores is None else [f"{tag}={p:.4f}" for tag, p in scores.items()],
+            record.REJECTED_TAGS: self.rejected,
+        }
+        if any(NOT_XML.search(value) for values in results.values() for value in values):
+            raise InputError(f"{self.path}: a tag holds a control character, which XMP cannot store")
+        self.holds_results = any(results.values())
+        if not self.holds_results and not self._was_written:
+            return False
+        if not (self.holds_results or packet.names() or marks.deleted or marks.edited or marks.own_list):
+            self._on_disk(self._delete)
+            return True
+        mended = packet.make_ordered(DIGIKAM)  # the first release made it a Bag, which digiKam does not read
+        self._fill(results)
+        if not self.holds_results:
+            self._hand_over()
+        if packet.contents() == self._before and not mended:
+            return False
+        self._on_disk(lambda: save(self.path, packet.to_bytes(), like=self._image))
+        return True
+
+    def _fill(self, results: Mapping[str, list[str]]) -> None:
+        packet, marks = self._sidecar.packet, self._sidecar.marks
+        tags, others = results[record.TAGS], [sidecar.packet for sidecar in self._others]
+        suspects = [tag for tag in results[record.SUSPECTS] if same(tag) not in marks.dismissed]
+        # Once a person has edited a list of copies, it is no longer whole without them.
+        edited = marks.deleted or any(map(packet.has, marks.copied_lists))
+        if marks.seeded:
+            copy_properties(packet, marks, others, self._embedded)
+        if tags or suspects or marks.seeded or edited:
+            sources = others if marks.own_list else [*others, self._embedded.packet]
+            for name in copy_keywords(packet, marks, self._own, sources):
+                if name == FLAT:
+                    packet.add(name, tags)
+                else:
+                    packet.add(name, (record.branch_entry(record.TAG_ROOT, tag, name) for tag in tags))
+                    packet.add(name, (record.branch_entry(record.SUSPECT_ROOT, tag, name) for tag in suspects))
+        for name, values in results.items():
+            packet.add(name, values)
+        packet.add(record.DELETED_KEYWORDS, unique(map("|".join, marks.deleted)))
+        if marks.own_list and self._inside:
+            packet.put(record.OWN_LIST, "True")
+
+    def _hand_over(self) -> None:
+        """Leave a sidecar that a person has added to as theirs, with the copies that it needs and no record."""
+        packet, marks = self._sidecar.packet, self._sidecar.marks
+        if (marks.own_list or marks.deleted) and not any(map(packet.has, SEPARATORS)):
+            packet.list_of(FLAT)  # with no list at all, the image's keywords would come back
+        packet.disown()
+
+    def _delete(self) -> None:
+        check_writable(self.path)
+        if self.path.is_symlink():
+            save(self.path, Packet().to_bytes(), like=self._image)
+        else:
+            self.path.unlink()
+
+    def _on_disk(self, change: Callable[[], None]) -> None:
         try:
-            with draft.open("xb") as file:
-                file.write(packet.to_bytes())
-                file.flush()
-                os.fsync(file.fileno())
-            if real.exists():
-                shutil.copymode(real, draft)
-            draft.replace(real)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"{path}: cannot write the sidecar: {error.strerror}") from error
+            change()
+        except OSError as error:
+            raise InputError(f"{self.path}: cannot write the sidecar: {error.strerror}") from error
+
+
+def _target(image: Path, beside: Companions, readable: Collection[Path], naming: Naming) -> Path:
+    appended = next((path for path in readable if is_named_for(path, image)), image.with_name(image.name + ".xmp"))
+    short = next((path for path in beside.sidecars if not is_named_for(path, image)), None)
+    if naming == "append" and (appended in readable or short is None):
+        return appended
+    # By Adobe's custom, a.xmp is the raw file's when there is one.
+    rivals = [sibling for sibling in beside.siblings if is_raw(sibling) or not is_raw(image)]
+    twins = [rival for rival in rivals if rival.suffix.lower() in IMAGE_SUFFIXES and not is_raw(rival)]
+    if naming == "replace" and twins and twins == rivals:
+        raise InputError(
+            f"{image}: it would share {image.stem}.xmp with {twins[0].name}; name sidecars {appended.name}"
+        )
+    if rivals or (short is not None and short not in readable):
+        return appended
+    return short or image.with_suffix(".xmp")

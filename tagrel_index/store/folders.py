@@ -66,7 +66,8 @@ def known_files(db: Connection, folder: str) -> dict[str, Row]:
     found = rows(
         db,
         """
-        select key, uri, content is not null as copied, stamp, keyword_stamp, digest
+        select key, uri, content is not null as copied, stamp, keyword_stamp, keywords, digest,
+            i.id, octet_length(preview) as preview_length
         from tagrel.files f join tagrel.images i on i.key = f.image_key
         left join tagrel.descriptions d on d.image_id = i.id where folder = :folder
         """,
@@ -164,4 +165,34 @@ def retry_failed(db: Connection, folder: str) -> None:
         where folder = :folder and (error like 'cannot read %' or error like '% is outside the allowed roots%')
         """,
         folder=folder,
+    )
+
+
+def judgment_counts(db: Connection, keys: Collection[str]) -> dict[str, int]:
+    """For those of the images that have any."""
+    counts = "select image_key, count(*) as judgments from tagrel.judgments where image_key = any (:keys) group by 1"
+    return {row.image_key: row.judgments for row in rows(db, counts, keys=list(keys))}
+
+
+def pass_judgments_to_copies(db: Connection, keys: Collection[str]) -> None:
+    """Hand the judgments of images that are about to go to a file with the same picture, if one stays.
+
+    A photo that was copied, indexed and only then deleted from its old place was moved all the same.
+    """
+    run(
+        db,
+        """
+        with leaving as materialized (
+            select i.key, d.preview from tagrel.images i join tagrel.descriptions d on d.image_id = i.id
+            where i.key = any (:keys) and exists (select from tagrel.judgments j where j.image_key = i.key)
+        ), alike as materialized (  -- comparing lengths reads no preview
+            select leaving.key, leaving.preview, d.image_id, d.preview as other
+            from leaving join tagrel.descriptions d on octet_length(d.preview) = octet_length(leaving.preview)
+        ), heirs as (
+            select distinct on (alike.key) alike.key, i.key as heir
+            from alike join tagrel.images i on i.id = alike.image_id join tagrel.files f on f.image_key = i.key
+            where preview = other and i.key <> all (:keys) order by alike.key, i.id desc)
+        update tagrel.judgments j set image_key = heir from heirs where j.image_key = heirs.key
+        """,
+        keys=list(keys),
     )

@@ -1,18 +1,24 @@
 import io
+import shutil
 import struct
 import subprocess
 import sys
 import zlib
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import imagecodecs
 import numpy as np
 import pytest
+import pyvips
+import tifffile
 from PIL import ExifTags, Image, ImageOps, PngImagePlugin, TiffImagePlugin
 
 from tagrel_index.errors import InputError
 from tagrel_index.features import decoding
-from tagrel_index.features.decoding import decode, preview_bytes
+from tagrel_index.features.decoding import check_header, decode, preview_bytes
+from tests.formats.samples import dng
 
 FORMATS = ["JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF", "HEIF"]
 SCENE = Image.fromarray(np.array([[[200, 30, 30], [30, 200, 30]], [[30, 30, 200], [230, 230, 230]]], np.uint8))
@@ -166,3 +172,142 @@ def test_a_preview_carries_no_metadata():
     preview = preview_bytes(decode(saved(SCENE, "JPEG", exif=exif, comment="secret")))
     assert b"secret" not in preview
     assert distance(decode(preview), SCENE) < 6
+
+
+def tiff(samples, **options):
+    content = io.BytesIO()
+    tifffile.imwrite(content, samples, **options)
+    return content.getvalue()
+
+
+def by_libvips(space, alpha=False):
+    image = pyvips.Image.new_from_array(np.asarray(SCENE), interpretation="srgb").colourspace(space)
+    return (image.addalpha() if alpha else image).tiffsave_buffer()
+
+
+def as_printed():
+    """SCENE in the colours that ink can give."""
+    return Image.fromarray(pyvips.Image.new_from_buffer(by_libvips("cmyk"), "").colourspace("srgb").numpy())
+
+
+LEVELS, GREY = np.asarray(SCENE) / 255, SCENE.convert("L")
+RARE_TIFFS = {
+    "16-bit Lab": lambda: (by_libvips("labs"), SCENE),
+    "8-bit Lab": lambda: (saved(SCENE.convert("LAB"), "TIFF"), SCENE),
+    "linear floats": lambda: (by_libvips("scrgb"), SCENE),
+    "CMYK with alpha": lambda: (by_libvips("cmyk", alpha=True), as_printed()),
+    "32 bits": lambda: (tiff((LEVELS * (2**32 - 1)).astype(np.uint32), photometric="rgb"), SCENE),
+    "planes": lambda: (tiff(np.uint16(LEVELS * 65535).transpose(2, 0, 1), photometric="rgb", planarconfig=2), SCENE),
+    "big-endian BigTIFF": lambda: (tiff(np.asarray(SCENE), bigtiff=True, byteorder=">", tile=(32, 32)), SCENE),
+    "signed grey": lambda: (tiff(np.asarray(GREY, np.int16) * 128), GREY),
+    "16-bit negative": lambda: (tiff(~(np.asarray(GREY, np.uint16) * 257), photometric="miniswhite"), GREY),
+    "grey from a camera": lambda: (tiff(np.asarray(GREY, np.uint16) * 257, extratags=[(271, "s", 0, "NIKON")]), GREY),
+}
+
+
+@pytest.mark.parametrize("variant", RARE_TIFFS)
+def test_rare_tiffs_give_the_same_picture(variant):
+    content, expected = RARE_TIFFS[variant]()
+    check_header(content)
+    assert distance(decode(content), expected) < 3
+
+
+@pytest.mark.parametrize("compression", ["jpeg", None])
+@pytest.mark.parametrize(("orientation", "turn"), [(1, 0), (6, -90), (8, 90)])
+def test_a_raw_file_gives_its_preview_upright(compression, orientation, turn):
+    preview = SCENE.resize((384, 256), Image.Resampling.NEAREST)
+    content = dng(ImageOps.invert(preview), preview, orientation, compression=compression)
+    check_header(content)
+    assert distance(decode(content), preview.rotate(turn, expand=True)) < 3
+
+
+@pytest.mark.parametrize("thumbnail", [None, ImageOps.invert(SCENE)], ids=["none", "tiny"])
+def test_a_raw_file_without_a_fair_preview_is_developed(thumbnail):
+    sensor = SCENE.resize((768, 512), Image.Resampling.NEAREST)
+    # LibRaw brightens a picture until something in it is white.
+    assert distance(decode(dng(sensor, thumbnail), 96), SCENE) < 20
+
+
+@pytest.mark.parametrize("container", [False, True])
+@pytest.mark.parametrize(
+    ("samples", "depth"),
+    [(np.asarray(SCENE), None), (np.asarray(SCENE.convert("RGBA")), None), (np.uint16(LEVELS * 1023), 10)],
+    ids=["8 bits", "alpha", "10 bits"],
+)
+def test_jpeg_xl_is_read(samples, depth, container):
+    content = imagecodecs.jpegxl_encode(samples, bitspersample=depth, usecontainer=container, effort=1)
+    check_header(content)
+    assert distance(decode(content), SCENE) < 1
+    with pytest.raises(InputError, match="cut short"):
+        decode(content[: len(content) // 2])
+
+
+def test_jpeg_xl_is_turned_once_and_measured_before_it_is_decoded():
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    content = imagecodecs.jpegxl_encode_jpeg(saved(SCENE, "JPEG", exif=exif, quality=95, subsampling=0))
+    assert distance(decode(content), SCENE.rotate(-90, expand=True)) < 2
+    square_of_65536 = 2 << 1 | 65535 << 3 | 1 << 21 | 1 << 24
+    with pytest.raises(InputError, match="more than 300,000,000 pixels"):
+        decode(b"\xff\x0a" + square_of_65536.to_bytes(8, "little"))
+
+
+def in_bt2020(transfer):
+    """SCENE as an HDR signal, by the encoding formulas of ITU-R BT.2100 and the matrix of BT.2087."""
+    light = np.where(LEVELS <= 0.04045, LEVELS / 12.92, ((LEVELS + 0.055) / 1.055) ** 2.4)
+    nits = 203 * light @ np.array([[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]]).T
+    if transfer == 16:
+        power = (nits / 10_000) ** 0.1593017578125
+        signal = ((0.8359375 + 18.8515625 * power) / (1 + 18.6875 * power)) ** 78.84375
+    else:
+        scene = nits / 1000 * ((nits / 1000) @ [0.2627, 0.6780, 0.0593])[..., None] ** (-0.2 / 1.2)
+        logarithmic = 0.17883277 * np.log(np.maximum(12 * scene - 0.28466892, 1e-9)) + 0.55991073
+        signal = np.where(scene <= 1 / 12, np.sqrt(3 * scene), logarithmic)
+    return (signal * 255).round().astype(np.uint8)
+
+
+def hdr_file(form, signal, transfer):
+    colour = {"color_primaries": 9, "transfer_characteristics": transfer, "matrix_coefficients": 9}
+    if form == "HEIF":
+        return saved(Image.fromarray(signal), form, quality=95, chroma=444, **colour)
+    if form == "PNG":
+        chunks = PngImagePlugin.PngInfo()
+        chunks.add(b"cICP", bytes([9, transfer, 0, 1]))
+        return saved(Image.fromarray(signal), pnginfo=chunks)
+    if form == "AVIF":
+        return imagecodecs.avif_encode(signal, level=100, primaries=9, transfer=transfer)
+    if not shutil.which("cjxl"):
+        pytest.skip("cjxl is not installed; scripts/test --slow installs it")
+    with TemporaryDirectory() as folder:
+        Image.fromarray(signal).save(Path(folder, "a.ppm"))
+        space = f"color_space=RGB_D65_202_Rel_{'PeQ' if transfer == 16 else 'HLG'}"
+        subprocess.run(["cjxl", "-d", "0", "-x", space, "a.ppm", "a.jxl"], cwd=folder, check=True)
+        return Path(folder, "a.jxl").read_bytes()
+
+
+@pytest.mark.parametrize("transfer", [16, 18], ids=["PQ", "HLG"])
+@pytest.mark.parametrize("form", ["HEIF", "AVIF", "PNG", pytest.param("JXL", marks=pytest.mark.slow)])
+def test_hdr_comes_in_the_colours_of_the_ordinary_picture(form, transfer):
+    signal = in_bt2020(transfer)
+    assert distance(Image.fromarray(signal), SCENE) > 20
+    assert distance(decode(hdr_file(form, signal, transfer)), SCENE) < 4
+
+
+def test_hdr_highlights_keep_their_detail_and_the_shadows_their_level():
+    ramp = np.tile(np.arange(100, 200, 10, dtype=np.uint8)[None, :, None], (1, 1, 3))  # 30 to 900 nits
+    levels = np.asarray(decode(hdr_file("PNG", ramp, 16)))[0, :, 0].astype(int)
+    assert (levels[0], levels[-1]) == (pytest.approx(107, abs=2), 255)
+    assert (np.diff(levels) > 0).all()
+
+
+def test_all_but_heic_is_read_without_the_package_that_holds_gpl_code():
+    script = (
+        "import sys; sys.modules['pillow_heif'] = None; from tagrel_index.features.decoding import decode;"
+        "print(decode(sys.stdin.buffer.read()).size)"
+    )
+    png, heic = (
+        subprocess.run([sys.executable, "-c", script], input=saved(SCENE, form), capture_output=True)
+        for form in ("PNG", "HEIF")
+    )
+    assert png.stdout.strip() == b"(96, 64)"
+    assert b"InputError: not a readable" in heic.stderr

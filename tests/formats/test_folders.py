@@ -47,3 +47,57 @@ def test_names_that_are_not_utf8_stay_distinct_and_encodable(tmp_path):
 def test_a_missing_folder_is_an_error_and_not_an_empty_one(tmp_path):
     with pytest.raises(InputError, match="unmounted: cannot read the folder"):
         scan(tmp_path / "unmounted")
+
+
+def taken(folder, *exclude):
+    return [file.relative for file in scan(folder, exclude).files]
+
+
+def test_the_kinds_of_skipped_files_are_counted_without_an_images_own(tmp_path):
+    make(tmp_path, "a.jpg", "a.txt", "a.jpg.json", "a.MOV", "b.mov", "c.psd", "notes")
+    assert scan(tmp_path).other_kinds == {".mov": 2, ".psd": 1, "with no suffix": 1}
+
+
+def test_a_raw_file_and_its_jpeg_are_one_photo(tmp_path):
+    make(tmp_path, "a.NEF", "a.jpg", "b.cr3", "B.HIF", "c.dng", "d.arw", "d.tif", "sub/c.jpg")
+    assert taken(tmp_path) == ["B.HIF", "a.jpg", "c.dng", "d.arw", "d.tif", "sub/c.jpg"]
+    assert taken(tmp_path, "*.jpg", "*.hif") == ["a.NEF", "b.cr3", "c.dng", "d.arw", "d.tif"]
+
+
+@pytest.mark.parametrize("marker", [".nomedia", ".noimage"])
+def test_a_marked_folder_is_left_out_unless_it_was_asked_for(tmp_path, marker):
+    make(tmp_path, "a.jpg", f"covers/{marker}", "covers/b.jpg", "covers/deeper/c.jpg")
+    assert taken(tmp_path) == ["a.jpg"]
+    assert taken(tmp_path / "covers") == ["b.jpg", "deeper/c.jpg"]
+
+
+def test_a_photo_library_gives_only_its_originals(tmp_path):
+    inside = ["originals/A/1.jpeg", "resources/derivatives/masters/A/1.jpeg", "cover.jpg"]
+    make(tmp_path, *(f"My.photoslibrary/{name}" for name in inside), "Previews.lrdata/0/1.jpg")
+    assert taken(tmp_path) == ["My.photoslibrary/originals/A/1.jpeg"]
+    assert taken(tmp_path / "My.photoslibrary") == ["originals/A/1.jpeg"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "left_out"),
+    [
+        ("drafts", {"drafts/a.jpg", "2019/Drafts/b.png"}),
+        ("drafts/", {"drafts/a.jpg", "2019/Drafts/b.png"}),
+        ("**/drafts/**", {"drafts/a.jpg", "2019/Drafts/b.png"}),
+        ("/drafts", {"drafts/a.jpg"}),
+        ("photos/drafts", {"drafts/a.jpg"}),
+        ("2019/drafts", {"2019/Drafts/b.png"}),
+        ("*.PNG", {"2019/Drafts/b.png"}),
+        ("20??", {"2019/Drafts/b.png", "2019/drafts.jpg"}),
+        ("photos", set()),
+    ],
+)
+def test_a_pattern_leaves_out_what_it_ends(tmp_path, pattern, left_out):
+    names = {"drafts/a.jpg", "2019/Drafts/b.png", "2019/drafts.jpg", "c.jpg"}
+    make(tmp_path / "photos", *names)
+    assert set(taken(tmp_path / "photos", pattern)) == names - left_out
+
+
+def test_an_empty_pattern_is_refused(tmp_path):
+    with pytest.raises(InputError, match="--exclude ''"):
+        scan(tmp_path, [""])

@@ -186,7 +186,7 @@ def test_openapi_describes_the_contract(client_of, service):
     [
         ("Rome;Given", "true", ["given", "Rome"], "Ann"),
         ("Rome;Given", "false", ["given"], None),
-        ("long " * 40, "true", ["given"], None),
+        ("long " * 40 + ";Rome", "true", ["given", "Rome"], "Ann"),
     ],
 )
 def test_the_keywords_inside_an_upload_are_owner_tags(client, trained, inside, keywords, expected, owner):

@@ -1,18 +1,22 @@
 """Giving results back as XMP sidecars beside the images."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal
 
 from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats.sidecars import remove_machine_tags, write_sidecar
+from tagrel_index.formats.companions import Companions, Listing
+from tagrel_index.formats.folders import in_photo_library
+from tagrel_index.formats.options import ReadOptions
+from tagrel_index.formats.sidecars import Draft, Naming, remove_machine_tags
 from tagrel_index.pipeline.locations import allowed_path, local_path
 from tagrel_index.store import sidecar_contents
+from tagrel_index.store.database import Row
 
-Naming = Literal["append", "replace"]
+_LISTINGS_KEPT = 64  # images come in the order of their keys, so a folder returns only after its subfolders
 
 
 def export_sidecars(
@@ -20,29 +24,37 @@ def export_sidecars(
 ) -> Counter[str]:
     """Write `what` (annotations, suspects or scores), leaving the other two parts of each sidecar as they are."""
 
-    def write(path: Path, content: Any) -> bool:
+    def write(path: Path, beside: Companions, image: Row) -> str:
+        if in_photo_library(path.parent):
+            return "inside a photo library"
+        draft = Draft.for_image(path, beside, naming, ReadOptions())
         if what == "annotations":
-            return write_sidecar(path, content or [], naming) is not None
-        if what == "suspects":
-            return write_sidecar(path, None, naming, suspects=content or []) is not None
-        return write_sidecar(path, None, naming, scores=content or {}) is not None
+            changed = draft.save(tags=image.content or [])
+        elif what == "suspects":
+            changed = draft.save(suspects=image.content or [])
+        else:
+            changed = draft.save(scores=image.content or {})
+        return "changed" if changed else "unchanged"
 
-    return _for_each_file(db, what, tags, write, on_error)
+    return _for_each_file(db, sidecar_contents.by_image(db, what, tags), write, on_error)
 
 
 def remove_sidecar_tags(db: Connection, on_error: Callable[[InputError], None]) -> Counter[str]:
-    return _for_each_file(db, "nothing", (), lambda path, _: remove_machine_tags(path), on_error)
+    def remove(path: Path, beside: Companions, image: Row) -> str:
+        return "changed" if remove_machine_tags(path, beside) else "unchanged"
+
+    return _for_each_file(db, sidecar_contents.by_image(db, "nothing", ()), remove, on_error)
 
 
 def _for_each_file(
     db: Connection,
-    what: str,
-    tags: Sequence[str],
-    change: Callable[[Path, Any], bool],
+    images: Iterable[Row],
+    change: Callable[[Path, Companions, Row], str],
     on_error: Callable[[InputError], None],
 ) -> Counter[str]:
     counts: Counter[str] = Counter()
-    for image in sidecar_contents.by_image(db, what, tags):
+    listing = lru_cache(_LISTINGS_KEPT)(Listing.of)
+    for image in images:
         path = local_path(image.uri or "")
         if path is None or not path.is_file():
             counts["without a file"] += 1
@@ -51,7 +63,7 @@ def _for_each_file(
             # A writer chose the uri, so both the image and the sidecar's folder must lie under a root.
             allowed_path(db, path)
             allowed_path(db, path.parent)
-            counts["changed" if change(path, image.content) else "unchanged"] += 1
+            counts[change(path, listing(path.parent).companions(path.name), image)] += 1
         except InputError as error:
             counts["failed"] += 1
             on_error(error)

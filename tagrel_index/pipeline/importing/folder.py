@@ -1,10 +1,9 @@
 """Bringing a folder's new, changed, moved and removed files into the database, with their keywords."""
 
-import hashlib
 import logging
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,9 +11,12 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats.folders import ImageFile, printable, scan, sidecars
-from tagrel_index.formats.keywords import read_keywords
+from tagrel_index.formats.folders import ImageFile, printable, scan
+from tagrel_index.formats.keywords import file_keywords
+from tagrel_index.formats.options import ReadOptions
 from tagrel_index.limits import MAX_KEY_BYTES
+from tagrel_index.pipeline.importing.moves import Track, find_moves, stamp
+from tagrel_index.pipeline.importing.pruning import Doubtful, prune, sort_absent, within_reach
 from tagrel_index.pipeline.locations import location_of, read_file
 from tagrel_index.store import folders
 from tagrel_index.store.database import Row, lock
@@ -23,6 +25,7 @@ log = logging.getLogger(__name__)
 
 CHUNK_FILES = 2000
 CHUNK_BYTES = 32 << 20
+READER_VERSION = 2  # raise it when files give other keywords than before, so that each is read once more
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,11 @@ class FolderOptions:
     relocate: bool = False
     keywords: bool = True
     folder_tags: bool = False
+    exclude: tuple[str, ...] = ()
+    encoding: str | None = None
+    list_separator: str | None = None
+    yes: bool = False
+    """With `prune`: delete judgments in bulk without asking."""
     settle_seconds: float = 0
     """Set when a folder is watched: files that changed more recently may still be arriving, and wait."""
 
@@ -40,54 +48,62 @@ class FolderOptions:
 @dataclass
 class FolderReport:
     name: str
-    counts: Counter[str] = field(default_factory=Counter)  # new, changed, moved, unchanged, missing, removed
-    skipped: Counter[str] = field(default_factory=Counter)
+    counts: Counter[str] = field(default_factory=Counter)  # of images: new, changed, moved, unchanged, missing, ...
+    skipped: Counter[str] = field(default_factory=Counter)  # by reason
+    other_kinds: Counter[str] = field(default_factory=Counter)  # the suffixes of skipped files that are no images
+    offline: list[str] = field(default_factory=list)  # the folders and links whose images were kept unseen
+    doubtful: Doubtful | None = None  # what `prune` has not removed, for want of a yes
+    rejected_tags: int = 0  # machine tags that people removed from sidecars, now stored as judgments
 
 
 def import_folder(
-    db: Connection,
-    folder: Path,
-    options: FolderOptions,
-    track: Callable[[list[str]], Iterable[str]] = iter,
+    db: Connection, folder: Path, options: FolderOptions, track: Track = lambda activity, keys: keys
 ) -> FolderReport:
-    """`track` wraps the keys to go through, to show progress."""
-    root, found = folder.resolve(), scan(folder.resolve())
+    """`track` is given each activity and the keys that it goes through, to show progress."""
+    found = scan(folder.resolve(), options.exclude)
     lock(db, "import")
-    report = FolderReport(_register(db, folder, options), skipped=found.skipped)
+    report = FolderReport(_register(db, folder, options), skipped=found.skipped, other_kinds=found.other_kinds)
+    folders.allow(db, [location_of(link.resolve()) for link in found.links])  # whoever imports a link means its target
     files = {f"{report.name}/{file.relative}": file for file in found.files}
     for key in [key for key in files if len(key.encode()) > MAX_KEY_BYTES]:
         report.skipped[f"paths over {MAX_KEY_BYTES} bytes"] += 1
         del files[key]
     known = folders.known_files(db, report.name)
-    unseen = tuple(f"{report.name}/{prefix}" for prefix in found.unreadable)
-    missing = {key: row for key, row in known.items() if key not in files and not key.startswith(unseen)}
+    missing = {key: row for key, row in known.items() if key not in files}
     unknown = files.keys() - known.keys()
-    moved = _moves(missing, {key: files[key] for key in sorted(unknown - folders.taken(db, unknown))})
+    left = {key: row for key, row in missing.items() if within_reach(report.name, key, found)}
+    moved = find_moves(db, left, {key: files[key] for key in sorted(unknown - folders.taken(db, unknown))}, track)
     folders.rename(db, moved)
     known |= {new: missing.pop(old) for old, new in moved.items()}
     arrived = set(moved.values())
+    reading = ReadOptions(
+        encoding=options.encoding, list_separator=options.list_separator, folder_tags=options.folder_tags
+    )
 
     def updates() -> Iterator[folders.FileUpdate]:
-        for key in track(list(files)):
+        for key in track("Reading files", list(files)):
             if 0 <= time.time() - files[key].modified_ns / 1e9 < options.settle_seconds:
                 continue
-            update = _update(key, files[key], known.get(key), options)
-            outcome = "new" if key not in known else "moved" if key in arrived else "changed" if update else "unchanged"
-            report.counts[outcome] += 1
+            update = _update(key, files[key], known.get(key), options, reading)
+            report.counts["moved" if key in arrived else _outcome(known.get(key), update)] += 1
             if update:
-                if update.uri and not (real := files[key].path.resolve()).is_relative_to(root):
-                    folders.allow(db, [location_of(real)])  # whoever imports a link means its target
                 yield update
 
     for chunk in _chunks(updates()):
         folders.write(db, report.name, chunk)
     if not options.settle_seconds:
         folders.retry_failed(db, report.name)
-    if options.prune and missing:
-        if not files:
-            raise InputError(f"{folder} holds no images; is its disk mounted? Nothing was removed.")
-        folders.remove(db, missing)
-    report.counts["removed" if options.prune else "missing"] = len(missing)
+
+    absent = sort_absent(report.name, missing, found)
+    if options.prune and report.name in absent.offline:
+        raise InputError(f"{folder} holds no images; is its disk mounted? Nothing was removed.")
+    report.offline = sorted(absent.offline)
+    report.counts["offline"] = sum(map(len, absent.offline.values()))
+    report.doubtful = prune(db, absent, options.yes) if options.prune else None
+    if options.prune and not report.doubtful:
+        report.counts["removed"] = len(absent.gone) + len(absent.excluded)
+    else:
+        report.counts.update(missing=len(absent.gone), excluded=len(absent.excluded))
     return report
 
 
@@ -110,44 +126,25 @@ def _register(db: Connection, folder: Path, options: FolderOptions) -> str:
     return name
 
 
-def _stamp(file: ImageFile) -> str:
-    return f"{file.size}:{file.modified_ns}"
+def _keyword_stamp(file: ImageFile, reading: ReadOptions) -> str:
+    """Changes whenever the image's keywords may have, for a reason outside the image's own file."""
+    beside = []
+    for path in file.beside.files():
+        with suppress(OSError):  # it has gone since the scan
+            status = path.stat()
+            beside.append(f"{status.st_size}:{status.st_mtime_ns}")
+    place = file.relative if reading.folder_tags else None
+    return repr((READER_VERSION, beside, place, reading.encoding, reading.list_separator))
 
 
-def _moves(missing: Mapping[str, Row], new: Mapping[str, ImageFile]) -> dict[str, str]:
-    """The new key of each missing file that has the same bytes as a new one. Only files of its size are read."""
-    by_size: defaultdict[int, list[Row]] = defaultdict(list)
-    for row in missing.values():
-        by_size[int(row.stamp.partition(":")[0])].append(row)
-    moved = {}
-    for key, file in new.items():
-        if candidates := by_size.get(file.size):
-            with suppress(OSError), file.path.open("rb") as content:
-                digest = hashlib.file_digest(content, "sha256").digest()
-                # A file that was never described has no digest, and is known by its size and time.
-                same = (
-                    row
-                    for row in candidates
-                    if (digest == row.digest.tobytes() if row.digest else row.stamp == _stamp(file))
-                )
-                if twin := next(same, None):
-                    moved[twin.key] = key
-                    candidates.remove(twin)
-    return moved
-
-
-def _update(key: str, file: ImageFile, known: Row | None, options: FolderOptions) -> folders.FileUpdate | None:
+def _update(
+    key: str, file: ImageFile, known: Row | None, options: FolderOptions, reading: ReadOptions
+) -> folders.FileUpdate | None:
     """None when the database has the file as it is."""
-    beside = [f"{status.st_size}:{status.st_mtime_ns}" for status in map(Path.stat, sidecars(file.path))]
-    keyword_stamp = repr((beside, file.relative if options.folder_tags else None)) if options.keywords else ""
+    keyword_stamp = _keyword_stamp(file, reading) if options.keywords else ""
     copy = options.copy or (known is not None and known.copied)
     uri = location_of(file.path)
-    if known and (known.stamp, known.keyword_stamp, known.uri, known.copied) == (
-        _stamp(file),
-        keyword_stamp,
-        uri,
-        copy,
-    ):
+    if known and (known.stamp, known.keyword_stamp, known.uri, known.copied) == (stamp(file), keyword_stamp, uri, copy):
         return None
     content, tags, owner = None, None, None
     if copy:
@@ -155,11 +152,21 @@ def _update(key: str, file: ImageFile, known: Row | None, options: FolderOptions
             content = read_file(file.path)
     if options.keywords:
         try:
-            keywords = read_keywords(file.path, file.relative.split("/")[:-1] if options.folder_tags else ())
-            tags, owner = keywords.tags, keywords.owner
+            keywords = file_keywords(file, reading)
+            tags, owner = keywords.with_parents, keywords.owner
         except InputError as error:
             log.warning("%s; the image is indexed without these keywords", error)
-    return folders.FileUpdate(key, uri, content, _stamp(file), keyword_stamp, tags, owner)
+    return folders.FileUpdate(key, uri, content, stamp(file), keyword_stamp, tags, owner)
+
+
+def _outcome(known: Row | None, update: folders.FileUpdate | None) -> str:
+    """A photo whose sidecar was only rewritten, as by an export, has not changed."""
+    if known is None:
+        return "new"
+    if update is None:
+        return "unchanged"
+    same_file = (known.stamp, known.uri, known.copied) == (update.stamp, update.uri, update.content is not None)
+    return "unchanged" if same_file and update.keywords in (None, known.keywords) else "changed"
 
 
 def _chunks(updates: Iterable[folders.FileUpdate]) -> Iterator[list[folders.FileUpdate]]:

@@ -1,8 +1,6 @@
 """Uploading images, and reading their tags."""
 
 import asyncio
-import io
-import logging
 import time
 from typing import Annotated, Literal
 
@@ -11,7 +9,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
 from tagrel_index.errors import InputError
-from tagrel_index.features.decoding import opened
+from tagrel_index.features.decoding import check_header
 from tagrel_index.formats.keywords import Keywords, keywords_inside, unique
 from tagrel_index.limits import MAX_TAG_CHARACTERS, MAX_TAGS_PER_IMAGE
 from tagrel_index.pipeline.questions.explain import Explanation, explain
@@ -21,7 +19,6 @@ from tagrel_index.web.guard import check_upload_size
 from tagrel_index.web.rendering import url
 from tagrel_index.web.shapes import MAX_PAGE, Key, Limit, Offset, Page, Posted, Words, next_page, no_image
 
-log = logging.getLogger(__name__)
 router = APIRouter(tags=["images"])
 
 USUAL_WAIT = 60
@@ -106,18 +103,13 @@ def _store(backend: Backend, form: Upload) -> str:
     check_upload_size(backend.settings, file.size or 0)
     name, content = (file.filename or "").replace("\0", ""), file.file.read()
     try:
-        with opened(io.BytesIO(content)):
-            pass  # only the header is read here; a worker decodes the rest
+        check_header(content)  # a worker decodes the rest
     except InputError as error:
         raise HTTPException(415, f"{name}: {error if content else 'the file is empty'}") from None
-    inside = Keywords([], None)
-    try:
-        inside = keywords_inside(name, content) if form.keywords else inside
-    except InputError as error:
-        log.warning("%s; the image is added without its keywords", error)
+    inside = keywords_inside(content) if form.keywords else Keywords([], None)
     with backend.writing() as db:
         key = form.key or posting.upload_key(db, name, content)
-        posting.add_image(db, key, content, unique([*form.tags, *inside.tags]), form.owner or inside.owner)
+        posting.add_image(db, key, content, unique([*form.tags, *inside.with_parents]), form.owner or inside.owner)
     return key
 
 

@@ -1,0 +1,119 @@
+"""The files that belong with an image by their names: its sidecars, its tag files, and the raw file of the shot."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from tagrel_index.errors import InputError
+
+
+def _suffixes(names: str) -> frozenset[str]:
+    return frozenset(f".{name}" for name in names.split())
+
+
+CAMERA_SUFFIXES = _suffixes("jpg jpeg jpe heic heif hif")  # what a camera saves beside a raw file
+RAW_SUFFIXES = _suffixes(
+    "3fr arw cr2 cr3 crw dcr dng erf fff iiq k25 kdc mef mos mrw nef nrw orf ori pef raf raw rw2 rwl sr2 srf srw x3f"
+)
+IMAGE_SUFFIXES = CAMERA_SUFFIXES | RAW_SUFFIXES | _suffixes("jfif png apng webp tif tiff gif bmp avif jxl")
+VIDEO_SUFFIXES = _suffixes("3g2 3gp avi flv insv m2ts m4v mkv mod mov mp4 mpeg mpg mts mxf webm wmv")
+
+_TAKEOUT_NAME_LENGTH = 46  # Google cuts a name here, before it adds the copy's number and .json
+# The name of a photo, then the mark of an edited version, and the number of a second photo of that name.
+_TAKEOUT_STEM = re.compile(
+    r"(.*?)(?:-(?:edited|bearbeitet|modifié|modificato|editado|ha editado|bewerkt|edytowane))?(\(\d+\))?", re.DOTALL
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Companions:
+    sidecars: tuple[Path, ...]  # a.jpg.xmp (digiKam, darktable, Immich), then a.xmp (Lightroom)
+    texts: tuple[Path, ...]  # a.jpg.txt and a.txt
+    takeout: tuple[Path, ...]  # Google Takeout's JSON
+    siblings: tuple[Path, ...]  # the other images and the videos of the same stem, which may own a.xmp
+    raws: tuple["tuple[Path, Companions]", ...]  # for a JPEG or HEIF, the raw files of the same shot
+
+    def files(self) -> list[Path]:
+        """All that may hold keywords of the image."""
+        of_raws = [path for raw, beside in self.raws for path in (raw, *beside.files())]
+        return [*self.sidecars, *self.texts, *self.takeout, *of_raws]
+
+
+class Listing:
+    """The files of one folder. One listing serves all its images, since each look for a name is slow on a NAS."""
+
+    def __init__(self, folder: Path, names: Iterable[str]) -> None:
+        self._folder, self._names = folder, set(names)
+        self._by_stem: defaultdict[str, list[str]] = defaultdict(list)
+        for name in sorted(self._names):
+            self._by_stem[_folded(_split(name)[0])].append(name)
+
+    @classmethod
+    def of(cls, folder: Path) -> "Listing":
+        try:
+            with os.scandir(folder) as entries:
+                return cls(folder, [entry.name for entry in entries if is_file(entry)])
+        except OSError as error:
+            raise InputError(f"{folder}: cannot read the folder: {error.strerror}") from error
+
+    def companions(self, name: str) -> Companions:
+        stem, suffix = _split(name)
+        raws = self._named(stem, RAW_SUFFIXES) if suffix in CAMERA_SUFFIXES else []
+        siblings = self._named(stem, IMAGE_SUFFIXES | VIDEO_SUFFIXES)
+        return Companions(
+            sidecars=self._either_way(name, ".xmp"),
+            texts=self._either_way(name, ".txt"),
+            takeout=tuple(path for title in _takeout_stems(name) for path in self._named(title, [".json"]))[:1],
+            siblings=tuple(path for path in siblings if path.name != name),
+            raws=tuple((raw, self.companions(raw.name)) for raw in raws),
+        )
+
+    def _named(self, stem: str, suffixes: Collection[str]) -> list[Path]:
+        return [self._folder / name for name in self._by_stem.get(_folded(stem), ()) if _split(name)[1] in suffixes]
+
+    def _either_way(self, name: str, suffix: str) -> tuple[Path, ...]:
+        """`a.jpg.xmp` and `a.xmp`. Another letter case counts too, unless it is that of another file."""
+        found = []
+        for stem in dict.fromkeys((name, _split(name)[0])):
+            spellings = sorted(self._named(stem, [suffix]), key=lambda path: (path.stem != stem, path.suffix != suffix))
+            found += [path for path in spellings if path.stem == stem or path.stem not in self._names][:1]
+        return tuple(found)
+
+
+def companions_of(image: Path) -> Companions:
+    return Listing.of(image.parent).companions(image.name)
+
+
+def is_raw(path: Path) -> bool:
+    return path.suffix.lower() in RAW_SUFFIXES
+
+
+def is_file(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_file()
+    except OSError:  # a link to itself, or to a disk that does not answer
+        return False
+
+
+def _takeout_stems(name: str) -> list[str]:
+    """What Google may have called the image's JSON file, less its suffix; the newer form first."""
+    stem, dot, suffix = name.rpartition(".")
+    parts = _TAKEOUT_STEM.fullmatch(stem)
+    assert parts is not None
+    titles = dict.fromkeys([(name, ""), (parts[1] + dot + suffix, parts[2] or "")])
+    endings = (".supplemental-metadata", "")
+    cut = [(title + ending)[:_TAKEOUT_NAME_LENGTH] + number for title, number in titles for ending in endings]
+    return [name + endings[0], *cut, name, stem]
+
+
+def _split(name: str) -> tuple[str, str]:
+    stem, dot, suffix = name.rpartition(".")
+    return (stem, dot + suffix.lower()) if dot else (name, "")
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
