@@ -10,9 +10,10 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends libgomp1 wordnet-base wordnet-sense-index \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 tagrel \
-    && install -d -o tagrel -g tagrel /home/tagrel/.cache
+    && install -d -m 1777 -o tagrel -g tagrel /home/tagrel /home/tagrel/.cache
 COPY --from=build /opt/tagrel /opt/tagrel
-ENV PATH=/opt/tagrel/bin:$PATH
+# Compose runs this as the owner of the photos, who may be any user. So the home is named here, and open to all.
+ENV PATH=/opt/tagrel/bin:$PATH HOME=/home/tagrel
 USER tagrel
 WORKDIR /home/tagrel
 CMD ["tagrel", "worker"]

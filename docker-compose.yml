@@ -3,15 +3,52 @@
 x-tagrel: &tagrel
   build: .
   init: true
+  # This user must be able to read the photos, and to write beside them for an export of sidecars.
+  user: ${PHOTOS_UID:-1000}:${PHOTOS_GID:-1000}
   restart: unless-stopped
   stop_grace_period: 30s
   environment:
     TAGREL_DATABASE_URL: postgresql://tagrel:${POSTGRES_PASSWORD:?set it in .env}@postgres:5432/tagrel
     TAGREL_BROKER_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
     TAGREL_ADMIN_TOKEN: ${TAGREL_ADMIN_TOKEN:?set it in .env}
-    TAGREL_READ_TOKEN: ${TAGREL_READ_TOKEN:-}
     TAGREL_WORKERS: ${TAGREL_WORKERS:-1}
-    TAGREL_LOG_FORMAT: json
+    TAGREL_LOG_FORMAT: ${TAGREL_LOG_FORMAT:-json}
+    # Compose gives a container only the variables that are named here. An empty one counts as unset.
+    TAGREL_DEFAULT_ENGINE_WEIGHT: ${TAGREL_DEFAULT_ENGINE_WEIGHT:-}
+    TAGREL_ENGINE_WEIGHTS: ${TAGREL_ENGINE_WEIGHTS:-}
+    TAGREL_FEATURES: ${TAGREL_FEATURES:-}
+    TAGREL_FLOOR: ${TAGREL_FLOOR:-}
+    TAGREL_FUSION: ${TAGREL_FUSION:-}
+    TAGREL_KEEP_VERSIONS: ${TAGREL_KEEP_VERSIONS:-}
+    TAGREL_KERNEL: ${TAGREL_KERNEL:-}
+    TAGREL_LEASE_SECONDS: ${TAGREL_LEASE_SECONDS:-}
+    TAGREL_LOG_LEVEL: ${TAGREL_LOG_LEVEL:-}
+    TAGREL_MAX_TAGS: ${TAGREL_MAX_TAGS:-}
+    TAGREL_MAX_UPLOAD_MB: ${TAGREL_MAX_UPLOAD_MB:-}
+    TAGREL_MIN_EXAMPLES: ${TAGREL_MIN_EXAMPLES:-}
+    TAGREL_MIN_PROBABILITY: ${TAGREL_MIN_PROBABILITY:-}
+    TAGREL_MODEL_FOLDER: ${TAGREL_MODEL_FOLDER:-}
+    TAGREL_MODEL_MEMORY_MB: ${TAGREL_MODEL_MEMORY_MB:-}
+    TAGREL_PRESET: ${TAGREL_PRESET:-}
+    TAGREL_READ_TOKEN: ${TAGREL_READ_TOKEN:-}
+    TAGREL_RETRAIN_AFTER_CHANGE: ${TAGREL_RETRAIN_AFTER_CHANGE:-}
+    TAGREL_RETRAIN_STALE_HOURS: ${TAGREL_RETRAIN_STALE_HOURS:-}
+    TAGREL_SEED: ${TAGREL_SEED:-}
+    TAGREL_SELECTOR: ${TAGREL_SELECTOR:-}
+    TAGREL_STARTER_VOCABULARY: ${TAGREL_STARTER_VOCABULARY:-}
+    TAGREL_SUSPECT_BELOW: ${TAGREL_SUSPECT_BELOW:-}
+    TAGREL_TOP_K: ${TAGREL_TOP_K:-}
+    TAGREL_VOCABULARY: ${TAGREL_VOCABULARY:-}
+    AWS_ACCESS_KEY_ID: ${AWS_ACCESS_KEY_ID:-}
+    AWS_SECRET_ACCESS_KEY: ${AWS_SECRET_ACCESS_KEY:-}
+    AWS_SESSION_TOKEN: ${AWS_SESSION_TOKEN:-}
+    AWS_DEFAULT_REGION: ${AWS_DEFAULT_REGION:-us-east-1}
+    AWS_REGION: ${AWS_REGION:-}
+    AWS_ENDPOINT_URL: ${AWS_ENDPOINT_URL:-}
+    AWS_ENDPOINT_URL_S3: ${AWS_ENDPOINT_URL_S3:-}
+    HF_ENDPOINT: ${HF_ENDPOINT:-https://huggingface.co}
+    HF_HUB_OFFLINE: ${HF_HUB_OFFLINE:-}
+    HF_TOKEN: ${HF_TOKEN:-}
   volumes:
     - models:/home/tagrel/.cache
     - ${PHOTOS:-./photos}:/photos:ro
@@ -69,6 +106,10 @@ services:
   worker:
     <<: *tagrel
     command: [tagrel, worker, --no-dispatcher]
+    # Commands are run in this service, and `tagrel export --format xmp` writes beside the photos.
+    volumes:
+      - models:/home/tagrel/.cache
+      - ${PHOTOS:-./photos}:/photos:${PHOTOS_MODE:-rw}
     healthcheck:
       <<: *health
       test: [CMD-SHELL, 'tagrel sql "select worker from tagrel.worker_status" | grep -q "@$$(uname -n)"']

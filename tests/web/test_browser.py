@@ -28,7 +28,8 @@ def site(colours):
 
 @pytest.fixture(scope="module")
 def browser():
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    on_a_mac = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome", on_a_mac))), None)
     if program is None:
         pytest.skip("Chromium is not on PATH; scripts/test installs it")
     with sync_playwright() as playwright:

@@ -11,6 +11,7 @@ import httpx2
 import pytest
 import yaml
 
+from tagrel_index.settings import Settings
 from tests.servers import Redis, free_port
 from tests.service import colour_image, eventually
 
@@ -18,11 +19,11 @@ ROOT = Path(__file__).parents[2]
 SECRETS = {"POSTGRES_PASSWORD": "one", "REDIS_PASSWORD": "two", "TAGREL_ADMIN_TOKEN": "a-long-enough-admin-token"}
 
 
-def compose_config(secrets):
+def compose_config(secrets, folder=ROOT):
     command = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
     if not shutil.which(command[0]):
         pytest.skip("Docker Compose is not installed")
-    return subprocess.run([*command, "config"], cwd=ROOT, env=os.environ | secrets, capture_output=True, text=True)
+    return subprocess.run([*command, "config"], cwd=folder, env=os.environ | secrets, capture_output=True, text=True)
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +42,28 @@ def test_only_the_web_port_is_published_and_only_on_loopback(services):
     assert [name for name, service in services.items() if "ports" in service] == ["web"]
     assert all("127.0.0.1" in str(port) for port in services["web"]["ports"])
     assert [name for name, service in services.items() if "healthcheck" not in service] == ["migrate"]
+
+
+def test_every_setting_and_the_variables_for_s3_and_the_hub_come_from_the_env_file(tmp_path, monkeypatch):
+    fixed = {"home", "cache", "database_url", "broker_url"}  # the image and the file decide these
+    names = [f"TAGREL_{name.upper()}" for name in Settings.model_fields.keys() - fixed]
+    names += ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_ENDPOINT_URL", "AWS_DEFAULT_REGION", "HF_ENDPOINT"]
+    for name in names:
+        monkeypatch.delenv(name, raising=False)
+    shutil.copy(ROOT / "docker-compose.yml", tmp_path)
+    given = SECRETS | dict.fromkeys(names, "given") | {"PHOTOS_UID": 1026, "PHOTOS_GID": 100}
+    (tmp_path / ".env").write_text("".join(f"{name}={value}\n" for name, value in given.items()))
+    worker = yaml.safe_load(compose_config({}, tmp_path).stdout)["services"]["worker"]
+    assert [name for name in names if worker["environment"].get(name) != "given"] == [], "add to docker-compose.yml"
+    assert worker["user"] == "1026:100"
+
+
+def test_only_the_service_that_runs_commands_may_write_beside_the_photos(services):
+    def writable(volume):  # Compose 1 prints a mount as text, and Compose 2 as a map
+        return not (volume.endswith(":ro") if isinstance(volume, str) else volume.get("read_only"))
+
+    mounts = [(name, volume) for name, service in services.items() for volume in service.get("volumes", [])]
+    assert [name for name, volume in mounts if "/photos" in str(volume) and writable(volume)] == ["worker"]
 
 
 def test_the_services_commands_and_health_checks_work(services, new_service, tiny_features):
