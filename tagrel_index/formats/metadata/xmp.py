@@ -64,6 +64,12 @@ class Packet:
         if rdf is None:
             raise ValueError("not XMP: it has no rdf:RDF element")
         self._rdf = rdf
+        # The descriptions that have each property, as an attribute or an element, and how it is spelled in them.
+        self._index: dict[str, list[tuple[etree._Element, str]]] = {}
+        for description in self._descriptions():
+            for tag in dict.fromkeys((*description.keys(), *(child.tag for child in description))):
+                if isinstance(tag, str) and _is_property(tag):
+                    self._index.setdefault(_name(tag), []).append((description, tag))
 
     @classmethod
     def for_reading(cls, content: bytes) -> "Packet":
@@ -103,11 +109,10 @@ class Packet:
             del self._tree.getroot().attrib[_TOOLKIT]
 
     def names(self) -> list[str]:
-        tags = (tag for part in self._descriptions() for tag in (*part.attrib, *(child.tag for child in part)))
-        return list(dict.fromkeys(_name(tag) for tag in tags if isinstance(tag, str) and _is_property(tag)))
+        return list(self._index)
 
     def has(self, name: str) -> bool:
-        return any(True for _ in self._places(name))
+        return name in self._index
 
     def get(self, name: str) -> list[str]:
         """The entries of a list, or a plain value as the only one."""
@@ -146,7 +151,7 @@ class Packet:
                 item.set(_XML + "lang", "x-default")
 
     def copy_from(self, source: "Packet", name: str) -> None:
-        description, tag = next(source._places(name))
+        description, tag = source._places(name)[0]
         prefix = _prefix_of(tag, description)
         if (original := description.find(tag)) is None:
             self._new_holder(tag, prefix).text = description.get(tag)
@@ -166,11 +171,13 @@ class Packet:
         for value in values:
             if entries.get(same(value)):
                 self._detach(entries[same(value)].pop())
+        if all(tag not in part.attrib and part.find(tag) is None for part, tag in self._places(name)):
+            self._index.pop(name, None)
 
     def pop(self, name: str) -> list[str]:
         """Take out a whole property, and give its entries."""
         values = self.get(name)
-        for description, tag in list(self._places(name)):
+        for description, tag in self._index.pop(name, []):
             description.attrib.pop(tag, "")
             for holder in description.findall(tag):
                 self._detach(holder)
@@ -197,13 +204,8 @@ class Packet:
     def _descriptions(self) -> Iterator[etree._Element]:
         return self._rdf.iterchildren("*")
 
-    def _places(self, name: str) -> Iterator[tuple[etree._Element, str]]:
-        """Each description that has the property, as an attribute or an element, and how it is spelled there."""
-        tags = dict.fromkeys((_tag(name), _tag(name).replace("/}", "}")))
-        for description in self._descriptions():
-            for tag in tags:
-                if tag in description.attrib or next(description.iterchildren(tag), None) is not None:
-                    yield description, tag
+    def _places(self, name: str) -> list[tuple[etree._Element, str]]:
+        return self._index.get(name, [])
 
     def _new_holder(self, name: str, prefix: str | None = None) -> etree._Element:
         namespace = etree.QName(_tag(name)).namespace or ""
@@ -213,6 +215,7 @@ class Packet:
             prefix = prefix or _PREFIXES.get(namespace.rstrip("/"))
             description = _appended(self._rdf, _RDF + "Description", {prefix: namespace} if prefix else None)
             description.set(_RDF + "about", about)
+        self._index.setdefault(_name(_tag(name)), []).append((description, _tag(name)))
         return _appended(description, _tag(name))
 
     def _detach(self, element: etree._Element) -> None:
