@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import click
 
 from tagrel_index.cli.options import together
-from tagrel_index.cli.output import counted, json_option, say
-from tagrel_index.cli.session import database, workbench
+from tagrel_index.cli.output import counted, json_option, rejections_remark, say, tracked
+from tagrel_index.cli.session import database, settings, workbench
 from tagrel_index.errors import TagrelError
 from tagrel_index.formats.output import write_rows
 
@@ -40,18 +41,18 @@ def export() -> None:
 @export_options
 def annotations(**flags: Any) -> None:
     """image,tag,rank,probability"""
-    from tagrel_index.store import reports
+    from tagrel_index.store import annotations
 
-    _export("annotations", ["image", "tag", "rank", "probability"], reports.annotations, **flags)
+    _export("annotations", ["image", "tag", "rank", "probability"], annotations.every, **flags)
 
 
 @export.command()
 @export_options
 def suspects(**flags: Any) -> None:
     """image,tag,probability"""
-    from tagrel_index.store import reports
+    from tagrel_index.store import suspect_tags
 
-    _export("suspects", ["image", "tag", "probability"], reports.suspects, **flags)
+    _export("suspects", ["image", "tag", "probability"], suspect_tags.listed, **flags)
 
 
 @export.command()
@@ -61,11 +62,11 @@ def suspects(**flags: Any) -> None:
 def scores(tags: tuple[str, ...], more: tuple[str, ...], **flags: Any) -> None:
     """image,tag,score,probability for every image, computed from the active models."""
     from tagrel_index.pipeline.questions.lookup import all_scores
-    from tagrel_index.store import reports
+    from tagrel_index.store import tag_status
 
     with database().connect() as db:
         asked = [*tags, *more] or [
-            row.tag for row in reports.tags(db) if row.version and row.state not in ("blocked", "alias")
+            row.tag for row in tag_status.every(db) if row.version and row.state not in ("blocked", "alias")
         ]
     header = ["image", "tag", "score", "probability"]
     _export("scores", header, lambda db: all_scores(workbench(), db, asked), tags=asked, **flags)
@@ -87,13 +88,15 @@ def _export(
         if form != "xmp":
             write_rows(header, rows(db), sys.stdout, "json" if as_json else form)
             return
-        from tagrel_index.pipeline.exporting.sidecars import export_sidecars, remove_sidecar_tags
+        from tagrel_index.logs import set_up_logging
+        from tagrel_index.pipeline.exporting.sidecars import SidecarExport
 
-        def report(error: Exception) -> None:
-            say(str(error))
-
-        counts = remove_sidecar_tags(db, report) if remove else export_sidecars(db, what, naming, report, tags)
+        set_up_logging(settings())
+        run = SidecarExport(db, lambda error: say(str(error)), partial(tracked, "Writing sidecars"))
+        counts = run.remove() if remove else run.write(what, naming, tags)
     say(f"Sidecars: {counted(counts)}.")
+    if run.rejected_tags:
+        say(rejections_remark(run.rejected_tags))
     if counts["failed"]:
         raise TagrelError(f"{counts['failed']:,} sidecars could not be written; the rest were")
 

@@ -80,13 +80,13 @@ def _skipped_remark(skipped: Counter[str], other_kinds: Counter[str]) -> str:
 
 def _ask_about_removal(report: FolderReport) -> bool:
     """Asked after the import has committed, so that no lock waits on a person. False if nobody is there to answer."""
-    from tagrel_index.store import folders
+    from tagrel_index.pipeline.importing.pruning import remove
 
     if report.doubtful and not sys.stdin.isatty():
         return False
     if report.doubtful and click.confirm("Remove them?", err=True):
         with database().begin() as db:
-            folders.remove(db, report.doubtful.keys)
+            remove(db, report.doubtful.keys)
         say(f"Removed {len(report.doubtful.keys):,} images.")
     return True
 
@@ -226,7 +226,7 @@ def _table_command(kind: str, description: str) -> click.Command:
         with configured_database().begin() as db:
             if name is None and Path(path).is_dir():
                 from tagrel_index.pipeline.locations import location_of
-                from tagrel_index.store.folders import name_of
+                from tagrel_index.store.roots import name_of
 
                 name = name_of(db, location_of(Path(path).resolve()))
             remark = _load_table(db, kind, path, read, name)

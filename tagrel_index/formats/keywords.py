@@ -34,6 +34,12 @@ class Keywords:
     parents: list[str] = field(default_factory=list)  # the steps above hierarchical keywords that are not in `tags`
     hierarchy: list[tuple[str, str]] = field(default_factory=list)  # (tag, parent)
     rejected: list[str] = field(default_factory=list)  # the machine tags that a person removed from a sidecar
+    machine_tags: list[str] = field(default_factory=list)  # those that are still there
+
+    @property
+    def present(self) -> list[str]:
+        """All the tags that an editor shows."""
+        return self.with_parents + self.machine_tags
 
     @property
     def with_parents(self) -> list[str]:
@@ -61,7 +67,7 @@ def read_keywords(
     """
     options, beside = options or ReadOptions(), beside or companions_of(path)
     keywords: list[Keyword] = []
-    creators, rejected = [], []
+    creators, marks = [], []
     for file, around in [(path, beside), *((raw, around) for raw, around in beside.raws if looks_raw(raw))]:
         sidecars, embedded = sidecars_of(file, around), read_embedded(file, options.encoding)
         keywords += own_keywords(sidecars, image_keywords(embedded, options), options)
@@ -70,7 +76,8 @@ def read_keywords(
         keywords += tidied([[(tag,) for tag in loose]], "none")
         packets = [*(sidecar.packet for sidecar in sidecars), embedded.packet]
         creators += [name for packet in packets for name in packet.get("dc:creator")] + embedded.older_creators()
-        rejected += [tag for sidecar in sidecars for tag in sidecar.marks.rejected]
+        marks += [sidecar.marks for sidecar in sidecars]
+    rejected = _usable((tag for found in marks for tag in found.rejected), path)
     parents = [step for keyword in keywords for step in reversed(keyword[:-1])]
     leaves = [*(keyword[-1] for keyword in keywords), *more]
     tags, given = _usable([*leaves, *parents], path), set(map(same, leaves))
@@ -85,7 +92,8 @@ def read_keywords(
         "".join(filter(str.isprintable, owner)).strip() or None,
         unique(tag for key, tag in tags.items() if key not in given),
         list(dict.fromkeys(hierarchy)),
-        [tag for key, tag in _usable(rejected, path).items() if key not in tags],
+        [tag for key, tag in rejected.items() if key not in tags],
+        [tag for found in marks for tag in found.tags],
     )
 
 

@@ -41,7 +41,7 @@ def find_programs(version: str | None = None) -> Path:
     folders += [Path(sys.prefix, "bin"), *(found for pattern in PROGRAM_FOLDERS for found in Path("/").glob(pattern))]
     by_version: dict[int, Path] = {}
     for folder in folders:
-        if (folder / "initdb").exists():
+        if (folder / "initdb").exists() and (folder / "postgres").exists():  # Homebrew's libpq has no server
             words = subprocess.run([folder / "initdb", "--version"], capture_output=True, text=True).stdout.split()
             if len(words) > 2:
                 by_version.setdefault(int(words[2][:2].rstrip(".")), folder)
@@ -49,11 +49,13 @@ def find_programs(version: str | None = None) -> Path:
     if wanted in by_version:
         return by_version[wanted]
     if sys.platform == "darwin":
-        command = f"brew install postgresql@{version or 17}"
+        remedy = f"Run `brew install postgresql@{version or 17}`"
+    elif by_version:  # the system's own packages have given another version, and would only do so again
+        remedy = f"This machine has {max(by_version)}. Install it from https://www.postgresql.org/download/linux/"
     else:
-        command = f"sudo apt-get install postgresql{'-' + version if version else ''}"
+        remedy = f"Run `sudo apt-get install postgresql{'-' + version if version else ''}`"
     needed = f"PostgreSQL {version}" if version else f"PostgreSQL {OLDEST_VERSION} or later"
-    raise SetupError(f"{needed} is not installed. Run `{command}`, or set TAGREL_DATABASE_URL.")
+    raise SetupError(f"{needed} is not installed. {remedy}, or set TAGREL_DATABASE_URL.")
 
 
 class Cluster:

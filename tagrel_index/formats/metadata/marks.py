@@ -80,6 +80,9 @@ def take_out_marks(packet: Packet) -> Marks:
     marks.own_list = bool(packet.pop(OWN_LIST))
     # The first release recorded no copied properties. Its sidecars are known by holding nothing else.
     marks.seeded |= packet.made_by_tagrel() or (was_written and not marks.own_list and not packet.names())
+    for name in SEPARATORS if marks.seeded else ():
+        if not packet.get(name):
+            packet.pop(name)  # an editor that emptied one of our lists may have left its shell
     follows_image = marks.seeded or FLAT in marks.copied_lists or bool(marks.deleted)
     marks.own_list |= not follows_image and any(map(packet.has, SEPARATORS))
     return marks
@@ -120,9 +123,9 @@ def take_out_machine_tags(packet: Packet) -> Marks:
 
     # An editor may know only one of the lists. Two of them are always written, and the others where they exist.
     witnesses = [flat.keys() | tagged[FLAT], tagged[LIGHTROOM], *filter(None, (tagged[DIGIKAM], tagged[WINDOWS]))]
-    marks.tags = [tag for tag in written if all(_key(tag) in witness for witness in witnesses)]
-    removed = unique([*packet.pop(REJECTED_TAGS), *(tag for tag in written if tag not in marks.tags)])
-    marks.rejected = [tag for tag in removed if _key(tag) not in theirs]
+    offered = unique([*written, *packet.pop(REJECTED_TAGS)])  # an editor's undo puts a rejected tag back
+    marks.tags = [tag for tag in offered if all(_key(tag) in witness for witness in witnesses)]
+    marks.rejected = [tag for tag in offered if tag not in marks.tags and _key(tag) not in theirs]
     witnesses = [doubted[LIGHTROOM], *filter(None, (doubted[DIGIKAM], doubted[WINDOWS]))]
     marks.dismissed = {same(tag) for tag in marks.suspects if any(_key(tag) not in witness for witness in witnesses)}
     return marks

@@ -1,7 +1,8 @@
-"""Giving results back as XMP sidecars beside the images."""
+"""Giving results back as XMP sidecars beside the images, and hearing what people did to the earlier ones."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -10,61 +11,91 @@ from sqlalchemy import Connection
 from tagrel_index.errors import InputError
 from tagrel_index.formats.companions import Companions, Listing
 from tagrel_index.formats.folders import in_photo_library
+from tagrel_index.formats.keywords import Keywords, read_keywords
+from tagrel_index.formats.metadata.xmp import same
 from tagrel_index.formats.options import ReadOptions
 from tagrel_index.formats.sidecars import Draft, Naming, remove_machine_tags
 from tagrel_index.pipeline.locations import allowed_path, local_path
-from tagrel_index.store import sidecar_contents
-from tagrel_index.store.database import Row
+from tagrel_index.store import sidecar_contents, sidecar_rejections
+from tagrel_index.store.sidecar_contents import Sidecar
+from tagrel_index.store.sidecar_rejections import Seen
 
 _LISTINGS_KEPT = 64  # images come in the order of their keys, so a folder returns only after its subfolders
 
 
-def export_sidecars(
-    db: Connection, what: str, naming: Naming, on_error: Callable[[InputError], None], tags: Sequence[str] = ()
-) -> Counter[str]:
-    """Write `what` (annotations, suspects or scores), leaving the other two parts of each sidecar as they are."""
+@dataclass(frozen=True)
+class _Photo:
+    stored: Sidecar
+    path: Path
+    beside: Companions
+    reading: ReadOptions
 
-    def write(path: Path, beside: Companions, image: Row) -> str:
-        if in_photo_library(path.parent):
+
+@dataclass
+class SidecarExport:
+    """One pass over the images. Each method returns how many sidecars had which outcome."""
+
+    db: Connection
+    on_error: Callable[[InputError], None]
+    track: Callable[[Iterable[Sidecar]], Iterable[Sidecar]] = iter
+    rejected_tags: int = 0
+    """How many machine tags were found removed from sidecars, and stored as judgments."""
+
+    def write(self, what: str, naming: Naming = "append", tags: Sequence[str] = ()) -> Counter[str]:
+        """Write `what` (annotations, suspects or scores), leaving the other two parts of each sidecar as they are."""
+        return self._for_each_photo(what, tags, lambda photo: self._write(photo, what, naming))
+
+    def remove(self) -> Counter[str]:
+        return self._for_each_photo("nothing", (), self._remove)
+
+    def _write(self, photo: _Photo, what: str, naming: Naming) -> str:
+        if in_photo_library(photo.path.parent):
             return "inside a photo library"
-        draft = Draft.for_image(path, beside, naming, ReadOptions())
-        if what == "annotations":
-            changed = draft.save(tags=image.content or [])
-        elif what == "suspects":
-            changed = draft.save(suspects=image.content or [])
+        draft, content = Draft.for_image(photo.path, photo.beside, naming, photo.reading), photo.stored.content
+        keywords = self._hear(photo) if draft.rejected or photo.stored.rejected else None
+        if what == "suspects":
+            changed = draft.save(suspects=content or [])
+        elif what == "scores":
+            changed = draft.save(scores=content or {})
+        elif keywords is None:
+            changed = draft.save(content or [])
         else:
-            changed = draft.save(scores=image.content or {})
+            overruled = set(map(same, sidecar_rejections.overruled(self.db, photo.stored.key)))
+            draft.rejected = [tag for tag in draft.rejected if same(tag) not in overruled]
+            put_back = [tag for tag in photo.stored.rejected if tag in keywords.machine_tags]
+            changed = draft.save([*(content or []), *put_back])
+            self._hear(photo)  # so that removing an overruled tag a second time counts again
         return "changed" if changed else "unchanged"
 
-    return _for_each_file(db, sidecar_contents.by_image(db, what, tags), write, on_error)
+    def _remove(self, photo: _Photo) -> str:
+        if photo.beside.sidecars:
+            self._hear(photo)  # their record of what people removed is about to go
+        return "changed" if remove_machine_tags(photo.path, photo.beside, photo.reading) else "unchanged"
 
+    def _hear(self, photo: _Photo) -> Keywords:
+        """Store the photo's rejected tags as judgments, as an import would."""
+        keywords = read_keywords(photo.path, (), photo.reading, photo.beside)
+        if keywords.rejected or photo.stored.rejected:
+            with self.db.engine.begin() as writing:  # a commit on our own connection would end its stream of images
+                seen = Seen(photo.stored.key, keywords.rejected, keywords.present)
+                self.rejected_tags += sidecar_rejections.follow(writing, [seen])
+        return keywords
 
-def remove_sidecar_tags(db: Connection, on_error: Callable[[InputError], None]) -> Counter[str]:
-    def remove(path: Path, beside: Companions, image: Row) -> str:
-        return "changed" if remove_machine_tags(path, beside) else "unchanged"
-
-    return _for_each_file(db, sidecar_contents.by_image(db, "nothing", ()), remove, on_error)
-
-
-def _for_each_file(
-    db: Connection,
-    images: Iterable[Row],
-    change: Callable[[Path, Companions, Row], str],
-    on_error: Callable[[InputError], None],
-) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    listing = lru_cache(_LISTINGS_KEPT)(Listing.of)
-    for image in images:
-        path = local_path(image.uri or "")
-        if path is None or not path.is_file():
-            counts["without a file"] += 1
-            continue
-        try:
-            # A writer chose the uri, so both the image and the sidecar's folder must lie under a root.
-            allowed_path(db, path)
-            allowed_path(db, path.parent)
-            counts[change(path, listing(path.parent).companions(path.name), image)] += 1
-        except InputError as error:
-            counts["failed"] += 1
-            on_error(error)
-    return counts
+    def _for_each_photo(self, what: str, tags: Sequence[str], change: Callable[[_Photo], str]) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        listing = lru_cache(_LISTINGS_KEPT)(Listing.of)
+        for stored in self.track(sidecar_contents.by_image(self.db, what, tags)):
+            path = local_path(stored.uri or "")
+            try:
+                if path is None or not path.is_file():
+                    counts["without a file"] += 1
+                    continue
+                # A writer chose the uri, so both the image and the sidecar's folder must lie under a root.
+                allowed_path(self.db, path)
+                allowed_path(self.db, path.parent)
+                beside = listing(path.parent).companions(path.name)
+                counts[change(_Photo(stored, path, beside, ReadOptions(encoding=stored.encoding)))] += 1
+            except (InputError, OSError) as error:
+                counts["failed"] += 1
+                self.on_error(error if isinstance(error, InputError) else InputError(f"{path}: {error.strerror}"))
+        return counts

@@ -7,19 +7,23 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
 from tagrel_index.formats.folders import ImageFile, printable, scan
-from tagrel_index.formats.keywords import file_keywords
+from tagrel_index.formats.keywords import Keywords, file_keywords
 from tagrel_index.formats.options import ReadOptions
 from tagrel_index.limits import MAX_KEY_BYTES
 from tagrel_index.pipeline.importing.moves import Track, find_moves, stamp
 from tagrel_index.pipeline.importing.pruning import Doubtful, prune, sort_absent, within_reach
 from tagrel_index.pipeline.locations import location_of, read_file
-from tagrel_index.store import folders
-from tagrel_index.store.database import Row, lock
+from tagrel_index.store import failures, images, roots, sidecar_rejections
+from tagrel_index.store import files as stored_files
+from tagrel_index.store.database import lock
+from tagrel_index.store.files import FileUpdate, KnownFile
+from tagrel_index.store.sidecar_rejections import Seen
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +60,11 @@ class FolderReport:
     rejected_tags: int = 0  # machine tags that people removed from sidecars, now stored as judgments
 
 
+class _Read(NamedTuple):
+    update: FileUpdate
+    keywords: Keywords | None  # None when they were not wanted, or could not be read
+
+
 def import_folder(
     db: Connection, folder: Path, options: FolderOptions, track: Track = lambda activity, keys: keys
 ) -> FolderReport:
@@ -63,36 +72,38 @@ def import_folder(
     found = scan(folder.resolve(), options.exclude)
     lock(db, "import")
     report = FolderReport(_register(db, folder, options), skipped=found.skipped, other_kinds=found.other_kinds)
-    folders.allow(db, [location_of(link.resolve()) for link in found.links])  # whoever imports a link means its target
+    roots.allow(db, [location_of(link.resolve()) for link in found.links])  # whoever imports a link means its target
     files = {f"{report.name}/{file.relative}": file for file in found.files}
     for key in [key for key in files if len(key.encode()) > MAX_KEY_BYTES]:
         report.skipped[f"paths over {MAX_KEY_BYTES} bytes"] += 1
         del files[key]
-    known = folders.known_files(db, report.name)
+    known = stored_files.known(db, report.name)
     missing = {key: row for key, row in known.items() if key not in files}
     unknown = files.keys() - known.keys()
     left = {key: row for key, row in missing.items() if within_reach(report.name, key, found)}
-    moved = find_moves(db, left, {key: files[key] for key in sorted(unknown - folders.taken(db, unknown))}, track)
-    folders.rename(db, moved)
+    moved = find_moves(db, left, {key: files[key] for key in sorted(unknown - images.known(db, unknown))}, track)
+    images.rename(db, moved)
     known |= {new: missing.pop(old) for old, new in moved.items()}
     arrived = set(moved.values())
-    reading = ReadOptions(
-        encoding=options.encoding, list_separator=options.list_separator, folder_tags=options.folder_tags
-    )
+    encoding = roots.remember_encoding(db, report.name, options.encoding)
+    reading = ReadOptions(encoding=encoding, list_separator=options.list_separator, folder_tags=options.folder_tags)
 
-    def updates() -> Iterator[folders.FileUpdate]:
+    def updates() -> Iterator[_Read]:
         for key in track("Reading files", list(files)):
             if 0 <= time.time() - files[key].modified_ns / 1e9 < options.settle_seconds:
                 continue
-            update = _update(key, files[key], known.get(key), options, reading)
-            report.counts["moved" if key in arrived else _outcome(known.get(key), update)] += 1
-            if update:
-                yield update
+            read = _read(key, files[key], known.get(key), options, reading)
+            report.counts["moved" if key in arrived else _outcome(known.get(key), read)] += 1
+            if read:
+                yield read
 
     for chunk in _chunks(updates()):
-        folders.write(db, report.name, chunk)
+        stored_files.write(db, report.name, [update for update, _ in chunk])
+        read = {update.key: keywords for update, keywords in chunk if keywords}
+        seen = [Seen(key, keywords.rejected, keywords.present) for key, keywords in read.items()]
+        report.rejected_tags += sidecar_rejections.follow(db, seen)
     if not options.settle_seconds:
-        folders.retry_failed(db, report.name)
+        failures.retry_folder(db, report.name)
 
     absent = sort_absent(report.name, missing, found)
     if options.prune and report.name in absent.offline:
@@ -109,20 +120,20 @@ def import_folder(
 
 def _register(db: Connection, folder: Path, options: FolderOptions) -> str:
     location = location_of(folder.resolve())
-    current = folders.name_of(db, location)
+    current = roots.name_of(db, location)
     given = folder.name if folder.name not in ("", "..") else folder.resolve().name
     name = options.name or current or printable(given)
     if not name.strip() or "/" in name:
         raise InputError(f"{name!r} cannot start the images' keys; give --name a name without a slash")
     if current not in (None, name):
         raise InputError(f"{folder} is already imported under the name {current!r}")
-    other = folders.location_of(db, name)
+    other = roots.location_of(db, name)
     if other not in (None, location) and not options.relocate:
         raise InputError(
             f"another folder called {name!r} is already imported ({other}). "
             "Give this one another with --name, or pass --relocate if it is the same folder in a new place."
         )
-    folders.register(db, name, location)
+    roots.register(db, name, location)
     return name
 
 
@@ -137,44 +148,46 @@ def _keyword_stamp(file: ImageFile, reading: ReadOptions) -> str:
     return repr((READER_VERSION, beside, place, reading.encoding, reading.list_separator))
 
 
-def _update(
-    key: str, file: ImageFile, known: Row | None, options: FolderOptions, reading: ReadOptions
-) -> folders.FileUpdate | None:
+def _read(
+    key: str, file: ImageFile, known: KnownFile | None, options: FolderOptions, reading: ReadOptions
+) -> _Read | None:
     """None when the database has the file as it is."""
     keyword_stamp = _keyword_stamp(file, reading) if options.keywords else ""
     copy = options.copy or (known is not None and known.copied)
     uri = location_of(file.path)
     if known and (known.stamp, known.keyword_stamp, known.uri, known.copied) == (stamp(file), keyword_stamp, uri, copy):
         return None
-    content, tags, owner = None, None, None
+    content, keywords = None, None
     if copy:
         with suppress(OSError, InputError):  # the worker will try the location, and name the cause
             content = read_file(file.path)
     if options.keywords:
         try:
             keywords = file_keywords(file, reading)
-            tags, owner = keywords.with_parents, keywords.owner
         except InputError as error:
             log.warning("%s; the image is indexed without these keywords", error)
-    return folders.FileUpdate(key, uri, content, stamp(file), keyword_stamp, tags, owner)
+    tags, owner = (keywords.with_parents, keywords.owner) if keywords else (None, None)
+    return _Read(FileUpdate(key, uri, content, stamp(file), keyword_stamp, tags, owner), keywords)
 
 
-def _outcome(known: Row | None, update: folders.FileUpdate | None) -> str:
+def _outcome(known: KnownFile | None, read: _Read | None) -> str:
     """A photo whose sidecar was only rewritten, as by an export, has not changed."""
     if known is None:
         return "new"
-    if update is None:
+    if read is None:
         return "unchanged"
+    update = read.update
     same_file = (known.stamp, known.uri, known.copied) == (update.stamp, update.uri, update.content is not None)
-    return "unchanged" if same_file and update.keywords in (None, known.keywords) else "changed"
+    same_keywords = update.keywords is None or set(update.keywords) == set(known.keywords)
+    return "unchanged" if same_file and same_keywords else "changed"
 
 
-def _chunks(updates: Iterable[folders.FileUpdate]) -> Iterator[list[folders.FileUpdate]]:
-    chunk: list[folders.FileUpdate] = []
+def _chunks(files: Iterable[_Read]) -> Iterator[list[_Read]]:
+    chunk: list[_Read] = []
     size = 0
-    for update in updates:
-        chunk.append(update)
-        size += len(update.content or b"")
+    for read in files:
+        chunk.append(read)
+        size += len(read.update.content or b"")
         if len(chunk) >= CHUNK_FILES or size >= CHUNK_BYTES:
             yield chunk
             chunk, size = [], 0

@@ -14,8 +14,8 @@ from tagrel_index.features.decoding import decode, preview_bytes
 from tagrel_index.formats.companions import CAMERA_SUFFIXES, is_raw
 from tagrel_index.formats.folders import ImageFile, printable
 from tagrel_index.pipeline.locations import read_file
-from tagrel_index.store import images
-from tagrel_index.store.database import Row
+from tagrel_index.store import descriptions
+from tagrel_index.store.files import KnownFile
 
 Track = Callable[[str, list[str]], Iterable[str]]
 
@@ -28,12 +28,12 @@ def stamp(file: ImageFile) -> str:
 
 
 def find_moves(
-    db: Connection, missing: Mapping[str, Row], new: Mapping[str, ImageFile], track: Track
+    db: Connection, missing: Mapping[str, KnownFile], new: Mapping[str, ImageFile], track: Track
 ) -> dict[str, str]:
     """The new key of each missing file that is one of the new files. The surest and cheapest test comes first."""
     moved: dict[str, str] = {}
 
-    def left() -> tuple[list[Row], dict[str, ImageFile]]:
+    def left() -> tuple[list[KnownFile], dict[str, ImageFile]]:
         arrived = set(moved.values())
         rows = [row for key, row in missing.items() if key not in moved]
         return rows, {key: file for key, file in new.items() if key not in arrived and rows}
@@ -44,7 +44,7 @@ def find_moves(
     return moved
 
 
-def _size(row: Row) -> int:
+def _size(row: KnownFile) -> int:
     return int(row.stamp.partition(":")[0])
 
 
@@ -52,9 +52,9 @@ def _name(key: str) -> str:
     return PurePosixPath(key).name
 
 
-def _with_same_bytes(missing: list[Row], new: Mapping[str, ImageFile], track: Track) -> Iterator[tuple[str, str]]:
+def _with_same_bytes(missing: list[KnownFile], new: Mapping[str, ImageFile], track: Track) -> Iterator[tuple[str, str]]:
     """Only files with the size of a missing one are read."""
-    by_size: defaultdict[int, list[Row]] = defaultdict(list)
+    by_size: defaultdict[int, list[KnownFile]] = defaultdict(list)
     for row in missing:
         by_size[_size(row)].append(row)
     for key in track("Looking for moved files", [key for key, file in new.items() if file.size in by_size]):
@@ -71,7 +71,7 @@ def _with_same_bytes(missing: list[Row], new: Mapping[str, ImageFile], track: Tr
 
 
 def _with_same_picture(
-    db: Connection, missing: list[Row], new: Mapping[str, ImageFile], track: Track
+    db: Connection, missing: list[KnownFile], new: Mapping[str, ImageFile], track: Track
 ) -> Iterator[tuple[str, str]]:
     """A file whose metadata was edited, or that was turned by it, still gives its stored preview, byte for byte.
 
@@ -80,13 +80,13 @@ def _with_same_picture(
     described = [row for row in missing if row.preview_length]
     names, sizes = {_name(row.key) for row in described}, {_size(row) // _METADATA_BYTES for row in described}
     near = {size + step for size in sizes for step in (-1, 0, 1)}
-    by_length: defaultdict[int, list[Row]] = defaultdict(list)
+    by_length: defaultdict[int, list[KnownFile]] = defaultdict(list)
     for row in described:
         by_length[row.preview_length].append(row)
     likely = [key for key, file in new.items() if _name(key) in names or file.size // _METADATA_BYTES in near]
     for key in track("Looking for moved and edited files", likely):
         for preview in _previews(new[key]) if any(by_length.values()) else ():
-            same = [row for row in by_length.get(len(preview), ()) if images.preview(db, row.id) == preview]
+            same = [row for row in by_length.get(len(preview), ()) if descriptions.preview(db, row.id) == preview]
             if twin := min(same, key=lambda row: _name(row.key) != _name(key), default=None):
                 by_length[len(preview)].remove(twin)
                 yield twin.key, key
@@ -100,7 +100,7 @@ def _previews(file: ImageFile) -> Iterator[bytes]:
         yield from (preview_bytes(picture.transpose(turn)) for turn in _TURNS)
 
 
-def _of_same_shot(missing: list[Row], new: Mapping[str, ImageFile]) -> Iterator[tuple[str, str]]:
+def _of_same_shot(missing: list[KnownFile], new: Mapping[str, ImageFile]) -> Iterator[tuple[str, str]]:
     """A raw file and its JPEG are one photo, which passes from one to the other when the JPEG comes or goes."""
     shots = {_shot(row.key): row.key for row in missing}
     for key, file in new.items():

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from sqlalchemy import Connection
 
 from tagrel_index.formats.folders import Scan
-from tagrel_index.store import folders
+from tagrel_index.store import images, judgments
 
 MOST_JUDGED_UNASKED = 4  # losing more judged photos than this at once is more likely a mishap than a wish
 
@@ -61,12 +61,21 @@ def within_reach(name: str, key: str, found: Scan) -> bool:
 def prune(db: Connection, absent: Absent, confirmed: bool) -> Doubtful | None:
     """Remove the gone and the excluded images, or none of them if that would delete judgments in bulk."""
     keys = [*absent.gone, *absent.excluded]
-    folders.pass_judgments_to_copies(db, keys)
-    judged = folders.judgment_counts(db, keys)
+    if not keys:
+        return None
+    with db.begin_nested() as trial:  # the judgments that a copy would take over are not at stake
+        judgments.pass_to_copies(db, keys)
+        judged = judgments.counts(db, keys)
+        trial.rollback()
     if not confirmed and _in_bulk(judged, absent):
         return Doubtful(keys, sum(judged.values()), len(judged))
-    folders.remove(db, keys)
+    remove(db, keys)
     return None
+
+
+def remove(db: Connection, keys: Collection[str]) -> None:
+    judgments.pass_to_copies(db, keys)
+    images.delete(db, keys)
 
 
 def _in_bulk(judged: Collection[str], absent: Absent) -> bool:
