@@ -103,7 +103,10 @@ and set PYTHON to its path.")
 install_packages() {
     if [ ${#debian[@]} -gt 0 ] && has apt-get; then
         echo "Installing from Debian: ${debian[*]}" >&2
-        as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${debian[@]}" >&2
+        local flags=(-y -qq --no-install-recommends)
+        # A CI machine is thrown away after a crash, so dpkg need not wait for the disk after each file.
+        [ -z "${CI:-}" ] || flags+=(-o Dpkg::Options::=--force-unsafe-io)
+        as_root env DEBIAN_FRONTEND=noninteractive apt-get install "${flags[@]}" "${debian[@]}" >&2
     elif [ ${#homebrew[@]} -gt 0 ]; then
         echo "Installing from Homebrew: ${homebrew[*]}" >&2
         brew install "${homebrew[@]}" >&2

@@ -1,5 +1,7 @@
 import os
 import secrets
+import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,28 @@ from tagrel_index.store.database import autocommit, database_url
 from tagrel_index.store.schema import open_database
 from tests.features.tiny_model import write_tiny_model
 from tests.service import Service, subjects
+
+RAM_DISK, RAM_DISK_BYTES = Path("/dev/shm"), 4 << 30
+# No test crashes the shared server. Those that crash one have a cluster of their own, set up as a user's is.
+WITHOUT_DURABILITY = ("fsync", "full_page_writes", "synchronous_commit")
+# These have few tests and take long. Started last, they would keep one worker busy while the other has nothing to do.
+LONG_FILES = (
+    "workers/test_faults.py",
+    "features/test_pretrained.py",  # it downloads the models, for which later files would only wait
+    "workers/test_life.py",
+    "workers/test_service.py",
+    "workers/test_compose.py",
+    "cli/test_commands.py",
+    "release/test_wheel.py",
+    "web/test_browser.py",
+    "release/test_walkthroughs.py",
+    "cli/test_names.py",
+)
+
+
+def pytest_collection_modifyitems(items):
+    places = {Path(__file__).parent / name: place for place, name in enumerate(LONG_FILES)}
+    items.sort(key=lambda item: places.get(item.path, len(places)))
 
 
 @pytest.fixture(scope="session")
@@ -30,20 +54,41 @@ def _no_outside_settings():
 
 
 @pytest.fixture(scope="session")
-def cluster(tmp_path_factory):
+def cluster():
     """One real PostgreSQL server for the whole run. Its `postgres` database holds a fresh schema to copy."""
-    home = tmp_path_factory.mktemp("cluster")
-    engine = open_database(Settings(home=home))
-    with autocommit(engine) as db:
-        db.exec_driver_sql("alter system set fsync = off")
-        db.exec_driver_sql("select pg_reload_conf()")
-    engine.dispose()
-    yield Cluster(home)
-    Service.remove_cluster(home)
+    in_memory = RAM_DISK.is_dir() and shutil.disk_usage(RAM_DISK).free > RAM_DISK_BYTES
+    with tempfile.TemporaryDirectory(prefix="tagrel-tests-", dir=RAM_DISK if in_memory else None) as folder:
+        home = Path(folder).resolve()
+        home.chmod(0o711)  # under root the server has an account of its own, which must be able to enter
+        engine = open_database(Settings(home=home))
+        with autocommit(engine) as db:
+            for setting in WITHOUT_DURABILITY:
+                db.exec_driver_sql(f"alter system set {setting} = off")
+            db.exec_driver_sql("select pg_reload_conf()")
+        engine.dispose()
+        yield Cluster(home)
+        Service.remove_cluster(home)
 
 
 @pytest.fixture(scope="session")
-def new_service(cluster, tmp_path_factory):
+def _databases():
+    """The name of each database that `new_service` has made, with an engine through which to drop it."""
+    return []
+
+
+@pytest.fixture(autouse=True)
+def _drop_own_databases(_databases):
+    """Autovacuum would go on visiting them. Those of wider fixtures are made before this runs, and stay."""
+    earlier = len(_databases)
+    yield
+    while len(_databases) > earlier:
+        name, engine = _databases.pop()
+        with autocommit(engine) as db:
+            db.exec_driver_sql(f"drop database if exists {name} with (force)")
+
+
+@pytest.fixture(scope="session")
+def new_service(cluster, _databases, tmp_path_factory):
     """Makes a `Service` with a database and a home of its own: `with new_service(preset="paper2013") as service`."""
     url = database_url(Settings(home=cluster.home))
     engine = create_engine(url.set(database="template1"))
@@ -51,7 +96,8 @@ def new_service(cluster, tmp_path_factory):
     def make(template="postgres", **settings):
         name = f"test_{secrets.token_hex(4)}"
         with autocommit(engine) as db:
-            db.exec_driver_sql(f"create database {name} template {template}")
+            db.exec_driver_sql(f"create database {name} template {template} strategy file_copy")
+        _databases.append((name, engine))
         own = url.set(drivername="postgresql", database=name).render_as_string()
         return Service(tmp_path_factory.mktemp("home"), **{"database_url": own, **settings})
 
