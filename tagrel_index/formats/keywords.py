@@ -1,6 +1,7 @@
 """The keywords that a person gave an image, in the file or beside it. Never tagrel's own."""
 
 import logging
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -86,7 +87,7 @@ def read_keywords(
         (tags[step], tags[parent]) for step, parent in steps if step != parent and tags.keys() >= {step, parent}
     ]
     # Cameras leave junk in the creator field, which is no reason to lose the keywords.
-    owner = next((name for name in creators if name.strip()), "")[:MAX_QUERY_CHARACTERS]
+    owner = unicodedata.normalize("NFC", next((name for name in creators if name.strip()), ""))[:MAX_QUERY_CHARACTERS]
     return Keywords(
         unique(tag for key, tag in tags.items() if key in given),
         "".join(filter(str.isprintable, owner)).strip() or None,

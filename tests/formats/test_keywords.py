@@ -25,6 +25,10 @@ def test_iptc_without_a_charset_marker_keeps_its_accents(photo, encoding):
     assert read_keywords(photo(extra=iptc("dänemark".encode(encoding)))).tags == ["dänemark"]
 
 
+def test_an_owner_is_the_same_in_either_unicode_form(photo):
+    assert read_keywords(photo(xmp=xmp(creator=["Zoe\u0308"]))).owner == "Zo\xeb"
+
+
 def test_odd_keywords_each_stay_one_text_tag(photo):
     odd = ["for_mom", "2024", "AC/DC", "Paris, France"]
     assert read_keywords(photo(xmp=xmp(odd, digikam=["Music/AC/DC"]))).tags == odd
