@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import click
 
 from tagrel_index.cli.options import together
-from tagrel_index.cli.output import counted, json_option, say
-from tagrel_index.cli.session import database, workbench
+from tagrel_index.cli.output import counted, json_option, rejections_remark, say, tracked
+from tagrel_index.cli.session import database, settings, workbench
 from tagrel_index.errors import TagrelError
 from tagrel_index.formats.output import write_rows
 
@@ -24,7 +25,7 @@ export_options = together(
         "--naming",
         type=click.Choice(["append", "replace"]),
         default="append",
-        help="New sidecars: a.jpg.xmp (digiKam, darktable, Immich) or a.xmp (Lightroom).",
+        help="New sidecars: a.jpg.xmp (digiKam, darktable, Immich) or a.xmp (Lightroom, which reads only raw files').",
     ),
     click.option("--remove", is_flag=True, help="With xmp: take all that tagrel wrote out of the sidecars."),
     json_option,
@@ -110,13 +111,15 @@ def _export(
         if form != "xmp":
             write_rows(header, rows(db), sys.stdout, "json" if as_json else form)
             return
-        from tagrel_index.pipeline.exporting.sidecars import export_sidecars, remove_sidecar_tags
+        from tagrel_index.logs import set_up_logging
+        from tagrel_index.pipeline.exporting.sidecars import SidecarExport
 
-        def report(error: Exception) -> None:
-            say(str(error))
-
-        counts = remove_sidecar_tags(db, report) if remove else export_sidecars(db, what, naming, report, tags)
+        set_up_logging(settings())
+        run = SidecarExport(db, lambda error: say(str(error)), partial(tracked, "Writing sidecars"))
+        counts = run.remove() if remove else run.write(what, naming, tags)
     say(f"Sidecars: {counted(counts)}.")
+    if run.rejected_tags:
+        say(rejections_remark(run.rejected_tags))
     if counts["failed"]:
         raise TagrelError(f"{counts['failed']:,} sidecars could not be written; the rest were")
 

@@ -25,16 +25,26 @@ def location_of(db: Connection, name: str) -> str | None:
 
 
 def register(db: Connection, name: str, location: str) -> None:
-    run(db, "delete from tagrel.roots where name = :name and location <> :location", name=name, location=location)
+    moved = "delete from tagrel.roots where name = :name and location <> :location returning encoding"
+    encoding = value(db, moved, name=name, location=location)
     run(
         db,
         """
-        insert into tagrel.roots as r values (:location, :name)
-        on conflict (location) do update set name = :name where r.name is null
+        insert into tagrel.roots as r (location, name, encoding) values (:location, :name, :encoding)
+        on conflict (location) do update set name = :name, encoding = :encoding where r.name is null
         """,
+        encoding=encoding,
         name=name,
         location=location,
     )
+
+
+def remember_encoding(db: Connection, name: str, given: str | None) -> str | None:
+    """The folder's code page: the one that is given now, or else the last that was."""
+    if given is not None:
+        run(db, "update tagrel.roots set encoding = :given where name = :name", name=name, given=given)
+    found: str | None = value(db, "select encoding from tagrel.roots where name = :name", name=name)
+    return found
 
 
 def remove_folder(db: Connection, location: str) -> bool:

@@ -1,6 +1,7 @@
 """The command line as a user runs it, on a private cluster of its own."""
 
 import json
+import os
 import subprocess
 
 import numpy as np
@@ -198,3 +199,21 @@ def test_a_setting_that_a_file_changes_is_announced_with_the_file(service, tmp_p
     said = service.run("retrain").stderr
     assert f"max_tags was 20, and is now 3, because {tmp_path / 'tagrel.toml'} says so" in said
     assert "tagrel.toml sets max_tags too" in service.run("settings", "max_tags", 5).stderr
+
+
+def test_pruning_many_judgments_asks_at_a_terminal_and_refuses_without_one(colour_service, tmp_path):
+    folder, prune = tmp_path / "photos", ("import", "images", tmp_path / "photos", "--prune", "--exclude", "trip")
+    colour_folder(folder / "trip", each=1)
+    (folder / "kept.png").write_bytes(colour_image("red", 9))
+    assert "5 new. Skipped: 1 other files (1 .csv)." in colour_service.run("import", "images", folder).stderr
+    colour_service.sql("insert into tagrel.judgments select key, 'x', true from tagrel.images")
+    refusal = colour_service.run(*prune, status=1, stdin="y\n").stderr
+    assert "Removing 4 images would delete 4 judgments" in refusal
+    assert "--yes" in refusal
+    assert colour_service.value("select count(*) from tagrel.judgments") == 5
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, b"y\n")
+    assert colour_service.popen(*prune, stdin=terminal).wait() == 0
+    os.close(keyboard)
+    os.close(terminal)
+    assert colour_service.column("select image_key from tagrel.judgments") == ["photos/kept.png"]
