@@ -35,9 +35,11 @@ def cluster(tmp_path_factory):
     home = tmp_path_factory.mktemp("cluster")
     engine = open_database(Settings(home=home))
     with autocommit(engine) as db:
-        db.exec_driver_sql("alter system set fsync = off")
-        db.exec_driver_sql("select pg_reload_conf()")
+        for setting in ("fsync = off", "wal_level = logical", "max_prepared_transactions = 10"):
+            db.exec_driver_sql(f"alter system set {setting}")
     engine.dispose()
+    Cluster(home).stop()
+    Cluster(home).start()
     yield Cluster(home)
     Service.remove_cluster(home)
 

@@ -74,8 +74,8 @@ def _roots() -> str:
 
 def _attachments() -> str:
     with database().connect() as db:
-        if tables := attachments.unfollowed(db):
-            raise Advice(f"no longer followed: {', '.join(tables)}. Attach each again.")
+        if problems := [table.problem for table in attachments.listed(db) if table.problem]:
+            raise Advice("; ".join(problems))
     return "every attached table is followed"
 
 

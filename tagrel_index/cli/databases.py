@@ -73,8 +73,9 @@ def restore(file: Path, replace: bool) -> None:
     with engine.begin() as connection:
         schema.analyze(connection)
         say("Restored.")
-        for table in attachments.unfollowed(connection):
-            say(f"The table {table} was attached. Its images are back; attach it again to follow its changes.")
+        for table in attachments.listed(connection):
+            if table.problem:
+                say(f"The table {table.table_name} was attached, and its images are back. But {table.problem}.")
 
 
 COMMANDS = (db,)

@@ -9,7 +9,17 @@ from typing import NoReturn
 
 import click
 
-from tagrel_index.cli import databases, evaluating, exporting, importing, operating, reading, serving, tagging
+from tagrel_index.cli import (
+    attaching,
+    databases,
+    evaluating,
+    exporting,
+    importing,
+    operating,
+    reading,
+    serving,
+    tagging,
+)
 from tagrel_index.errors import TagrelError
 
 
@@ -22,7 +32,7 @@ def tagrel() -> None:
     """
 
 
-for module in (importing, reading, tagging, exporting, evaluating, serving, operating, databases):
+for module in (importing, reading, tagging, exporting, evaluating, serving, operating, attaching, databases):
     for command in module.COMMANDS:
         tagrel.add_command(command)
 

@@ -66,7 +66,7 @@ def up(host: str, port: int, web: bool, folders: tuple[Path, ...], **flags: Any)
 def _worker_roles() -> list[str]:
     from tagrel_workers.supervisor import bulk_roles
 
-    return ["uploads", *bulk_roles(settings())]
+    return ["uploads", *bulk_roles(settings(), database())]
 
 
 @contextmanager

@@ -66,7 +66,7 @@ def workbench() -> Workbench:
 def drain(timeout: float | None = None) -> None:
     """Show progress until no job is left. Workers are started for as long as it takes, if none run."""
     from tagrel_index.pipeline.configure import prepare_models
-    from tagrel_index.store import jobs, status, workers
+    from tagrel_index.store import attachments, jobs, status, workers
     from tagrel_index.store.database import autocommit
     from tagrel_workers.app import check_broker
     from tagrel_workers.supervisor import Supervisor, bulk_roles
@@ -77,6 +77,7 @@ def drain(timeout: float | None = None) -> None:
     looked = started
     with autocommit(engine) as db:
         jobs.unblock(db)
+        attachments.watch(db)
         if not workers.any_in_bulk_lane(db):
             prepare_models(engine, settings())
         with Supervisor(engine, {"TAGREL_LOG_LEVEL": "warning"}) as supervisor, progress() as report:
@@ -101,7 +102,7 @@ def drain(timeout: float | None = None) -> None:
                     raise TagrelError(f"work is still queued after {timeout:g} seconds; `tagrel status` shows it")
                 if not own_workers and not workers.any_in_bulk_lane(db):
                     check_broker(settings())
-                    supervisor.start(["dispatcher", *bulk_roles(settings())])
+                    supervisor.start(["dispatcher", *bulk_roles(settings(), engine)])
                     own_workers = True
                 supervisor.replace_dead()
                 time.sleep(min(pause, 5))

@@ -31,15 +31,25 @@ def database_url(settings: Settings) -> URL:
     return url.set(drivername="postgresql+psycopg2")
 
 
-def connect(settings: Settings) -> Engine:
-    """An engine for the configured database. Nothing connects until it is used."""
+def connect(settings: Settings, connections: int = 10) -> Engine:
+    """An engine for the configured database, which never opens more than `connections`, and none until it is used."""
     return create_engine(
         database_url(settings),
         pool_pre_ping=True,
-        pool_size=10,
+        pool_size=connections,
+        max_overflow=0,
         hide_parameters=True,
         connect_args={"connect_timeout": 10, "fallback_application_name": "tagrel", "client_encoding": "utf8"},
     )
+
+
+def connection_limits(db: Connection) -> tuple[int, int | None]:
+    """The server's limit, and that of this role or database if one is set."""
+    sql = """
+        select least(nullif(rolconnlimit, -1), nullif(datconnlimit, -1)) from pg_roles, pg_database
+        where rolname = current_user and datname = current_database()
+    """
+    return int(value(db, "show max_connections")), value(db, sql)
 
 
 def public_url(engine: Engine) -> str:

@@ -22,7 +22,7 @@ def preview(db: Connection, image_id: int) -> bytes | None:
 def previews(db: Connection, keys: Collection[str]) -> dict[str, memoryview | None]:
     """Unknown keys are left out."""
     sql = """
-        select key, preview from tagrel.images i left join tagrel.descriptions on image_id = i.id
+        select key, preview from tagrel._images i left join tagrel.descriptions on image_id = i.id
         where key = any (:keys)
     """
     return pairs(db, sql, keys=list(keys))

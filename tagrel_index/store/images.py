@@ -63,7 +63,7 @@ def listed(
             (select coalesce(json_agg(a order by rank), '[]')
              from (select tag, rank, probability from tagrel.annotations where image_key = i.key) a) as annotations
         from (
-            select id, key, owner from tagrel.images
+            select id, key, owner from tagrel._images
             where (cast(:keys as text[]) is null or key = any (cast(:keys as text[]))) and starts_with(key, :prefix)
             order by id desc limit :limit offset :offset) i
         order by i.id desc
@@ -91,7 +91,7 @@ def find(db: Connection, name: str) -> Image:
 
 
 def keys(db: Connection, ids: Collection[int]) -> dict[int, str]:
-    return pairs(db, "select id, key from tagrel.images where id = any (:ids)", ids=list(ids))
+    return pairs(db, "select id, key from tagrel._images where id = any (:ids)", ids=list(ids))
 
 
 def known(db: Connection, keys: Collection[str]) -> set[str]:

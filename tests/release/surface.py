@@ -14,7 +14,7 @@ from tagrel_index.cli.root import tagrel
 from tagrel_index.settings import Settings
 
 DOCS = Path(__file__).parents[2] / "docs"
-INPUT_TABLES = ["images", "user_tags", "clicks", "search_results", "judgments", "user_vectors"]
+INPUT_TABLES = ["images", "user_tags", "clicks", "search_results", "judgments", "user_vectors", "captions"]
 
 
 def documented_names():

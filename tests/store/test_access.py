@@ -74,6 +74,30 @@ def test_an_admin_attaches_a_table_that_tagrel_cannot_read(logins):
     admin.sql("select tagrel.detach('app.photos')")
 
 
+def test_workers_may_read_just_the_followed_columns_and_only_while_they_are_attached(logins):
+    admin, owner = logins["admin"], logins["owner"]
+    admin.sql(
+        """
+        create table app.scans (id integer, path text, secret text); create table app.labels (scan integer, word text);
+        insert into app.scans values (1); insert into app.labels values (1, 'map');
+        select tagrel.attach('app.scans', 'id', 'path', key_prefix => 'scan/', mode => 'light');
+        select tagrel.attach_related('app.scans', 'app.labels', 'scan', 'id', tag_column => 'word');
+        select tagrel.compare_attached()
+        """
+    )
+    owner.settle()
+    assert admin.sql("select image_key, tag from tagrel.user_tags where image_key ^@ 'scan'") == [("scan/1", "map")]
+    with pytest.raises(DBAPIError, match="permission denied"):
+        owner.sql("select secret from app.scans")
+    admin.sql("alter table app.scans enable row level security; select tagrel.compare_attached('app.scans')")
+    owner.settle()
+    [(images, problem)] = logins["reader"].sql("select images, problem from tagrel.attachment_status")
+    assert (images, "row security" in problem) == (1, True)
+    admin.sql("select tagrel.detach('app.scans')")
+    with pytest.raises(DBAPIError, match="permission denied"):
+        owner.sql("select id from app.scans")
+
+
 def test_a_reader_can_use_the_command_line(logins):
     assert "Backlog" in logins["reader"].run("status").stdout
 

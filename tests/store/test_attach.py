@@ -54,7 +54,7 @@ def test_an_odd_row_is_a_failure_and_the_write_goes_through(app):
 def test_a_renamed_column_does_not_break_the_application(app):
     app.sql('alter table "My Photos" rename path to place')
     assert app.sql("""insert into "My Photos" values ('3', '/c.jpg')""") == 1
-    assert "path" in app.value("select error from tagrel.failures")
+    assert mirrored(app)[2] == ("3", "/c.jpg", [])
 
 
 def test_detach_undoes_it(app):

@@ -1,6 +1,7 @@
 """Real Celery workers, on each broker."""
 
 import json
+import os
 import signal
 import subprocess
 from contextlib import ExitStack
@@ -13,6 +14,7 @@ from moto.server import ThreadedMotoServer
 from tagrel_index.store.cluster import find_programs
 from tagrel_index.store.database import autocommit
 from tagrel_index.store.jobs import retrain_on_schedule
+from tagrel_workers.supervisor import bulk_roles
 from tests.servers import PASSWORD, PgBouncer, RabbitMQ, Redis, free_port
 from tests.service import Service, colour_folder, colour_image, eventually
 
@@ -50,6 +52,40 @@ def test_a_plain_insert_from_psql_is_annotated_while_bulk_work_is_stuck(colour_s
     assert service.sql("table tagrel.workers") == []
     logged = [json.loads(line) for line in up.log.read_text().splitlines() if line.startswith("{")]
     assert {"describe", "train"} <= {entry.get("kind") for entry in logged}
+
+
+def test_workers_follow_a_table_and_keep_within_their_connections(colour_service):
+    service = colour_service
+    service.sql(
+        """
+        create table photos (id integer, data bytea, tags text) partition by range (id);
+        create table early partition of photos for values from (0) to (10);
+        create table late partition of photos default;
+        select tagrel.attach('photos', 'id', content_column => 'data', tags_column => 'tags', mode => 'light')
+        """
+    )
+    held = "select count(*) from pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()"
+    service.engine.dispose()
+    counts = []
+
+    def done(images):
+        counts.append(service.value(held + " and backend_type = 'client backend'"))
+        return service.column("select state from tagrel.image_status") == ["done"] * images
+
+    with service.running("worker", env={"TAGREL_WORKERS": "1"}):
+        for number in range(20):
+            service.sql("insert into photos values (:n, :data, 'red')", n=number, data=colour_image("red", number))
+        eventually(lambda: done(20))
+        service.sql("drop table early")
+        eventually(lambda: done(10))
+    assert 3 <= max(counts) <= 2 * 1 + 6
+
+
+@pytest.mark.parametrize(("limit", "expected"), [(-1, 13), (20, 7), (4, 1)])
+def test_many_cores_do_not_exhaust_the_servers_connections(service, monkeypatch, limit, expected):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(32), raising=False)
+    service.sql(f"alter database {service.engine.url.database} connection limit {limit}")
+    assert len(bulk_roles(service.settings, service.engine)) == expected
 
 
 @pytest.mark.parametrize("server", [Redis, pytest.param(RabbitMQ, marks=pytest.mark.slow)])

@@ -3,20 +3,25 @@
 import os
 
 from celery import Celery
+from sqlalchemy import Engine
 
 from tagrel_index.errors import SetupError
 from tagrel_index.logs import without_secrets
 from tagrel_index.settings import Settings
+from tagrel_index.store.database import connect
 from tagrel_index.store.jobs import Lane
 
 TASK = "tagrel.work"
+CONNECTIONS_PER_PROCESS = 2
+"""A worker has one for its batch or the broker, and one for its heartbeat. A dispatcher listens on one of its two."""
 
 
 def queue_of(lane: Lane) -> str:
     return f"tagrel.{lane}"
 
 
-def make_app(settings: Settings) -> Celery:
+def make_app(settings: Settings, engine: Engine | None = None) -> Celery:
+    """`engine` serves as the broker when the settings name none."""
     # These outrank any configuration, and are meant for the Celery of the application that tagrel runs beside.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
@@ -40,7 +45,7 @@ def make_app(settings: Settings) -> Celery:
         app.conf.broker_transport_options = {"socket_timeout": 10, "socket_connect_timeout": 5}
     else:
         app.conf.broker_transport = "tagrel_workers.transport:Transport"
-        app.conf.broker_transport_options = {"settings": settings}
+        app.conf.broker_transport_options = {"engine": engine or connect(settings, 1)}
     return app
 
 

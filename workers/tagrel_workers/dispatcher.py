@@ -9,19 +9,22 @@ from celery import Celery
 from sqlalchemy import Engine
 
 from tagrel_index.settings import Settings
-from tagrel_index.store import workers
+from tagrel_index.store import attachments, workers
 from tagrel_index.store.database import autocommit, connect
 from tagrel_index.store.jobs import Lane, retrain_on_schedule, retry_due_failures
-from tagrel_workers.app import TASK, make_app, queue_of
+from tagrel_workers.app import CONNECTIONS_PER_PROCESS, TASK, make_app, queue_of
 from tagrel_workers.outage import Outage
 
 log = logging.getLogger(__name__)
 
-POLL_SECONDS = 0.25  # NOTIFY is lost when nobody listens, and never arrives through PgBouncer
+# NOTIFY is lost when nobody listens, never arrives through PgBouncer, and is not sent by an attachment's light mode.
+POLL_SECONDS = 0.25
+WATCH_SECONDS = 5
 
 
 def dispatch(settings: Settings) -> NoReturn:
-    app, engine = make_app(settings), connect(settings)
+    engine = connect(settings, CONNECTIONS_PER_PROCESS)
+    app = make_app(settings, engine)
     database, broker = Outage(), Outage()
     while True:
         with database.tolerated():
@@ -33,7 +36,7 @@ def _listen(engine: Engine, app: Celery, broker: Outage, database: Outage) -> No
     with autocommit(engine) as db:
         db.exec_driver_sql("listen tagrel")
         driver: Any = db.connection.driver_connection
-        database.ongoing, tidied = False, 0.0
+        database.ongoing, tidied, watched = False, 0.0, 0.0
         while True:
             if time.monotonic() - tidied > 1:
                 tidied = time.monotonic()
@@ -41,6 +44,9 @@ def _listen(engine: Engine, app: Celery, broker: Outage, database: Outage) -> No
                     log.warning("took back the jobs of a dead or silent worker", extra={"jobs": count})
                 retrain_on_schedule(db)
                 retry_due_failures(db)
+            if time.monotonic() - watched > WATCH_SECONDS:
+                watched = time.monotonic()
+                attachments.watch(db)
             for lane in workers.lanes_to_wake(db):
                 with broker.tolerated():
                     _wake(app, lane)

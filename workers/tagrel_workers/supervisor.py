@@ -17,7 +17,8 @@ from sqlalchemy import Engine
 from tagrel_index.errors import SetupError
 from tagrel_index.settings import Settings
 from tagrel_index.store import workers
-from tagrel_index.store.database import DATABASE_ERRORS, autocommit
+from tagrel_index.store.database import DATABASE_ERRORS, autocommit, connection_limits
+from tagrel_workers.app import CONNECTIONS_PER_PROCESS
 
 log = logging.getLogger(__name__)
 
@@ -26,10 +27,24 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 # glibc would hand each batch's arrays back to the system, and the next batch would fault every page in again.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 
+SHARE_OF_SERVER = 3  # one machine's workers take at most a third of an application's max_connections
+LEFT_IN_PRIVATE_CLUSTER = 25  # for the pages, commands and psql
+OTHER_PROCESSES = 3  # the supervisor, the dispatcher and the uploads worker
 
-def bulk_roles(settings: Settings) -> list[str]:
+
+def bulk_roles(settings: Settings, engine: Engine) -> list[str]:
+    """As many as the settings say, or else one for each core that the budget of connections has room for."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return ["bulk"] * (settings.workers or cores)
+    if settings.workers:
+        return ["bulk"] * settings.workers
+    with engine.connect() as db:
+        of_server, of_role = connection_limits(db)
+    budget = of_server - LEFT_IN_PRIVATE_CLUSTER if settings.database_url is None else of_server // SHARE_OF_SERVER
+    budget = min(budget, of_role or budget)
+    affordable = max(1, budget // CONNECTIONS_PER_PROCESS - OTHER_PROCESSES)
+    if affordable < cores:
+        log.info("starting %s bulk workers on %s cores, to keep within %s connections", affordable, cores, budget)
+    return ["bulk"] * min(cores, affordable)
 
 
 @dataclass(frozen=True)

@@ -5,34 +5,52 @@ from queue import Empty
 from typing import Any
 
 from kombu.transport import sqlalchemy as kombu_sql
-from kombu.utils.json import loads
-from sqlalchemy import Engine, text
+from kombu.utils.json import dumps, loads
+from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError, PendingRollbackError, SADeprecationWarning
 
-from tagrel_index.store.database import connect
+from tagrel_index.store.database import autocommit, run, value
 
 warnings.filterwarnings("ignore", category=SADeprecationWarning, module="kombu")
 
-_TAKE = text("""
-    delete from tagrel.kombu_message where id = (
-        select m.id from tagrel.kombu_message m join tagrel.kombu_queue q on q.id = m.queue_id
-        where q.name = :queue order by m.id limit 1 for update of m skip locked)
-    returning payload
-""")
+_IN_QUEUE = "from tagrel.kombu_message where queue_id = (select id from tagrel.kombu_queue where name = :queue)"
 
 
 class Channel(kombu_sql.Channel):  # type: ignore[misc]
-    def _engine_from_config(self) -> Engine:
-        engine = connect(self.connection.client.transport_options["settings"])
-        return engine.execution_options(schema_translate_map={None: "tagrel"}, isolation_level="AUTOCOMMIT")
+    """Each operation is one statement on the process's own engine.
+
+    kombu's keep a connection to themselves, keep delivered rows for ever, and block every worker if one freezes.
+    """
+
+    def database(self) -> Connection:
+        return autocommit(self.connection.client.transport_options["engine"])
+
+    def _new_queue(self, queue: str, **_: Any) -> None:
+        """The migration has made both queues."""
+
+    def _put(self, queue: str, payload: Any, **_: Any) -> None:
+        sql = """
+            insert into tagrel.kombu_message (visible, payload, version, queue_id)
+            select true, :payload, 1, id from tagrel.kombu_queue where name = :queue
+        """
+        with self.database() as db:
+            run(db, sql, queue=queue, payload=dumps(payload))
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:
-        # One statement, where kombu's keeps the row for ever, and blocks every other worker if this one freezes.
-        with self._open()[0].connect() as db:
-            payload = db.execute(_TAKE, {"queue": queue}).scalar()
+        first = f"select id {_IN_QUEUE} order by id limit 1 for update skip locked"
+        with self.database() as db:
+            payload = value(db, f"delete from tagrel.kombu_message where id = ({first}) returning payload", queue=queue)
         if payload is None:
             raise Empty
         return loads(payload)
+
+    def _size(self, queue: str) -> int:
+        with self.database() as db:
+            return int(value(db, f"select count(*) {_IN_QUEUE}", queue=queue))
+
+    def _purge(self, queue: str) -> int:
+        with self.database() as db:
+            return run(db, f"delete {_IN_QUEUE}", queue=queue)
 
 
 class Transport(kombu_sql.Transport):  # type: ignore[misc]
@@ -43,5 +61,5 @@ class Transport(kombu_sql.Transport):  # type: ignore[misc]
     def establish_connection(self) -> Any:
         """Really connect. Otherwise Celery believes that it has reconnected, and retries with no pause."""
         established = super().establish_connection()
-        self._avail_channels[-1]._open()[0].connect().close()
+        self._avail_channels[-1].database().close()
         return established

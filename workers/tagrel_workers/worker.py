@@ -18,7 +18,7 @@ from tagrel_index.settings import Settings
 from tagrel_index.store import counters, workers
 from tagrel_index.store.database import autocommit, connect
 from tagrel_index.store.jobs import Lane
-from tagrel_workers.app import TASK, make_app, queue_of
+from tagrel_workers.app import CONNECTIONS_PER_PROCESS, TASK, make_app, queue_of
 from tagrel_workers.outage import Outage
 
 log = logging.getLogger(__name__)
@@ -32,13 +32,13 @@ class Worker:
         self._settings = settings
         self._lane = lane
         self._name = name
-        self._bench = Workbench(settings, connect(settings))
+        self._bench = Workbench(settings, connect(settings, CONNECTIONS_PER_PROCESS))
         self._outage = Outage()
         self._busy_since: float | None = None
 
     def run(self) -> None:
         """Consume until SIGTERM, which lets the batch in hand finish."""
-        app = make_app(self._settings)
+        app = make_app(self._settings, self._bench.engine)
 
         def work() -> None:
             self._work()
@@ -99,7 +99,9 @@ class Worker:
         outage, seen = Outage(), 0
         while True:
             time.sleep(self._settings.lease_seconds)
-            with outage.tolerated(), autocommit(self._bench.engine) as db:
-                if (deletions := counters.read(db, "deletions")) != seen:
-                    tidy_index_files(db, self._settings.home)
+            with outage.tolerated():
+                with autocommit(self._bench.engine) as db:
+                    deletions = counters.read(db, "deletions")
+                if deletions != seen:
+                    tidy_index_files(self._bench.engine, self._settings.home)
                     seen = deletions

@@ -15,6 +15,7 @@
 -- A job waits for the older jobs of the kinds in waits_for. Newer ones do not count, so a stream cannot starve it.
 
 insert into tagrel.job_kinds (kind, precedence, subject, batch, waits_for) values
+    ('follow',     0,  null,    1,    '{}'),  -- the subject of this and of 'compare' is an attachment
     ('forget',     1,  'image', 4096, '{}'),
     ('score',      2,  'image', 512,  '{}'),
     ('release',    3,  null,    1,    '{train,rescore,annotate}'),
@@ -22,6 +23,7 @@ insert into tagrel.job_kinds (kind, precedence, subject, batch, waits_for) value
     ('rescore',    5,  'range', 1,    '{}'),
     ('annotate',   6,  'range', 1,    '{}'),
     ('name',       7,  'tag',   64,   '{}'),
+    ('compare',    7,  null,    1,    '{}'),
     ('train',      8,  'tag',   16,   '{describe,redescribe,survey,name}'),
     ('describe',   9,  'image', 16,   '{}'),
     ('redescribe', 10, 'image', 16,   '{}')
@@ -35,12 +37,18 @@ language sql set search_path = pg_catalog, pg_temp as $$
         else pg_advisory_xact_lock(hashtext('tagrel'), hashtext(name)) end;
 $$;
 
+-- A transaction that has notified cannot be prepared. So where two-phase commit is on, dispatchers are left to poll.
+create or replace function tagrel._wake_dispatchers() returns void
+language sql set search_path = pg_catalog, pg_temp as $$
+    select pg_notify('tagrel', '') where current_setting('max_prepared_transactions') = '0';
+$$;
+
 create or replace function tagrel._enqueue(
     kind text, subjects bigint[] default '{0}', urgent boolean default false, delay interval default '0'
 ) returns void language sql set search_path = pg_catalog, pg_temp as $$
     insert into tagrel.jobs (kind, subject, urgent, run_after)
     select kind, subject, urgent, clock_timestamp() + delay from unnest(subjects) subject;
-    select pg_notify('tagrel', '') where cardinality(subjects) > 0;
+    select tagrel._wake_dispatchers() where cardinality(subjects) > 0;
 $$;
 
 create or replace function tagrel._any_bulk_job(kinds text[]) returns boolean

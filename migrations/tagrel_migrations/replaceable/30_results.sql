@@ -15,7 +15,7 @@ create or replace view tagrel._judged_pairs as
 select i.id as image_id, j.image_key, j.name, coalesce(t.spelling, j.tag) as tag, t.id as tag_id, j.relevant,
     j.probability
 from tagrel._judgments j
-join tagrel.images i on i.key = j.image_key
+join tagrel._images i on i.key = j.image_key
 left join tagrel.tags t using (name)
 where t.blocked is not true;
 
@@ -28,7 +28,7 @@ where e.state = 'active' and not t.hidden;
 -- Every image with every active model, so this is only ever joined to something that picks pairs.
 create or replace view tagrel._unjudged_pairs as
 select i.id as image_id, i.key as image_key, m.*
-from tagrel.images i cross join tagrel._active_models m
+from tagrel._images i cross join tagrel._active_models m
 where not exists (select from tagrel._all_judgments j where j.image_key = i.key and j.name = m.name);
 
 -- The same rule for one pair, for a search that has looked up its tags' entries already.

@@ -13,7 +13,7 @@ select i.id as image_id, i.key as image_key,
             and v.feature_set_id in (select id from tagrel.feature_sets where state <> 'retired')) then 'done'
         else 'waiting'
     end as state
-from tagrel.images i;
+from tagrel._images i;
 comment on view tagrel.image_status is 'pending, done (even with no tag), failed, or waiting for the user''s vector.';
 
 -- Each tag's last training in the feature set that is being trained, and what has changed since.
@@ -135,9 +135,11 @@ comment on column tagrel.failures.retry_at is 'When it is tried again by itself,
 
 create or replace view tagrel.blockers as
 -- The first job of each kind that waits.
-select awaited.reason, case awaited.reason
-    when 'setup' then j.error
-    when 'source' then format('%s. It is tried again, with longer and longer pauses', j.error)
+select awaited.reason, case
+    when awaited.reason = 'setup' then j.error
+    when awaited.reason = 'source' then format('%s. It is tried again, with longer and longer pauses', j.error)
+    when k.kind in ('follow', 'compare') then format('an open transaction holds the attached table %s, or an image of it',
+        (select source from tagrel.attachments where id = j.subject))
     else format('an open transaction%s holds the image %L, whose work waits for it to end',
         (select format(' (process %s)', pid) from pg_stat_activity where backend_xid = i.xmax limit 1), i.key)
     end as cause
@@ -163,6 +165,8 @@ select 'failure', format(
     case count(*) when 1 then 'it' else 'them' end)
 from tagrel._failures f join tagrel.images i on i.id = f.image_id where f.holds_release having count(*) > 0
 union
+select 'attachment', cause from tagrel._attachment_faults
+union
 select 'features', format(
     'the change to %s waits, because %s would lose %s, such as %L. `tagrel models switch` goes on without',
     features, count || ' ' || kind || case when count > 1 then 's' else '' end,
@@ -170,4 +174,4 @@ select 'features', format(
     example)
 from tagrel._losses
 where not exists (select from tagrel.jobs where kind in ('redescribe', 'survey', 'train') and not urgent);
-comment on view tagrel.blockers is 'Whatever keeps work from going on: setup, lock, source, failure or features.';
+comment on view tagrel.blockers is 'Whatever keeps work from going on: setup, lock, source, failure, attachment or features.';

@@ -88,7 +88,7 @@ begin
         into seen, wider_at_most, deeper_at_most;
 
         select array_agg(id), array_agg(score), array_agg(probability) into ids, scores, probabilities from (
-            select i.id, fit.score, fit.probability from tagrel.images i, lateral (
+            select i.id, fit.score, fit.probability from tagrel._images i, lateral (
                 select avg(p.score)::real as score, exp(sum(ln(p.probability::float8)))::real as probability
                 from unnest(required, required_entries) t (name, entry), tagrel._pair(i.id, i.key, t.name, t.entry) p
                 where p.probability >= threshold having count(*) = cardinality(required)) fit
@@ -137,7 +137,7 @@ begin
         returning kind, subject)
     insert into tagrel.jobs (kind, subject) select * from again;
     get diagnostics retried = row_count;
-    perform pg_notify('tagrel', '');
+    perform tagrel._wake_dispatchers();
     return retried;
 end $$;
 comment on function tagrel.retry_failures is 'Queues failed jobs again: those of one image, or all.';

@@ -23,8 +23,16 @@ begin
             (3, 'execute on function tagrel.add_tag, tagrel.block_tag, tagrel.alias_tag, tagrel.retrain, '
                 'tagrel.retrain_stale, tagrel.cancel_retraining, tagrel.roll_back, tagrel.prune_models, '
                 'tagrel.switch_features, tagrel.retry_failures, tagrel.allow_root, '
-                'tagrel.attach, tagrel.detach, tagrel._begin_attachment, '
-                'tagrel._end_backfill, tagrel._end_attachment, tagrel._mirror_row, tagrel._follow_attached')
+                'tagrel.attach, tagrel.attach_related, tagrel.compare_attached, tagrel.detach, tagrel.detach_dropped'),
+            -- Attaching and detaching run with the caller's rights, and call these.
+            (3, 'execute on function tagrel._attachment_of, tagrel._attachment_for, tagrel._new_attachment_id, '
+                'tagrel._column_list, tagrel._share_columns, tagrel._add_triggers, tagrel._add_triggers_briefly, '
+                'tagrel._follow_attached, tagrel._store_attachment, tagrel._require_readable, tagrel._copy_table, '
+                'tagrel._rows_query, tagrel._tag_list, tagrel._rows_at_once, tagrel._mirror_query, tagrel._mirror, '
+                'tagrel._unmirror, tagrel._count_as_bulk, tagrel._member_for, tagrel._with_dependents, tagrel._detach, '
+                'tagrel._release_tables, tagrel._end_attachment, tagrel._watch_attachments'),
+            (1, 'select on tagrel.attachment_status, tagrel.captions'),
+            (2, 'insert, update, delete on tagrel.captions')
         ) rights (needs, privilege)
         where needs <= array_position('{reader,writer,admin}'::text[], level)
     loop
@@ -48,4 +56,5 @@ comment on function tagrel.grant_access is 'Makes an existing role a reader, wri
 
 revoke all on all functions in schema tagrel from public;
 grant execute on function tagrel.normalize_tag to public;
+grant execute on function tagrel._has_left to public;
 select tagrel._apply_access(role, level) from tagrel.access where role in (select rolname from pg_roles);

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Engine
 
 from tagrel_index.arrays import Floats, Ints
 from tagrel_index.evidence.collection import MAX_SAMPLE
@@ -123,12 +123,21 @@ def relative_lengths(matrix: Vectors, usual: Vectors) -> Floats:
     return ratios
 
 
-def tidy_index_files(db: Connection, home: Path) -> None:
-    """Take deleted images out of this machine's index files, and remove the files of dropped feature sets."""
-    sets = {stored.token: stored for stored in feature_sets.all_sets(db)}
+def tidy_index_files(engine: Engine, home: Path) -> None:
+    """Take deleted images out of this machine's index files, and remove the files of dropped feature sets.
+
+    No connection is held while a file is waited for or written, because the worker's heartbeat may need it.
+    """
+
+    def absent(set_id: int, image_ids: Ints) -> list[int]:
+        with engine.connect() as db:
+            return vectors.absent(db, set_id, image_ids)
+
+    with engine.connect() as db:
+        sets = {stored.token: stored for stored in feature_sets.all_sets(db)}
     for folder in _index_folders(home).glob("*"):
         if stored := sets.get(folder.name):
-            NeighbourIndex(folder).erase(partial(vectors.absent, db, stored.id))
+            NeighbourIndex(folder).erase(partial(absent, stored.id))
         else:
             shutil.rmtree(folder, ignore_errors=True)
 

@@ -7,8 +7,7 @@ from tagrel_index.store.jobs import Batch
 
 
 def forget(bench: Workbench, batch: Batch) -> None:
-    with bench.engine.connect() as db:
-        tidy_index_files(db, bench.settings.home)
+    tidy_index_files(bench.engine, bench.settings.home)
     with batch.result() as db:
         images.forget(db, batch.subjects)
         counters.bump(db, "deletions")  # workers on other machines tidy their index files when this moves

@@ -8,6 +8,7 @@ from contextlib import suppress
 from tagrel_index.errors import SetupError, TagrelError
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.steps.describe import describe, redescribe
+from tagrel_index.pipeline.steps.follow import compare, follow
 from tagrel_index.pipeline.steps.forget import forget
 from tagrel_index.pipeline.steps.name import name
 from tagrel_index.pipeline.steps.release import release
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 
 STEPS: dict[str, Callable[[Workbench, jobs.Batch], None]] = {
     step.__name__: step
-    for step in (describe, redescribe, score, survey, name, train, release, rescore, annotate, forget)
+    for step in (describe, redescribe, score, survey, name, train, release, rescore, annotate, forget, follow, compare)
 }
 
 

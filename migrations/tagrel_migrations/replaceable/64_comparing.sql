@@ -1,0 +1,152 @@
+-- Finding what no trigger saw. This is also how the light mode copies a table in the first place.
+--
+-- A comparison goes through the table's rows and then through its images, a stretch with each `compare` job, and notes
+-- the keys that differ. 65_following.sql mends them like any other change.
+
+create or replace function tagrel._is_readable(root integer) returns boolean
+language sql stable set search_path = pg_catalog, pg_temp as $$
+    select not exists (select from tagrel._attachment_faults where root_id = root and kind = 'reading')
+$$;
+
+-- A table that has the attached name but not its trigger is a rebuilt one, or a stranger, or still being filled. To
+-- follow either of the last two would delete images with their judgments, so it must hold nearly all of their keys.
+create or replace function tagrel._may_follow(root integer) returns boolean
+language plpgsql stable set search_path = pg_catalog, pg_temp as $$
+declare
+    most_absent constant real := 0.1;
+    t tagrel._attached_tables := (select t from tagrel._attached_tables t where id = root);
+    sample text[];
+begin
+    if not tagrel._is_readable(root) then
+        return false;
+    elsif exists (select from pg_trigger where tgrelid = t.relation and tgname = t.trigger_name) then
+        return true;
+    end if;
+    sample := array(
+        select substr(image_key, length(t.key_prefix) + 1) from tagrel.attached_images where attachment_id = root
+        order by hashtext(image_key) limit 1000);
+    return cardinality(tagrel._absent_keys(root, sample)) <= most_absent * cardinality(sample);
+end $$;
+
+-- Notes the ids of an attachment's tables and columns, by which they are found after a renaming, and their names now.
+create or replace function tagrel._remember_tables(root integer) returns void
+language sql set search_path = pg_catalog, pg_temp as $$
+    update tagrel.attached_columns c set number = now.number from tagrel._attached_columns now
+    where now.id = c.id and now.root_id = root and c.number is distinct from now.number;
+    update tagrel.attachments a set table_oid = now.relation, trigger_query = query
+    from tagrel._attached_tables now, tagrel._trigger_query(now.id) query
+    where now.id = a.id and now.root_id = root and now.relation is not null
+      and (a.table_oid, a.trigger_query) is distinct from (now.relation, query);
+$$;
+
+-- Gives rebuilt tables their triggers, if tagrel's role may. Writers queue behind this, so it hardly waits.
+create or replace function tagrel._restore_triggers(root integer) returns void
+language sql set search_path = pg_catalog, pg_temp set lock_timeout = '20ms' as $$
+    select tagrel._add_triggers(relation, id, trigger_name, parent_id is null) from tagrel._attached_tables
+    where root_id = root and has_table_privilege(relation, 'trigger')
+      and not exists (select from pg_trigger where tgrelid = relation and tgname = trigger_name);
+$$;
+
+-- Where the tables may not be followed, this only notes their shape, so that the next change to it is seen.
+create or replace function tagrel._begin_comparison(root integer, may_follow boolean) returns void
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+begin
+    if may_follow then
+        perform tagrel._restore_triggers(root), tagrel._remember_tables(root), tagrel._enqueue('compare', array[root]);
+    end if;
+    insert into tagrel.comparisons (attachment_id, going_through, shape, begun_at)
+    values (root, case when may_follow then 'rows' end, tagrel._shape(root), now())
+    on conflict (attachment_id) do update set going_through = excluded.going_through, last_key = null,
+        differences_so_far = 0, shape = excluded.shape, begun_at = excluded.begun_at;
+end $$;
+
+-- Rows that became no image are looked at again, as they may have gone. One failure stands for all rows without a key.
+create or replace function tagrel._review_refusals(a tagrel.attachments) returns void
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+declare
+    has_keyless boolean;
+begin
+    insert into tagrel.noted_rows (attachment_id, event, row_key, turn)
+    select a.id, 'changed', substr(label, length(a.key_prefix) + 1), 1 from tagrel.failed_jobs
+    where kind = 'attach' and subject = a.id and label is not null;
+    execute format('select exists (select from %s where %s is null)',
+        tagrel._aliased(a.id), (tagrel._key_lookup(a.id)).sort_key) into has_keyless;
+    delete from tagrel.failed_jobs where kind = 'attach' and subject = a.id and label is null;
+    perform tagrel._refuse_row(a, null, 'a row has no key') where has_keyless;
+end $$;
+
+-- The compare job. Returns false if it met a lock, and must be run again.
+create or replace function tagrel._compare(root integer) returns boolean
+language plpgsql set search_path = pg_catalog, pg_temp set lock_timeout = '100ms' set jit = off as $$
+declare
+    keys_at_once constant integer := 2000;
+    a tagrel.attachments := (select a from tagrel.attachments a where id = root);
+    c tagrel.comparisons;
+    key record;
+    row_keys text[];
+    differing text[];
+    noted integer;
+begin
+    select * into c from tagrel.comparisons where attachment_id = root for update;
+    if c.going_through is null then
+        return true;
+    elsif c.shape is distinct from tagrel._shape(root) then
+        perform tagrel._note(a, 'unknown', null);  -- what has been compared may have changed since
+        return true;
+    elsif c.going_through = 'rows' then
+        key := tagrel._key_lookup(root);
+        execute format(
+            'select array(select %1$s::text as "key as text" from %2$s where %1$s %3$s order by %1$s limit $2)',
+            key.sort_key, tagrel._aliased(root),
+            case when c.last_key is null then 'is not null' else '> $1::' || key.type end)
+        into row_keys using c.last_key, keys_at_once;
+        differing := tagrel._differing_keys(a, row_keys, whole_pictures => false);
+    else
+        if c.last_key is null then
+            -- Written by a transaction whose snapshot was older than a change of the prefix.
+            perform tagrel._unmirror(root, array(
+                select image_key from tagrel.attached_images
+                where attachment_id = root and not starts_with(image_key, a.key_prefix)));
+        end if;
+        row_keys := array(
+            select substr(image_key, length(a.key_prefix) + 1) from tagrel.attached_images
+            where attachment_id = root and image_key > coalesce(a.key_prefix || c.last_key, '')
+            order by image_key limit keys_at_once);
+        differing := tagrel._absent_keys(root, row_keys);
+    end if;
+    insert into tagrel.noted_rows (attachment_id, event, row_key, turn)
+    select root, 'changed', sought, 1 from unnest(differing) sought
+    where root <> all (array(select attachment_id from tagrel.noted_rows where row_key = sought));
+    get diagnostics noted = row_count;
+    c.differences_so_far := c.differences_so_far + noted;
+    c.last_key := row_keys[keys_at_once];  -- null at the end, where the stretch is short
+    if c.last_key is null and c.going_through = 'rows' then
+        c.going_through := 'images';
+    elsif c.last_key is null then
+        perform tagrel._review_refusals(a);
+        select null, now(), c.differences_so_far into c.going_through, c.finished_at, c.differences;
+    end if;
+    update tagrel.comparisons set going_through = c.going_through, last_key = c.last_key,
+        differences_so_far = c.differences_so_far, finished_at = c.finished_at, differences = c.differences
+    where attachment_id = root;
+    perform tagrel._enqueue('follow', array[root]) where noted > 0 or c.going_through is null;
+    perform tagrel._enqueue('compare', array[root]) where c.going_through is not null;
+    return true;
+exception when lock_not_available then
+    return false;
+end $$;
+
+-- Asks for a comparison of the tables whose shape has changed, or whose time has come. Dispatchers call it.
+create or replace function tagrel._watch_attachments() returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    period interval := (
+        select nullif(value::float8, 0) * interval '1 hour' from tagrel.settings where name = 'compare_hours');
+begin
+    perform tagrel._note(a, 'unknown', null)
+    from tagrel.attachments a left join tagrel.comparisons c on c.attachment_id = a.id
+    where a.parent_id is null
+      and not exists (select from tagrel.noted_rows where event = 'unknown' and attachment_id = a.id)
+      and (c.shape is distinct from tagrel._shape(a.id)
+        or (c.going_through is null and greatest(c.begun_at, c.finished_at) < now() - period));
+end $$;
