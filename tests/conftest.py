@@ -66,8 +66,11 @@ def cluster():
         with autocommit(engine) as db:
             for setting in WITHOUT_DURABILITY:
                 db.exec_driver_sql(f"alter system set {setting} = off")
-            db.exec_driver_sql("select pg_reload_conf()")
+            for setting in ("wal_level = logical", "max_prepared_transactions = 10"):  # for the tests of `attach`
+                db.exec_driver_sql(f"alter system set {setting}")
         engine.dispose()
+        Cluster(home).stop()
+        Cluster(home).start()
         yield Cluster(home)
         Service.remove_cluster(home)
 

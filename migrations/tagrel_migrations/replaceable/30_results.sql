@@ -34,7 +34,7 @@ select pairs.*, relevant, relevant::integer::real as probability
 from (
     select distinct i.id as image_id, j.image_key, touched.name, coalesce(t.spelling, j.tag) as tag, t.id as tag_id
     from tagrel._latest_judgments j
-    join tagrel.images i on i.key = j.image_key
+    join tagrel._images i on i.key = j.image_key
     left join tagrel.relations r on r.name = j.name
     cross join unnest(j.name || case when j.relevant then r.ancestors else r.descendants end || array(
         select u.name from tagrel._owner_tags u join tagrel.relations using (name)
@@ -54,7 +54,7 @@ where e.state = 'active' and not t.hidden;
 -- Every image with every active model, so this is only ever joined to something that picks pairs.
 create or replace view tagrel._unjudged_pairs as
 select i.id as image_id, i.key as image_key, m.*
-from tagrel.images i cross join tagrel._active_models m
+from tagrel._images i cross join tagrel._active_models m
 where not exists (
     select from tagrel._all_judgments j where j.image_key = i.key and (
         j.name = m.name  -- which spares most pairs the call
