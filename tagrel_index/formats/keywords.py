@@ -121,7 +121,8 @@ def folder_records(folder: Path, options: ReadOptions) -> Iterator[Record]:
             continue
         where = printable(str(file.path))
         for position, tag in enumerate(keywords.with_parents, 1):
-            yield Record(where, file.relative, (tag, position), keywords.owner)
+            parents = tuple(parent for step, parent in keywords.hierarchy if step == tag)
+            yield Record(where, file.relative, (tag, position), keywords.owner, parents)
 
 
 def sidecars_of(image: Path, beside: Companions) -> list[Sidecar]:

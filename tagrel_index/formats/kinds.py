@@ -18,3 +18,4 @@ class Record:
     image: str
     values: tuple[Any, ...]  # the kind's columns after the image
     owner: str | None = None
+    parents: tuple[str, ...] = ()  # for a keyword, those directly above it in the file's hierarchy

@@ -25,6 +25,7 @@ def due(db: Connection, set_id: int, share: float, now: Size) -> list[int]:
     """The wanted tags that have a reason to be trained. `share` is how much of a tag's evidence may change before.
 
     A field's values are learned against each other, so they are due together, except one that was just rolled back.
+    A value whose training is under way has called up the others already, and does not call them up again.
     """
     return column(
         db,
@@ -39,7 +40,8 @@ def due(db: Connection, set_id: int, share: float, now: Size) -> list[int]:
                 -- A model that leans on its name learns from untagged images too.
                 or (m.id is not null and m.quality is null and :images >= 4 * last.images) as outdated,
                 last.obstacle is not null
-                    and (:images >= 1.25 * last.images or :evidenced <> last.evidenced_images) as may_work_now
+                    and (:images >= 1.25 * last.images or :evidenced <> last.evidenced_images) as may_work_now,
+                exists (select from tagrel.jobs j where j.kind = 'train' and j.subject = t.tag_id) as under_way
             from tagrel._training_inputs t
             join tagrel._training_needs needs using (tag_id)
             left join tagrel.trainings last on last.tag_id = t.tag_id and last.feature_set_id = :set
@@ -47,8 +49,10 @@ def due(db: Connection, set_id: int, share: float, now: Size) -> list[int]:
             where t.wanted
               and not exists (select from tagrel.failed_jobs f where f.kind = 'train' and f.subject = t.tag_id))
         select tag_id from tags
-        where not rolled_back
-          and (outdated or may_work_now or field in (select field from tags where outdated and not rolled_back))
+        where not rolled_back and (
+            outdated or may_work_now
+            or field in (select field from tags where outdated and not rolled_back and not under_way)
+            or (under_way and field in (select field from tags where outdated and not rolled_back)))
         order by field, name
         """,
         set=set_id,

@@ -22,7 +22,8 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def tagrel(folder, tiny_features):
-    with Service(folder.parent / "home", features=tiny_features) as service:
+    # Each command that waits starts its workers afresh, and one is the quickest to start.
+    with Service(folder.parent / "home", features=tiny_features, workers=1) as service:
         starts = [service.popen("db", "start") for _ in range(2)]  # two at once are safe
         assert [start.wait() for start in starts] == [0, 0]
         service.first_run = service.run("index", folder, "--tags", folder.parent / "photos-tags.csv")

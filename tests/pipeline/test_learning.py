@@ -224,7 +224,9 @@ def test_selector_settings_annotate_again_without_training(learned):
     before = learned.versions()
     learned.configure(selector="top-k", top_k=3)
     learned.settle()
-    assert set(learned.column("select count(*) from tagrel.annotations group by image_id")) == {3}
+    counts = dict(learned.sql("select image_key, count(*) from tagrel.annotations group by image_key"))
+    assert counts.pop("boat/25") == 2  # its wrong owner tag is a suspect, and a suspect is never an annotation
+    assert set(counts.values()) == {3}
     assert (
         learned.sql("select image_id, tag from tagrel.annotations except select image_id, tag from tagrel.relevance")
         == []

@@ -42,11 +42,17 @@ def test_every_tag_without_a_usable_model_has_a_reason(learned):
 
 
 def test_a_wrong_tag_does_not_vouch_for_itself(learned):
-    [(key, tag, probability)] = learned.sql("select image_key, tag, probability from tagrel.suspect_tags")
+    [(image_id, key, tag)] = learned.sql("select image_id, image_key, tag from tagrel.suspect_tags")
     assert (key, tag) == ("boat/25", "dog")
-    assert probability < learned.value(
-        "select probability from tagrel.relevance where image_key = :k and tag = 'dog'", k=key
-    )
+    held_out, in_service = learned.sql(
+        """
+        select h.score, s.score from tagrel._active_models m
+        join tagrel.held_out_scores h using (model_id) join tagrel.scores s using (image_id, entry_id)
+        where image_id = :id and m.tag = 'dog'
+        """,
+        id=image_id,
+    )[0]
+    assert held_out < in_service
 
 
 def test_a_judgment_shows_at_once_and_the_latest_counts(learned):

@@ -162,10 +162,10 @@ create or replace view tagrel.item_values as
 select distinct on (item, field) item, field, tag, probability
 from (
     select i.item, r.field, pair.tag, coalesce(avg(pair.judgment::integer), sum(pair.probability) / (
-        select count(*) from tagrel.images photo
+        select count(*) from tagrel._images photo
         where photo.item = i.item and exists (select from tagrel.vectors where image_id = photo.id))
     )::real as probability
-    from tagrel.images i
+    from tagrel._images i
     cross join lateral (select * from tagrel._relevance where image_id = i.id offset 0) pair
     join tagrel.relations r using (name)
     where i.item is not null and r.field is not null group by i.item, r.field, pair.tag

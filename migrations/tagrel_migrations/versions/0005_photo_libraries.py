@@ -1,4 +1,4 @@
-"""Remember a folder's code page, and which judgments came from sidecars."""
+"""Remember a folder's code page, which judgments came from sidecars, and the steps of hierarchical keywords."""
 
 from tagrel_migrations.scripts import run_script_beside
 

@@ -74,7 +74,3 @@ create table tagrel.captions (
 );
 create index on tagrel.captions (image_key);
 comment on table tagrel.captions is 'Titles, captions and descriptions. An image may have several.';
--- TEMP
-alter table tagrel.images add item text;
-create table tagrel.fields (name text primary key);
-create function tagrel.add_field(field text) returns text language sql return field;

@@ -19,7 +19,7 @@ from tagrel_index.limits import MAX_KEY_BYTES
 from tagrel_index.pipeline.importing.moves import Track, find_moves, stamp
 from tagrel_index.pipeline.importing.pruning import Doubtful, prune, sort_absent, within_reach
 from tagrel_index.pipeline.locations import location_of, read_file
-from tagrel_index.store import failures, images, roots, sidecar_rejections
+from tagrel_index.store import failures, images, keyword_steps, roots, sidecar_rejections
 from tagrel_index.store import files as stored_files
 from tagrel_index.store.database import lock
 from tagrel_index.store.files import FileUpdate, KnownFile
@@ -100,6 +100,7 @@ def import_folder(
     for chunk in _chunks(updates()):
         stored_files.write(db, report.name, [update for update, _ in chunk])
         read = {update.key: keywords for update, keywords in chunk if keywords}
+        keyword_steps.add(db, (step for keywords in read.values() for step in keywords.hierarchy))
         seen = [Seen(key, keywords.rejected, keywords.present) for key, keywords in read.items()]
         report.rejected_tags += sidecar_rejections.follow(db, seen)
     if not options.settle_seconds:

@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from tagrel_index.errors import InputError
 from tagrel_index.formats.kinds import Record
 from tagrel_index.formats.vectors import read_vectors
-from tagrel_index.store import feature_sets, imports, stored_settings
+from tagrel_index.store import feature_sets, imports, keyword_steps, stored_settings
 from tagrel_index.store.database import lock
 
 OnBadRow = Callable[[InputError], None] | None
@@ -32,8 +32,17 @@ def import_records(
 ) -> Imported:
     """A name that fits an image of `folder` and one elsewhere means the first."""
     lock(db, "import")
-    read, digest = stage_records(db, kind, records, folder)
+    steps: dict[tuple[str, str], None] = {}
+
+    def noting_steps() -> Iterator[Record]:
+        for record in records:
+            for parent in record.parents:
+                steps[record.values[0], parent] = None
+            yield record
+
+    read, digest = stage_records(db, kind, noting_steps(), folder)
     unknown = _refuse_unmatched(db, on_bad_row)
+    keyword_steps.add(db, steps)
     return Imported(read, imports.merge(db, kind, digest), unknown)
 
 

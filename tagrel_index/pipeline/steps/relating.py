@@ -95,24 +95,25 @@ def _parents(tags: Sequence[Totals], implications: Sequence[Implication]) -> dic
     above: defaultdict[str, set[str]] = defaultdict(set)
     for tag, parent in implications:
         # An alias can close a cycle that `imply` would have refused. The later step then gives way.
-        if tag != parent and tag not in _reached(above, parent):
+        if tag != parent and tag not in reached(above, parent):
             above[tag].add(parent)
     places = {tag.name: place for place, tag in enumerate(tags)}
     parents = {
-        places[name]: sorted(places[other] for other in _reached(above, name) if other in places)
+        places[name]: sorted(places[other] for other in reached(above, name) if other in places)
         for name in above.keys() & places.keys()
     }
     return {child: own for child, own in parents.items() if own}
 
 
-def _reached(above: Mapping[str, set[str]], start: str) -> set[str]:
-    reached: set[str] = set()
+def reached(above: Mapping[str, set[str]], start: str) -> set[str]:
+    """Every tag above `start`, given each tag's parents."""
+    found: set[str] = set()
     waiting = [start]
     while waiting:
-        new = above.get(waiting.pop(), set()) - reached
-        reached |= new
+        new = above.get(waiting.pop(), set()) - found
+        found |= new
         waiting += new
-    return reached
+    return found
 
 
 def _relations(

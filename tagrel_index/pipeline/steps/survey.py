@@ -13,6 +13,7 @@ from tagrel_index.evidence.queries import click_relevance, search_relevance
 from tagrel_index.learning.recipe import PRESETS
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.steps.evidence_changes import count_changes, images_with_evidence
+from tagrel_index.pipeline.steps.keyword_hierarchy import adopt_keyword_steps
 from tagrel_index.pipeline.steps.relating import relate
 from tagrel_index.settings import CollectionSettings
 from tagrel_index.store import (
@@ -118,6 +119,7 @@ def _choose_vocabulary(db: Connection, settings: CollectionSettings, stored: Sto
     examples = tag_surveys.own_examples(db, settings.min_examples)
     sparse = settings.vocabulary == "evidence" and len(examples) < ENOUGH_WORDS and sum(examples) < ENOUGH_EXAMPLES
     starters = _starter_words() if sparse and has_names and settings.starter_vocabulary else []
+    adopt_keyword_steps(db)
     tag_surveys.add_missing(db)
     _add_words(db, starters)
     tag_surveys.mark_starters(db, starters)
