@@ -39,6 +39,7 @@ class CollectionSettings(BaseModel):
     max_tags: int = Field(default=20, ge=1)
     retrain_after_change: float = Field(default=0.1, ge=0)
     retrain_stale_hours: float = Field(default=0, ge=0)
+    review_pause_seconds: float = Field(default=5, ge=0, le=3600)
     keep_versions: int = Field(default=3, ge=0)
     compare_hours: float = Field(default=6, ge=0, le=100_000)
 
@@ -81,6 +82,7 @@ class Settings(BaseSettings, CollectionSettings):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     admin_token: SecretStr | None = None
     read_token: SecretStr | None = None
+    reviewer: str = Field(default_factory=lambda: os.environ.get("USER") or "admin", min_length=1, max_length=160)
     max_upload_mb: int = Field(default=100, ge=1, le=400)
 
     @classmethod

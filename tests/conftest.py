@@ -68,6 +68,8 @@ def cluster():
                 db.exec_driver_sql(f"alter system set {setting} = off")
             for setting in ("wal_level = logical", "max_prepared_transactions = 10"):  # for the tests of `attach`
                 db.exec_driver_sql(f"alter system set {setting}")
+            # One test has the real pause. The others need not wait for it after each judgment.
+            db.exec_driver_sql("update tagrel.settings set value = '0' where name = 'review_pause_seconds'")
         engine.dispose()
         Cluster(home).stop()
         Cluster(home).start()

@@ -37,13 +37,18 @@ def export() -> None:
     """Print results, or write them to XMP sidecars. The images themselves are never changed."""
 
 
+certified_option = click.option("--certified", is_flag=True, help="Only the pairs that an audit has certified.")
+
+
 @export.command()
+@certified_option
 @export_options
-def annotations(**flags: Any) -> None:
+def annotations(certified: bool, **flags: Any) -> None:
     """image,tag,rank,probability"""
     from tagrel_index.store import annotations
 
-    _export("annotations", ["image", "tag", "rank", "probability"], annotations.every, **flags)
+    what, rows = "certified" if certified else "annotations", partial(annotations.every, only_certified=certified)
+    _export(what, ["image", "tag", "rank", "probability"], rows, **flags)
 
 
 @export.command()
@@ -78,12 +83,14 @@ table_options = together(
 
 
 @export.command()
+@certified_option
 @table_options
-def fields(form: Any, as_json: bool) -> None:
+def fields(certified: bool, form: Any, as_json: bool) -> None:
     """image,field,tag,probability: each image's value of each field."""
     from tagrel_index.store.fields import of_images
 
-    _export("fields", ["image", "field", "tag", "probability"], of_images, form, None, False, as_json)
+    rows = partial(of_images, only_certified=certified)
+    _export("fields", ["image", "field", "tag", "probability"], rows, form, None, False, as_json)
 
 
 @export.command()

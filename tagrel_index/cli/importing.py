@@ -94,7 +94,9 @@ def _ask_about_removal(report: FolderReport) -> bool:
 def _load_table(db: Connection, kind: str, path: str, read: ReadOptions, folder: str | None = None) -> str:
     from tagrel_index.formats.records import read_records
     from tagrel_index.pipeline.importing.rows import import_records
+    from tagrel_index.store.judgments import sign
 
+    sign(db, settings().reviewer)
     records = tracked(f"Reading {kind}", read_records(kind, path, read))
     return _rows_remark(kind, import_records(db, kind, records, folder, read.on_bad_row))
 

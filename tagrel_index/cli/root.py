@@ -11,6 +11,7 @@ import click
 
 from tagrel_index.cli import (
     attaching,
+    auditing,
     databases,
     evaluating,
     exporting,
@@ -18,6 +19,7 @@ from tagrel_index.cli import (
     operating,
     reading,
     relating,
+    reviewing,
     serving,
     tagging,
 )
@@ -33,7 +35,20 @@ def tagrel() -> None:
     """
 
 
-for module in (importing, reading, tagging, relating, exporting, evaluating, serving, operating, attaching, databases):
+for module in (
+    importing,
+    reading,
+    tagging,
+    relating,
+    auditing,
+    reviewing,
+    exporting,
+    evaluating,
+    serving,
+    operating,
+    attaching,
+    databases,
+):
     for command in module.COMMANDS:
         tagrel.add_command(command)
 

@@ -7,7 +7,7 @@ import click
 
 from tagrel_index.cli.output import json_option, print_table, say
 from tagrel_index.cli.reading import find_image
-from tagrel_index.cli.session import configured_database, database, drain
+from tagrel_index.cli.session import configured_database, database, drain, settings
 
 wait_option = click.option("--wait/--no-wait", default=True, help="Wait for the work, and start workers if none run.")
 TAG_COLUMNS = ("tag", "state", "examples", "version", "quality", "reason")
@@ -68,7 +68,7 @@ def add(
     with configured_database().begin() as db:
         keys = [find_image(db, example).image for example in examples]
         for tag, words in asked:
-            tags.ask_for(db, tag, words, keys)
+            tags.ask_for(db, tag, words, keys, settings().reviewer)
     if wait:
         drain()
     _print_status([tag for tag, _ in asked], as_json)
@@ -141,7 +141,7 @@ def list_(tag: str, as_json: bool) -> None:
     with database().connect() as db:
         if not (found := models.versions(db, tag)):
             raise tag_status.no_model(db, tag)
-    header = ("version", "state", "quality", "incumbent_quality", "source_weights", "features", "trained_at")
+    header = ("version", "state", "quality", "incumbent_quality", "source_weights", "features", "trained_at", "reason")
     print_table(header, ([getattr(row, name) for name in header] for row in found), as_json)
 
 

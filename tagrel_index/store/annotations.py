@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
+from tagrel_index.store.audits import IS_CERTIFIED
 from tagrel_index.store.copying import write_arrays
 from tagrel_index.store.database import rows, run, stream
 
@@ -36,8 +37,11 @@ class Overview(NamedTuple):
     some_image: str | None
 
 
-def every(db: Connection) -> Iterator[Annotation]:
-    sql = "select image_key, tag, rank, probability from tagrel.annotations order by image_key, rank"
+def every(db: Connection, only_certified: bool = False) -> Iterator[Annotation]:
+    sql = f"""
+        select image_key, tag, rank, probability from tagrel.annotations
+        where {IS_CERTIFIED if only_certified else "true"} order by image_key, rank
+    """
     return stream(db, Annotation, sql)
 
 

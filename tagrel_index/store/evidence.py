@@ -48,6 +48,7 @@ def written(db: Connection, image_ids: Collection[int]) -> Evidence:
             select name, 'judgment', case when relevant then 1 else -1 end from tagrel._latest_judgments
             -- A later answer on a related tag may have overruled it.
             where image_key = i.key and relevant = tagrel._verdict(image_key, name)
+              and not tagrel._answers_audit(image_key, name)
             offset 0  -- or the planner scans every owner tag
         ) said join tagrel.tags t using (name)
         where i.id = any (cast(:ids as bigint[]))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from tagrel_index.store.audits import IS_CERTIFIED
 from tagrel_index.store.database import rows, run, stream, value
 
 
@@ -53,16 +54,20 @@ def listed(db: Connection) -> list[FieldStatus]:
     return rows(db, FieldStatus, "select * from tagrel.field_status order by field")
 
 
-def of_images(db: Connection, keys: Collection[str] | None = None) -> Iterable[FieldValue]:
-    return _values(db, "field_values", "image_key", keys)
+def of_images(
+    db: Connection, keys: Collection[str] | None = None, only_certified: bool = False
+) -> Iterable[FieldValue]:
+    return _values(db, "field_values", "image_key", keys, IS_CERTIFIED if only_certified else "true")
 
 
 def of_items(db: Connection, items: Collection[str] | None = None) -> Iterable[FieldValue]:
     return _values(db, "item_values", "item", items)
 
 
-def _values(db: Connection, view: str, subject: str, only: Collection[str] | None) -> Iterable[FieldValue]:
-    sql = f"select {subject} as subject, field, tag, probability from tagrel.{view}"
+def _values(
+    db: Connection, view: str, subject: str, only: Collection[str] | None, condition: str = "true"
+) -> Iterable[FieldValue]:
+    sql = f"select {subject} as subject, field, tag, probability from tagrel.{view} where {condition}"
     if only is None:
         return stream(db, FieldValue, f"{sql} order by 1, 2")
-    return rows(db, FieldValue, f"{sql} where {subject} = any (cast(:only as text[])) order by 1, 2", only=list(only))
+    return rows(db, FieldValue, f"{sql} and {subject} = any (cast(:only as text[])) order by 1, 2", only=list(only))

@@ -36,7 +36,8 @@ _MERGES = {
             order by key, tagrel._name(tag), line desc) last
         where not exists (
             select from tagrel._latest_judgments j
-            where j.image_key = last.key and j.name = tagrel._name(last.tag) and j.relevant = last.relevant)
+            where j.image_key = last.key and j.name = tagrel._name(last.tag) and j.relevant = last.relevant
+              and coalesce(j.reviewer = nullif(current_setting('tagrel.reviewer', true), ''), true))
         order by line
     """,
     "items": f"""

@@ -29,6 +29,10 @@ def enqueue(db: Connection, kind: str, subjects: Collection[int] = (0,), urgent:
     )
 
 
+def survey_later(db: Connection, seconds: float) -> None:
+    run(db, "select tagrel._enqueue('survey', delay => make_interval(secs => :seconds))", seconds=seconds)
+
+
 def enqueue_descriptions(db: Connection, failed_only: bool) -> None:
     """After a change of features: describe what has no description yet, and give the rest their vectors."""
     run(

@@ -1,39 +1,101 @@
 """tagrel.judgments: people's answers on pairs of an image and a tag."""
 
 from collections.abc import Collection, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from tagrel_index.store.database import column, rows, run
+from tagrel_index.store.database import column, first, lock, pairs, rows, run, value
 
 
-def add(db: Connection, judgments: Sequence[tuple[str, str, bool]]) -> list[int]:
-    """Store (image key, tag, relevant) rows. Returns their ids; deleting a row undoes it."""
-    keys, tags, verdicts = ([judgment[field] for judgment in judgments] for field in range(3))
-    return column(
+class Judgment(NamedTuple):
+    id: int
+    image_key: str
+    tag: str
+    relevant: bool
+    reviewer: str | None
+    judged_at: datetime | None
+
+
+class Stored(NamedTuple):
+    ids: list[int]
+    """One for each answer, in order. Deleting that row undoes it."""
+    new: int
+
+
+def sign(db: Connection, reviewer: str) -> None:
+    """The judgments that this transaction stores are this person's."""
+    run(db, "select set_config('tagrel.reviewer', :reviewer, true)", reviewer=reviewer)
+
+
+def add(db: Connection, reviewer: str, answers: Sequence[tuple[str, str, bool]]) -> Stored:
+    """Store (image key, tag, relevant) rows. One that repeats the reviewer's own standing answer adds nothing."""
+    if not answers:
+        return Stored([], 0)
+    lock(db, f"reviewer {reviewer}")  # a repeated request may overtake the first
+    given = "unnest(cast(:keys as text[]), cast(:tags as text[]), cast(:verdicts as boolean[]))"
+    standing = pairs(
         db,
-        """
-        insert into tagrel.judgments (image_key, tag, relevant)
-        select * from unnest(cast(:keys as text[]), cast(:tags as text[]), cast(:verdicts as boolean[])) returning id
+        f"""
+        select place - 1, j.id from {given} with ordinality a (key, tag, relevant, place)
+        join tagrel._latest_judgments j on j.image_key = a.key and j.name = tagrel._name(a.tag)
+        where (j.reviewer, j.relevant, tagrel._verdict(j.image_key, j.name)) = (:reviewer, a.relevant, a.relevant)
         """,
-        keys=keys,
-        tags=tags,
-        verdicts=verdicts,
+        reviewer=reviewer,
+        **_as_columns(answers),
+    )
+    # A new answer may overrule a standing one of its image, which then has to be said again in its turn.
+    changed = {key for place, (key, _, _) in enumerate(answers) if place not in standing}
+    new = {place: answer for place, answer in enumerate(answers) if answer[0] in changed}
+    sql = f"""
+        insert into tagrel.judgments (image_key, tag, relevant, reviewer) select *, :reviewer from {given} returning id
+    """
+    standing |= zip(new, column(db, sql, reviewer=reviewer, **_as_columns(new.values())), strict=True)
+    return Stored([standing[place] for place in range(len(answers))], len(new))
+
+
+def _as_columns(answers: Collection[tuple[str, str, bool]]) -> dict[str, list[object]]:
+    return {name: [answer[field] for answer in answers] for field, name in enumerate(("keys", "tags", "verdicts"))}
+
+
+def numbered(db: Connection, judgment_id: int) -> Judgment | None:
+    return first(
+        db, Judgment, f"select {', '.join(Judgment._fields)} from tagrel.judgments where id = :id", id=judgment_id
     )
 
 
-def withdraw(db: Connection, judgment_id: int) -> bool:
-    return run(db, "delete from tagrel.judgments where id = :id", id=judgment_id) > 0
+def withdraw(db: Connection, judgment_id: int) -> None:
+    run(db, "delete from tagrel.judgments where id = :id", id=judgment_id)
 
 
-def withdraw_all(db: Connection, key: str, tag: str) -> bool:
-    """Forget all that was said of a pair."""
+def withdraw_pair(db: Connection, key: str, tag: str, reviewer: str | None) -> bool:
+    """Forget what one reviewer said of a pair, or with None what everyone did."""
     sql = """
-        delete from tagrel.judgments
-        where id in (select id from tagrel._all_judgments where image_key = :key and name = tagrel._name(:tag))
+        delete from tagrel.judgments where id in (
+            select id from tagrel._all_judgments
+            where image_key = :key and name = tagrel._name(:tag) and (:reviewer is null or reviewer = :reviewer))
     """
-    return run(db, sql, key=key, tag=tag) > 0
+    return run(db, sql, key=key, tag=tag, reviewer=reviewer) > 0
+
+
+def standing_answers(db: Connection, keys: Collection[str]) -> list[Judgment]:
+    """Each reviewer's latest answer on each pair of these images, with the tag as the views spell it."""
+    sql = """
+        select distinct on (image_key, name, reviewer)
+            id, image_key, tagrel.spelling(tag) as tag, relevant, reviewer, judged_at
+        from tagrel._all_judgments where image_key = any (cast(:keys as text[]))
+        order by image_key, name, reviewer, id desc
+    """
+    return rows(db, Judgment, sql, keys=list(keys))
+
+
+def seconds_since_the_last(db: Connection) -> float:
+    sql = """
+        select coalesce(extract(epoch from clock_timestamp() - max(judged_at))::float8, 'infinity')
+        from tagrel.judgments where judged_at <= statement_timestamp()
+    """
+    return float(value(db, sql))
 
 
 def accepted(db: Connection, keys: Sequence[str], tags: Sequence[str]) -> set[str]:
@@ -43,6 +105,16 @@ def accepted(db: Connection, keys: Sequence[str], tags: Sequence[str]) -> set[st
         group by image_key having array_agg(name) @> array(select tagrel._name(unnest(cast(:tags as text[]))))
     """
     return set(column(db, sql, keys=list(keys), tags=list(tags))) if keys else set()
+
+
+def accepted_by(db: Connection, reviewer: str, keys: Sequence[str], tags: Sequence[str]) -> set[str]:
+    """Those of the images on which this reviewer's yes to one of the tags is the latest answer."""
+    sql = """
+        select image_key from tagrel._latest_judgments
+        where relevant and reviewer = :reviewer and image_key = any (cast(:keys as text[]))
+          and name = any (array(select tagrel._name(unnest(cast(:tags as text[])))))
+    """
+    return set(column(db, sql, reviewer=reviewer, keys=list(keys), tags=list(tags))) if keys and tags else set()
 
 
 def judged_images(db: Connection, tag: str) -> list[int]:

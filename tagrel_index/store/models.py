@@ -54,6 +54,7 @@ class Version(NamedTuple):
     features: str
     details: dict[str, Any]
     trained_at: datetime
+    reason: str | None
 
 
 _STORED = f"select {', '.join(StoredModel._fields)} from tagrel.models where"
@@ -67,9 +68,10 @@ def add(db: Connection, tag_id: int, set_id: int, trained: Trained) -> None:
         """
         insert into tagrel.models (
             tag_id, version, feature_set_id, visual, name_only, examples, quality, incumbent_quality, source_weights,
-            written_odds, details, positives, hard_negatives, blob)
+            written_odds, details, positives, hard_negatives, blob, reviewed)
         select :tag, coalesce(max(version), 0) + 1, :set, :visual, :name_only, :examples, :quality, :incumbent_quality,
-            :weights, :written_odds, :details, cast(:positives as bigint[]), cast(:hard_negatives as bigint[]), :blob
+            :weights, :written_odds, :details, cast(:positives as bigint[]), cast(:hard_negatives as bigint[]), :blob,
+            exists (select from tagrel._training_needs where tag_id = :tag and unseen_judgments > 0)
         from tagrel.models where tag_id = :tag returning id
         """,
         tag=tag_id,

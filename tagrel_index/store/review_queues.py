@@ -1,12 +1,13 @@
-"""The review queues: unjudged pairs of an image and a tag, those most worth a person's time first."""
+"""The review queues: pairs of an image and a tag, those most worth a person's time first."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection
 
 from tagrel_index.store.database import rows
 
-Queue = Literal["doubtful", "missing", "uncertain"]
+Queue = Literal["doubtful", "missing", "uncertain", "disputed"]
 
 
 class Card(NamedTuple):
@@ -15,6 +16,8 @@ class Card(NamedTuple):
     probability: float
     user_tagged: bool
     suggestion: str | None = None
+    said_yes: Sequence[str | None] = ()
+    said_no: Sequence[str | None] = ()
 
 
 # An array, because the planner turns EXISTS into a scan of the whole table for each model.
@@ -68,6 +71,13 @@ _QUEUES = {
         """,
         "turn, abs(probability - 0.5)",
     ),
+    "disputed": """
+        select image_key, tag, verdict::integer::real as probability, yes as said_yes, no as said_no, exists (
+            select from tagrel._owner_tags u where u.image_key = d.image_key and u.name = tagrel._name(d.tag)
+        ) as user_tagged
+        from tagrel.disagreements d where not settled and (:tag is null or tag = tagrel.spelling(:tag))
+        order by image_key, tag limit :limit
+    """,
 }
 
 

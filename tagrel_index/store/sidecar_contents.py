@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
+from tagrel_index.store.audits import IS_CERTIFIED
 from tagrel_index.store.database import stream
 
 
@@ -16,14 +17,16 @@ class Sidecar(NamedTuple):
     rejected: list[str]  # the tags that its sidecar was last seen to reject
 
 
+_NO_KEYWORD_YET = """
+    select image_key, array_agg(tag order by rank) as content from tagrel.annotations a
+    where {condition} and not exists (
+        select from tagrel._owner_tags u join tagrel.files f using (image_key)
+        where u.image_key = a.image_key and u.tag = any (f.keywords) and u.name = tagrel.normalize_tag(a.tag))
+    group by image_key
+"""
 _PER_IMAGE = {
-    "annotations": """
-        select image_key, array_agg(tag order by rank) as content from tagrel.annotations a
-        where not exists (
-            select from tagrel._owner_tags u join tagrel.files f using (image_key)
-            where u.image_key = a.image_key and u.tag = any (f.keywords) and u.name = tagrel.normalize_tag(a.tag))
-        group by image_key
-    """,
+    "annotations": _NO_KEYWORD_YET.format(condition="true"),
+    "certified": _NO_KEYWORD_YET.format(condition=IS_CERTIFIED),
     "suspects": "select image_key, array_agg(tag order by tag) as content from tagrel.suspect_tags group by image_key",
     "scores": """
         select image_key, jsonb_object_agg(tag, round(probability::numeric, 4)) as content from tagrel.relevance

@@ -37,8 +37,8 @@ def follow(db: Connection, images: Sequence[Seen]) -> int:
         db,
         f"""
         with judged as (
-            insert into tagrel.judgments (image_key, tag, relevant)
-            select key, gone, false from {_SEEN} join tagrel.images using (key), unnest(rejected) gone
+            insert into tagrel.judgments (image_key, tag, relevant, reviewer)
+            select key, gone, false, 'sidecar' from {_SEEN} join tagrel.images using (key), unnest(rejected) gone
             where not exists (select from tagrel.sidecar_rejections r where (r.image_key, r.tag) = (key, gone))
             returning image_key, tag, id)
         insert into tagrel.sidecar_rejections table judged on conflict do nothing
@@ -52,6 +52,7 @@ def overruled(db: Connection, key: str) -> list[str]:
     sql = """
         select tag from tagrel.sidecar_rejections r
         where image_key = :key and not exists (
-            select from tagrel._judgments j where j.image_key = :key and j.name = tagrel._name(r.tag) and not relevant)
+            select from tagrel._latest_judgments j
+            where j.image_key = :key and j.name = tagrel._name(r.tag) and not relevant)
     """
     return column(db, sql, key=key)

@@ -10,11 +10,11 @@ from tagrel_index.store import judgments
 from tagrel_index.store.database import column, run, value
 
 
-def ask_for(db: Connection, tag: str, description: str | None = None, examples: Sequence[str] = ()) -> str:
-    """Ask for a tag, with the keys of images that show it. Returns the tag as the views spell it."""
+def ask_for(db: Connection, tag: str, description: str | None, examples: Sequence[str], reviewer: str) -> str:
+    """Ask for a tag, with the keys of images that a reviewer says show it. Returns the tag as the views spell it."""
     if not tag.strip() or len(tag) > MAX_TAG_CHARACTERS:
         raise InputError(f"a tag has 1 to {MAX_TAG_CHARACTERS} characters, and {tag[:40]!r} does not")
-    judgments.add(db, [(key, tag, True) for key in examples])
+    judgments.add(db, reviewer, [(key, tag, True) for key in examples])
     return str(value(db, "select tagrel.add_tag(:tag, :description)", tag=tag, description=description))
 
 

@@ -9,6 +9,8 @@ from tagrel_index.store import counters, vectors
 from tagrel_index.store.database import column, run
 from tagrel_index.store.tag_surveys import SurveyedTag
 
+MOST_JUDGMENTS_THAT_WAIT = 500  # so that a team which never pauses still teaches its models
+
 
 class Size(NamedTuple):
     """How many images are described, and how many of those have evidence."""
@@ -60,6 +62,15 @@ def due(db: Connection, set_id: int, share: float, now: Size) -> list[int]:
         images=now.images,
         evidenced=now.evidenced,
     )
+
+
+def being_reviewed(db: Connection, tag_ids: list[int]) -> set[int]:
+    """Those of the tags that have a model and new judgments, but not so many that they are worth a version now."""
+    sql = """
+        select tag_id from tagrel._training_needs join tagrel._active_models using (tag_id)
+        where tag_id = any (:ids) and unseen_judgments between 1 and :most
+    """
+    return set(column(db, sql, ids=tag_ids, most=MOST_JUDGMENTS_THAT_WAIT))
 
 
 def record(db: Connection, set_id: int, tag: SurveyedTag, seen: Size, obstacle: str | None) -> None:

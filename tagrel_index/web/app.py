@@ -8,16 +8,18 @@ from fastapi.staticfiles import StaticFiles
 from sqlalchemy import Engine
 
 from tagrel_index.settings import Settings
-from tagrel_index.web import pages, problems, sign_in
-from tagrel_index.web.api import evidence, fields, images, operations, search, tables, tags
+from tagrel_index.web import audit_pages, pages, problems, review_pages, sign_in
+from tagrel_index.web.api import audits, evidence, fields, images, operations, people, reviewing, search, tables, tags
 from tagrel_index.web.backend import Backend
 from tagrel_index.web.guard import Guard
 from tagrel_index.web.metrics import RequestMetrics, Timed
+from tagrel_index.web.rights import Doorkeeper
 from tagrel_index.web.shapes import Problem
 
 DESCRIPTION = """
 Upload images and read their tags, search, post evidence and judgments, and administer the models.
-Once a token is set, send it as `Authorization: Bearer TOKEN`: GET takes either token, the rest the admin token.
+Once a token is set, send it as `Authorization: Bearer TOKEN`: GET takes any token, judgments a reviewer's,
+and the rest an admin's.
 """
 
 
@@ -31,13 +33,14 @@ def create_app(settings: Settings, engine: Engine) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.backend = Backend(settings, engine)
+    app.state.doorkeeper = Doorkeeper(app.state.backend)
     app.state.requests = RequestMetrics()
-    for part in (search, images, evidence, tags, fields, tables, operations):
+    for part in (search, images, evidence, reviewing, audits, people, tags, fields, tables, operations):
         app.include_router(
             part.router, prefix="/api/v1", responses={"4XX": {"model": Problem}, 503: {"model": Problem}}
         )
     app.add_api_route("/metrics", operations.metrics, include_in_schema=False)
-    for router in (pages.router, sign_in.router):
+    for router in (pages.router, review_pages.router, audit_pages.router, sign_in.router):
         app.include_router(router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     problems.answer_errors(app)

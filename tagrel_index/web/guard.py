@@ -4,18 +4,21 @@ import re
 from urllib.parse import unquote_to_bytes
 
 from fastapi import Request
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tagrel_index.settings import Settings
-from tagrel_index.web.problems import problem
-from tagrel_index.web.rights import Right, right_of, tokens_in_use
+from tagrel_index.web.problems import EXPECTED_ERRORS, answer
+from tagrel_index.web.rights import Right, Visitor, tokens_in_use
 
 MAX_JSON_MB = 16
 FORM_ALLOWANCE = 1 << 20  # for the fields beside an uploaded file
 
 _OPEN = re.compile(r"/(api/v1/health|openapi\.json|sign-in|sign-out|static/.*)")
+_SAME_FOR_ALL = re.compile(r"/(api/v1/health|static/.*)")
+_JUDGING = re.compile(r"/api/v1/judgments(/\d+)?")
 _LOOPBACK = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
@@ -50,11 +53,13 @@ class Guard:
                     headers.setdefault(name, value)
             await send(message)
 
-        request.state.right = right_of(request, self._settings)
+        request.state.visitor = Visitor()
         try:
+            if not _SAME_FOR_ALL.fullmatch(scope["path"]):
+                request.state.visitor = await run_in_threadpool(request.app.state.doorkeeper.recognise, request)
             self._check(request)
-        except HTTPException as refusal:
-            return await problem(request, refusal.status_code, refusal.detail)(scope, receive, send_with_headers)
+        except EXPECTED_ERRORS as error:
+            return await answer(request, error)(scope, receive, send_with_headers)
         await self._app(scope, receive_within_limit, send_with_headers)
 
     def _check(self, request: Request) -> None:
@@ -65,10 +70,13 @@ class Guard:
         if writes and _is_cross_site(request):
             raise HTTPException(403, "a page of another site may not change anything here")
         if not _OPEN.fullmatch(path):
-            if request.state.right is Right.NONE:
+            right = request.state.visitor.right
+            if right is Right.NONE:
                 raise HTTPException(401, "this needs a valid token, sent as `Authorization: Bearer TOKEN`")
-            if writes and request.state.right is Right.READ:
+            if writes and right is Right.READ:
                 raise HTTPException(403, "the read token cannot change anything; this needs the admin token")
+            if writes and right is Right.REVIEW and not _JUDGING.fullmatch(path):
+                raise HTTPException(403, "a reviewer may give and withdraw judgments; this needs an admin's token")
         if "\0" in path or b"\0" in unquote_to_bytes(request.scope["query_string"]):
             raise HTTPException(400, "the address holds a NUL character, which no key or tag can")
         self._check_size(request, int(request.headers.get("content-length", 0)))

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
-from pydantic import Field
 from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
@@ -21,7 +20,6 @@ from tagrel_index.store import (
     models,
     relations,
     relevance,
-    review_queues,
     status,
     stored_settings,
     tag_status,
@@ -31,7 +29,7 @@ from tagrel_index.store import (
 from tagrel_index.web.backend import Backend, Shared
 from tagrel_index.web.finding import Search, find, in_turn
 from tagrel_index.web.rendering import render, url
-from tagrel_index.web.shapes import Key, Limit, Tag, Words, no_image
+from tagrel_index.web.shapes import Key, PageNumber, Tag, Words, no_image
 from tagrel_index.web.typed import read_typed
 
 router = APIRouter()
@@ -40,12 +38,11 @@ IMAGES_PER_PAGE = 60
 TAGS_PER_PAGE = 50
 SHOWN_FAILURES = 100
 SHOWN_EXAMPLES = 24
-Number = Annotated[int, Field(ge=1, le=10**6)]
 
 
 class SearchPage(Search):
     q: Words = ""
-    page: Number = 1
+    page: PageNumber = 1
 
 
 @router.get("/")
@@ -80,6 +77,7 @@ def _results(request: Request, backend: Backend, asked: SearchPage, here: Callab
             accepted=judgments.accepted(
                 db, [hit.image for hit in hits if asked.tag and hit.probability == 1], asked.tag
             ),
+            own_yes=judgments.accepted_by(db, request.state.visitor.name, [hit.image for hit in hits], asked.tag),
             refusal=refusal,
             unlearned=[row for row in tag_status.versions_in_use(db, asked.tag + asked.none_of) if row.version is None],
             common=[] if asked.ranks else [row for row in tag_status.listed(db, limit=18) if row.version],
@@ -99,26 +97,10 @@ def image_page(request: Request, backend: Shared, key: Key) -> Response:
             similar = [other for _, other, _ in similar_images(bench, db, image.id, 12, in_sample=True)]
         except InputError:
             similar = []  # it has no vector yet, and the page says so
-        workers = status.any_worker(db)
-    return render(request, "image.html", image=image, tags=tags, why=why, similar=similar, workers=workers)
-
-
-@router.get("/review")
-def review_page(
-    request: Request, backend: Shared, queue: review_queues.Queue = "doubtful", tag: Words = "", limit: Limit = 24
-) -> Response:
-    with backend.reading() as db:
-        standing = tag_status.of(db, tag) if tag else None
-        tag = standing.tag if standing else tag
-        return render(
-            request,
-            "review.html",
-            queue=queue,
-            tag=tag,
-            status=standing,
-            pairs=review_queues.queue(db, queue, tag or None, limit),
-            workers=status.any_worker(db),
-        )
+        workers, answers = status.any_worker(db), judgments.standing_answers(db, [key])
+    return render(
+        request, "image.html", image=image, tags=tags, answers=answers, why=why, similar=similar, workers=workers
+    )
 
 
 @router.get("/learning")
@@ -153,7 +135,7 @@ def _changed(backend: Backend, learning: dict[str, Any], since: int, shown: int 
 
 
 @router.get("/tags")
-def tags_page(request: Request, backend: Shared, q: Words = "", state: Words = "", page: Number = 1) -> Response:
+def tags_page(request: Request, backend: Shared, q: Words = "", state: Words = "", page: PageNumber = 1) -> Response:
     with backend.reading() as db:
         found = tag_status.listed(db, q, state or None, TAGS_PER_PAGE + 1, (page - 1) * TAGS_PER_PAGE)
         return render(

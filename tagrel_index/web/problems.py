@@ -13,6 +13,7 @@ from tagrel_index.logs import without_secrets
 from tagrel_index.store.database import DATABASE_ERRORS, explain, is_outage
 from tagrel_index.web.rendering import render, url
 
+EXPECTED_ERRORS = (HTTPException, RequestValidationError, TagrelError, PoolTimeoutError, *DATABASE_ERRORS)
 SHOWN_MISTAKES = 5
 # By SQLSTATE, or by its class. 40 to 57 are deadlocks, shortages and time-outs, which pass.
 _DATABASE_STATUS = {
@@ -39,14 +40,15 @@ def problem(request: Request, status: int, cause: str, headers: Mapping[str, str
     return response
 
 
-def answer_errors(app: FastAPI) -> None:
-    async def answer(request: Request, error: Exception) -> Response:
-        status, cause = _diagnose(error)
-        cause = without_secrets(cause, app.state.backend.settings) if status >= 500 else cause
-        return problem(request, status, cause, getattr(error, "headers", None))
+def answer(request: Request, error: Exception) -> Response:
+    status, cause = _diagnose(error)
+    cause = without_secrets(cause, request.app.state.backend.settings) if status >= 500 else cause
+    return problem(request, status, cause, getattr(error, "headers", None))
 
+
+def answer_errors(app: FastAPI) -> None:
     # Starlette logs what reaches the handler of Exception, and nothing else.
-    for kind in (HTTPException, RequestValidationError, TagrelError, PoolTimeoutError, *DATABASE_ERRORS, Exception):
+    for kind in (*EXPECTED_ERRORS, Exception):
         app.add_exception_handler(kind, answer)
 
 

@@ -51,9 +51,12 @@ _templates.filters.update(percent=percent, counted=counted, duration=duration, a
 
 
 def render(request: Request, template: str, status_code: int = 200, /, **values: Any) -> HTMLResponse:
+    visitor = request.state.visitor
     page = _templates.get_template(template).render(
-        admin=request.state.right is Right.ADMINISTER,
-        reader=request.state.right >= Right.READ,
+        visitor=visitor,
+        admin=visitor.right is Right.ADMINISTER,
+        may_judge=visitor.right >= Right.REVIEW,
+        reader=visitor.right >= Right.READ,
         tokens_in_use=tokens_in_use(request.app.state.backend.settings),
         **values,
     )

@@ -1,44 +1,131 @@
-"""Who may read, and who may administer."""
+"""Who is asking, and what they may do."""
 
 import hmac
+import secrets
+import threading
+from dataclasses import dataclass
 from enum import IntEnum
+from typing import Annotated
 
-from fastapi import Request
-from pydantic import SecretStr
+from cachetools import TTLCache
+from fastapi import Depends, HTTPException, Request
 
 from tagrel_index.settings import Settings
+from tagrel_index.store import tokens
+from tagrel_index.web.backend import Backend
 
 COOKIE = "tagrel_session"
+MOST_GUESSES = 10
+SECONDS_OF_THROTTLING = 60
 
 
 class Right(IntEnum):
     NONE = 0
     READ = 1
-    ADMINISTER = 2
+    REVIEW = 2
+    ADMINISTER = 3
+
+
+_RIGHT_OF_ROLE = {"reader": Right.READ, "reviewer": Right.REVIEW, "admin": Right.ADMINISTER}
+
+
+@dataclass(frozen=True)
+class Visitor:
+    right: Right = Right.NONE
+    name: str = "admin"
+    """The reviewer of their judgments."""
+    has_own_token: bool = False
+    session: str | None = None
+    """Names the browser that signed in, and is no secret."""
+
+    @property
+    def card_holder(self) -> str | None:
+        """None for those who cannot judge, or cannot be told apart."""
+        if self.right < Right.REVIEW:
+            return None
+        return f"person {self.name}" if self.has_own_token else self.session
+
+
+async def _visitor(request: Request) -> Visitor:
+    visitor: Visitor = request.state.visitor
+    return visitor
+
+
+Asking = Annotated[Visitor, Depends(_visitor)]
 
 
 def tokens_in_use(settings: Settings) -> bool:
     return bool(settings.admin_token or settings.read_token)
 
 
-def right_of(request: Request, settings: Settings) -> Right:
-    """With no token set the server is on loopback, and whoever reaches it owns the collection."""
-    if not tokens_in_use(settings):
-        return Right.ADMINISTER
-    scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    session = session_for(token.strip()) if scheme.lower() == "bearer" else request.cookies.get(COOKIE, "")
-    return right_of_session(session, settings)
+class Doorkeeper:
+    """Recognises tokens and sessions, and slows down whoever guesses."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        settings = backend.settings
+        shared = {Right.ADMINISTER: settings.admin_token, Right.READ: settings.read_token}
+        self._shared = {right: token.get_secret_value() for right, token in shared.items() if token}
+        # With no token set the server is on loopback, and whoever reaches it owns the collection.
+        self._stranger = Visitor() if self._shared else Visitor(Right.ADMINISTER, settings.reviewer)
+        self._guesses = TTLCache[str, frozenset[bytes]](maxsize=100_000, ttl=SECONDS_OF_THROTTLING)
+        self._guesses_in_use = threading.Lock()
+
+    def recognise(self, request: Request) -> Visitor:
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        token = token.strip()
+        if scheme.lower() == "bearer" and (self._shared or token.startswith(tokens.PREFIX)):
+            return self._try(request, token)[0]
+        if cookie := request.cookies.get(COOKIE):
+            return self._of_session(cookie)
+        return self._stranger
+
+    def sign_in(self, request: Request, token: str) -> str | None:
+        """The cookie of a new session, or None for a wrong token."""
+        visitor, token_id = self._try(request, token)
+        if not visitor.right:
+            return None
+        cookie = secrets.token_urlsafe(32)
+        with self._backend.writing() as db:
+            tokens.open_session(db, cookie, token_id, None if token_id else _seal(cookie, token))
+        return cookie
+
+    def _try(self, request: Request, token: str) -> tuple[Visitor, int | None]:
+        """Different wrong tokens count, so a program that repeats a revoked one locks nobody out."""
+        address = request.client.host if request.client else ""
+        with self._guesses_in_use:
+            guessed = self._guesses.get(address, frozenset())
+            if len(guessed) >= MOST_GUESSES:
+                cause = "too many wrong tokens came from this address; try again in a minute"
+                raise HTTPException(429, cause, {"Retry-After": str(SECONDS_OF_THROTTLING)})
+            for right, shared in self._shared.items():
+                if hmac.compare_digest(tokens.digest(token), tokens.digest(shared)):
+                    return Visitor(right), None
+            if not token.startswith(tokens.PREFIX):
+                return self._wrong(address, token)
+        with self._backend.reading() as db:
+            if own := tokens.valid(db, token):
+                return Visitor(_RIGHT_OF_ROLE[own.role], own.name, has_own_token=True), own.id
+        with self._guesses_in_use:
+            return self._wrong(address, token)
+
+    def _wrong(self, address: str, token: str) -> tuple[Visitor, None]:
+        guessed = self._guesses.get(address, frozenset())
+        if tokens.digest(token) not in guessed:
+            self._guesses[address] = guessed | {tokens.digest(token)}
+        return Visitor(), None
+
+    def _of_session(self, cookie: str) -> Visitor:
+        with self._backend.reading() as db:
+            found = tokens.session(db, cookie)
+        session = tokens.digest(cookie).hex()
+        if found and found.name and found.role:
+            return Visitor(_RIGHT_OF_ROLE[found.role], found.name, has_own_token=True, session=session)
+        for right, shared in self._shared.items():
+            if found and found.seal and hmac.compare_digest(bytes(found.seal), _seal(cookie, shared)):
+                return Visitor(right, session=session)
+        return self._stranger
 
 
-def session_for(token: str) -> str:
-    """What a browser keeps in place of the token. Changing the token ends its sessions."""
-    return hmac.new(token.encode(), b"tagrel session", "sha256").hexdigest()
-
-
-def right_of_session(session: str, settings: Settings) -> Right:
-    def matches(token: SecretStr | None) -> bool:
-        return bool(token and hmac.compare_digest(session.encode(), session_for(token.get_secret_value()).encode()))
-
-    if matches(settings.admin_token):
-        return Right.ADMINISTER
-    return Right.READ if matches(settings.read_token) else Right.NONE
+def _seal(cookie: str, token: str) -> bytes:
+    return hmac.digest(cookie.encode(), token.encode(), "sha256")

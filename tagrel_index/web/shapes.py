@@ -36,6 +36,8 @@ Phrase = Annotated[str, Field(max_length=MAX_QUERY_CHARACTERS), AfterValidator(_
 Words = Annotated[str, Field(max_length=MAX_QUERY_CHARACTERS), AfterValidator(_storable)]
 OneOrMany = Annotated[list[T], Field(min_length=1, max_length=MAX_ROWS), BeforeValidator(_as_list)]
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
+Name = Annotated[str, Field(max_length=160), AfterValidator(_not_blank)]
+PageNumber = Annotated[int, Field(ge=1, le=10**6)]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
 
 

@@ -6,9 +6,10 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
+from tagrel_index.store import tokens
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.rendering import render
-from tagrel_index.web.rights import COOKIE, right_of_session, session_for
+from tagrel_index.web.rights import COOKIE
 
 router = APIRouter()
 
@@ -21,19 +22,20 @@ async def sign_in_page(request: Request, then: str = "/") -> Response:
 
 
 @router.post("/sign-in")
-async def sign_in(
-    request: Request, backend: Shared, token: Annotated[str, Form()] = "", then: Annotated[str, Form()] = "/"
-) -> Response:
-    session = session_for(token.strip())
-    if not right_of_session(session, backend.settings):
+def sign_in(request: Request, token: Annotated[str, Form()] = "", then: Annotated[str, Form()] = "/") -> Response:
+    if not (cookie := request.app.state.doorkeeper.sign_in(request, token.strip())):
         return render(request, "sign_in.html", 403, then=then, refused=True)
     response = RedirectResponse(then if _OWN_PAGE.fullmatch(then) else "/", 303)
-    response.set_cookie(COOKIE, session, httponly=True, samesite="lax", secure=request.scope["scheme"] == "https")
+    # Behind a TLS proxy this request may be plain, but the browser says where its form was.
+    secure = request.scope["scheme"] == "https" or request.headers.get("origin", "").startswith("https:")
+    response.set_cookie(COOKIE, cookie, httponly=True, samesite="lax", secure=secure)
     return response
 
 
 @router.post("/sign-out")
-async def sign_out() -> Response:
+def sign_out(request: Request, backend: Shared) -> Response:
+    with backend.writing() as db:
+        tokens.end_session(db, request.cookies.get(COOKIE, ""))
     response = RedirectResponse("/sign-in", 303)
     response.delete_cookie(COOKIE)
     return response

@@ -18,7 +18,7 @@ select u.image_key, coalesce(a.meaning, u.name) as name, u.tag::text, u.position
 from tagrel.user_tags u left join tagrel.aliases a using (name);
 
 create or replace view tagrel._all_judgments as
-select j.id, j.image_key, coalesce(a.meaning, j.name) as name, j.tag::text, j.relevant
+select j.id, j.image_key, coalesce(a.meaning, j.name) as name, j.tag::text, j.relevant, j.reviewer, j.judged_at
 from tagrel.judgments j left join tagrel.aliases a using (name);
 
 -- The name that any spelling or alias means.

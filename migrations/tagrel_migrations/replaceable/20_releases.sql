@@ -5,7 +5,8 @@
 --   chosen      the one that its tag should use in its feature set. _choose_model makes it so, after a training or a
 --               rollback. Nothing else ends that, so a tag keeps its model when a later training fails.
 --   kept        one that was chosen before. roll_back chooses it again, and prune_models deletes it.
---   rejected    one that was clearly worse than the chosen one when it was trained. Otherwise it is like a kept one.
+--   rejected    one that was clearly worse than the chosen one when it was trained, or that learned from judgments
+--               which were taken back. Otherwise it is like a kept one.
 --
 -- A release is opened when what is in service differs from what is chosen. One runs at a time, and it is
 --   scoring     Its models are its staged entries. Ranges of images are scored against them, and uploads are too.
@@ -66,6 +67,19 @@ create or replace function tagrel._mark_damaged(model integer) returns void
 language sql set search_path = pg_catalog, pg_temp as $$
     with marked as (update tagrel.models set damaged = true where id = model and not damaged returning tag_id, state)
     select tagrel._retrain(array[tag_id]) from marked where state = 'chosen';
+$$;
+
+-- Rejects a tag's models from a moment on. The last one from before serves until the tag has been trained again.
+create or replace function tagrel._disown_models(tag integer, since timestamptz) returns void
+language sql set search_path = pg_catalog, pg_temp as $$
+    delete from tagrel.jobs where kind = 'train' and subject = tag;
+    update tagrel.models set state = 'rejected', taken_back = true where tag_id = tag and trained_at >= since;
+    select tagrel._choose_model(id) from (
+        select distinct on (feature_set_id) id, state from tagrel.models
+        where tag_id = tag and state <> 'rejected' and not damaged
+        order by feature_set_id, state = 'chosen' desc, version desc) best
+    where state = 'kept';
+    select tagrel._retrain(array[tag]), tagrel._enqueue('release');
 $$;
 
 -- Makes every tag due for training. A training that is running loses its job, and with it the right to store a model.
@@ -134,14 +148,27 @@ language sql set search_path = pg_catalog, pg_temp as $$
     select cardinality(model_ids);
 $$;
 
-create or replace function tagrel.prune_models(keep integer) returns integer
-language sql security definer set search_path = pg_catalog, pg_temp as $$
+create or replace function tagrel._prune(keep integer, spared integer[]) returns integer
+language sql set search_path = pg_catalog, pg_temp as $$
     select tagrel._lock('tags');
     select tagrel._delete_models(array(
         select id from (
             select id, row_number() over (partition by tag_id order by version desc) as age from tagrel.models m
             where state <> 'chosen' and not exists (select from tagrel.entries where model_id = m.id)
-        ) inactive where age > keep));
+        ) inactive where age > keep and id <> all (spared)));
+$$;
+
+-- Each tag's version from before its latest review. Versions less than half an hour apart belong to one review.
+create or replace view tagrel._models_before_review as
+select distinct on (tag_id) id from (
+    select id, tag_id, version, lead(reviewed) over by_age
+        and (not reviewed or lead(trained_at) over by_age > trained_at + interval '30 minutes') as is_before
+    from tagrel.models window by_age as (partition by tag_id order by version)) versions
+where is_before order by tag_id, version desc;
+
+create or replace function tagrel.prune_models(keep integer) returns integer
+language sql security definer set search_path = pg_catalog, pg_temp as $$
+    select tagrel._prune(keep, spared => '{}');
 $$;
 comment on function tagrel.prune_models is 'Deletes all but the newest inactive versions of each tag.';
 
@@ -409,7 +436,7 @@ declare
     retired integer[] := array(select id from tagrel.feature_sets where state = 'retired');
     emptied bigint[];
 begin
-    perform tagrel.prune_models(keep_versions) from tagrel._settings;
+    perform tagrel._prune(keep_versions, array(table tagrel._models_before_review)) from tagrel._settings;
     delete from tagrel.releases r
     where id < (select id from tagrel._release_in_force) - listed_releases
       and not exists (select from tagrel.entries where release_id = r.id);

@@ -109,6 +109,12 @@ create or replace function tagrel._renew_judgment() returns trigger
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
     new.id := nextval(pg_get_serial_sequence('tagrel.judgments', 'id'));
+    -- It is now the answer of whoever changed it, unless the statement says otherwise.
+    if (new.reviewer, new.judged_at) is not distinct from (old.reviewer, old.judged_at) then
+        new.judged_at := statement_timestamp();
+        new.reviewer := coalesce(
+            nullif(current_setting('tagrel.reviewer', true), ''), nullif(current_setting('role'), 'none'), session_user);
+    end if;
     return new;
 end $$;
 

@@ -118,7 +118,12 @@ select t.spelling as tag, m.version,
         when m.state = 'rejected' then 'rejected'
         else 'retired'
     end as state,
-    m.quality, m.incumbent_quality, m.source_weights, f.name as features, m.details, m.trained_at
+    m.quality, m.incumbent_quality, m.source_weights, f.name as features, m.details, m.trained_at,
+    case when m.state <> 'rejected' then null
+        when m.taken_back then 'it learned from judgments that were taken back'
+        else format('it was held back: on the same held-out evidence its AUC is %s, and the version in use had %s',
+            round(m.quality::numeric, 3), round(m.incumbent_quality::numeric, 3))
+    end as reason
 from tagrel.models m join tagrel.tags t on t.id = m.tag_id join tagrel.feature_sets f on f.id = m.feature_set_id
 where f.state <> 'retired';
 comment on view tagrel.model_versions is

@@ -33,6 +33,9 @@ begin
                 'tagrel._rows_query, tagrel._tag_list, tagrel._rows_at_once, tagrel._mirror_query, tagrel._mirror, '
                 'tagrel._unmirror, tagrel._count_as_bulk, tagrel._member_for, tagrel._with_dependents, tagrel._detach, '
                 'tagrel._release_tables, tagrel._end_attachment, tagrel._watch_attachments'),
+            (1, 'select on tagrel.audits, tagrel.audit_queue, tagrel.audit_curve, tagrel.certified, '
+                'tagrel.disagreements'),
+            (3, 'execute on function tagrel.start_audit, tagrel.renew_audit, tagrel.drop_audit, tagrel.take_back'),
             (1, 'select on tagrel.attachment_status, tagrel.captions'),
             (2, 'insert, update, delete on tagrel.captions')
         ) rights (needs, privilege)
@@ -59,4 +62,6 @@ comment on function tagrel.grant_access is 'Makes an existing role a reader, wri
 revoke all on all functions in schema tagrel from public;
 -- A view calls its functions with the rights of whoever reads it, who may know it only through a view of their own.
 grant execute on function tagrel.normalize_tag, tagrel._verdict, tagrel._has_left to public;
+grant execute on function tagrel.spelling, tagrel._climb, tagrel._audit_standing, tagrel._proven_precision,
+    tagrel._weigh_answers to public;
 select tagrel._apply_access(role, level) from tagrel.access where role in (select rolname from pg_roles);

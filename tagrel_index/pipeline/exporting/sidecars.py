@@ -42,7 +42,7 @@ class SidecarExport:
     """How many machine tags were found removed from sidecars, and stored as judgments."""
 
     def write(self, what: str, naming: Naming = "append", tags: Sequence[str] = ()) -> Counter[str]:
-        """Write `what` (annotations, suspects or scores), leaving the other two parts of each sidecar as they are."""
+        """Write `what`: annotations, certified ones, suspects or scores. The other parts of a sidecar stay."""
         return self._for_each_photo(what, tags, lambda photo: self._write(photo, what, naming))
 
     def remove(self) -> Counter[str]:

@@ -11,5 +11,6 @@ def release(bench: Workbench, batch: Batch) -> None:
     with batch.transaction(locking="tags") as db:
         call(db, "_advance")
     with batch.result(locking="tags") as db:
+        call(db, "_follow_models")
         call(db, "_tidy")
         tags.remove_unused(db)

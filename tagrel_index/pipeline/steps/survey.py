@@ -22,6 +22,7 @@ from tagrel_index.store import (
     evidence,
     feature_sets,
     jobs,
+    judgments,
     name_vectors,
     queries,
     stored_settings,
@@ -55,7 +56,8 @@ def survey(bench: Workbench, batch: Batch) -> None:
         _choose_vocabulary(db, settings, stored, has_names)
         if stored and stored.width:
             size = trainings.size(db, stored.id)
-            _queue_training(db, stored, trainings.due(db, stored.id, settings.retrain_after_change, size), has_names)
+            due = trainings.due(db, stored.id, settings.retrain_after_change, size)
+            _queue_training(db, stored, _after_the_review(db, due, settings.review_pause_seconds), has_names)
             trainings.settle_rollbacks(db, size, began)
         jobs.enqueue(db, "release")
         counters.bump(db, "collection")
@@ -127,6 +129,15 @@ def _choose_vocabulary(db: Connection, settings: CollectionSettings, stored: Sto
     tag_surveys.mark_wanted(db)
     phrases = {tag: tag.description or name_text(tag.spelling, tag.field) for tag in tag_surveys.wordings(db)}
     tag_surveys.set_phrases(db, {tag.tag_id: phrase for tag, phrase in phrases.items() if phrase != tag.phrase})
+
+
+def _after_the_review(db: Connection, due: list[int], pause: float) -> list[int]:
+    """The tags to train now. Those under review wait for a pause in it, so that a burst makes one version."""
+    left = pause - judgments.seconds_since_the_last(db)
+    waiting = trainings.being_reviewed(db, due) if left > 0 else set()
+    if waiting:
+        jobs.survey_later(db, left)
+    return [tag for tag in due if tag not in waiting]
 
 
 def _queue_training(db: Connection, stored: StoredSet, due: list[int], has_names: bool) -> None:

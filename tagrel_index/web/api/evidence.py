@@ -1,14 +1,14 @@
-"""Posting owner tags, clicks, search results and judgments: one row, or a list."""
+"""Posting owner tags, clicks and search results: one row, or a list."""
 
 from collections.abc import Sequence
 from typing import Annotated, TypeVar
 
-from fastapi import APIRouter, Body, HTTPException, Path
+from fastapi import APIRouter, Body
 from pydantic import AliasChoices, BaseModel, Field
 from sqlalchemy import Connection
 
 from tagrel_index.limits import MAX_TAG_CHARACTERS
-from tagrel_index.store import images, input_tables, judgments
+from tagrel_index.store import images, input_tables
 from tagrel_index.web.backend import Backend, Shared
 from tagrel_index.web.shapes import Key, OneOrMany, Phrase, Posted, Tag, Words, no_image
 
@@ -35,18 +35,9 @@ class SearchResult(Row):
     engine: Annotated[Words, Field(max_length=MAX_TAG_CHARACTERS)] = "unknown"
 
 
-class Judgment(Row):
-    tag: Tag
-    relevant: bool
-
-
 class Added(BaseModel):
     added: int
     unknown: list[str] = Field(description="Keys of no image. Their rows were left out, and the others stored.")
-
-
-class Judged(Added):
-    ids: list[int] = Field(description="One for each stored judgment, in order, to undo it with.")
 
 
 R = TypeVar("R", bound=Row)
@@ -81,28 +72,3 @@ def add_clicks(backend: Shared, rows: Annotated[OneOrMany[Click], Body()]) -> Ad
 def add_search_results(backend: Shared, rows: Annotated[OneOrMany[SearchResult], Body()]) -> Added:
     """Add the ranks that a search engine gave."""
     return _add(backend, "searches", rows)
-
-
-@router.post("/judgments", status_code=201)
-def judge(backend: Shared, rows: Annotated[OneOrMany[Judgment], Body()]) -> Judged:
-    """Say yes or no to pairs. It counts at once in every result, and retraining follows by itself."""
-    with backend.writing() as db:
-        kept, unknown = of_known_images(db, rows)
-        ids = judgments.add(db, [(row.image, row.tag, row.relevant) for row in kept])
-    return Judged(added=len(ids), unknown=unknown, ids=ids)
-
-
-@router.delete("/judgments/{judgment_id}", status_code=204)
-def undo_judgment(backend: Shared, judgment_id: Annotated[int, Path(ge=0, lt=2**63)]) -> None:
-    """Undo one judgment. An earlier one of the same pair counts again."""
-    with backend.writing() as db:
-        if not judgments.withdraw(db, judgment_id):
-            raise HTTPException(404, f"there is no judgment {judgment_id}")
-
-
-@router.delete("/judgments", status_code=204)
-def clear_judgments(backend: Shared, image: Key, tag: Tag) -> None:
-    """Remove every judgment of a pair."""
-    with backend.writing() as db:
-        if not judgments.withdraw_all(db, image, tag):
-            raise HTTPException(404, f"{image!r} has no judgment for {tag!r}")

@@ -9,6 +9,7 @@ from pydantic import AliasChoices, BaseModel, Field
 from tagrel_index.store import images, models, tag_status, tags
 from tagrel_index.store.database import call
 from tagrel_index.web.backend import Shared
+from tagrel_index.web.rights import Asking
 from tagrel_index.web.shapes import (
     MAX_ROWS,
     Key,
@@ -55,6 +56,7 @@ class Version(BaseModel):
     incumbent_quality: float | None = Field(description="Of the version then active, on the same held-out evidence.")
     source_weights: dict[str, float]
     trained_at: datetime
+    reason: str | None = Field(description="Why a version is rejected.")
 
 
 class Versions(BaseModel):
@@ -120,12 +122,12 @@ def list_versions(backend: Shared, tag: Tag) -> Versions:
 
 
 @router.post("/tags/add", status_code=202)
-def add_tag(backend: Shared, asked: NewTag) -> Named:
+def add_tag(backend: Shared, visitor: Asking, asked: NewTag) -> Named:
     """Ask for a tag, from its name or from images that show it."""
     with backend.writing() as db:
         if unknown := set(asked.examples) - images.known(db, asked.examples):
             raise no_image(min(unknown))
-        return Named(tag=tags.ask_for(db, asked.tag, asked.description, asked.examples))
+        return Named(tag=tags.ask_for(db, asked.tag, asked.description, asked.examples, visitor.name))
 
 
 @router.post("/tags/block", status_code=204)

@@ -3,6 +3,11 @@
 import { refreshAll } from "./live.js";
 import { api, toast } from "./requests.js";
 
+const NEXT_PAGES = {
+  tag: ({ tag }) => `/tag?${new URLSearchParams({ name: tag })}`,
+  audit: ({ audit_id }) => `/audit?id=${audit_id}`,
+  audits: () => "/audits",
+};
 const underway = new WeakSet();
 
 async function call(element, fields = {}) {
@@ -10,13 +15,17 @@ async function call(element, fields = {}) {
   if (underway.has(element) || (question && !confirm(question))) return;
   underway.add(element);
   try {
-    const answer = await api(...request.split(" "), body && { ...JSON.parse(body), ...fields });
+    const [method, address] = request.split(" ");
+    const answer = await api(method, address, body && { ...JSON.parse(body), ...fields }).catch((error) => {
+      if (method !== "DELETE" || error.status !== 404) throw error; // what is gone already needs no deleting
+    });
     element.reset?.();
-    if (then === "tag") return location.assign(`/tag?${new URLSearchParams({ name: answer.tag })}`);
+    if (then) return location.assign(NEXT_PAGES[then](answer));
     if (done) toast(done);
     await refreshAll();
   } catch (error) {
     toast(error.message, true);
+    if (!error.status) refreshAll(); // it may have been done, and only the response lost
   } finally {
     underway.delete(element);
   }
@@ -30,6 +39,7 @@ export function act() {
   document.addEventListener("submit", (event) => {
     if (!event.target.dataset.call) return;
     event.preventDefault();
-    call(event.target, Object.fromEntries(new FormData(event.target)));
+    const isGiven = ([name, value]) => value || !("optional" in event.target.elements[name].dataset);
+    call(event.target, Object.fromEntries([...new FormData(event.target)].filter(isGiven)));
   });
 }

@@ -1,139 +1,145 @@
 // A grid of cards under keyboard control. A judgment shows at once, and is sent in its turn.
 
-import { refresh } from "./live.js";
-import { api, fetchPage, toast } from "./requests.js";
+import { follow } from "./learning.js";
+import { outbox, post, sent } from "./outbox.js";
+import { fetchPage, toast } from "./requests.js";
 
 const BATCH = 24;
-const FOLLOWED_TAGS = 3;
 const $ = (id) => document.getElementById(id);
 const grid = document.querySelector(".grid:has([data-image])");
-const history = [];
-const panels = new Map();
+const cards = () => [...grid.children];
+const unanswered = () => cards().filter((card) => !card.dataset.verdict);
+// The answers given here that stand, oldest first. `place` is the card's, and one press makes one `turn`.
+let given = [];
 let current = grid?.firstElementChild;
-let sending = Promise.resolve();
-let unsent = 0;
-let fetching = false;
-
-function inTurn(request) {
-  unsent++;
-  sending = sending.then(request).finally(() => unsent--);
-}
+// After an answer on the last card there is nowhere to go, and the next key must not answer it again.
+let pastTheEnd = false;
+let refilling = Promise.resolve();
+let refillWaits = false;
 
 function moveTo(card) {
   if (!card) return;
   current.tabIndex = -1;
   current = card;
+  pastTheEnd = false;
   card.tabIndex = 0;
   card.focus({ preventScroll: true });
   card.scrollIntoView({ block: "nearest" });
-  if (grid.dataset.source && grid.children.length - [...grid.children].indexOf(card) <= BATCH / 2) fetchMore();
+  if (grid.children.length - cards().indexOf(card) <= BATCH / 2) refillSoon();
 }
 
-function moveBy(cards, rows = 0) {
+function moveBy(places, rows = 0) {
   const columns = getComputedStyle(grid).gridTemplateColumns.split(" ").length;
-  moveTo(grid.children[[...grid.children].indexOf(current) + cards + rows * columns]);
+  moveTo(grid.children[cards().indexOf(current) + places + rows * columns] ?? current);
 }
 
-// A card shows the last judgment of it that stands.
+const lastAnswer = (card) => given.findLast(({ place }) => grid.children[place] === card);
+
+// A card shows the last answer given here, or else the one that the reviewer gave on an earlier visit.
 function show(card) {
-  const last = history.findLast((judgment) => judgment.card === card);
-  if (last) card.dataset.verdict = last.relevant ? "yes" : "no";
+  const last = lastAnswer(card);
+  const verdict = last ? (last.relevant ? "yes" : "no") : card.dataset.earlier;
+  if (verdict) card.dataset.verdict = verdict;
   else delete card.dataset.verdict;
-  for (const button of card.querySelectorAll("[data-relevant]")) {
-    button.ariaPressed = String(button.dataset.relevant === String(last?.relevant));
-  }
+  for (const button of card.querySelectorAll("[data-relevant]")) button.ariaPressed = String(button.className === verdict);
   card.querySelector("[data-correction]")?.setAttribute("aria-pressed", Boolean(last?.correction));
   if (!$("undo")) return;
   $("accepted").value = grid.querySelectorAll("[data-verdict=yes]").length;
   $("rejected").value = grid.querySelectorAll("[data-verdict=no]").length;
-  $("undo").disabled = !history.length;
+  $("undo").disabled = !given.length;
+  if (!verdict) $("end").hidden = true;
 }
 
 // A correction is a yes to another value of the field, which is also a no to the card's own.
-function give(card, relevant, correction) {
-  const { image, tag } = card.dataset;
-  if (!tag) return;
-  const judgment = { card, relevant, correction };
-  history.push(judgment);
-  show(card);
-  moveTo(card.nextElementSibling ?? card);
-  inTurn(async () => {
-    try {
-      const answer = correction ? { image, tag: correction, relevant: true } : { image, tag, relevant };
-      [judgment.id] = (await api("POST", "/api/v1/judgments", answer)).ids;
-      follow(tag);
-    } catch (error) {
-      if (history.includes(judgment)) history.splice(history.indexOf(judgment), 1);
-      show(card);
-      toast(`Not saved: ${error.message}`, true);
-    }
-  });
+function give(answered, relevant, correction) {
+  if (!answered[0]?.dataset.tag) return;
+  const turn = (given.at(-1)?.turn ?? 0) + 1;
+  for (const card of answered) {
+    const { image, tag, verdict } = card.dataset;
+    if (!correction && !lastAnswer(card)?.correction && verdict === (relevant ? "yes" : "no")) continue;
+    const letter = post({ tag, answer: correction ? { image, tag: correction, relevant: true } : { image, tag, relevant } });
+    given.push({ place: cards().indexOf(card), turn, letter, relevant, correction });
+    show(card);
+  }
+  const next = answered.at(-1).nextElementSibling;
+  moveTo(next ?? answered.at(-1));
+  pastTheEnd = !next;
 }
 
 function correct(card) {
   const correction = card.querySelector("[data-correction]")?.dataset.correction;
-  if (correction) give(card, false, correction);
+  if (correction && !lastAnswer(card)?.correction) give([card], false, correction);
 }
 
-function undo(judgment = history.at(-1)) {
-  if (!judgment) return;
-  history.splice(history.indexOf(judgment), 1);
-  show(judgment.card);
-  moveTo(judgment.card);
-  inTurn(async () => {
-    try {
-      if (judgment.id) await api("DELETE", `/api/v1/judgments/${judgment.id}`);
-      follow(judgment.card.dataset.tag);
-    } catch (error) {
-      history.push(judgment);
-      show(judgment.card);
-      toast(`Not undone: ${error.message}`, true);
-    }
-  });
-}
-
-// Show how the tag's retraining goes. A panel that is busy refreshes itself.
-function follow(tag) {
-  if (!panels.has(tag)) {
-    panels.set(tag, document.createElement("section"));
-    panels.get(tag).dataset.live = `/learning?${new URLSearchParams({ tag })}`;
+function undo(undone) {
+  given = given.filter((answer) => !undone.includes(answer));
+  for (const { place, letter } of undone) {
+    post({ tag: grid.children[place].dataset.tag, undoes: letter });
+    show(grid.children[place]);
   }
-  const panel = panels.get(tag);
-  const polling = panel.isConnected && panel.querySelector("[data-busy]");
-  $("learning").prepend(panel);
-  $("learning").children[FOLLOWED_TAGS]?.remove();
-  if (!polling) refresh(panel);
+  moveTo(grid.children[undone[0]?.place]);
+}
+
+const undoLastTurn = () => undo(given.filter(({ turn }) => turn === given.at(-1).turn));
+
+function withdraw(card) {
+  if (lastAnswer(card)) return undo([lastAnswer(card)]);
+  const { image, tag } = card.dataset;
+  post({ tag, pair: { image, tag } });
+  delete card.dataset.earlier;
+  show(card);
+}
+
+function isOnScreen(card) {
+  const { top, bottom } = card.getBoundingClientRect();
+  return top >= 0 && bottom <= innerHeight;
+}
+
+function refillSoon() {
+  if (!grid.dataset.source || refillWaits) return;
+  refillWaits = true;
+  refilling = refilling.then(sent).then(refill).catch((error) => toast(error.message, true));
 }
 
 // The queue is asked again rather than paged, so that its next questions come from the newest model.
-async function fetchMore() {
-  if (fetching) return;
-  fetching = true;
+async function refill() {
+  refillWaits = false;
   const pair = ({ dataset }) => JSON.stringify([dataset.image, dataset.tag]);
-  try {
-    await sending;
-    const limit = Math.min(BATCH + grid.querySelectorAll(".card:not([data-verdict])").length, 1000);
-    const page = await fetchPage(`${grid.dataset.source}&limit=${limit}`);
-    const shown = new Set([...grid.children].map(pair));
-    const fresh = [...page.querySelectorAll("#queue .card")].filter((card) => !shown.has(pair(card))).slice(0, BATCH);
-    for (const card of fresh) card.tabIndex = -1;
-    grid.append(...fresh);
-    $("end").hidden = fresh.length > 0;
-    if (current.dataset.verdict && current.nextElementSibling === fresh[0]) moveTo(fresh[0]);
-  } catch (error) {
-    toast(error.message, true);
-  } finally {
-    fetching = false;
+  const page = await fetchPage(`${grid.dataset.source}&limit=${Math.min(BATCH + unanswered().length, 1000)}`);
+  if (!page.getElementById("queue")) return sent() ? refillSoon() : location.reload(); // an audit has its result
+  const shown = new Set(cards().map(pair));
+  const fresh = [...page.querySelectorAll("#queue .card")].filter((card) => !shown.has(pair(card))).slice(0, BATCH);
+  for (const card of fresh) card.tabIndex = -1;
+  grid.append(...fresh);
+  for (const id of ["end", "progress"]) $(id)?.replaceChildren(...(page.getElementById(id)?.childNodes ?? []));
+  $("end").hidden = unanswered().length > 0;
+  if (pastTheEnd) moveTo(fresh[0]);
+}
+
+// Going to an image and back finds the cards, the answers and the place as they were.
+function rememberPlace() {
+  const visit = `cards of ${location.href}`;
+  const [{ type }] = performance.getEntriesByType("navigation");
+  if (type === "back_forward" && sessionStorage[visit]) {
+    const left = JSON.parse(sessionStorage[visit]);
+    grid.innerHTML = left.cards;
+    given = left.given;
+    moveTo(grid.children[left.place]);
+    pastTheEnd = left.pastTheEnd;
   }
+  addEventListener("pagehide", () => {
+    for (const key of Object.keys(sessionStorage)) if (key.startsWith("cards of ")) sessionStorage.removeItem(key);
+    sessionStorage[visit] = JSON.stringify({ cards: grid.innerHTML, given, place: cards().indexOf(current), pastTheEnd });
+  });
 }
 
 const KEYS = {
-  y: () => give(current, true),
-  n: () => give(current, false),
-  c: () => correct(current),
-  u: () => undo(),
+  y: () => pastTheEnd || give([current], true),
+  n: () => pastTheEnd || give([current], false),
+  c: () => pastTheEnd || correct(current),
+  u: undoLastTurn,
   x: () => current.querySelector(".pick")?.click(),
-  arrowleft: () => moveBy(-1),
+  arrowleft: () => moveBy(pastTheEnd ? 0 : -1),
   arrowright: () => moveBy(1),
   arrowup: () => moveBy(0, -1),
   arrowdown: () => moveBy(0, 1),
@@ -154,15 +160,24 @@ export function judge() {
   grid.addEventListener("click", ({ target }) => {
     const card = target.closest(".card");
     const button = target.closest("[data-relevant], [data-correction]");
-    if (button?.ariaPressed === "true") undo(history.findLast((judgment) => judgment.card === card));
+    if (button?.ariaPressed === "true") withdraw(card);
     else if (button?.dataset.correction) correct(card);
-    else if (button) give(card, button.dataset.relevant === "true");
+    else if (button) give([card], button.dataset.relevant === "true");
     else if (!target.closest("a")) moveTo(card);
   });
-  $("undo")?.addEventListener("click", () => undo());
-  addEventListener("beforeunload", (event) => unsent && event.preventDefault());
+  $("undo")?.addEventListener("click", undoLastTurn);
+  for (const button of document.querySelectorAll("[data-all]")) {
+    button.addEventListener("click", () => give(unanswered().filter(isOnScreen), button.dataset.all === "true"));
+  }
+  outbox.addEventListener("delivered", ({ detail }) => follow(detail.tag));
+  outbox.addEventListener("refused", ({ detail }) => {
+    given = given.filter(({ letter }) => letter !== detail.number);
+    cards().forEach(show);
+  });
   if (grid.dataset.source) {
     current.focus({ preventScroll: true });
-    addEventListener("scrollend", () => $("end").hidden && grid.getBoundingClientRect().bottom < innerHeight && fetchMore());
+    rememberPlace();
+    addEventListener("scrollend", () => $("end").hidden && grid.getBoundingClientRect().bottom < innerHeight && refillSoon());
   }
+  cards().forEach(show);
 }

@@ -1,0 +1,151 @@
+"""Audits, and the pairs that they certify."""
+
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Request
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection
+
+from tagrel_index.store import audits
+from tagrel_index.store.database import call
+from tagrel_index.web.backend import Shared
+from tagrel_index.web.shapes import Limit, Offset, Page, Posted, Tag, next_page
+
+router = APIRouter(tags=["audits"])
+
+AuditId = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+class NewAudit(Posted):
+    min_precision: float = Field(allow_inf_nan=False, description="From 0.5 to 0.995.")
+    tag: Tag | None = None
+    field: Tag | None = None
+    max_judgments: int | None = Field(default=None, ge=0, lt=2**31, description="Default: 30 / (1 - min_precision).")
+
+
+class Audit(BaseModel):
+    audit_id: int
+    state: audits.State
+    summary: str
+    judged: int
+    estimate: float | None = Field(description="The share of right answers among the pairs that reach `threshold`.")
+    low: float | None = Field(description="The least precision of those pairs, at 95% confidence.")
+    threshold: float | None
+    pairs: int = Field(description="How many are certified.")
+    min_precision: float
+    tag: str | None
+    field: str | None
+    suggestions: int
+    above_threshold: int | None
+    max_judgments: int
+    started_at: datetime
+    listed_at: datetime
+
+
+class Audits(BaseModel):
+    results: list[Audit]
+
+
+class Question(BaseModel):
+    image: str
+    tag: str
+
+
+class Questions(BaseModel):
+    results: list[Question]
+
+
+class Point(BaseModel):
+    threshold: float
+    pairs: int
+    expected: float
+    judged: int
+    estimate: float | None
+    proven: bool
+
+
+class Curve(BaseModel):
+    results: list[Point]
+
+
+class CertifiedPair(Question):
+    audit_id: int
+    probability: float
+
+
+class Certified(Page):
+    results: list[CertifiedPair]
+
+
+def known_audit(db: Connection, audit_id: int) -> audits.Audit:
+    if not (found := audits.numbered(db, audit_id)):
+        raise HTTPException(404, f"there is no audit {audit_id}")
+    return found
+
+
+def _described(audit: audits.Audit) -> Audit:
+    return Audit(summary=audit.in_words(), **audit._asdict())
+
+
+@router.post("/audits", status_code=201)
+def start_audit(backend: Shared, asked: NewAudit) -> Audit:
+    """Find out which suggestions of a tag, of a field or of all reach a precision."""
+    with backend.writing() as db:
+        return _described(known_audit(db, audits.start(db, **asked.model_dump())))
+
+
+@router.get("/audits")
+def list_audits(backend: Shared) -> Audits:
+    """Every audit, newest first."""
+    with backend.reading() as db:
+        return Audits(results=[_described(audit) for audit in audits.listed(db)])
+
+
+@router.get("/audits/{audit_id}")
+def read_audit(backend: Shared, audit_id: AuditId) -> Audit:
+    """How an audit stands."""
+    with backend.reading() as db:
+        return _described(known_audit(db, audit_id))
+
+
+@router.get("/audits/{audit_id}/queue")
+def audit_queue(backend: Shared, audit_id: AuditId) -> Questions:
+    """The pairs to judge next. Post the answers as judgments, and ask again until it is empty."""
+    with backend.reading() as db:
+        known_audit(db, audit_id)
+        return Questions(results=[Question(image=key, tag=tag) for key, tag in audits.queue(db, audit_id)])
+
+
+@router.get("/audits/{audit_id}/curve")
+def audit_curve(backend: Shared, audit_id: AuditId) -> Curve:
+    """Precision against coverage, as the models expect it and as the answers show it."""
+    with backend.reading() as db:
+        known_audit(db, audit_id)
+        return Curve(results=[Point(**point._asdict()) for point in audits.curve(db, audit_id)])
+
+
+@router.post("/audits/{audit_id}/renew")
+def renew_audit(backend: Shared, audit_id: AuditId) -> Audit:
+    """Extend an audit to today's models and images. Its answers still count."""
+    with backend.writing() as db:
+        call(db, "renew_audit", audit_id)
+        return _described(known_audit(db, audit_id))
+
+
+@router.delete("/audits/{audit_id}", status_code=204)
+def drop_audit(backend: Shared, audit_id: AuditId) -> None:
+    """Delete an audit and its certificate. Its answers stay, and now train models."""
+    with backend.writing() as db:
+        call(db, "drop_audit", audit_id)
+
+
+@router.get("/certified")
+def list_certified(
+    request: Request, backend: Shared, audit_id: AuditId | None = None, limit: Limit = 100, offset: Offset = 0
+) -> Certified:
+    """The suggestions that may be accepted unattended."""
+    with backend.writing() as db:  # the rows are streamed, which takes a transaction
+        found = list(audits.certified(db, audit_id, limit + 1, offset))
+    results = [CertifiedPair(image=row.image_key, **row._asdict()) for row in found[:limit]]
+    return Certified(results=results, next=next_page(request, found, limit, offset))

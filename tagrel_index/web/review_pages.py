@@ -1,0 +1,65 @@
+"""The pages of review: the queues, and the history of what people answered."""
+
+from functools import partial
+
+from fastapi import APIRouter, Request, Response
+
+from tagrel_index.store import review_history, review_queues, status, tag_status
+from tagrel_index.web.backend import Shared
+from tagrel_index.web.dealing import deal
+from tagrel_index.web.rendering import render, url
+from tagrel_index.web.rights import Asking
+from tagrel_index.web.shapes import Limit, PageNumber, Words
+
+router = APIRouter()
+
+JUDGMENTS_PER_PAGE = 50
+SHOWN_SITTINGS = 12
+
+
+@router.get("/review")
+def review_page(
+    request: Request,
+    backend: Shared,
+    visitor: Asking,
+    queue: review_queues.Queue = "doubtful",
+    tag: Words = "",
+    limit: Limit = 24,
+    shared: bool = False,
+) -> Response:
+    """With `shared`, the cards that other people hold are shown too."""
+    with backend.reading() as db:
+        standing, workers = tag_status.of(db, tag) if tag else None, status.any_worker(db)
+    tag = standing.tag if standing else tag
+    holder = None if shared else visitor.card_holder
+    pairs, others = deal(backend, holder, lambda db, most: review_queues.queue(db, queue, tag or None, most), limit)
+    here = partial(url, "/review", queue=queue, tag=tag, shared=shared)
+    return render(
+        request,
+        "review.html",
+        queue=queue,
+        tag=tag,
+        status=standing,
+        pairs=pairs,
+        others=others,
+        here=here,
+        workers=workers,
+    )
+
+
+@router.get("/history")
+def history_page(request: Request, backend: Shared, reviewer: Words = "", page: PageNumber = 1) -> Response:
+    which, offset = review_history.Filter(reviewer=reviewer or None), (page - 1) * JUDGMENTS_PER_PAGE
+    with backend.writing() as db:  # the rows are streamed, which takes a transaction
+        found = list(review_history.listed(db, which, JUDGMENTS_PER_PAGE + 1, offset))
+        sittings = review_history.sittings(db, which.reviewer, SHOWN_SITTINGS)
+    return render(
+        request,
+        "history.html",
+        reviewer=reviewer,
+        page=page,
+        here=partial(url, "/history", reviewer=reviewer),
+        judgments=found[:JUDGMENTS_PER_PAGE],
+        more=len(found) > JUDGMENTS_PER_PAGE,
+        sittings=sittings,
+    )

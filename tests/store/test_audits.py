@@ -1,0 +1,252 @@
+"""Audits, through SQL. The vectors are simulated, and an image's key says what it truly shows."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+from sqlalchemy.exc import DBAPIError
+
+from tests.service import subject_vector, subjects
+
+
+@pytest.fixture(scope="module")
+def _template(new_service):
+    """100 suggestions of each of three tags. Half of the supposed boats are rafts, which look the same."""
+    with new_service() as made:
+        images = subjects(("dog", "cat", "boat"), each=120, tagged=20)
+        made.add_vectors(
+            {key.replace("boat", "raft") if key[-1] in "13579" else key: image for key, image in images.items()}
+        )
+        made.settle()
+        return made.engine.url.database
+
+
+@pytest.fixture
+def audited(new_service, _template):
+    with new_service(template=_template) as made:
+        yield made
+
+
+def answer(service, audit):
+    """Answer from the truth until the audit knows."""
+    while service.sql(
+        """
+        insert into tagrel.judgments (image_key, tag, relevant)
+        select image_key, tag, starts_with(image_key, tag) from tagrel.audit_queue where audit_id = :id
+        """,
+        id=audit,
+    ):
+        pass
+
+
+def standing(service, audit):
+    return service.value("select to_jsonb(a) from tagrel.audits a where audit_id = :id", id=audit)
+
+
+def certified(service):
+    return set(service.sql("select image_key, tag from tagrel.certified"))
+
+
+@pytest.fixture
+def dogs(audited):
+    audit = audited.value("select tagrel.start_audit(0.9, tag => 'DOG')")
+    answer(audited, audit)
+    return audit
+
+
+def test_the_evidence_follows_a_worked_example(service):
+    # The claim is that 3 of 10 are wrong. Right: 0.85 / 0.7. Wrong: a half. Right, with 2 of 8 left: 0.875 / 0.75.
+    expected = (None, pytest.approx(0.85 / 0.7 * 0.5 * 0.875 / 0.75))
+    assert service.sql("select * from tagrel._weigh_answers('{t,f,t}', 10, 3)") == [expected]
+    # From an endless list, 90% takes as many right answers as make (0.95 / 0.9) ^ n reach 20.
+    assert (
+        service.value("select refuted_at from tagrel._weigh_answers(array_fill(true, '{99}'), 10000000, 1000001)") == 56
+    )
+    assert service.value("select tagrel._proven_precision(array_fill(true, '{56}'), 10000000)") == pytest.approx(
+        0.9, abs=0.002
+    )
+    assert service.value("select tagrel._proven_precision('{}', 10)") == 0
+
+
+@pytest.mark.parametrize(("pairs", "wrong"), [(30, 2), (24, 3), (16, 5)])
+def test_a_true_claim_is_refuted_in_a_twentieth_of_all_orders_at_most(service, pairs, wrong):
+    orders = [
+        "{" + ",".join("f" if place in places else "t" for place in range(pairs)) + "}"
+        for places in combinations(range(pairs), wrong)
+    ]
+    sql = "select count(refuted_at) / count(*)::real from unnest(:orders) o, tagrel._weigh_answers(o::boolean[], :pairs, :wrong)"
+    assert service.value(sql, orders=orders, pairs=pairs, wrong=wrong) <= 0.05
+    assert service.value(sql, orders=orders, pairs=pairs, wrong=pairs // 2 + 4) > 0.5  # and a false one mostly is
+
+
+def test_an_audit_stops_early_and_certifies_what_it_did_not_ask_about(audited):
+    suggested = set(
+        audited.sql("select image_key, tag from tagrel.annotations except select image_key, tag from tagrel.user_tags")
+    )
+    versions = audited.versions()
+    audit = audited.value("select tagrel.start_audit(0.9, tag => 'DOG')")
+    assert (standing(audited, audit)["state"], certified(audited)) == ("open", set())
+    answer(audited, audit)
+    audited.settle()
+    found = standing(audited, audit)
+    assert certified(audited) == {pair for pair in suggested if pair[1] == "dog"}
+    assert (found["state"], found["estimate"], found["low"], found["pairs"]) == ("certified", 1, 0.9, 100)
+    assert 29 <= found["judged"] == audited.value("select count(*) from tagrel.judgments") < 70
+    assert found["threshold"] == pytest.approx(audited.value("select min(probability) from tagrel.certified"))
+    assert audited.versions() == versions
+    assert audited.value("select sum(judgments) from tagrel.tag_status") == 0
+
+
+def test_a_target_out_of_reach_is_said_with_what_can_be_had(audited):
+    audit = audited.value("select tagrel.start_audit(0.9, tag => 'boat')")
+    answer(audited, audit)
+    found = standing(audited, audit)
+    assert (found["state"], found["pairs"], certified(audited)) == ("unreachable", 0, set())
+    assert 0.15 < found["low"] <= found["estimate"] < 0.8
+    assert found["judged"] <= 64
+
+
+def test_the_stated_precision_holds_where_it_is_barely_missed(audited):
+    """Every seventh pair, by probability, is called wrong, so no threshold reaches 0.9."""
+    order = audited.sql("select image_key, tag from tagrel.annotations order by probability desc")
+    audited.sql(
+        "create table wrong as select unnest(cast(:keys as text[])) as image_key",
+        keys=[key for key, _ in [pair for pair in order if int(pair[0].split("/")[1]) >= 20][::7]],
+    )
+    states = []
+    for seed in range(8):
+        audit = audited.value("select tagrel.start_audit(0.9)")
+        audited.sql("update tagrel.audit_records set seed = md5(:seed)::uuid", seed=str(seed))
+        audited.sql("select tagrel.renew_audit(:id)", id=audit)
+        while audited.sql(
+            "insert into tagrel.judgments select image_key, tag, image_key not in (table wrong) from tagrel.audit_queue"
+        ):
+            pass
+        states.append(standing(audited, audit)["state"])
+        audited.sql("select tagrel.drop_audit(:id); delete from tagrel.judgments", id=audit)
+    assert states.count("unreachable") >= 7
+
+
+def test_skipping_a_card_proves_nothing_and_the_budget_ends_an_audit(audited):
+    audit = audited.value("select tagrel.start_audit(0.9, tag => 'dog', max_judgments => 80)")
+    skipped = audited.value("select image_key from tagrel.audit_queue limit 1")
+    sql = "insert into tagrel.judgments select image_key, tag, true from tagrel.audit_queue where image_key <> :key"
+    while audited.sql(sql, key=skipped):
+        pass
+    assert standing(audited, audit)["state"] == "open"
+    assert audited.column("select image_key from tagrel.audit_queue") == [skipped]
+    short = audited.value("select tagrel.start_audit(0.9, tag => 'cat', max_judgments => 10)")
+    answer(audited, short)
+    assert [standing(audited, short)[name] for name in ("state", "judged")] == ["unreachable", 10]
+
+
+def test_answers_that_come_after_the_audit_has_ended_do_not_train_either(audited):
+    audit, versions = audited.value("select tagrel.start_audit(0.8, tag => 'cat')"), audited.versions()
+    while queue := audited.sql("select image_key, tag from tagrel.audit_queue"):
+        for key, tag in queue:
+            audited.sql("insert into tagrel.judgments values (:key, :tag, true)", key=key, tag=tag)
+    audited.settle()
+    assert (standing(audited, audit)["state"], audited.versions()) == ("certified", versions)
+    audited.sql("select tagrel.drop_audit(:id)", id=audit)
+    audited.settle()
+    assert audited.versions() == versions | {"cat": versions["cat"] + 1}
+
+
+def test_a_new_model_outdates_a_certificate_and_renewing_it_reuses_the_answers(audited, dogs):
+    judged = standing(audited, dogs)["judged"]
+    audited.sql("select tagrel.retrain('cat')")
+    audited.settle()
+    assert standing(audited, dogs)["state"] == "certified"
+    audited.sql("select tagrel.retrain('dog')")
+    audited.settle()
+    found = standing(audited, dogs)
+    assert (found["state"], found["pairs"], found["low"], certified(audited)) == ("outdated", 0, None, set())
+    audited.sql("select tagrel.renew_audit(:id)", id=dogs)
+    assert [standing(audited, dogs)[name] for name in ("state", "judged", "pairs")] == ["certified", judged, 100]
+    audited.sql("select tagrel.block_tag('dog')")
+    assert not certified(audited)
+
+
+def test_an_open_audit_moves_on_to_a_new_model(audited):
+    audit = audited.value("select tagrel.start_audit(0.9, tag => 'dog')")
+    audited.sql("insert into tagrel.judgments select image_key, tag, true from tagrel.audit_queue")
+    audited.sql("select tagrel.retrain('dog')")
+    audited.settle()
+    answer(audited, audit)
+    assert standing(audited, audit)["state"] == "certified"
+
+
+def test_later_uploads_are_not_certified_until_they_are_audited(audited, dogs):
+    before, rng = certified(audited), np.random.default_rng(1)
+    audited.configure(retrain_after_change=1000)
+    audited.add_vectors({f"wolf/{number}": (subject_vector("dog", rng), []) for number in range(100)})
+    audited.settle()
+    assert audited.annotations("wolf/0") == ["dog"]
+    assert certified(audited) == before
+    audited.sql("select tagrel.renew_audit(:id)", id=dogs)
+    answer(audited, dogs)
+    assert standing(audited, dogs)["state"] == "unreachable"
+
+
+def test_a_pair_leaves_the_certificate_when_it_is_rejected_deleted_or_shows_something_else(audited, dogs):
+    rejected, deleted, changed = audited.column(
+        """
+        select key from tagrel.audit_pairs join tagrel.images on id = image_id
+        where key not in (select image_key from tagrel.judgments) order by lot desc limit 3
+        """
+    )
+    audited.sql("insert into tagrel.judgments values (:key, 'dog', false)", key=rejected)
+    audited.sql("delete from tagrel.images where key = :key", key=deleted)
+    audited.sql("update tagrel.user_vectors set vector[1] = 0.5 where image_key = :key", key=changed)
+    audited.until("not exists (select from tagrel.jobs where kind in ('describe', 'redescribe'))")
+    assert len(certified(audited)) == standing(audited, dogs)["pairs"] == 97
+    assert not {rejected, deleted, changed} & {key for key, _ in certified(audited)}
+    audited.sql("delete from tagrel.images where key like 'dog/%' and id % 2 = 0")
+    assert (standing(audited, dogs)["state"], certified(audited)) == ("outdated", set())
+
+
+def test_a_field_is_audited_by_its_values(shop):
+    audit = shop.value("select tagrel.start_audit(0.8, field => 'Type')")
+    while shop.sql("insert into tagrel.judgments select image_key, tag, true from tagrel.audit_queue"):
+        pass
+    assert standing(shop, audit)["pairs"] == 36
+    assert {tag.split(":")[0] for _, tag in certified(shop)} == {"type"}
+    exported = shop.table("export", "fields", "--certified")
+    assert {(row["image"], row["tag"]) for row in exported} == certified(shop)
+
+
+def test_a_request_that_cannot_be_met_says_why(audited):
+    audited.sql("insert into tagrel.judgments select key, 'cat', key like 'cat%' from tagrel.images")
+    for arguments, cause in {
+        "95": "from 0.5 to 0.995",
+        "'nan'": "from 0.5 to 0.995",
+        "0.9, 'horse'": "has no model",
+        "0.9, field => 'size'": "no field 'size'",
+        "0.9, 'dog', 'size'": "not both",
+        "0.9, max_judgments => 1": "from 10 to",
+        "0.9, 'cat'": "no suggestions",
+    }.items():
+        with pytest.raises(DBAPIError, match=cause):
+            audited.sql(f"select tagrel.start_audit({arguments})")
+    assert audited.sql("table tagrel.audits") == []
+
+
+def test_an_audit_runs_over_http_and_from_the_command_line(audited, client_of):
+    client = client_of(audited)
+    assert "Audit 1, of the tag cat, is open" in audited.run("audits", "start", 0.9, "--tag", "cat").stdout
+    page = client.get("/audit?id=1").text
+    assert "cat/" in page
+    assert "figure" not in page
+    while queue := client.get("/api/v1/audits/1/queue").json()["results"]:
+        assert queue[0].keys() == {"image", "tag"}
+        client.post("/api/v1/judgments", json=[pair | {"relevant": True} for pair in queue])
+    assert client.get("/api/v1/audits/1").json()["summary"].startswith("100 of 100 suggestions are certified")
+    curve = client.get("/api/v1/audits/1/curve").json()["results"]
+    assert (curve[-1]["pairs"], {point["proven"] for point in curve}) == (100, {True})
+    assert "Precision against coverage" in client.get("/audit?id=1").text
+    over_http = {(pair["image"], pair["tag"]) for pair in client.get("/api/v1/certified?limit=1000").json()["results"]}
+    exported = {(row["image"], row["tag"]) for row in audited.table("export", "annotations", "--certified")}
+    assert over_http == exported == certified(audited)
+    assert client.post("/api/v1/audits/1/renew").json()["state"] == "certified"
+    assert [client.delete("/api/v1/audits/1").status_code for _ in range(2)] == [204, 404]
+    assert client.post("/api/v1/audits", json={"min_precision": 2}).status_code == 422
