@@ -9,7 +9,7 @@ from tagrel_index.limits import MAX_KEY_BYTES, MAX_QUERY_CHARACTERS, MAX_TAG_CHA
 
 MAX_COUNT = 2**31 - 1  # PostgreSQL's integer
 
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f\ud800-\udfff]")
+_UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")  # all else that SQL takes must come back from an export
 _INVISIBLE = "\ufeff\u200b\u200e\u200f\u2060"
 _SCIENTIFIC = re.compile(r"-?\d+([.,]\d+)?e[+-]?\d{1,2}", re.IGNORECASE)
 _WHOLE = re.compile(
@@ -34,13 +34,12 @@ def text(cell: str, what: str, limit: int) -> str:
     """Trimmed and composed, and without the guard that keeps a spreadsheet from reinterpreting it."""
     cell = cell.strip()
     if not (cell.isascii() and cell.isprintable()):
-        if found := _CONTROL.search(cell):
+        if found := _UNSTORABLE.search(cell):
             if found[0] >= "\ud800":
                 raise ValueError(
                     f"the {what} {shown(cell)} is not valid text; name the file's encoding with --encoding"
                 )
-            name = "a NUL character" if found[0] == "\0" else f"the character U+{ord(found[0]):04X}"
-            raise ValueError(f"the {what} {shown(cell)} holds {name}")
+            raise ValueError(f"the {what} {shown(cell)} holds a NUL character")
         cell = unicodedata.normalize("NFC", cell.strip(_INVISIBLE).strip())
     if cell[:1] in "'=":
         if cell[:1] == "'" and FORMULA.match(cell):

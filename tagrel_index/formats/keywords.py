@@ -1,6 +1,7 @@
 """The keywords that a person gave an image, in the file or beside it. Never tagrel's own."""
 
 import logging
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,13 +20,14 @@ from tagrel_index.formats.metadata.keyword_lists import FLAT, Keyword, listed, p
 from tagrel_index.formats.metadata.keyword_lists import unique as unique
 from tagrel_index.formats.metadata.loose_tags import takeout_tags, text_tags
 from tagrel_index.formats.metadata.marks import SUSPECT_ROOT, TAG_ROOT, Marks, take_out_machine_tags, take_out_marks
-from tagrel_index.formats.metadata.xmp import Packet, same
+from tagrel_index.formats.metadata.xmp import Packet, same, unescaped
 from tagrel_index.formats.options import ReadOptions
 from tagrel_index.limits import MAX_QUERY_CHARACTERS, MAX_TAGS_PER_IMAGE
 
 log = logging.getLogger(__name__)
 
 _IPTC_BYTES = 64
+_JUNK = re.compile(r"[\x01-\x08\x0e-\x1b\x7f]")  # in IPTC or EXIF, these are a camera's leftovers and no keyword
 
 
 @dataclass
@@ -149,9 +151,10 @@ def image_keywords(embedded: Embedded, options: ReadOptions) -> list[Keyword]:
     lists = listed(embedded.packet)
     known = steps_of(keyword for keywords in lists.values() for keyword in keywords) | echoes
     older = []
-    for entry in embedded.older_keywords():
+    for written in embedded.older_keywords():
+        entry = unescaped(_JUNK.sub("\ufffd", written))
         stem, keyword = same(entry.rstrip("\ufffd")), parse(entry, FLAT)
-        cut = len(entry.encode()) >= _IPTC_BYTES - 3 and any(whole.startswith(stem) for whole in known)
+        cut = len(written.encode()) >= _IPTC_BYTES - 3 and any(whole.startswith(stem) for whole in known)
         ours = stem in echoes or (len(keyword) > 1 and keyword[0] in (TAG_ROOT, SUSPECT_ROOT))
         if keyword and not cut and not ours:
             older.append(keyword)

@@ -16,7 +16,7 @@ from tagrel_index.formats.metadata import marks as record
 from tagrel_index.formats.metadata.embedded import read_embedded
 from tagrel_index.formats.metadata.keyword_lists import DIGIKAM, FLAT, SEPARATORS, steps_of, unique
 from tagrel_index.formats.metadata.seeding import copy_keywords, copy_properties
-from tagrel_index.formats.metadata.xmp import NOT_XML, Packet, same
+from tagrel_index.formats.metadata.xmp import NOT_XML, Packet, escaped, same
 from tagrel_index.formats.options import ReadOptions
 from tagrel_index.formats.saving import check_writable, save
 
@@ -95,8 +95,8 @@ class Draft:
             record.SCORES: marks.scores if scores is None else [f"{tag}={p:.4f}" for tag, p in scores.items()],
             record.REJECTED_TAGS: self.rejected,
         }
-        if any(NOT_XML.search(value) for values in results.values() for value in values):
-            raise InputError(f"{self.path}: a tag holds a control character, which XMP cannot store")
+        if any(NOT_XML.search(escaped(value)) for values in results.values() for value in values):
+            raise InputError(f"{self.path}: a tag holds a NUL character or is not valid Unicode")
         self.holds_results = any(results.values())
         if not self.holds_results and not self._was_written:
             return False

@@ -16,7 +16,7 @@ from tagrel_index.formats.metadata.keyword_lists import (
     unique,
 )
 from tagrel_index.formats.metadata.marks import COPIED_KEYWORDS, COPIED_PROPERTIES, Marks
-from tagrel_index.formats.metadata.xmp import NOT_XML, Packet, same
+from tagrel_index.formats.metadata.xmp import NOT_XML, Packet, escaped, same
 
 # These describe the bytes of one file: its thumbnails, depth maps, gain maps and appended video.
 _OF_THE_FILE = (
@@ -63,7 +63,7 @@ def copy_keywords(packet: Packet, marks: Marks, own: list[Keyword], sources: Seq
         copies = [entry for entry in copies if same(entry) not in map(same, packet.get(name))]
         shown = steps_of([*theirs, *(parse(entry, name, known) for entry in copies)])
         copies += [keyword[-1] for keyword in own if same(keyword[-1]) not in shown]
-        copies = [entry for entry in unique(copies) if not NOT_XML.search(entry)]
+        copies = [entry for entry in unique(copies) if not NOT_XML.search(escaped(entry))]
         packet.add(name, copies)
         packet.add(COPIED_KEYWORDS[name], copies)
     return in_use

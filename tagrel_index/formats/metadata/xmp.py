@@ -36,6 +36,10 @@ _TOOLKIT = "{adobe:ns:meta/}xmptk"
 _ORDERED = ("dc:creator", "digiKam:TagsList")
 _TRANSLATED = ("dc:title", "dc:description", "dc:rights", "exif:UserComment")
 _CONTROL_REFERENCE = re.compile(r"&#(0*([0-8]|1[124-9]|2\d|3[01])|x0*([0-8bcef]|1[\da-f]));", re.IGNORECASE)
+# A tag may hold a control character, which XML has no way to write. It is spelled _x001B_, as in Office's XML files.
+_CODE = "x(00(?:0[1-8BCEF]|1[0-9A-F]|5F)|FFF[EF])"
+_TO_ESCAPE = re.compile(f"[\x01-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?={_CODE})")
+_ESCAPED = re.compile(f"_{_CODE}_")
 _EMPTY = f"""<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
 <x:xmpmeta xmlns:x="adobe:ns:meta/" x:xmptk="tagrel">
  <rdf:RDF xmlns:rdf="{_RDF[1:-1]}">
@@ -47,6 +51,14 @@ _EMPTY = f"""<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
 def same(keyword: str) -> str:
     """Equal for two spellings of one keyword."""
     return " ".join(unicodedata.normalize("NFC", keyword).casefold().split())
+
+
+def escaped(text: str) -> str:
+    return _TO_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
+
+
+def unescaped(text: str) -> str:
+    return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), text)
 
 
 class Packet:
@@ -121,7 +133,7 @@ class Packet:
             texts.append(description.get(tag))
             for holder in description.iterchildren(tag):
                 texts += [holder.text, *(item.text for item in holder.iterfind(f"*/{_RDF}li"))]
-        return [text.strip() for text in texts if text and text.strip()]
+        return [unescaped(text.strip()) for text in texts if text and text.strip()]
 
     def digest(self, name: str) -> str:
         """Stands for a property's value, however an editor has laid it out as elements and attributes."""
@@ -146,7 +158,7 @@ class Packet:
     def add(self, name: str, values: Iterable[str]) -> None:
         for value in values:
             item = _appended(self.list_of(name), _RDF + "li")
-            item.text = value
+            item.text = escaped(value)
             if name in _TRANSLATED:
                 item.set(_XML + "lang", "x-default")
 
@@ -167,7 +179,7 @@ class Packet:
         entries: dict[str, list[etree._Element]] = {}
         for description, tag in self._places(name):
             for item in description.iterfind(f"{tag}/*/{_RDF}li"):
-                entries.setdefault(same(item.text or ""), []).append(item)
+                entries.setdefault(same(unescaped(item.text or "")), []).append(item)
         for value in values:
             if entries.get(same(value)):
                 self._detach(entries[same(value)].pop())
