@@ -39,7 +39,7 @@ def _scan(condition: str, direction: str) -> str:
         from tagrel.scores s, lateral (  -- OFFSET 0 keeps this a look-up for each score
             select image_key from tagrel._unjudged_pairs
             where image_id = s.image_id and entry_id = s.entry_id offset 0) p
-        where s.entry_id = m.entry_id and {condition}
+        where s.entry_id = m.entry_id and {condition} and starts_with(p.image_key, :prefix)
         order by s.probability {direction} limit {_SHARE})
     """
 
@@ -57,7 +57,7 @@ def _per_model(scans: str, order: str) -> str:
 _QUEUES = {
     "doubtful": """
         select image_key, tag, probability, true as user_tagged, suggestion from tagrel._doubted_pairs
-        where (:tag is null or tag = tagrel.spelling(:tag))
+        where (:tag is null or tag = tagrel.spelling(:tag)) and starts_with(image_key, :prefix)
         order by probability, image_key, tag limit :limit
     """,
     "missing": _per_model(_scan(f"s.probability >= 0.5 and not {_OWNED}", "desc"), "probability desc, score desc"),
@@ -71,6 +71,6 @@ _QUEUES = {
 }
 
 
-def queue(db: Connection, name: Queue, tag: str | None, limit: int) -> list[Card]:
+def queue(db: Connection, name: Queue, tag: str | None, limit: int, key_prefix: str = "") -> list[Card]:
     """For one tag or for all."""
-    return rows(db, Card, _QUEUES[name], tag=tag, limit=limit)
+    return rows(db, Card, _QUEUES[name], tag=tag, limit=limit, prefix=key_prefix)

@@ -3,12 +3,12 @@
 from importlib.metadata import version
 from pathlib import Path
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.staticfiles import StaticFiles
 from sqlalchemy import Engine
 
 from tagrel_index.settings import Settings
-from tagrel_index.web import pages, problems, sign_in
+from tagrel_index.web import pages, parameters, problems, sign_in
 from tagrel_index.web.api import evidence, fields, images, operations, search, tables, tags
 from tagrel_index.web.backend import Backend
 from tagrel_index.web.guard import Guard
@@ -28,6 +28,7 @@ def create_app(settings: Settings, engine: Engine) -> FastAPI:
         description=DESCRIPTION.strip(),
         docs_url=None,  # both load their scripts from the network
         redoc_url=None,
+        dependencies=[Depends(parameters.refuse_unknown)],
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.backend = Backend(settings, engine)

@@ -53,12 +53,15 @@ def search(request: Request, backend: Shared, asked: Annotated[PagedSearch, Quer
 
 @router.get("/review")
 def review_queue(
-    backend: Shared, queue: review_queues.Queue = "uncertain", tag: Tag | None = None, limit: Limit = 20
+    backend: Shared,
+    queue: review_queues.Queue = "uncertain",
+    tag: Tag | None = None,
+    key_prefix: str = "",
+    limit: Limit = 20,
 ) -> Pairs:
     """Unjudged pairs: doubtful owner tags, likely missing tags, or those that the models would learn most from."""
     with backend.reading() as db:
         if tag and tag_status.versions_in_use(db, [tag])[0].version is None:
             raise HTTPException(404, str(tag_status.no_model(db, tag)))
-        return Pairs(
-            results=[Pair(image=row.image_key, **row._asdict()) for row in review_queues.queue(db, queue, tag, limit)]
-        )
+        cards = review_queues.queue(db, queue, tag, limit, key_prefix)
+    return Pairs(results=[Pair(image=row.image_key, **row._asdict()) for row in cards])
