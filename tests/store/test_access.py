@@ -49,6 +49,10 @@ def logins(new_service, tiny_features, tmp_path_factory):
         ("select content from tagrel.images", "writer"),
         ("select tagrel.add_image('a', tags => '{x}'); insert into tagrel.judgments values ('a', 'x', true)", "writer"),
         ("update tagrel.judgments set relevant = false; delete from tagrel.images where key = 'a'", "writer"),
+        ("truncate tagrel.user_tags, tagrel.clicks, tagrel.search_results, tagrel.judgments", "writer"),
+        ("select tagrel.add_image('a'); truncate tagrel.user_vectors, tagrel.captions", "writer"),
+        ("truncate tagrel.descriptions cascade", "owner"),  # while there is an image
+        ("truncate tagrel.images cascade", "writer"),
         ("select tagrel.retrain()", "admin"),
         ("select tagrel.add_tag('y')", "admin"),
         ("select tagrel.allow_root('/nonexistent')", "admin"),

@@ -34,7 +34,8 @@ begin
                 'tagrel._unmirror, tagrel._count_as_bulk, tagrel._member_for, tagrel._with_dependents, tagrel._detach, '
                 'tagrel._release_tables, tagrel._end_attachment, tagrel._watch_attachments'),
             (1, 'select on tagrel.attachment_status, tagrel.captions'),
-            (2, 'insert, update, delete on tagrel.captions')
+            (2, 'insert, update, delete on tagrel.captions'),
+            (2, (select 'truncate on ' || string_agg(relation::text, ', ') from tagrel._emptied_with_images))
         ) rights (needs, privilege)
         where needs <= array_position('{reader,writer,admin}'::text[], level)
     loop
