@@ -11,3 +11,15 @@ class InputError(TagrelError):
 
 class SetupError(TagrelError):
     """The machine lacks something: a program, an extra, a model, or a reachable server."""
+
+
+class UnreadableError(InputError):
+    """The image could not be read from its location. Nothing is known to be wrong with the image itself."""
+
+
+class NotAllowedError(UnreadableError):
+    """The location is one that workers do not read."""
+
+
+class OutOfReachError(UnreadableError):
+    """The disk or server that holds the image is not answering, and may be back soon."""

@@ -1,10 +1,13 @@
-"""Limits on input. Each sits well above real use; the database enforces the same ones."""
+"""Limits on input. Each sits well above real use; the database enforces those on what it stores."""
 
 MAX_KEY_BYTES = 2000  # PostgreSQL cannot index a row of more than about 2,700 bytes
 MAX_TAG_CHARACTERS = 160
 MAX_QUERY_CHARACTERS = 500
 MAX_TAGS_PER_IMAGE = 1000
 MAX_IMAGE_BYTES = 400 * 1024 * 1024
+MAX_DOWNLOAD_BYTES = 100 * 1024 * 1024
+MAX_DOWNLOAD_SECONDS = 30
+MAX_REDIRECTS = 5
 MAX_PIXELS = 300_000_000
 MAX_VECTOR_WIDTH = 65_536
 MAX_VECTOR_VALUE = 1e15  # the sum of the squares must fit in single precision

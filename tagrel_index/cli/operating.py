@@ -1,6 +1,7 @@
 """`status`, `wait`, `failures`, `doctor`, `settings` and `roots`."""
 
 import json
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -124,13 +125,13 @@ def roots(context: click.Context, as_json: bool) -> None:
 def _root(place: str) -> str:
     from tagrel_index.pipeline.locations import location_of
 
-    return place.rstrip("/") if place.startswith("s3://") else location_of(Path(place).resolve())
+    return place.rstrip("/") if re.match(r"(?i)(s3|https?)://", place) else location_of(Path(place).resolve())
 
 
 @roots.command("add")
 @click.argument("place")
 def add_root(place: str) -> None:
-    """Allow a folder or an s3:// prefix. `tagrel failures --retry` then tries the refused images again."""
+    """Allow a folder, or an s3:// or https:// prefix. `tagrel failures --retry` then tries refused images again."""
     from tagrel_index.store import roots
 
     with database().begin() as db:

@@ -9,21 +9,9 @@ from urllib.parse import unquote_to_bytes, urlsplit
 
 from sqlalchemy import Connection
 
-from tagrel_index.errors import InputError, SetupError
+from tagrel_index.errors import InputError, NotAllowedError, OutOfReachError, SetupError, UnreadableError
 from tagrel_index.limits import MAX_IMAGE_BYTES
 from tagrel_index.store import roots
-
-
-class UnreadableError(InputError):
-    """The image could not be read from its location. Nothing is known to be wrong with the image itself."""
-
-
-class NotAllowedError(UnreadableError):
-    """The location is one that workers do not read."""
-
-
-class OutOfReachError(UnreadableError):
-    """The disk or server that holds the image is not answering, and may be back soon."""
 
 
 def location_of(path: Path) -> str:
@@ -44,13 +32,19 @@ def read(db: Connection, location: str) -> bytes:
         if location.startswith("s3://"):
             return _read_object(db, location)
         scheme = urlsplit(location).scheme
+        if scheme == "https":
+            from tagrel_index.pipeline.downloads import download  # most workers never need an HTTP client
+
+            return download(location, roots.addresses(db))
     except OSError as error:
         kind = UnreadableError if _is_lasting(error, local_path(location)) else OutOfReachError
         raise kind(f"cannot read {location}: {error.strerror or type(error).__name__}") from error
     except ValueError as error:
         raise InputError(f"the uri is malformed: {error}") from error
     given = f"a {scheme}: address" if scheme else "a relative path"
-    raise NotAllowedError(f"the uri is {given}; give an absolute path, an s3:// location, or the bytes as content")
+    raise NotAllowedError(
+        f"the uri is {given}; give an absolute path, an s3:// or https:// location, or the bytes as content"
+    )
 
 
 def _is_lasting(error: OSError, path: Path | None) -> bool:

@@ -69,3 +69,7 @@ def listed(db: Connection) -> list[Root]:
 
 def among(db: Connection, locations: Collection[str]) -> list[str]:
     return column(db, "select location from tagrel.roots where location = any (:places)", places=list(locations))
+
+
+def addresses(db: Connection) -> list[str]:
+    return column(db, "select location from tagrel.roots where location ilike 'https://%'")

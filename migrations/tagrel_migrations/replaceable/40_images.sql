@@ -123,11 +123,17 @@ comment on function tagrel.search is
     'Images that show every tag in all_of and probably none in none_of, by the product of their probabilities.';
 
 create or replace function tagrel.allow_root(location text) returns void
-language sql security definer set search_path = pg_catalog, pg_temp as $$
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    -- The location is not repeated in the message, as it may hold a password.
+    if location ~* '^https?://' and location !~* '^https://[^/?#@*\s]+(/[^?#]*)?$' then
+        raise invalid_parameter_value using
+            message = 'an address that is a root must be https://, one host and a path, with no user, password or query';
+    end if;
     insert into tagrel.roots (location) values (coalesce(nullif(rtrim(location, '/'), ''), location))
     on conflict do nothing;
-$$;
-comment on function tagrel.allow_root is 'Lets workers read images under a folder or an s3:// prefix.';
+end $$;
+comment on function tagrel.allow_root is 'Lets workers read images under a folder, or an s3:// or https:// prefix.';
 
 create or replace function tagrel.retry_failures(image_key text default null) returns integer
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$

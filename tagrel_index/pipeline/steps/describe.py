@@ -10,10 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 from sqlalchemy import Connection
 
-from tagrel_index.errors import InputError
+from tagrel_index.errors import InputError, OutOfReachError, UnreadableError
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.configure import begin_first_set
-from tagrel_index.pipeline.locations import OutOfReachError, UnreadableError
 from tagrel_index.pipeline.steps.describers import Describer, Update
 from tagrel_index.pipeline.steps.vector_checks import refusals
 from tagrel_index.store import (

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from PIL import Image
 from sqlalchemy import Connection
 
-from tagrel_index.errors import InputError, SetupError
+from tagrel_index.errors import InputError, NotAllowedError, OutOfReachError, SetupError
 from tagrel_index.features.decoding import decode, preview_bytes
 from tagrel_index.features.extractors.sift import CODEBOOK_IMAGES
 from tagrel_index.features.sets import FeatureSet
@@ -54,7 +54,7 @@ class Describer:
         update = self._from_user(source, just_written=not source.described)
         try:
             content = _content(self._db, source) if source.has_pixels else None
-        except locations.NotAllowedError:
+        except NotAllowedError:
             if self._extractors:
                 raise
             # The user's vector is all that is needed.
@@ -89,7 +89,7 @@ class Describer:
             return decode(_content(self._db, source))
         except InputError as error:
             preview = descriptions.preview(self._db, source.id)
-            if preview is None or (may_wait and isinstance(error, locations.OutOfReachError)):
+            if preview is None or (may_wait and isinstance(error, OutOfReachError)):
                 raise
             return decode(preview)
 
