@@ -40,6 +40,7 @@ class CollectionSettings(BaseModel):
     retrain_after_change: float = Field(default=0.1, ge=0)
     retrain_stale_hours: float = Field(default=0, ge=0)
     keep_versions: int = Field(default=3, ge=0)
+    keep_deletions_days: float = Field(default=30, ge=0, le=36_500)
     compare_hours: float = Field(default=6, ge=0, le=100_000)
 
     @field_validator("features")

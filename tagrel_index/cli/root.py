@@ -11,6 +11,7 @@ import click
 
 from tagrel_index.cli import (
     attaching,
+    changes,
     databases,
     evaluating,
     exporting,
@@ -20,6 +21,7 @@ from tagrel_index.cli import (
     relating,
     serving,
     tagging,
+    vocabulary,
 )
 from tagrel_index.errors import TagrelError
 
@@ -33,7 +35,20 @@ def tagrel() -> None:
     """
 
 
-for module in (importing, reading, tagging, relating, exporting, evaluating, serving, operating, attaching, databases):
+for module in (
+    importing,
+    reading,
+    changes,
+    tagging,
+    relating,
+    vocabulary,
+    exporting,
+    evaluating,
+    serving,
+    operating,
+    attaching,
+    databases,
+):
     for command in module.COMMANDS:
         tagrel.add_command(command)
 

@@ -50,8 +50,13 @@ def begin_first_set(db: Connection, settings: Settings, has_pixels: bool) -> Non
     """Images with no pixels leave the choice open: their vectors may be on the way."""
     name = first_set_name(db)
     if has_pixels or feature_sets.is_from_user(name):
-        feature_sets.create(db, name, _identity(name, settings), "active")
-        _size_batches(db, name)
+        begin_set(db, settings, name)
+
+
+def begin_set(db: Connection, settings: Settings, name: str) -> None:
+    """Make this the active set, unless there is one by now."""
+    feature_sets.create(db, name, _identity(name, settings), "active")
+    _size_batches(db, name)
 
 
 def prepare_models(engine: Engine, settings: Settings) -> None:

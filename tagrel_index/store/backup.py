@@ -33,6 +33,14 @@ begin
     end if;
 end $$;
 """
+# The change feed goes back in time with the rest, so the cursors that applications hold must be refused.
+_VOID_CURSORS = """
+do $$ begin
+    if to_regclass('tagrel.feed_state') is not null then
+        update tagrel.feed_state set history = default;
+    end if;
+end $$;
+"""
 _REFUSE_NEWER = f"""
 do $$ begin
     if (select version_num from tagrel.alembic_version) > '{REVISIONS[-1]}' then
@@ -79,7 +87,7 @@ def restore(engine: Engine, path: Path, replace: bool) -> None:
         with suppress(BrokenPipeError):
             psql.stdin.write(f"begin; set client_min_messages = warning; {_EMPTY_SCHEMA}".encode())
             is_read = subprocess.run([*read, "--file=-"], stdout=psql.stdin, stderr=errors).returncode == 0
-            psql.stdin.write(f"{_REFUSE_NEWER} commit;\n".encode() if is_read else b"")
+            psql.stdin.write(f"{_REFUSE_NEWER} {_VOID_CURSORS} commit;\n".encode() if is_read else b"")
         psql.stdin.close()
         if psql.wait() or not is_read:
             errors.seek(0)

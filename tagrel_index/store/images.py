@@ -27,6 +27,7 @@ class Image(NamedTuple):
     owner: str | None
     item: str | None
     state: Literal["pending", "done", "failed", "waiting"]
+    learned: bool
     error: str | None
     annotations: list[Annotation]
 
@@ -60,6 +61,7 @@ def listed(
         """
         select i.id, i.key as image, i.owner, i.item,
             (select state from tagrel.image_status where image_id = i.id) as state,
+            (select learned from tagrel.image_status limit 1) as learned,
             (select min(error) from tagrel.failures where image_key = i.key) as error,
             (select coalesce(json_agg(a order by rank), '[]')
              from (select tag, rank, probability from tagrel.annotations where image_key = i.key) a) as annotations

@@ -31,6 +31,7 @@ class TagStatus(NamedTuple):
     field: str | None
     implies: list[str]
     inherited_examples: int
+    frozen: bool
 
 
 class InUse(NamedTuple):

@@ -98,9 +98,13 @@ def add_counts(db: Connection, counts: Mapping[int, Counts]) -> None:
 
 
 def own_examples(db: Connection, min_examples: int) -> list[int]:
-    """The number of examples of each tag that the collection can learn, or has asked for."""
+    """The number of examples of each tag that the collection can learn, or has asked for.
+
+    A frozen tag counts with the examples of its model, which may have been learned elsewhere.
+    """
     sql = """
-        select examples from tagrel._tags join tagrel.tag_surveys on tag_id = id
+        select greatest(examples, (select max(m.examples) from tagrel.models m where m.tag_id = t.id and t.frozen))
+        from tagrel._tags t join tagrel.tag_surveys on tag_id = id
         where not hidden and (requested or examples >= :min_examples)
     """
     return column(db, sql, min_examples=min_examples)
@@ -128,7 +132,7 @@ def mark_wanted(db: Connection) -> None:
         update tagrel.tag_surveys s set wanted = not s.wanted
         from tagrel._tags t join tagrel._training_inputs i on i.tag_id = t.id, tagrel._settings
         where t.id = s.tag_id and s.wanted <> (
-            not hidden and (requested or starter or (learns_from_evidence and i.examples >= min_examples)))
+            not (hidden or frozen) and (requested or starter or (learns_from_evidence and i.examples >= min_examples)))
         """,
     )
 

@@ -60,7 +60,7 @@ def remove_unused(db: Connection) -> None:
         db,
         """
         select t.id from tagrel._tags t join tagrel.tag_surveys s on s.tag_id = t.id
-        where examples = 0 and not (wanted or requested or starter or hidden)
+        where examples = 0 and not (wanted or requested or starter or hidden or frozen)
           and sought_in_logs  -- an undone alias is kept until the survey has given it back its evidence
           and not exists (select from tagrel._tags other where other.stands_for = t.name)
           and not exists (select from tagrel.user_tags u where u.name = t.name)

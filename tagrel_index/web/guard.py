@@ -74,7 +74,7 @@ class Guard:
         self._check_size(request, int(request.headers.get("content-length", 0)))
 
     def _check_size(self, request: Request, size: int) -> None:
-        if request.scope["path"] == "/api/v1/images":
+        if request.scope["path"] in ("/api/v1/images", "/api/v1/models/import"):
             check_upload_size(self._settings, size - FORM_ALLOWANCE)
         elif size > MAX_JSON_MB << 20:
             raise HTTPException(413, f"a request may have {MAX_JSON_MB} MB; send it in parts, or use `tagrel import`")

@@ -18,6 +18,7 @@ insert into tagrel.job_kinds (kind, precedence, subject, batch, waits_for) value
     ('follow',     0,  null,    1,    '{}'),  -- the subject of this and of 'compare' is an attachment
     ('forget',     1,  'image', 4096, '{}'),
     ('score',      2,  'image', 512,  '{}'),
+    ('report',     3,  null,    1,    '{}'),
     ('release',    3,  null,    1,    '{train,rescore,annotate}'),
     ('survey',     4,  null,    1,    '{describe,redescribe,train}'),
     ('rescore',    5,  'range', 1,    '{}'),

@@ -39,7 +39,8 @@ join tagrel._tags t on t.id = m.tag_id
 join tagrel.tag_surveys s using (tag_id)
 cross join tagrel._settings settings
 where m.state = 'chosen' and not t.hidden
-  and (s.wanted or (settings.learns_from_evidence and (m.examples >= settings.min_examples or m.rolled_back_to)));
+  and (s.wanted or t.frozen
+      or (settings.learns_from_evidence and (m.examples >= settings.min_examples or m.rolled_back_to)));
 
 create or replace function tagrel._choose_model(model integer) returns void
 language sql set search_path = pg_catalog, pg_temp as $$

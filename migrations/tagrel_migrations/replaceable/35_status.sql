@@ -12,9 +12,13 @@ select i.id as image_id, i.key as image_key,
             select from tagrel.vectors v where v.image_id = i.id
             and v.feature_set_id in (select id from tagrel.feature_sets where state <> 'retired')) then 'done'
         else 'waiting'
-    end as state
+    end as state,
+    -- The first models count once their release has annotated every image. Later ones replace those.
+    exists (select from tagrel._active_models where visual) and exists (
+        select from tagrel.entries e join tagrel.releases r on r.id = e.release_id where r.state = 'done') as learned
 from tagrel._images i;
 comment on view tagrel.image_status is 'pending, done (even with no tag), failed, or waiting for the user''s vector.';
+comment on column tagrel.image_status.learned is 'False while no tag is learned, so that a done image cannot have any.';
 
 -- All that a tag's training depends on. Its relatives' evidence is counted with its own.
 create or replace view tagrel._training_inputs as
@@ -47,7 +51,7 @@ select t.spelling as tag, verdict[1] as state, verdict[2] as reason,
     coalesce(s.wanted and n.unseen_evidence + n.unseen_judgments > 0, false) or stuck.cause is not null as stale,
     busy.training, t.requested, coalesce(s.starter, false) as starter, t.description::text,
     r.field, array(select spelling from tagrel.tags where name = any (r.ancestors) order by 1) as implies,
-    coalesce(r.inherited_examples, 0) as inherited_examples
+    coalesce(r.inherited_examples, 0) as inherited_examples, t.frozen
 from tagrel._tags t
 left join tagrel.tag_surveys s on s.tag_id = t.id
 left join tagrel.relations r on r.name = t.name
@@ -62,7 +66,7 @@ cross join lateral (
 cross join lateral (select format('has %s of the %s examples needed', s.examples, settings.min_examples)) few (examples)
 -- Why a model that is in use cannot be trained again.
 cross join lateral (
-    select case when m.id is not null and not t.hidden then coalesce(f.error, case
+    select case when m.id is not null and not (t.hidden or t.frozen) then coalesce(f.error, case
         when s.wanted then n.obstacle
         when s.examples < settings.min_examples then 'it ' || few.examples end) end) stuck (cause)
 cross join lateral (
@@ -72,10 +76,13 @@ cross join lateral (
         when not m.visual then array['not_visual', format(
             'the pictures do not predict it (held-out AUC %s), so it is kept out of annotations and suspects',
             coalesce(round(m.quality::numeric, 2)::text, 'unknown'))]
+        when m.name_only and t.frozen then array['name_only', 'rests on its name, and is frozen']
         when m.name_only then array['name_only', 'rests on its name; examples or judgments will improve it']
         when m.damaged then array['ready', 'its model is damaged, and scores no new image; retrain it or roll it back']
+        when m.id is not null and t.frozen then array['ready', 'frozen, so it is not retrained']
         when m.id is not null then array['ready', 'its model stays in use, but cannot be renewed: ' || stuck.cause]
         when busy.training or s.tag_id is null then array['pending', 'waiting for a worker']
+        when t.frozen then array['unlearnable', 'frozen, and its model was for other features']
         when f.error is not null then array['failed', f.error]
         when s.wanted and n.obstacle is not null then array['unlearnable', n.obstacle]
         when s.wanted and not exists (select from tagrel.feature_sets where width is not null)

@@ -65,12 +65,44 @@ begin
 end $$;
 comment on function tagrel.alias_tag is 'Counts the evidence of alias towards tag; a null tag undoes that.';
 
-create or replace function tagrel.retrain(tag text default null) returns integer
-language sql security definer set search_path = pg_catalog, pg_temp as $$
-    select tagrel._retrain(case
-        when tag is null then array(select tag_id from tagrel.tag_surveys where wanted order by 1)
-        else array[(tagrel._known_tag(tag)).id] end);
+-- Only wanted tags are trained, and the survey wants no frozen one. A training that is running loses its job, and with it
+-- the right to store a model.
+create or replace function tagrel._freeze(tag_ids integer[], frozen boolean) returns void
+language sql set search_path = pg_catalog, pg_temp as $$
+    update tagrel.tags set frozen = _freeze.frozen where id = any (tag_ids);
+    update tagrel.tag_surveys set wanted = false where tag_id = any (tag_ids) and frozen;
+    delete from tagrel.jobs where kind = 'train' and subject = any (tag_ids) and frozen;
+    delete from tagrel.failed_jobs where kind = 'train' and subject = any (tag_ids) and frozen;
+    select tagrel._enqueue('survey');
 $$;
+
+create or replace function tagrel.freeze_tag(tag text, frozen boolean default true) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    t tagrel.tags := tagrel._known_tag(tag);
+begin
+    if frozen and not exists (select from tagrel._models_due where tag_id = t.id) then
+        raise object_not_in_prerequisite_state using message = format('%L has no model in use to keep', tag);
+    end if;
+    perform tagrel._freeze(array[t.id], frozen);
+end $$;
+comment on function tagrel.freeze_tag is 'Keeps a tag''s model as it is, whatever evidence comes; false undoes that.';
+
+create or replace function tagrel.retrain(tag text default null) returns integer
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    t tagrel.tags;
+begin
+    if tag is null then
+        return tagrel._retrain(array(select tag_id from tagrel.tag_surveys where wanted order by 1));
+    end if;
+    t := tagrel._known_tag(tag);
+    if t.frozen then
+        raise object_not_in_prerequisite_state using
+            message = format('%L is frozen, so it is not retrained', tag), hint = 'See "tagrel tags freeze --undo".';
+    end if;
+    return tagrel._retrain(array[t.id]);
+end $$;
 comment on function tagrel.retrain is 'Queues the retraining of a tag, or of every tag. Returns how many.';
 
 create or replace function tagrel.retrain_stale() returns integer

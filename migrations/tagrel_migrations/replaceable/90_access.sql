@@ -35,6 +35,8 @@ begin
                 'tagrel._release_tables, tagrel._end_attachment, tagrel._watch_attachments'),
             (1, 'select on tagrel.attachment_status, tagrel.captions'),
             (2, 'insert, update, delete on tagrel.captions'),
+            (1, 'execute on function tagrel.changes'),
+            (3, 'execute on function tagrel.freeze_tag'),
             (2, (select 'truncate on ' || string_agg(relation::text, ', ') from tagrel._emptied_with_images))
         ) rights (needs, privilege)
         where needs <= array_position('{reader,writer,admin}'::text[], level)

@@ -74,3 +74,40 @@ create table tagrel.captions (
 );
 create index on tagrel.captions (image_key);
 comment on table tagrel.captions is 'Titles, captions and descriptions. An image may have several.';
+
+-- The change feed. replaceable/70_feed.sql says how a change gets here. -----------------------------------------------
+
+-- What was last reported of each image. A new report replaces the row, and gives it the next position.
+create table tagrel.feed (
+    image_key text primary key,
+    position bigint not null unique,
+    deleted boolean not null,
+    tags text[] not null,
+    fields jsonb not null,
+    changed_at timestamptz not null
+);
+create index feed_deletions on tagrel.feed (changed_at) where deleted;
+
+-- One row.
+create table tagrel.feed_state (
+    history uuid primary key default gen_random_uuid(),  -- tells this feed's cursors from those of another
+    last_position bigint not null default 0,
+    forgotten_through bigint not null default 0  -- the position of the latest deletion that is no longer kept
+);
+insert into tagrel.feed_state default values;
+
+-- The images, and the tags, whose results may have changed. Applications only append to this.
+create table tagrel.unreported (
+    id bigint generated always as identity primary key,
+    image_key text,
+    tag_name text,
+    deleted boolean not null default false,
+    urgent boolean not null default false
+) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 2000, vacuum_truncate = false);
+create index unreported_in_turn on tagrel.unreported (urgent desc, id);
+insert into tagrel.unreported (image_key) select key from tagrel.images order by id;
+insert into tagrel.jobs (kind) select 'report' from tagrel.unreported limit 1;
+
+-- Vocabularies --------------------------------------------------------------------------------------------------------
+
+alter table tagrel.tags add frozen boolean not null default false;  -- it keeps its model, and is not trained

@@ -13,6 +13,7 @@ from tagrel_index.pipeline.caches.collections import evidence_matrices
 from tagrel_index.scoring.families import Families
 from tagrel_index.store import (
     evidence,
+    feed,
     fields,
     judgments,
     relations,
@@ -39,6 +40,7 @@ def relate(db: Connection, stored: StoredSet | None) -> None:
     if moved:
         # One answer may now overrule another on the same image, or no longer do so.
         unsurveyed_images.mark_and_survey(db, judgments.images_with_any(db, moved))
+        feed.note_tags(db, moved)
     if _values(old) != _values(new):
         tagging.forget(db)
 

@@ -12,6 +12,7 @@ from tagrel_index.pipeline.steps.follow import compare, follow
 from tagrel_index.pipeline.steps.forget import forget
 from tagrel_index.pipeline.steps.name import name
 from tagrel_index.pipeline.steps.release import release
+from tagrel_index.pipeline.steps.report import report
 from tagrel_index.pipeline.steps.score import annotate, rescore, score
 from tagrel_index.pipeline.steps.survey import survey
 from tagrel_index.pipeline.steps.train import train
@@ -22,7 +23,21 @@ log = logging.getLogger(__name__)
 
 STEPS: dict[str, Callable[[Workbench, jobs.Batch], None]] = {
     step.__name__: step
-    for step in (describe, redescribe, score, survey, name, train, release, rescore, annotate, forget, follow, compare)
+    for step in (
+        describe,
+        redescribe,
+        score,
+        survey,
+        name,
+        train,
+        release,
+        rescore,
+        annotate,
+        forget,
+        follow,
+        compare,
+        report,
+    )
 }
 
 

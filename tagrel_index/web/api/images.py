@@ -56,6 +56,7 @@ class Image(BaseModel):
     owner: str | None
     item: str | None
     state: Literal["pending", "done", "failed", "waiting"]
+    learned: bool = Field(description="False while no tag is learned, so that a done image cannot have any.")
     error: str | None
     annotations: list[Annotation]
 

@@ -40,6 +40,7 @@ class TagStatus(BaseModel):
     quality: float | None = Field(description="AUC on held-out evidence.")
     stale: bool
     training: bool
+    frozen: bool
     field: str | None
     implies: list[str] = Field(description="Its parents, and theirs.")
 

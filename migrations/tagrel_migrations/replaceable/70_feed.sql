@@ -1,0 +1,213 @@
+-- The change feed: which images' annotations or field values changed, or which were deleted.
+--
+-- A write that may change an image's results appends a note. The `report` job takes the notes that have been committed,
+-- reads the public views, and gives a new position to each image that differs from what was last reported. Only that
+-- job hands out positions, one transaction after another, so they become visible in order however the writes commit.
+
+-- Notes ---------------------------------------------------------------------------------------------------------------
+
+-- A few images go before bulk work, as uploads do. The delay gathers a burst into one job.
+create or replace function tagrel._note_images(image_keys text[], deleted boolean default false) returns void
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+declare
+    are_few boolean := cardinality(image_keys) <= 20;
+begin
+    if cardinality(image_keys) > 0 then
+        insert into tagrel.unreported (image_key, deleted, urgent) select unnest(image_keys), deleted, are_few;
+        perform tagrel._enqueue('report', urgent => are_few, delay => interval '0.1 s');
+    end if;
+end $$;
+
+-- For a change to the vocabulary, which the views show at once. A worker finds the images.
+create or replace function tagrel._note_tags(names text[]) returns void
+language sql set search_path = pg_catalog, pg_temp as $$
+    insert into tagrel.unreported (tag_name) select unnest(names);
+    select tagrel._enqueue('report') where cardinality(names) > 0;
+$$;
+
+-- The argument is a query for the keys of some rows, in which %s stands for the table that holds them.
+create or replace function tagrel._note_written_rows() returns trigger
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    image_keys text[];
+begin
+    execute format('select array(%s)', format(tg_argv[0], case tg_op
+        when 'INSERT' then 'new_rows'
+        when 'DELETE' then 'old_rows'
+        when 'UPDATE' then '(table old_rows union all table new_rows)'
+        else tg_relid::regclass::text end))
+    into image_keys;
+    perform tagrel._note_images(image_keys, deleted => tg_table_name = 'images');
+    return null;
+end $$;
+
+do $$
+declare
+    noted record;
+begin
+    for noted in
+        select * from (values
+            ('images', '{delete,truncate}'::text[], 'select key from %s r'),
+            ('judgments', null, 'select distinct image_key from %s r'),
+            ('user_tags', null, 'select distinct image_key from %s r'),  -- an owner's tag that is doubted is no annotation
+            ('selections', null,
+                'select (select key from tagrel.images where id = image_id) from %s r group by image_id order by image_id'),
+            -- An image is out of the results while its attached row is noted as gone, and the row may have come back.
+            ('noted_rows', '{delete}',
+                'select distinct key_prefix || row_key from %s r join tagrel.attachments a on a.id = attachment_id '
+                'where event = ''left''')
+        ) tables (name, events, keys), (values
+            ('insert', 'after', 'referencing new table as new_rows'),
+            ('update', 'after', 'referencing old table as old_rows new table as new_rows'),
+            ('delete', 'after', 'referencing old table as old_rows'),
+            ('truncate', 'before', '')
+        ) events (event, moment, transition)
+        where events is null or event = any (events)
+    loop
+        execute format(
+            'create or replace trigger report_%1$s %2$s %1$s on tagrel.%3$I %4$s '
+            'for each statement execute function tagrel._note_written_rows(%5$L)',
+            noted.event, noted.moment, noted.name, noted.transition, noted.keys);
+    end loop;
+end $$;
+
+create or replace function tagrel._note_changed_row() returns trigger
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    case tg_table_name
+        when 'images' then
+            perform tagrel._note_images(array[old.key, new.key]);
+        when 'aliases' then
+            perform tagrel._note_tags(array_remove(array[old.name, old.meaning, new.name, new.meaning], null));
+        when 'tags' then
+            -- A new tag matters only for the spelling of what was judged before it.
+            if tg_op = 'UPDATE' or exists (select from tagrel.judgments where name = new.name) then
+                perform tagrel._note_tags(array[new.name]);
+            end if;
+        when 'settings' then
+            perform tagrel._note_tags(array(select name from tagrel._active_models));
+    end case;
+    return null;
+end $$;
+
+create or replace trigger report_key after update of key on tagrel.images
+for each row when (old.key <> new.key) execute function tagrel._note_changed_row();
+create or replace trigger report after insert or update or delete on tagrel.aliases
+for each row execute function tagrel._note_changed_row();
+create or replace trigger report after insert or update of blocked on tagrel.tags
+for each row execute function tagrel._note_changed_row();
+create or replace trigger report after update on tagrel.settings
+for each row when (new.name = 'suspect_below') execute function tagrel._note_changed_row();
+
+-- Reports -------------------------------------------------------------------------------------------------------------
+
+-- The images for which a model chose one of these tags, and those with a judgment that may speak of one.
+create or replace function tagrel._images_touched_by(names text[]) returns setof text
+language sql stable set search_path = pg_catalog, pg_temp as $$
+    select i.key from tagrel.selections s join tagrel.images i on i.id = s.image_id
+    where s.tag_id in (select id from tagrel.tags where name = any (names))
+    union
+    select image_key from tagrel.judgments where name = any ((select tagrel._written_as(names || array(
+        select name from tagrel.relations
+        where family in (select family from tagrel.relations where name = any (names)))))::text[])
+$$;
+
+-- Writes the images that differ from their last report. One that was never reported counts as having had no tag.
+-- The plan is held to the indexes, so that its cost follows the number of keys.
+create or replace function tagrel._report_images(image_keys text[], deleted_keys text[]) returns void
+language plpgsql set search_path = pg_catalog, pg_temp set jit = off set plan_cache_mode = force_generic_plan
+set enable_seqscan = off set enable_bitmapscan = off set enable_hashjoin = off set enable_mergejoin = off as $$
+declare
+    has_fields boolean := exists (select from tagrel.relations where field is not null);
+begin
+    with present as materialized (
+        select sought as image_key, place, (select true from tagrel._images where key = sought) is null as deleted,
+            array(select tag from tagrel.annotations where image_key = sought order by tag collate "C") as tags,
+            (select coalesce(jsonb_object_agg(field, tag), '{}') from tagrel.field_values
+             where image_key = sought and has_fields) as fields
+        from unnest(image_keys) with ordinality given (sought, place)
+    ), reported as (
+        insert into tagrel.feed
+        select image_key, (select last_position from tagrel.feed_state) + row_number() over (order by place),
+            p.deleted, p.tags, p.fields, clock_timestamp()
+        from present p left join tagrel.feed last using (image_key)
+        where case when last.image_key is null then p.tags <> '{}' or (p.deleted and image_key = any (deleted_keys))
+            else (p.deleted, p.tags, p.fields) <> (last.deleted, last.tags, last.fields) end
+        on conflict (image_key) do update set position = excluded.position, deleted = excluded.deleted,
+            tags = excluded.tags, fields = excluded.fields, changed_at = excluded.changed_at
+        returning position)
+    update tagrel.feed_state set last_position = (select max(position) from reported) where exists (table reported);
+end $$;
+
+create or replace function tagrel._forget_old_deletions(at_most integer) returns void
+language sql set search_path = pg_catalog, pg_temp as $$
+    with forgotten as (
+        delete from tagrel.feed where image_key = any (array(
+            select image_key from tagrel.feed where deleted and changed_at < now() - interval '1 day' * (
+                select value::float8 from tagrel.settings where name = 'keep_deletions_days')
+            order by changed_at limit at_most))
+        returning position)
+    update tagrel.feed_state set forgotten_through = greatest(forgotten_through, (select max(position) from forgotten))
+    where exists (table forgotten);
+$$;
+
+-- The report job: one batch of notes. The views are read after the notes are taken, so they show every noted write.
+create or replace function tagrel._report() returns void
+language plpgsql set search_path = pg_catalog, pg_temp set jit = off as $$
+declare
+    notes_at_once constant integer := 2000;
+    notes tagrel.unreported[];
+    names text[];
+begin
+    perform tagrel._lock('feed');
+    with taken as (
+        delete from tagrel.unreported n where id = any (array(
+            select id from tagrel.unreported order by urgent desc, id limit notes_at_once))
+        returning n)
+    select array(select n from taken) into notes;
+    perform tagrel._forget_old_deletions(at_most => notes_at_once);
+    perform tagrel._report_images(
+        array(select image_key from unnest(notes) where image_key is not null group by 1 order by min(id)),
+        array(select image_key from unnest(notes) where deleted));
+    names := array(select distinct tag_name from unnest(notes) where tag_name is not null);
+    if names <> '{}' then
+        insert into tagrel.unreported (image_key) select tagrel._images_touched_by(names);
+    end if;
+    perform tagrel._enqueue('report', urgent => urgent) from (
+        select urgent from tagrel.unreported order by urgent desc, id limit 1) next_note;
+end $$;
+
+-- Reading -------------------------------------------------------------------------------------------------------------
+
+-- A cursor names the feed's history, a position in it, and the last position there was when its reader began. A reader
+-- has no use for the deletions before that one, so it is not refused when those are forgotten.
+create or replace function tagrel.changes(after text default null, max_rows integer default 1000)
+returns table (cursor text, image_key text, deleted boolean, tags text[], fields jsonb, changed_at timestamptz)
+language plpgsql stable security definer set search_path = pg_catalog, pg_temp set enable_sort = off set jit = off as $$
+declare
+    state tagrel.feed_state := (select s from tagrel.feed_state s);
+    history text := left(state.history::text, 8);
+    parts text[] := regexp_match(after, '^([0-9a-f]{8})-(\d{15})-(\d{1,15})$');
+    seen_through bigint := coalesce(parts[2]::bigint, 0);
+    began_at bigint := coalesce(parts[3]::bigint, state.last_position);
+    advice constant text := 'Empty your copy, and read the feed again with no cursor.';
+begin
+    if after is not null and parts is null then
+        raise invalid_parameter_value using message = format('%L is not a cursor of the change feed', left(after, 60));
+    elsif max_rows < 0 then
+        raise invalid_parameter_value using message = 'max_rows must not be negative';
+    elsif parts[1] <> history or seen_through > state.last_position then
+        raise object_not_in_prerequisite_state using hint = advice,
+            message = 'the cursor is from another database, or from before this one was restored';
+    elsif greatest(seen_through, began_at) < state.forgotten_through then
+        raise object_not_in_prerequisite_state using hint = advice,
+            message = 'the cursor has expired: deletions that came after it are older than keep_deletions_days';
+    end if;
+    return query
+        select concat_ws('-', history, lpad(f.position::text, 15, '0'),
+                case when began_at > f.position then began_at else 0 end),
+            f.image_key, f.deleted, f.tags, f.fields, f.changed_at
+        from tagrel.feed f where f.position > seen_through order by f.position limit max_rows;
+end $$;
+comment on function tagrel.changes is
+    'Images whose annotations or field values changed, or that were deleted, oldest first. Pass the last cursor to go on.';

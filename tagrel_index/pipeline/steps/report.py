@@ -1,0 +1,10 @@
+"""The report step: bring the change feed up to date. Its work is in tagrel_migrations/replaceable/70_feed.sql."""
+
+from tagrel_index.pipeline.caches.workbench import Workbench
+from tagrel_index.store.database import call
+from tagrel_index.store.jobs import Batch
+
+
+def report(bench: Workbench, batch: Batch) -> None:
+    with batch.result() as db:
+        call(db, "_report")
