@@ -95,6 +95,7 @@ def test_surveys_that_overtake_a_queued_training_do_not_double_it(service):
         service.step()
     # One was asked for while that survey ran, and so goes before its trainings; the next comes after them.
     service.sql("insert into tagrel.jobs (id, kind) overriding system value values (0, 'survey')")
+    service.sql("delete from tagrel.jobs where kind = 'report'")
     batch = jobs_claimed(service)
     service.sql("select tagrel._enqueue('survey')")
     survey.survey(service.bench, batch)

@@ -29,7 +29,7 @@ def app(service):
         """
         create function skipped() returns trigger language plpgsql as 'begin return null; end';
         create trigger skipped before insert on tagrel.jobs for each row
-            when (new.kind in ('describe', 'survey')) execute function skipped()
+            when (new.kind in ('describe', 'survey', 'report')) execute function skipped()
         """
     )
     return service
