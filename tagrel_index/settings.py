@@ -41,6 +41,7 @@ class CollectionSettings(BaseModel):
     retrain_stale_hours: float = Field(default=0, ge=0)
     review_pause_seconds: float = Field(default=5, ge=0, le=3600)
     keep_versions: int = Field(default=3, ge=0)
+    keep_deletions_days: float = Field(default=30, ge=0, le=36_500)
     compare_hours: float = Field(default=6, ge=0, le=100_000)
 
     @field_validator("features")

@@ -12,6 +12,7 @@ import click
 from tagrel_index.cli import (
     attaching,
     auditing,
+    changes,
     databases,
     evaluating,
     exporting,
@@ -22,6 +23,7 @@ from tagrel_index.cli import (
     reviewing,
     serving,
     tagging,
+    vocabulary,
 )
 from tagrel_index.errors import TagrelError
 
@@ -38,8 +40,10 @@ def tagrel() -> None:
 for module in (
     importing,
     reading,
+    changes,
     tagging,
     relating,
+    vocabulary,
     auditing,
     reviewing,
     exporting,

@@ -3,13 +3,13 @@
 from importlib.metadata import version
 from pathlib import Path
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.staticfiles import StaticFiles
 from sqlalchemy import Engine
 
 from tagrel_index.settings import Settings
-from tagrel_index.web import audit_pages, pages, problems, review_pages, sign_in
-from tagrel_index.web.api import audits, evidence, fields, images, operations, people, reviewing, search, tables, tags
+from tagrel_index.web import audit_pages, pages, parameters, problems, review_pages, sign_in
+from tagrel_index.web.api import audits, changes, evidence, fields, images, operations, people, reviewing, search, tables, tags, vocabulary
 from tagrel_index.web.backend import Backend
 from tagrel_index.web.guard import Guard
 from tagrel_index.web.metrics import RequestMetrics, Timed
@@ -21,6 +21,7 @@ Upload images and read their tags, search, post evidence and judgments, and admi
 Once a token is set, send it as `Authorization: Bearer TOKEN`: GET takes any token, judgments a reviewer's,
 and the rest an admin's.
 """
+_API = (search, images, changes, evidence, reviewing, audits, people, tags, fields, vocabulary, tables, operations)
 
 
 def create_app(settings: Settings, engine: Engine) -> FastAPI:
@@ -30,12 +31,13 @@ def create_app(settings: Settings, engine: Engine) -> FastAPI:
         description=DESCRIPTION.strip(),
         docs_url=None,  # both load their scripts from the network
         redoc_url=None,
+        dependencies=[Depends(parameters.refuse_unknown)],
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.backend = Backend(settings, engine)
     app.state.doorkeeper = Doorkeeper(app.state.backend)
     app.state.requests = RequestMetrics()
-    for part in (search, images, evidence, reviewing, audits, people, tags, fields, tables, operations):
+    for part in _API:
         app.include_router(
             part.router, prefix="/api/v1", responses={"4XX": {"model": Problem}, 503: {"model": Problem}}
         )
