@@ -15,9 +15,9 @@ from fastapi.testclient import TestClient
 from benchmarks import mirflickr
 from benchmarks.reference import add_described
 from tagrel_index.learning.calibration import average_precision
-from tagrel_index.pipeline.questions.lookup import active_set
 from tagrel_index.store import releases
 from tagrel_index.store.database import autocommit
+from tagrel_index.store.feature_sets import active_set
 from tagrel_index.web.app import create_app
 from tests.service import Service
 

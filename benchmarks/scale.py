@@ -18,7 +18,7 @@ import numpy as np
 import psutil
 
 from benchmarks.simulated import BLOCK, THEMES, World, tag_name
-from tagrel_index.store import relevance, status
+from tagrel_index.store import relevance, search, status
 from tagrel_index.store.database import autocommit, column
 from tests.service import Service, eventually
 
@@ -101,10 +101,12 @@ def query_milliseconds(service):
     keys = service.column("select key from tagrel.images order by hashint8(id) limit 100")
     best = "select * from tagrel.relevance where tag = :tag order by probability desc limit 50"
     queries = {
-        "best_50": lambda db, n: relevance.search(db, [tag_name(tags[n])], limit=50),
+        "best_50": lambda db, n: search.find(db, search.Query([tag_name(tags[n])]), 50),
         "best_50_from_the_view": lambda db, n: column(db, best, tag=tag_name(tags[n])),
-        "two_related_tags": lambda db, n: relevance.search(db, [tag_name(tags[n] + d) for d in (0, THEMES)], limit=50),
-        "two_unrelated_tags": lambda db, n: relevance.search(db, [tag_name(tags[n] + d) for d in (0, 1)], limit=50),
+        "two_related_tags": lambda db, n: search.find(
+            db, search.Query([tag_name(tags[n] + d) for d in (0, THEMES)]), 50
+        ),
+        "two_unrelated_tags": lambda db, n: search.find(db, search.Query([tag_name(tags[n] + d) for d in (0, 1)]), 50),
         "one_images_tags": lambda db, n: relevance.of_image(db, keys[n]),
     }
     medians = {}

@@ -27,17 +27,17 @@ def tag_name(number):
 
 
 class World:
-    def __init__(self):
+    def __init__(self, width=WIDTH):
         rng = np.random.default_rng(0)
-        self._spectrum = (1 / np.sqrt(np.arange(WIDTH) + 30)).astype(np.float32)
+        self._spectrum = (1 / np.sqrt(np.arange(width) + 30)).astype(np.float32)
         self._spectrum /= np.linalg.norm(self._spectrum)
-        self._centres, self._directions = self._noise(rng, THEMES), self._noise(rng, TAGS)
-        self._directions *= rng.choice([0, 0.25, 0.4], (TAGS, 1), p=[0.25, 0.25, 0.5])  # a quarter cannot be seen
+        self._centres, self.directions = self._noise(rng, THEMES), self._noise(rng, TAGS)
+        self.directions *= rng.choice([0, 0.25, 0.4], (TAGS, 1), p=[0.25, 0.25, 0.5])  # a quarter cannot be seen
         self._popularity = 1 / (np.arange(TAGS) + 20)
         self._popularity /= self._popularity.sum()
 
     def _noise(self, rng, count):
-        return rng.standard_normal((count, WIDTH), dtype=np.float32) * self._spectrum
+        return rng.standard_normal((count, len(self._spectrum)), dtype=np.float32) * self._spectrum
 
     def block(self, number):
         rng = np.random.default_rng([1, number])
@@ -47,7 +47,7 @@ class World:
         prominence = rng.uniform(0.4, 1.2, subjects.shape).astype(np.float32)
         vectors = 0.7 * self._centres[themes] + self._noise(rng, BLOCK)
         for column in range(SUBJECTS):
-            vectors += prominence[:, column, None] * self._directions[subjects[:, column]]
+            vectors += prominence[:, column, None] * self.directions[subjects[:, column]]
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
 
         chances = np.column_stack([0.8 * prominence, np.full(BLOCK, 0.7)]) * (rng.random((BLOCK, 1)) < 0.85)

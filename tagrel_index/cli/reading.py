@@ -1,4 +1,4 @@
-"""`search`, `show`, `suspects` and `sql`."""
+"""`show`, `suspects` and `sql`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import os
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -34,43 +34,6 @@ def find_image(db: Connection, given: str) -> Image:
         if not os.path.isfile(given):  # noqa: PTH113 (long names raise)
             raise
         return images.find(db, location_of(Path(given).parent.resolve() / Path(given).name))
-
-
-@click.command()
-@click.argument("tags", nargs=-1)
-@click.option("--text", metavar="PHRASE", help="Search by a phrase, rather than by tags.")
-@click.option("--like", metavar="IMAGE", help="Search for images like this one.")
-@click.option("--not", "none_of", multiple=True, metavar="TAG", help="Leave out images that probably show this.")
-@click.option("--min-probability", type=click.FloatRange(0, 1), help="The least probability of each tag.")
-@click.option("--owner", help="Only this owner's images.")
-@click.option("--key-prefix", help="Only images whose key starts with this.")
-@click.option("--limit", type=click.IntRange(1, 10**9), default=20, show_default=True)
-@json_option
-def search(
-    tags: tuple[str, ...], text: str | None, like: str | None, limit: int, as_json: bool, **filters: Any
-) -> None:
-    """The best images for all of TAGS, for a phrase, or like a given image."""
-    from tagrel_index.store import relevance, tag_status
-
-    if [bool(tags), text is not None, like is not None].count(True) != 1:
-        raise click.UsageError("Give tags, or --text, or --like.")
-    if not tags and any(given not in (None, ()) for given in filters.values()):
-        raise click.UsageError("--not, --min-probability, --owner and --key-prefix go with tags only.")
-    with database().connect() as db:
-        if tags:
-            found = relevance.search(db, tags, limit=limit, **filters)
-            for tag in (*tags, *filters["none_of"]):
-                if tag_status.versions_in_use(db, [tag])[0].version is None and not (found and tag in tags):
-                    raise tag_status.no_model(db, tag)
-            print_table(["image", "score", "probability", "user_tagged"], (row[1:] for row in found), as_json)
-            return
-        from tagrel_index.pipeline.questions import lookup
-
-        if text is not None:
-            nearest = lookup.images_for_phrase(workbench(), db, text, limit)
-        else:
-            nearest = lookup.similar_images(workbench(), db, find_image(db, like or "").id, limit)
-        print_table(["image", "score"], (row[1:] for row in nearest), as_json)
 
 
 @click.command()
@@ -147,4 +110,4 @@ def sql(query: str, as_json: bool) -> None:
             say(f"{result.rowcount:,} rows." if result.rowcount >= 0 else "Done.")
 
 
-COMMANDS = (search, show, suspects, sql)
+COMMANDS = (show, suspects, sql)

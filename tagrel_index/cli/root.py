@@ -18,6 +18,7 @@ from tagrel_index.cli import (
     operating,
     reading,
     relating,
+    searching,
     serving,
     tagging,
 )
@@ -33,7 +34,19 @@ def tagrel() -> None:
     """
 
 
-for module in (importing, reading, tagging, relating, exporting, evaluating, serving, operating, attaching, databases):
+for module in (
+    importing,
+    searching,
+    reading,
+    tagging,
+    relating,
+    exporting,
+    evaluating,
+    serving,
+    operating,
+    attaching,
+    databases,
+):
     for command in module.COMMANDS:
         tagrel.add_command(command)
 

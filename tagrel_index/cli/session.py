@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 ACTIVITIES = {
     "describe": "Describing images",
     "redescribe": "Describing images again",
+    "link": "Indexing images for likeness",
     "name": "Reading tag names",
     "train": "Learning tags",
     "rescore": "Scoring ranges of images",

@@ -49,7 +49,8 @@ def back_up(engine: Engine, path: Path) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".tagrel-") as folder:
         draft = Path(folder, "backup")
         draft.touch(mode=0o600)
-        passing = [f"--exclude-table-data=tagrel.{table}" for table in ("workers", "kombu_message")]
+        passing = [f"--exclude-table-data=tagrel.{table}" for table in ("workers", "kombu_message", "bookmarks")]
+        passing.append("--exclude-table=tagrel.graph_*")  # workers build it again, where the server has pgvector
         command = [_program("pg_dump"), "--format=custom", "--schema=tagrel", *passing, f"--file={draft}"]
         done = subprocess.run([*command, _address(engine)], env=_environment(engine), capture_output=True, text=True)
         if done.returncode:

@@ -4,6 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Connection
 
+from tagrel_index.errors import InputError
 from tagrel_index.store.database import rows, run, value
 
 
@@ -35,6 +36,14 @@ def all_sets(db: Connection) -> list[StoredSet]:
 
 def active(db: Connection) -> StoredSet | None:
     return next(iter(all_sets(db)), None)
+
+
+def active_set(db: Connection) -> StoredSet:
+    """The active set, for a question that needs its vectors."""
+    stored = active(db)
+    if stored is None or stored.width is None:
+        raise InputError("no image has been described yet. Run `tagrel index FOLDER` first.")
+    return stored
 
 
 def newest(db: Connection) -> StoredSet | None:

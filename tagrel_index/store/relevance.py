@@ -1,4 +1,4 @@
-"""tagrel.relevance and tagrel.search: how well tags fit images."""
+"""tagrel.relevance: how well tags fit images."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,14 +6,6 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from tagrel_index.store.database import column, pairs, rows
-
-
-class Found(NamedTuple):
-    image_id: int
-    image_key: str
-    score: float | None
-    probability: float
-    user_tagged: bool
 
 
 class ImageTag(NamedTuple):
@@ -25,34 +17,6 @@ class ImageTag(NamedTuple):
     judgment: bool | None
     suspect: bool
     suggestion: str | None
-
-
-def search(
-    db: Connection,
-    all_of: Sequence[str],
-    none_of: Sequence[str] = (),
-    min_probability: float | None = None,
-    owner: str | None = None,
-    key_prefix: str | None = None,
-    limit: int = 20,
-    offset: int = 0,
-) -> list[Found]:
-    return rows(
-        db,
-        Found,
-        """
-        select * from tagrel.search(
-            cast(:all_of as text[]), cast(:none_of as text[]), :min_probability, :owner, :key_prefix,
-            :limit, :offset)
-        """,
-        all_of=list(all_of),
-        none_of=list(none_of),
-        min_probability=min_probability,
-        owner=owner,
-        key_prefix=key_prefix,
-        limit=limit,
-        offset=offset,
-    )
 
 
 def of_image(db: Connection, key: str, also: Sequence[str] = ()) -> list[ImageTag]:
@@ -85,14 +49,6 @@ def likeliest_tags(db: Connection, key: str, limit: int) -> list[str]:
         where image_key = :key and visual order by probability desc limit :limit
     """
     return column(db, sql, key=key, limit=limit)
-
-
-def probably_showing(db: Connection, keys: Sequence[str], tag: str) -> set[str]:
-    sql = """
-        select image_key from tagrel._relevance
-        where name = tagrel._name(:tag) and probability >= 0.5 and image_key = any (cast(:keys as text[]))
-    """
-    return set(column(db, sql, keys=list(keys), tag=tag))
 
 
 def covers(db: Connection, tags: Sequence[str]) -> dict[str, list[str]]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
+from tagrel_index.store import sketches
 from tagrel_index.store.copying import read_arrays, write_arrays
 from tagrel_index.store.database import column, run, value
 from tagrel_index.store.feature_sets import StoredSet
@@ -26,7 +27,8 @@ def write(db: Connection, set_id: int, vectors: Mapping[int, Vectors]) -> None:
     if not vectors:
         return
     ids, matrix = list(vectors), np.array(list(vectors.values()), dtype="<f4")
-    delete(db, set_id, ids)
+    _delete(db, set_id, ids)
+    frame = sketches.frame(db, set_id)
     write_arrays(
         db,
         "tagrel.vectors",
@@ -34,13 +36,24 @@ def write(db: Connection, set_id: int, vectors: Mapping[int, Vectors]) -> None:
         feature_set_id=np.full(len(ids), set_id, dtype=np.int32),
         revision=np.array([revision_of(vector) for vector in matrix], dtype=np.int64),
         vector=matrix.view(f"V{matrix[0].nbytes}")[:, 0],
+        **(sketches.columns(matrix, frame) if frame else {}),
     )
+    mention_change(db, ids)
 
 
 def delete(db: Connection, set_id: int, ids: Collection[int]) -> None:
     if ids:
-        sql = "delete from tagrel.vectors where feature_set_id = :id and image_id = any (:ids)"
-        run(db, sql, id=set_id, ids=list(ids))
+        _delete(db, set_id, ids)
+        mention_change(db, ids)
+
+
+def _delete(db: Connection, set_id: int, ids: Collection[int]) -> None:
+    run(db, "delete from tagrel.vectors where feature_set_id = :id and image_id = any (:ids)", id=set_id, ids=list(ids))
+
+
+def mention_change(db: Connection, ids: Collection[int]) -> None:
+    """Queue what keeps the search by likeness up to date."""
+    run(db, "select tagrel._follow_vectors(cast(:ids as bigint[]))", ids=list(ids))
 
 
 def read(db: Connection, stored: StoredSet, ids: Sequence[int] | Ids) -> tuple[Ids, Vectors]:

@@ -1,60 +1,78 @@
-"""One search for the page and the API: by tags, by a phrase, or by likeness."""
+"""A search as the page and the API ask for it: its parameters, its turn, and its pages."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Self
+from typing import NamedTuple, Self
+from uuid import UUID
 
 from fastapi import HTTPException
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from tagrel_index.pipeline.questions import lookup
-from tagrel_index.store import images, relevance
+from tagrel_index.pipeline import directions
+from tagrel_index.store import bookmarks, search
 from tagrel_index.web.backend import Backend
-from tagrel_index.web.shapes import Key, Phrase, Tag, no_image
+from tagrel_index.web.shapes import MAX_PAGE, Key, Phrase, Tag
 
 MAX_TAGS = 20
 PATIENCE = 10  # seconds that a search waits for its turn
 NEAREST = 2000
-"""A phrase or a likeness ranks every image, and only this many of the best count as results."""
+"""A phrase or a likeness ranks every image. An offset reaches this many of the best, and a cursor all."""
+COUNTED = 1000
+"""Facets count this many of the best results, unless more are asked for."""
 
 
 class Search(BaseModel):
     model_config = ConfigDict(validate_by_name=True)
 
-    tag: list[Tag] = Field(default=[], max_length=MAX_TAGS, description="Repeat it for images that show several tags.")
+    tag: list[Tag] = Field(
+        default=[], max_length=MAX_TAGS, description="A tag or a file name. Repeat it for images that show several."
+    )
     none_of: list[Tag] = Field(
-        default=[], alias="not", max_length=MAX_TAGS, description="Leave out what probably shows it."
+        default=[], alias="not", max_length=MAX_TAGS, description="Leave out what carries it or probably shows it."
     )
     text: Phrase | None = Field(default=None, description="Rank by a phrase. Tags then only filter.")
     like: Key | None = Field(default=None, description="Rank by likeness to this image. Tags then only filter.")
+    picture: UUID | None = Field(default=None, description="Rank by likeness to a picture that was posted here.")
     min_probability: float | None = Field(default=None, ge=0, le=1, description="Of each tag; not below the floor.")
     owner: str | None = None
     key_prefix: str | None = None
+    among: list[Key] = Field(default=[], max_length=MAX_PAGE, description="Only these keys; repeat it for more.")
 
     @model_validator(mode="after")
-    def _one_ranking(self) -> Self:
-        if self.text and self.like:
-            raise ValueError("give text or like, not both")
-        if (self.text or self.like) and (self.min_probability or self.owner or self.key_prefix):
-            raise ValueError("min_probability, owner and key_prefix go with a search by tags only")
+    def _one_likeness(self) -> Self:
+        if self.like and self.picture:
+            raise ValueError("give like or picture, not both")
         return self
 
     @property
-    def ranks(self) -> bool:
-        return bool(self.tag or self.text or self.like)
+    def by_vector(self) -> bool:
+        return bool(self.text or self.like or self.picture)
+
+    @property
+    def is_given(self) -> bool:
+        return self.by_vector or bool(self.tag or self.none_of or self.owner or self.key_prefix or self.among)
 
 
 class Hit(BaseModel):
     image: str
     score: float | None = Field(description="The model's decision value, or the cosine for text and like.")
-    probability: float | None = Field(default=None, description="That the image shows every tag; 1 once judged so.")
-    user_tagged: bool | None = Field(default=None, description="Whether its owner wrote every tag.")
+    probability: float | None = Field(description="That it shows every tag; 1 once judged so, null without a model.")
+    user_tagged: bool | None = Field(description="Whether its owner wrote every tag.")
+    doubted: bool | None = Field(description="Whether the picture does not support one that its owner wrote.")
+
+
+class Results(NamedTuple):
+    hits: list[Hit]
+    next: UUID | None = None
+    """The cursor of the next page, if there is one."""
+    previous: UUID | None = None
+    """That of the page before, unless it is the first."""
 
 
 @contextmanager
 def in_turn(backend: Backend, asked: Search) -> Iterator[None]:
-    """A search by phrase or likeness waits for the workbench instead, and must not hold up those by tag."""
-    if asked.text or asked.like or not asked.tag:
+    """A search by phrase or likeness takes longer, and must not hold up those by tag."""
+    if asked.by_vector or not asked.tag:
         yield
         return
     if not backend.searching.acquire(timeout=PATIENCE):
@@ -65,29 +83,50 @@ def in_turn(backend: Backend, asked: Search) -> Iterator[None]:
         backend.searching.release()
 
 
-def find(backend: Backend, asked: Search, limit: int, offset: int) -> list[Hit]:
-    if asked.text or asked.like:
-        return _nearest(backend, asked)[offset : offset + limit]
+def query_of(backend: Backend, asked: Search) -> search.Query:
+    query = search.Query(
+        asked.tag,
+        asked.none_of,
+        asked.min_probability,
+        asked.owner,
+        asked.key_prefix,
+        asked.among or None,
+        like_image=asked.like,
+    )
+    if asked.text:
+        with backend.bench() as (bench, db):
+            query = query._replace(phrase_vector=directions.of_phrase(bench, db, asked.text))
+    if asked.picture:
+        with backend.reading() as db:
+            query = query._replace(like_vector=bookmarks.picture(db, asked.picture))
+    return query
+
+
+def find(backend: Backend, query: search.Query, limit: int, offset: int, cursor: UUID | None) -> Results:
+    if offset >= NEAREST and (query.phrase_vector or query.like_image or query.like_vector):
+        return Results([])
     with backend.reading() as db:
-        found = relevance.search(
-            db, asked.tag, asked.none_of, asked.min_probability, asked.owner, asked.key_prefix, limit, offset
-        )
-    return [
-        Hit(image=key, score=score, probability=chance, user_tagged=owned) for _, key, score, chance, owned in found
-    ]
+        shown, previous = bookmarks.trail(db, cursor) if cursor else (None, None)
+        found = search.find(db, query._replace(except_keys=shown), limit + 1, offset)
+        hits = [Hit(image=row.image_key, **row._asdict()) for row in found[:limit]]
+        following = bookmarks.after_page(db, cursor, [hit.image for hit in hits]) if len(found) > limit else None
+    return Results(hits, following, previous)
 
 
-def _nearest(backend: Backend, asked: Search) -> list[Hit]:
-    with backend.bench() as (bench, db):
-        if asked.like is None:
-            nearest = lookup.images_for_phrase(bench, db, asked.text or "", NEAREST)
-        elif example := images.listed(db, [asked.like]):
-            nearest = lookup.similar_images(bench, db, example[0].id, NEAREST)
-        else:
-            raise no_image(asked.like)
-        kept = {key for _, key, _ in nearest}
-        for tag in asked.tag:
-            kept &= relevance.probably_showing(db, list(kept), tag)
-        for tag in asked.none_of:
-            kept -= relevance.probably_showing(db, list(kept), tag)
-    return [Hit(image=key, score=cosine) for _, key, cosine in nearest if key in kept]
+class Facet(BaseModel):
+    field: str | None
+    tag: str
+    images: int
+
+
+class Facets(BaseModel):
+    results: list[Facet]
+    counted: int = Field(description="How many images the counts are of.")
+    complete: bool = Field(description="Whether those are all that the search finds.")
+
+
+def count_facets(backend: Backend, query: search.Query, best: int) -> Facets:
+    with backend.reading() as db:
+        keys = [row.image_key for row in search.find(db, query, best + 1)]
+        counts = [Facet(**row._asdict()) for row in search.facets(db, keys[:best])]
+    return Facets(results=counts, counted=len(keys[:best]), complete=len(keys) <= best)

@@ -16,6 +16,7 @@ MAX_JSON_MB = 16
 FORM_ALLOWANCE = 1 << 20  # for the fields beside an uploaded file
 
 _OPEN = re.compile(r"/(api/v1/health|openapi\.json|sign-in|sign-out|static/.*)")
+_SEARCH = "/api/v1/search"  # a picture is posted to it, and nothing changes
 _LOOPBACK = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
@@ -67,14 +68,14 @@ class Guard:
         if not _OPEN.fullmatch(path):
             if request.state.right is Right.NONE:
                 raise HTTPException(401, "this needs a valid token, sent as `Authorization: Bearer TOKEN`")
-            if writes and request.state.right is Right.READ:
+            if writes and request.state.right is Right.READ and path != _SEARCH:
                 raise HTTPException(403, "the read token cannot change anything; this needs the admin token")
         if "\0" in path or b"\0" in unquote_to_bytes(request.scope["query_string"]):
             raise HTTPException(400, "the address holds a NUL character, which no key or tag can")
         self._check_size(request, int(request.headers.get("content-length", 0)))
 
     def _check_size(self, request: Request, size: int) -> None:
-        if request.scope["path"] == "/api/v1/images":
+        if request.scope["path"] in ("/api/v1/images", _SEARCH):
             check_upload_size(self._settings, size - FORM_ALLOWANCE)
         elif size > MAX_JSON_MB << 20:
             raise HTTPException(413, f"a request may have {MAX_JSON_MB} MB; send it in parts, or use `tagrel import`")

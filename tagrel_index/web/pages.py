@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
+from uuid import UUID
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
@@ -12,8 +13,8 @@ from sqlalchemy import Connection
 from tagrel_index.errors import InputError
 from tagrel_index.pipeline.questions.changes import changes
 from tagrel_index.pipeline.questions.explain import explain
-from tagrel_index.pipeline.questions.lookup import similar_images
 from tagrel_index.store import (
+    copies,
     failures,
     fields,
     images,
@@ -22,6 +23,7 @@ from tagrel_index.store import (
     relations,
     relevance,
     review_queues,
+    search,
     status,
     stored_settings,
     tag_status,
@@ -29,7 +31,7 @@ from tagrel_index.store import (
     tags,
 )
 from tagrel_index.web.backend import Backend, Shared
-from tagrel_index.web.finding import Search, find, in_turn
+from tagrel_index.web.finding import COUNTED, Results, Search, count_facets, find, in_turn, query_of
 from tagrel_index.web.rendering import render, url
 from tagrel_index.web.shapes import Key, Limit, Tag, Words, no_image
 from tagrel_index.web.typed import read_typed
@@ -46,43 +48,51 @@ Number = Annotated[int, Field(ge=1, le=10**6)]
 class SearchPage(Search):
     q: Words = ""
     page: Number = 1
+    cursor: UUID | None = None
+    facets: bool = False
 
 
 @router.get("/")
 def search_page(request: Request, backend: Shared, asked: Annotated[SearchPage, Query()]) -> Response:
-    here = partial(url, "/", **asked.model_dump(by_alias=True, exclude={"q", "page"}))
+    here = partial(url, "/", **asked.model_dump(by_alias=True, exclude={"q", "page", "cursor"}))
     if asked.q.strip():
         typed = read_typed(backend, asked.q)
         tags = {"tag": dict.fromkeys(asked.tag + typed.tags), "not": dict.fromkeys(asked.none_of + typed.excluded)}
-        phrase = dict.fromkeys(["like", "min_probability", "owner", "key_prefix"]) | {"text": typed.phrase}
-        return RedirectResponse(here(**tags, **(phrase if typed.phrase else {})), 303)
+        return RedirectResponse(here(**tags, text=typed.phrase or asked.text), 303)
     with in_turn(backend, asked):
         return _results(request, backend, asked, here)
 
 
 def _results(request: Request, backend: Backend, asked: SearchPage, here: Callable[..., str]) -> Response:
-    offset, refusal = (asked.page - 1) * IMAGES_PER_PAGE, None
-    hits: list[Any] = []
+    offset = 0 if asked.cursor else (asked.page - 1) * IMAGES_PER_PAGE
+    found, counts, refusal = Results([]), None, None
     try:
-        hits = find(backend, asked, IMAGES_PER_PAGE + 1, offset) if asked.ranks else []
+        if asked.is_given:
+            query = query_of(backend, asked)
+            found = find(backend, query, IMAGES_PER_PAGE, offset, asked.cursor)
+            counts = count_facets(backend, query, COUNTED) if asked.facets else None
     except InputError as error:
         refusal = str(error)
     with backend.reading() as db:
-        if not asked.ranks:
-            hits = list(images.listed(db, limit=IMAGES_PER_PAGE + 1, offset=offset))
+        hits: list[Any] = found.hits if asked.is_given else images.listed(db, limit=IMAGES_PER_PAGE + 1, offset=offset)
+        unlearned = [row for row in tag_status.versions_in_use(db, asked.tag + asked.none_of) if row.version is None]
         return render(
             request,
             "search.html",
             asked=asked,
             here=here,
             hits=hits[:IMAGES_PER_PAGE],
-            more=len(hits) > IMAGES_PER_PAGE,
+            more=found.next or len(hits) > IMAGES_PER_PAGE,
+            # A page that was reached by its number alone goes on by numbers.
+            cursors=(None, None) if offset else (found.previous, found.next),
+            counts=counts,
             accepted=judgments.accepted(
                 db, [hit.image for hit in hits if asked.tag and hit.probability == 1], asked.tag
             ),
             refusal=refusal,
-            unlearned=[row for row in tag_status.versions_in_use(db, asked.tag + asked.none_of) if row.version is None],
-            common=[] if asked.ranks else [row for row in tag_status.listed(db, limit=18) if row.version],
+            unlearned=unlearned,
+            unsearchable=search.unsearchable(db, [row.tag for row in unlearned]),
+            common=[] if asked.is_given else [row for row in tag_status.listed(db, limit=18) if row.version],
             floor=stored_settings.read(db).floor,
         )
 
@@ -96,11 +106,14 @@ def image_page(request: Request, backend: Shared, key: Key) -> Response:
         tags = relevance.of_image(db, key, relevance.likeliest_tags(db, key, len(image.annotations) + 3))
         why = explain(bench, db, image.id, [row.tag for row in tags])
         try:
-            similar = [other for _, other, _ in similar_images(bench, db, image.id, 12, in_sample=True)]
+            similar = [row.image_key for row in search.find(db, search.Query(like_image=key), 12)]
         except InputError:
             similar = []  # it has no vector yet, and the page says so
         workers = status.any_worker(db)
-    return render(request, "image.html", image=image, tags=tags, why=why, similar=similar, workers=workers)
+        copied = [other for group in copies.listed(db, key) for other in group.images if other != key][:SHOWN_EXAMPLES]
+    return render(
+        request, "image.html", image=image, tags=tags, why=why, similar=similar, copies=copied, workers=workers
+    )
 
 
 @router.get("/review")
@@ -182,7 +195,7 @@ def tag_page(request: Request, backend: Shared, name: Tag) -> Response:
         details = {
             "aliases": tags.aliases(db, name),
             "steps": relations.steps_of(db, name),
-            "best": relevance.search(db, [name], limit=12),
+            "best": search.find(db, search.Query([name]), 12),
             "positives": _keys(db, model.positives if model else []),
             "hard_negatives": _keys(db, model.hard_negatives if model else []),
         }

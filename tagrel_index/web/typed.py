@@ -1,9 +1,10 @@
-"""Reading the search box: which of its words are tags, which exclude, and which are a phrase."""
+"""Reading the search box: which of its words are tags or file names, which exclude, and which are a phrase."""
 
 import re
 from dataclasses import dataclass, field
 
-from tagrel_index.store import feature_sets, tag_status
+from tagrel_index.store import feature_sets
+from tagrel_index.store.search import unsearchable
 from tagrel_index.web.backend import Backend
 
 _BETWEEN_PARTS = re.compile(r",|\s(?=-\S)")
@@ -22,14 +23,12 @@ def read_typed(backend: Backend, typed: str) -> Typed:
     parts = [part.strip() for part in _BETWEEN_PARTS.split(whole) if part.strip()]
     with backend.reading() as db:
         asked = [whole, *parts, *whole.replace(",", " ").split()]
-        learned = {
-            given for given, row in zip(asked, tag_status.versions_in_use(db, asked), strict=True) if row.version
-        }
-    if whole in learned:
+        known = set(asked).difference(unsearchable(db, asked))
+    if whole in known:
         return Typed(tags=[whole])
     read, others = Typed(), []
     for part in parts:
-        if part in learned:
+        if part in known:
             read.tags.append(part)
         elif part.startswith("-") and part[1:].strip():
             read.excluded.append(part[1:].strip())
@@ -38,7 +37,7 @@ def read_typed(backend: Backend, typed: str) -> Typed:
     if others and _reads_phrases(backend):
         read.phrase = ", ".join(others).strip('"')
     else:
-        read.tags += [tag for part in others for tag in (part.split() if learned >= set(part.split()) else [part])]
+        read.tags += [tag for part in others for tag in (part.split() if known >= set(part.split()) else [part])]
     return read
 
 

@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import text
 
 from tagrel_index.pipeline.steps import survey
-from tagrel_index.store import relevance, review_queues, scores
+from tagrel_index.store import relevance, review_queues, scores, search
 from tagrel_index.store.database import autocommit
 
 IMAGES = 8000
@@ -50,9 +50,9 @@ def survey_one_tag(db):
 @pytest.mark.parametrize(
     "work",
     [
-        pytest.param(lambda db: relevance.search(db, ["dog"], limit=50), id="the best for a tag"),
-        pytest.param(lambda db: relevance.search(db, ["dog", "cat"], limit=50), id="two tags"),
-        pytest.param(lambda db: relevance.search(db, ["dog"], ["cat"], limit=20), id="an exclusion"),
+        pytest.param(lambda db: search.find(db, search.Query(["dog"]), 50), id="the best for a tag"),
+        pytest.param(lambda db: search.find(db, search.Query(["dog", "cat"]), 50), id="two tags"),
+        pytest.param(lambda db: search.find(db, search.Query(["dog"], ["cat"]), 20), id="an exclusion"),
         pytest.param(lambda db: relevance.of_image(db, "dog/0"), id="one image's tags"),
         pytest.param(lambda db: scores.written_pairs(db, [1, 2]), id="the pairs that an upload's owner wrote"),
         pytest.param(lambda db: review_queues.queue(db, "uncertain", "cat", 20), id="a review queue"),

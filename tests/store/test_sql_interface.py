@@ -109,6 +109,9 @@ def test_search_agrees_with_a_scan_of_every_pair(learned, more, trials):
         select image_key from tagrel.relevance r where tag = any (:all_of) and probability >= :least
         and not exists (
             select from tagrel.relevance where image_id = r.image_id and tag = any (:none_of) and probability >= 0.5)
+        and not exists (
+            select from tagrel.user_tags u where image_key = r.image_key and tag = any (:none_of)
+            and not exists (select from tagrel.judgments where (image_key, tag) = (u.image_key, u.tag)))
         group by image_id, image_key having count(*) = cardinality(:all_of)
         order by round(exp(sum(ln(probability::numeric))), 6) desc, avg(score) desc nulls last, image_id
         limit :limit offset :skip

@@ -13,20 +13,25 @@
 --   failed    After the last attempt, or at once for bad input, the job moves to tagrel.failed_jobs.
 --
 -- A job waits for the older jobs of the kinds in waits_for. Newer ones do not count, so a stream cannot starve it.
+-- Nothing waits for `describe` during a head start, in which a long first import learns from the images that it has.
 
 insert into tagrel.job_kinds (kind, precedence, subject, batch, waits_for) values
     ('follow',     0,  null,    1,    '{}'),  -- the subject of this and of 'compare' is an attachment
+    ('read',       0,  null,    16,   '{}'),  -- its subject is a phrase
     ('forget',     1,  'image', 4096, '{}'),
     ('score',      2,  'image', 512,  '{}'),
     ('release',    3,  null,    1,    '{train,rescore,annotate}'),
+    ('sketch',     3,  null,    1,    '{}'),
     ('survey',     4,  null,    1,    '{describe,redescribe,train}'),
     ('rescore',    5,  'range', 1,    '{}'),
     ('annotate',   6,  'range', 1,    '{}'),
     ('name',       7,  'tag',   64,   '{}'),
     ('compare',    7,  null,    1,    '{}'),
-    ('train',      8,  'tag',   16,   '{describe,redescribe,survey,name}'),
+    ('match',      7,  null,    1,    '{describe}'),
+    ('train',      8,  'tag',   16,   '{describe,redescribe,match,survey,name}'),
     ('describe',   9,  'image', 16,   '{}'),
-    ('redescribe', 10, 'image', 16,   '{}')
+    ('redescribe', 10, 'image', 16,   '{}'),
+    ('link',       11, 'image', 256,  '{}')
 on conflict (kind) do update set
     precedence = excluded.precedence, subject = excluded.subject, waits_for = excluded.waits_for;
 
@@ -61,6 +66,30 @@ create or replace function tagrel._horizon(k tagrel.job_kinds) returns bigint
 language sql stable set search_path = pg_catalog, pg_temp as $$
     select coalesce(min((select min(id) from tagrel.jobs where kind = awaited and urgent = lane)), 2 ^ 62)::bigint
     from unnest(k.waits_for) awaited, unnest('{t,f}'::boolean[]) lane
+    where awaited <> 'describe' or not exists (select from tagrel.counters where name = 'head_start' and value = 1)
+$$;
+
+-- A collection gets one head start: when it has no model, some hundred vectors, and at least as many images to come.
+create or replace function tagrel._begin_head_start() returns void
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+declare
+    enough constant integer := 500;
+begin
+    if not exists (select from tagrel.counters where name = 'head_start') and not exists (select from tagrel.models)
+        and exists (select from tagrel.vectors offset enough - 1)
+        and exists (select from tagrel.jobs where kind = 'describe' offset enough)
+    then
+        insert into tagrel.counters values ('head_start', 1) on conflict do nothing;
+        perform tagrel._enqueue('survey');
+    end if;
+end $$;
+
+-- It ends with the first annotations, or when it turns out that there is nothing to learn yet.
+create or replace function tagrel._end_head_start() returns void
+language sql set search_path = pg_catalog, pg_temp as $$
+    update tagrel.counters set value = 0 where name = 'head_start' and value = 1 and (
+        exists (select from tagrel.entries where state = 'active')
+        or not (exists (select from tagrel.entries) or tagrel._any_bulk_job('{train}')));
 $$;
 
 -- The next batch for a lane. Uploads are served newest first, so that a flood of single inserts cannot bury a fresh

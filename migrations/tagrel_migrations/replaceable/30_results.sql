@@ -60,12 +60,14 @@ where not exists (
         j.name = m.name  -- which spares most pairs the call
         or (m.name in (select name from tagrel.relations) and tagrel._verdict(j.image_key, m.name) is not null)));
 
--- The same rule for one pair, for a search that has looked up its tags' entries already.
+-- The same rule for one pair, for a search that has looked up its tags' entries already. A pair is written when the
+-- owner wrote the tag, or one that implies it.
 create or replace function tagrel._pair(image_id bigint, image_key text, name text, entry_id integer)
-returns table (score real, probability real) language sql stable as $$
-    select s.score, coalesce(
-        (select tagrel._verdict($2, $3)::integer from tagrel.judgments j where j.image_key = $2 limit 1),
-        s.probability, 0)
+returns table (score real, probability real, verdict boolean, written boolean) language sql stable as $$
+    select s.score, s.probability,
+        (select tagrel._verdict($2, $3) from tagrel.judgments j where j.image_key = $2 limit 1),
+        (select true from tagrel._owner_tags u left join tagrel.relations r using (name)
+         where u.image_key = $2 and $3 = any (u.name || r.ancestors) limit 1) is not null
     from (select) always left join tagrel.scores s on s.image_id = $1 and s.entry_id = $4
 $$;
 
@@ -86,7 +88,7 @@ from (
 -- The pairs that their model would doubt if the owner had written them. A held-out probability is from a model that
 -- never saw the image, and counts that its owner wrote the tag. Any other has its odds raised for that here.
 create or replace view tagrel._doubts as
-select s.image_id, m.tag_id, fair.probability, h.correction
+select s.image_id, s.entry_id, m.tag_id, fair.probability, h.correction
 from tagrel.scores s
 join tagrel._active_models m using (entry_id)
 left join tagrel.held_out_scores h using (image_id, model_id)

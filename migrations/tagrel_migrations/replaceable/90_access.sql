@@ -6,7 +6,7 @@ declare
     right_of record;
 begin
     execute format(
-        'revoke all on all tables in schema tagrel from %1$I; revoke all on all functions in schema tagrel from %1$I; '
+        'revoke all on all tables in schema tagrel from %1$I; revoke all on all routines in schema tagrel from %1$I; '
         'revoke all on schema tagrel from %1$I', role);
     for right_of in
         select * from (values
@@ -16,6 +16,10 @@ begin
                 'tagrel.field_values, tagrel.item_values, tagrel.field_status, tagrel.tagging, '
                 'tagrel.release_status, tagrel.blockers, tagrel.user_tags, tagrel.judgments, tagrel.alembic_version'),
             (1, 'execute on function tagrel.search, tagrel.spelling'),
+            (1, 'execute on routine tagrel.similar_images, tagrel.search_text, tagrel.read_text, '
+                'tagrel._ask_for_phrase, tagrel.facets' || coalesce(', ' || to_regproc('tagrel.first_search'), '')),
+            (1, 'select on tagrel.duplicates'),
+            (3, 'execute on function tagrel._bookmark'),
             (2, 'select, insert, update, delete on tagrel.images, tagrel.user_tags, tagrel.clicks, '
                 'tagrel.search_results, tagrel.judgments, tagrel.user_vectors'),
             (2, 'execute on function tagrel.add_image'),
@@ -56,7 +60,7 @@ begin
 end $$;
 comment on function tagrel.grant_access is 'Makes an existing role a reader, writer or admin; a null level revokes.';
 
-revoke all on all functions in schema tagrel from public;
+revoke all on all routines in schema tagrel from public;
 -- A view calls its functions with the rights of whoever reads it, who may know it only through a view of their own.
-grant execute on function tagrel.normalize_tag, tagrel._verdict, tagrel._has_left to public;
+grant execute on function tagrel.normalize_tag, tagrel.file_stem, tagrel._verdict, tagrel._has_left to public;
 select tagrel._apply_access(role, level) from tagrel.access where role in (select rolname from pg_roles);

@@ -12,6 +12,7 @@ from tagrel_index.evidence.collection import Collection, Names
 from tagrel_index.evidence.wordnet import load_wordnet
 from tagrel_index.features.sets import FeatureSet
 from tagrel_index.learning.recipe import PRESETS, Recipe
+from tagrel_index.pipeline.caches.groups import image_groups
 from tagrel_index.pipeline.caches.samples import CHUNK, TRAINED_UP_TO, Sample, Samples, relative_lengths
 from tagrel_index.pipeline.caches.scorers import family_columns, stored_grid
 from tagrel_index.settings import CollectionSettings
@@ -109,7 +110,7 @@ def _load(
         wordnet=load_wordnet(),
         fields=fields,
         parents=parents,
-        groups=_numbered(images.items(db, ids.tolist()), ids),
+        groups=image_groups(db, ids),
         tagging=tagging.of_free_tags(db, stored.id),
     )
     return Loaded(collection, ids, tags, trainings.size(db, stored.id), sample.oversized)

@@ -7,7 +7,6 @@ from sqlalchemy import Connection
 
 from tagrel_index.pipeline.caches.scorers import stored_grid
 from tagrel_index.pipeline.caches.workbench import Workbench
-from tagrel_index.pipeline.questions.lookup import active_set
 from tagrel_index.scoring.blob import CorruptModel
 from tagrel_index.scoring.model import TagModel
 from tagrel_index.scoring.scorer import Scorer
@@ -16,6 +15,7 @@ from tagrel_index.store import (
     judgments,
     models,
 )
+from tagrel_index.store.feature_sets import active_set
 
 
 @dataclass(frozen=True)

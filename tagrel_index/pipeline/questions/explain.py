@@ -8,8 +8,8 @@ from sqlalchemy import Connection
 
 from tagrel_index.evidence.collection import MAX_SAMPLE
 from tagrel_index.evidence.neighbours import neighbour_count
+from tagrel_index.pipeline.caches.samples import Sample
 from tagrel_index.pipeline.caches.workbench import Workbench
-from tagrel_index.pipeline.questions.lookup import similar_images
 from tagrel_index.store import (
     evidence,
     feature_sets,
@@ -17,6 +17,7 @@ from tagrel_index.store import (
     models,
     vectors,
 )
+from tagrel_index.store.vectors import Vectors
 
 SHOWN_EXAMPLES = 3
 
@@ -57,7 +58,7 @@ def explain(bench: Workbench, db: Connection, image_id: int, tags: Sequence[str]
         return {}
     population = vectors.population(db, stored.id)
     count = neighbour_count(min(population, MAX_SAMPLE))
-    neighbours = [image for image, _, _ in similar_images(bench, db, image_id, count, in_sample=True)]
+    neighbours = _nearest_in_sample(bench.samples.current(db, stored), image_id, own[0], count)
     around = evidence.of_images(db, np.array([image_id, *neighbours]))
     explained = {}
     for tag in tags:
@@ -77,3 +78,10 @@ def explain(bench: Workbench, db: Connection, image_id: int, tags: Sequence[str]
             similar_examples=[keys[image] for image in nearest if image in keys],
         )
     return explained
+
+
+def _nearest_in_sample(sample: Sample, image_id: int, vector: Vectors, count: int) -> list[int]:
+    """Training counts its votes in the sample, so an explanation does too."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", sample.vectors, sample.vectors)).clip(1e-12)
+    nearest = sample.ids[np.argsort(-(sample.vectors @ vector) / lengths, kind="stable")]
+    return [int(image) for image in nearest[nearest != image_id][:count]]

@@ -13,7 +13,6 @@ from tagrel_index.formats.kinds import Record
 from tagrel_index.pipeline.caches.collections import positions, recipe_for
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.importing.rows import stage_records
-from tagrel_index.pipeline.questions.lookup import active_set
 from tagrel_index.pipeline.steps.score import selection_options
 from tagrel_index.store import (
     evidence,
@@ -22,6 +21,7 @@ from tagrel_index.store import (
     releases,
     stored_settings,
 )
+from tagrel_index.store.feature_sets import active_set
 from tagrel_index.store.imports import Truth
 
 

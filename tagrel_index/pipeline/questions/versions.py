@@ -9,7 +9,6 @@ from tagrel_index.errors import InputError
 from tagrel_index.learning.calibration import auc
 from tagrel_index.pipeline.caches.scorers import stored_grid
 from tagrel_index.pipeline.caches.workbench import Workbench
-from tagrel_index.pipeline.questions.lookup import active_set
 from tagrel_index.scoring.model import TagModel
 from tagrel_index.scoring.scorer import Scorer
 from tagrel_index.store import (
@@ -17,6 +16,7 @@ from tagrel_index.store import (
     held_out_scores,
     models,
 )
+from tagrel_index.store.feature_sets import active_set
 
 BEST = 100
 

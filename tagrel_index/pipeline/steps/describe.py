@@ -17,6 +17,7 @@ from tagrel_index.pipeline.locations import OutOfReachError, UnreadableError
 from tagrel_index.pipeline.steps.describers import Describer, Update
 from tagrel_index.pipeline.steps.vector_checks import refusals
 from tagrel_index.store import (
+    copies,
     counters,
     descriptions,
     failures,
@@ -27,7 +28,7 @@ from tagrel_index.store import (
     unsurveyed_images,
     vectors,
 )
-from tagrel_index.store.database import autocommit
+from tagrel_index.store.database import autocommit, call
 from tagrel_index.store.feature_sets import StoredSet
 from tagrel_index.store.images import Source
 from tagrel_index.store.jobs import Batch
@@ -91,7 +92,9 @@ def _store(
     updates: Mapping[int, Update],
 ) -> None:
     """Write what differs, and queue what follows from it. Old scores stay until the score step replaces them."""
-    descriptions.write(db, {image: update.description for image, update in updates.items() if update.description})
+    described = {image: update.description for image, update in updates.items() if update.description}
+    descriptions.write(db, described)
+    copies.renew(db, described)
     failures.clear(db, "redescribe", updates)
     to_score: set[int] = set()
     replaced: set[int] = set()
@@ -115,3 +118,5 @@ def _store(
     grown = max(first_described, default=0) > GROWTH_BETWEEN_SURVEYS * counters.read(db, "surveyed_through")
     if grown or len(sets) > 1:  # the survey is followed by a release job, which sees whether the next set is full
         jobs.enqueue(db, "survey")
+    if first_described and not batch.urgent:
+        call(db, "_begin_head_start")

@@ -12,4 +12,6 @@ def release(bench: Workbench, batch: Batch) -> None:
         call(db, "_advance")
     with batch.result(locking="tags") as db:
         call(db, "_tidy")
+        call(db, "_drop_unused_graphs")
+        call(db, "_end_head_start")
         tags.remove_unused(db)

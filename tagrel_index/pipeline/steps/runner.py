@@ -10,7 +10,10 @@ from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.steps.describe import describe, redescribe
 from tagrel_index.pipeline.steps.follow import compare, follow
 from tagrel_index.pipeline.steps.forget import forget
+from tagrel_index.pipeline.steps.likeness import link, sketch
+from tagrel_index.pipeline.steps.match import match
 from tagrel_index.pipeline.steps.name import name
+from tagrel_index.pipeline.steps.read import read
 from tagrel_index.pipeline.steps.release import release
 from tagrel_index.pipeline.steps.score import annotate, rescore, score
 from tagrel_index.pipeline.steps.survey import survey
@@ -23,7 +26,7 @@ log = logging.getLogger(__name__)
 STEPS: dict[str, Callable[[Workbench, jobs.Batch], None]] = {
     step.__name__: step
     for step in (describe, redescribe, score, survey, name, train, release, rescore, annotate, forget, follow, compare)
-}
+} | {step.__name__: step for step in (read, sketch, link, match)}
 
 
 def run_next(bench: Workbench, worker: str) -> bool:

@@ -1,14 +1,20 @@
-"""Searching, and the review queues."""
+"""Searching, copies, and the review queues."""
 
 from typing import Annotated
+from uuid import UUID
 
-from fastapi import APIRouter, HTTPException, Query, Request
+from fastapi import APIRouter, HTTPException, Query, Request, UploadFile
 from pydantic import BaseModel, ConfigDict, Field
 
-from tagrel_index.store import review_queues, tag_status
-from tagrel_index.web.backend import Shared
-from tagrel_index.web.finding import Hit, Search, find, in_turn
-from tagrel_index.web.shapes import MAX_PAGE, Limit, Page, Tag, next_page
+from tagrel_index.errors import InputError
+from tagrel_index.features.decoding import check_header
+from tagrel_index.pipeline import directions
+from tagrel_index.store import bookmarks, copies, review_queues, tag_status
+from tagrel_index.store.search import unsearchable
+from tagrel_index.web.backend import Backend, Shared
+from tagrel_index.web.finding import COUNTED, NEAREST, Facets, Hit, Search, count_facets, find, in_turn, query_of
+from tagrel_index.web.guard import check_upload_size
+from tagrel_index.web.shapes import MAX_PAGE, Key, Limit, Offset, Page, Tag, next_page
 
 router = APIRouter(tags=["search"])
 
@@ -18,10 +24,31 @@ class PagedSearch(Search):
 
     limit: int = Field(default=20, ge=1, le=MAX_PAGE)
     offset: int = Field(default=0, ge=0, le=10**9)
+    cursor: UUID | None = Field(default=None, description="Leave out what the earlier pages showed. `next` has it.")
+
+
+class CountedSearch(Search):
+    model_config = ConfigDict(extra="forbid")
+
+    best: int = Field(
+        default=COUNTED, ge=1, le=100_000, description=f"Count so many of the results; {NEAREST:,} by text or like."
+    )
 
 
 class Hits(Page):
     results: list[Hit]
+    picture: UUID | None = Field(
+        default=None, description="Stands for the posted picture in later searches, for a day."
+    )
+
+
+class Copies(BaseModel):
+    group_id: int
+    images: list[str]
+
+
+class Duplicates(Page):
+    results: list[Copies]
 
 
 class Pair(BaseModel):
@@ -38,17 +65,65 @@ class Pairs(BaseModel):
 
 @router.get("/search")
 def search(request: Request, backend: Shared, asked: Annotated[PagedSearch, Query()]) -> Hits:
-    """The best images for tags, for a phrase, or like an image."""
-    if not asked.ranks:
-        raise HTTPException(422, "give tag, text or like, as in /api/v1/search?tag=dog")
+    """The best images for tags, a phrase and likeness to an image, in any combination."""
+    _require_something(asked)
     with in_turn(backend, asked):
-        hits = find(backend, asked, asked.limit + 1, asked.offset)
+        found = find(backend, query_of(backend, asked), asked.limit, asked.offset, asked.cursor)
+    _refuse_unsearchable(backend, asked.none_of if found.hits else [*asked.tag, *asked.none_of])
+    following = request.url.include_query_params(
+        cursor=found.next, **({"picture": asked.picture} if asked.picture else {})
+    )
+    return Hits(results=found.hits, next=found.next and f"{following.path}?{following.query}", picture=asked.picture)
+
+
+@router.post("/search")
+def search_by_picture(
+    request: Request, backend: Shared, asked: Annotated[PagedSearch, Query()], file: UploadFile
+) -> Hits:
+    """The same, by likeness to a picture that is not in the collection. It is not added, and a reader may send it."""
+    if asked.like or asked.picture:
+        raise HTTPException(422, "give a file, like or picture, and not several of them")
+    check_upload_size(backend.settings, file.size or 0)
+    content = file.file.read()
+    try:
+        check_header(content)
+    except InputError as error:
+        raise HTTPException(415, f"{file.filename}: {error if content else 'the file is empty'}") from None
+    with backend.bench() as (bench, db):
+        picture = bookmarks.of_picture(db, directions.of_picture(bench, db, content))
+    return search(request, backend, asked.model_copy(update={"picture": picture}))
+
+
+@router.get("/facets")
+def facets(backend: Shared, asked: Annotated[CountedSearch, Query()]) -> Facets:
+    """How many of a search's results show each tag, with the field that the tag is a value of."""
+    _require_something(asked)
+    _refuse_unsearchable(backend, [*asked.tag, *asked.none_of])
+    return count_facets(backend, query_of(backend, asked), min(asked.best, NEAREST) if asked.by_vector else asked.best)
+
+
+def _require_something(asked: Search) -> None:
+    if not asked.is_given:
+        raise HTTPException(422, "give tag, text, like or a filter, as in /api/v1/search?tag=dog")
+
+
+def _refuse_unsearchable(backend: Backend, words: list[str]) -> None:
+    if words:
+        with backend.reading() as db:
+            for word in unsearchable(db, words):
+                raise HTTPException(404, str(tag_status.no_model(db, word)))
+
+
+@router.get("/duplicates")
+def duplicates(
+    request: Request, backend: Shared, key: Key | None = None, limit: Limit = 20, offset: Offset = 0
+) -> Duplicates:
+    """Groups of copies: resized, re-encoded or slightly cropped. With a key, the group of that image."""
     with backend.reading() as db:
-        # Judgments alone can answer for a tag that has no model yet.
-        for row in tag_status.versions_in_use(db, asked.none_of if hits else [*asked.tag, *asked.none_of]):
-            if row.version is None:
-                raise HTTPException(404, str(tag_status.no_model(db, row.tag)))
-    return Hits(results=hits[: asked.limit], next=next_page(request, hits, asked.limit, asked.offset))
+        found = copies.listed(db, key, limit + 1, offset)
+    return Duplicates(
+        results=[Copies(**row._asdict()) for row in found[:limit]], next=next_page(request, found, limit, offset)
+    )
 
 
 @router.get("/review")

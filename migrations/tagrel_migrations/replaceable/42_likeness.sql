@@ -1,0 +1,264 @@
+-- The images whose unit vectors have the largest product with a direction. There are two ways to them.
+--
+--   sketches  Any PostgreSQL can count bits quickly. One pass over the signs of every sketch makes a shortlist, the
+--             whole sketches shorten it, and the vectors themselves give the scores. A vector that has no sketch yet
+--             goes straight to the last stage.
+--   a graph   Where the server has pgvector, a large feature set gets a table with an HNSW index, named graph_ and its
+--             id. It is a cache. `link` jobs bring it up to date, and an image that has such a job is scored by its
+--             vector instead. The sketches answer whenever the graph cannot fill the page, so also under a filter.
+
+create or replace function tagrel._vectors_for_a_centre() returns integer language sql immutable return 200;
+create or replace function tagrel._vectors_for_a_graph() returns integer language sql immutable return 2000;
+
+-- The numbers of a stored vector, with their places from 1. PostgreSQL has no cast from bytes to floating point.
+create or replace function tagrel._numbers(vector bytea) returns table (place integer, number float8)
+language sql immutable as $$
+    select place, case when bits & 2139095040 = 0 then 0 else
+        ((bits & 8388607) | 8388608) * ((bits >> 31) | 1) * 2::float8 ^ (((bits >> 23) & 255) - 150) end
+    from (
+        select at / 4 + 1 as place, get_byte(bytes, at) | (get_byte(bytes, at + 1) << 8)
+            | (get_byte(bytes, at + 2) << 16) | (get_byte(bytes, at + 3) << 24) as bits
+        from (
+            -- The substring fetches a long value once, where get_byte would fetch it for each byte.
+            select bytes, generate_series(0, length(bytes) - 4, 4) as at
+            from (select substring(vector from 1) offset 0) whole (bytes)) places
+        offset 0) words
+$$;
+
+-- Null for a vector of zeros.
+create or replace function tagrel._unit(vector float8[]) returns float8[] language plpgsql immutable as $$
+declare
+    length float8 := sqrt((select sum(number * number) from (select unnest(vector)) numbers (number)));
+begin
+    return case when length > 0 then array(select unnest(vector) / length) end;
+end $$;
+
+create or replace function tagrel._product(vector bytea, direction float8[]) returns table (product real)
+language sql immutable as $$
+    select round(coalesce(sum(number * direction[place]) / nullif(sqrt(sum(number * number)), 0), 0)::numeric, 6)::real
+    from tagrel._numbers(vector)
+$$;
+
+-- Sketches ------------------------------------------------------------------------------------------------------------
+
+-- Numbers from -reach to reach, rounded to some bits: the lowest bit of each, then the next, and so on. Read with 0 as
+-- -1, a bit of plane p counts 2 ^ p * reach / 2 ^ (bits + 1). So the product of two planes is a count of differing bits.
+create or replace function tagrel._planes(numbers float8[], reach float8, bits integer) returns bit varying[]
+language plpgsql immutable as $$
+declare
+    levels integer[] := array(
+        select least(greatest(floor((number / reach + 1) * (1 << bits) / 2), 0), (1 << bits) - 1)
+        from (select unnest(numbers)) each_one (number));
+begin
+    return array(
+        select array_to_string(array(select (unnest(levels) >> plane) & 1), '')::bit varying
+        from generate_series(0, bits - 1) plane);
+end $$;
+
+-- The images that are worth scoring exactly, for the best `needed` of them.
+create or replace function tagrel._shortlist(
+    features tagrel.feature_sets, direction float8[], needed bigint, only_ids bigint[], left_out bigint[]
+) returns bigint[] language plpgsql stable set enable_seqscan = on set enable_sort = on as $$
+declare
+    width constant integer := features.width;
+    -- These keep 0.95 of the best in a search by text, which needs more than one by likeness.
+    by_signs constant bigint := greatest(
+        400 + 30 * needed, (select reltuples from pg_class where oid = 'tagrel.vectors'::regclass)::bigint / 200);
+    by_sketch constant bigint := 8 + needed * 1.3;
+    centred integer;
+    weights float8[];
+    largest float8;
+    usual float8;
+    coarse bit varying[];
+    fine bit varying[];
+    shortlist bigint[];
+begin
+    -- A picture lies near the centre, and only its distance from there needs estimating. A text does not.
+    select (sum(((d - c) * s) ^ 2) < sum((d * s) ^ 2))::integer into centred
+    from unnest(direction, features.centre, features.spread) dimensions (d, c, s);
+    select array_agg(weight), greatest(max(abs(weight)), 1e-12), greatest(sqrt(avg(weight * weight)), 1e-12)
+    into weights, largest, usual
+    from unnest(direction, features.centre, features.spread) dimensions (d, c, s),
+        lateral (select (d - centred * c) * s) weighted (weight);
+    usual := least(largest, 4 * usual);  -- a text has a few huge numbers, which would leave no bits for the rest
+    coarse := tagrel._planes(weights, usual, 4);
+    fine := tagrel._planes(weights, largest, 8);
+    execute format($sql$
+        select array(
+            select image_id from tagrel.vectors
+            where feature_set_id = $1 and signs is not null %s %s
+            order by $2 * lean + $3 * sign_size * ($4 - 2 * (bit_count(signs # $5) + 2 * bit_count(signs # $6)
+                + 4 * bit_count(signs # $7) + 8 * bit_count(signs # $8))) desc, image_id
+            limit $9)
+        $sql$,
+        case when only_ids is not null then 'and image_id = any ($10)' end,
+        case when cardinality(left_out) > 0 then 'and image_id <> all ($11)' end)
+    into shortlist
+    using features.id, centred::float8, usual / 16, 15 * width, coarse[1], coarse[2], coarse[3], coarse[4], by_signs,
+        only_ids, left_out;
+    return array(
+        with pairs as materialized (
+            select (5 - theirs) * width + 1 as start, fine[ours] as plane, 1 << (ours + theirs - 2) as weight
+            from generate_series(1, 5) theirs, generate_series(1, 8) ours
+            where ours + theirs > 5)  -- the products of the lowest bits are too small to matter
+        select image_id from (
+            select image_id, lean, step, signs || details as planes from tagrel.vectors
+            where image_id = any (shortlist) and feature_set_id = features.id offset 0) sketches
+        order by centred * lean + step / 2 * largest / 256 * (
+            select sum(weight * (width - 2 * bit_count(substring(planes from start for width) # plane)::float8))
+            from pairs) desc, image_id
+        limit by_sketch);
+end $$;
+
+-- The graph -----------------------------------------------------------------------------------------------------------
+
+create or replace function tagrel._graph(set_id integer) returns regclass
+language sql stable as $$ select to_regclass('tagrel.graph_' || set_id::text) $$;
+
+-- The schema that has pgvector 0.7 or later, which brought half precision.
+create or replace function tagrel._pgvector() returns regnamespace language plpgsql stable as $$
+begin
+    return (
+        select t.typnamespace from pg_catalog.pg_extension e
+        join pg_catalog.pg_type t on t.typnamespace = e.extnamespace and t.typname = 'halfvec'
+        where e.extname = 'vector' and pg_catalog.has_schema_privilege(e.extnamespace, 'usage'));
+end $$;
+
+-- Gives each set that is large enough a graph, if pgvector is there or may be created.
+create or replace function tagrel._start_graphs() returns void
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+declare
+    widest constant integer := 4000;  -- that pgvector can index
+    features record;
+begin
+    for features in
+        select id, width from tagrel.feature_sets f
+        where state <> 'retired' and width <= widest and tagrel._graph(id) is null and exists (
+            select from tagrel.vectors where feature_set_id = f.id offset tagrel._vectors_for_a_graph() - 1)
+    loop
+        if exists (select from pg_available_extensions where name = 'vector' and installed_version is null) then
+            begin
+                create extension if not exists vector schema public;
+            exception when insufficient_privilege or invalid_schema_name then
+                return;
+            end;
+        end if;
+        exit when tagrel._pgvector() is null;
+        perform tagrel._lock('graph');  -- whoever is writing vectors commits first, or sees the graph
+        execute format($sql$
+            create table tagrel.graph_%1$s (image_id bigint primary key, unit %2$s.halfvec(%3$s) not null);
+            alter table tagrel.graph_%1$s alter unit set storage plain;
+            create index on tagrel.graph_%1$s using hnsw (unit %2$s.halfvec_ip_ops)
+            $sql$, features.id, tagrel._pgvector(), features.width);
+        insert into tagrel.jobs (kind, subject)
+        select 'link', image_id from tagrel.vectors where feature_set_id = features.id order by image_id;
+    end loop;
+end $$;
+
+create or replace function tagrel._drop_unused_graphs() returns void
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+declare
+    unused regclass;
+begin
+    for unused in
+        select oid from pg_class where relnamespace = 'tagrel'::regnamespace and relkind = 'r' and relname ^@ 'graph_'
+        except select tagrel._graph(id) from tagrel.feature_sets where state <> 'retired'
+    loop
+        execute format('drop table %s', unused);
+    end loop;
+end $$;
+
+-- Says that these images' vectors were written or deleted.
+create or replace function tagrel._follow_vectors(image_ids bigint[]) returns void
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+begin
+    perform tagrel._lock('graph', shared => true);
+    if exists (
+        -- A query, because the cache behind to_regclass may not know yet of a graph that was made during the wait.
+        select from tagrel.feature_sets f join pg_class c on c.relname = ('graph_' || f.id)::name
+        where c.relnamespace = 'tagrel'::regnamespace
+    ) then
+        perform tagrel._enqueue('link', image_ids);
+    end if;
+    -- A set may have become large enough for its centre, and now and then it is seen whether it is due for a graph.
+    if exists (select from unnest(image_ids) id where id % tagrel._vectors_for_a_graph() = 0) or exists (
+        select from tagrel.feature_sets f where state <> 'retired' and exists (
+            select from tagrel.vectors where feature_set_id = f.id and signs is null
+            offset case when centre is null then tagrel._vectors_for_a_centre() - 1 else 0 end)
+    ) then
+        perform tagrel._enqueue('sketch');
+    end if;
+end $$;
+
+-- The best images by the graph, and those that it has yet to learn of, unscored. Null if it cannot fill the page.
+create or replace function tagrel._from_graph(
+    set_id integer, direction float8[], needed bigint, left_out bigint[], is_text boolean,
+    out ids bigint[], out scores real[], out unlinked bigint[]
+) language plpgsql stable as $$
+declare
+    most_unlinked constant integer := 200;
+    widest_search constant integer := 1000;  -- that pgvector allows
+    -- A text lies far from every picture, and takes a wider search to reach the same recall.
+    breadth constant bigint := (needed + cardinality(left_out) + 50) * case when is_text then 8 else 2 end;
+    earlier_breadth text;
+begin
+    if breadth > widest_search or tagrel._graph(set_id) is null then
+        return;
+    end if;
+    unlinked := array(
+        select subject from tagrel.jobs where kind = 'link'
+        union all select subject from tagrel.failed_jobs where kind = 'link' limit most_unlinked + 1);
+    if cardinality(unlinked) > most_unlinked then
+        return;
+    end if;
+    earlier_breadth := nullif(current_setting('hnsw.ef_search', true), '');
+    perform set_config('hnsw.ef_search', breadth::text, true);
+    execute format($sql$
+        select array_agg(image_id), array_agg(-distance) from (
+            select image_id, unit operator(%2$s.<#>) $1::%2$s.halfvec as distance from %1$s
+            where image_id <> all ($2) order by 2 limit $3) nearest
+        having count(*) = $3
+        $sql$, tagrel._graph(set_id), tagrel._pgvector())
+    into ids, scores using direction, left_out || unlinked, needed;
+    perform set_config('hnsw.ef_search', earlier_breadth, true);
+end $$;
+
+-- Either way -----------------------------------------------------------------------------------------------------------
+
+-- `only_ids` is null for all images.
+create or replace function tagrel._nearest(
+    set_id integer, direction float8[], is_text boolean, needed bigint, only_ids bigint[], left_out bigint[],
+    out ids bigint[], out scores real[]
+) language plpgsql stable as $$
+declare
+    features tagrel.feature_sets;
+    to_score bigint[];
+    found_ids bigint[];
+    found_scores real[];
+begin
+    if only_ids is null then
+        select * into found_ids, found_scores, to_score
+        from tagrel._from_graph(set_id, direction, needed, left_out, is_text);
+    end if;
+    -- The graph may hold an image that has just been deleted.
+    if found_ids is null or (select count(*) from tagrel._images where id = any (found_ids)) < needed then
+        select null, null into found_ids, found_scores;
+        select * into features from tagrel.feature_sets where id = set_id;
+        to_score := array(
+            select image_id from tagrel.vectors where feature_set_id = set_id and signs is null
+              and (only_ids is null or image_id in (select unnest(only_ids))));
+        if features.centre is not null then
+            to_score := to_score || tagrel._shortlist(features, direction, needed, only_ids, left_out);
+        end if;
+    end if;
+    select array_agg(id), array_agg(score) into ids, scores from (
+        select * from unnest(found_ids, found_scores) by_graph (id, score)
+        union all
+        select i.id, p.product
+        from tagrel._images i join tagrel.vectors v on v.image_id = i.id, tagrel._product(v.vector, direction) p
+        where i.id = any (to_score) and v.feature_set_id = set_id and i.id not in (select unnest(left_out))
+        order by score desc, id limit needed) best;
+end $$;
+
+-- An upgrade or a restore may leave vectors without sketches, or find that pgvector has been installed.
+select tagrel._enqueue('sketch') where exists (select from tagrel.vectors offset tagrel._vectors_for_a_centre() - 1);

@@ -1,0 +1,258 @@
+-- The one search. The command line, the API and the pages all call it.
+
+create or replace function tagrel._searched_set() returns integer language plpgsql stable as $$
+declare
+    set_id integer := (select id from tagrel.feature_sets where state = 'active' and width is not null);
+begin
+    if set_id is null then
+        raise invalid_parameter_value using message = 'no image has been described yet',
+            hint = 'Run `tagrel index FOLDER` first.';
+    end if;
+    return set_id;
+end $$;
+
+create or replace function tagrel._checked_direction(set_id integer, argument text, vector real[])
+returns float8[] language plpgsql stable as $$
+declare
+    width integer := (select width from tagrel.feature_sets where id = set_id);
+begin
+    if array_ndims(vector) is distinct from 1 or cardinality(vector) <> width then
+        raise invalid_parameter_value using message = format(
+            '%s must be a flat list of %s numbers, like the collection''s vectors', argument, width);
+    elsif array_position(vector, null) is not null or vector && '{NaN,Infinity,-Infinity}' or 0 = all (vector) then
+        raise invalid_parameter_value using message = format('%s holds null, NaN or infinity, or only zeros', argument);
+    end if;
+    return vector[:];  -- which counts its places from 1
+end $$;
+
+create or replace function tagrel._direction_of_image(set_id integer, image_key text) returns float8[]
+language plpgsql stable as $$
+declare
+    numbers float8[] := array(
+        select n.number from tagrel._images i join tagrel.vectors v on v.image_id = i.id, tagrel._numbers(v.vector) n
+        where i.key = image_key and v.feature_set_id = set_id);
+begin
+    if cardinality(numbers) > 0 then
+        return coalesce(tagrel._unit(numbers), numbers);
+    elsif exists (select from tagrel._images where key = image_key) then
+        raise invalid_parameter_value using message = format('the image %L has not been described', image_key),
+            hint = '`tagrel status` says why.';
+    end if;
+    raise no_data_found using message = format('there is no image %L', image_key);
+end $$;
+
+-- A tag's probabilities are stored from here up. A floor that was lowered counts once the images are scored down to it.
+create or replace function tagrel._threshold(names text[], min_probability float8) returns real
+language plpgsql stable as $$
+declare
+    asked_floor real := (select floor from tagrel._settings);
+    stored_from real := greatest(asked_floor, (select max(floor) from tagrel._active_models where name = any (names)));
+begin
+    if min_probability::real < stored_from then
+        raise invalid_parameter_value using
+            message = format('min_probability %s is below the floor of %s, under which pairs are not stored',
+                min_probability, stored_from),
+            hint = case when min_probability::real >= asked_floor
+                then 'The images are still being scored down to the new floor.'
+                else 'Lower the floor setting, or use "tagrel export scores".' end;
+    end if;
+    return coalesce(min_probability, stored_from);
+end $$;
+
+create or replace function tagrel.search(
+    all_of text[] default null, none_of text[] default null, min_probability float8 default null,
+    owner text default null, key_prefix text default null, max_rows integer default 100, skip_rows integer default 0,
+    among text[] default null, except_keys text[] default null, phrase text default null, like_image text default null,
+    phrase_vector real[] default null, like_vector real[] default null
+) returns table (image_id bigint, image_key text, score real, probability real, user_tagged boolean, doubted boolean)
+language plpgsql stable security definer
+set search_path = pg_catalog, pg_temp set jit = off set plan_cache_mode = force_generic_plan
+set enable_seqscan = off set enable_bitmapscan = off set enable_hashjoin = off set enable_mergejoin = off as $$
+#variable_conflict use_column
+declare
+    few constant integer := 2000;  -- images, which cost less to look at one by one than to find in a ranking
+    -- Cosines to a picture spread 2.6 times as widely as those to a text, on Flickr photos.
+    phrase_weight constant float8 := 2.5;
+    by_phrase constant boolean := num_nonnulls(phrase, phrase_vector) > 0;
+    by_likeness constant boolean := num_nonnulls(like_image, like_vector) > 0;
+    is_filtered constant boolean := num_nonnulls(among, owner, key_prefix) > 0;
+    owners_count constant boolean := min_probability is null;
+    needed constant bigint := coalesce(max_rows, 2 ^ 40)::bigint + coalesce(skip_rows, 0);
+    required text[] := '{}';
+    required_entries integer[] := '{}';
+    excluded text[] := '{}';
+    excluded_entries integer[] := '{}';
+    term record;
+    threshold real;
+    candidates bigint[];  -- null for all images
+    left_out bigint[] := '{}';
+    set_id integer;
+    direction float8[];
+    likeness float8[];
+    ids bigint[];
+    scores real[];
+begin
+    if not (by_phrase or by_likeness or is_filtered or coalesce(cardinality(all_of || none_of), 0) > 0) then
+        raise invalid_parameter_value using
+            message = 'search needs at least one tag in all_of, or a phrase, an image or a filter';
+    elsif cardinality(all_of || none_of) > 1000 then
+        raise program_limit_exceeded using message = 'search takes 1,000 tags at most';
+    elsif max_rows < 0 or skip_rows < 0 then
+        raise invalid_parameter_value using message = 'max_rows and skip_rows cannot be negative';
+    elsif num_nonnulls(phrase, phrase_vector) = 2 or num_nonnulls(like_image, like_vector) = 2 then
+        raise invalid_parameter_value using message = 'give a phrase or an image, or its vector, and not both';
+    end if;
+
+    if num_nonnulls(except_keys, like_image) > 0 then
+        left_out := array(select id from tagrel.images where key = any (except_keys || like_image));
+    end if;
+    if is_filtered then
+        candidates := tagrel._passing(among, owner, key_prefix, case when not (by_phrase or by_likeness) then few end);
+    end if;
+    if cardinality(all_of) > 0 then
+        for term in select * from tagrel._terms(all_of) loop
+            if term.blocked then
+                return;
+            elsif term.files is not null then
+                candidates := array(select unnest(coalesce(candidates, term.files)) intersect select unnest(term.files));
+            else
+                required := required || term.name;
+                required_entries := required_entries || term.entry_id;
+            end if;
+        end loop;
+        threshold := tagrel._threshold(required, min_probability);
+    end if;
+    if cardinality(none_of) > 0 then
+        for term in select * from tagrel._terms(none_of) loop
+            if term.files is not null then
+                left_out := left_out || term.files;
+            else
+                excluded := excluded || term.name;
+                excluded_entries := excluded_entries || term.entry_id;
+            end if;
+        end loop;
+    end if;
+
+    if needed = 0 then
+        return;
+    elsif by_phrase or by_likeness then
+        set_id := tagrel._searched_set();
+        direction := case
+            when phrase is not null then tagrel._direction_of_phrase(set_id, phrase)
+            when phrase_vector is not null then tagrel._checked_direction(set_id, 'phrase_vector', phrase_vector) end;
+        likeness := case
+            when like_image is not null then tagrel._direction_of_image(set_id, like_image)
+            when like_vector is not null then tagrel._unit(tagrel._checked_direction(set_id, 'like_vector', like_vector))
+            end;
+        if by_phrase and by_likeness then
+            direction := array(select unnest(likeness) + phrase_weight * unnest(direction));
+        end if;
+        -- Here tags only filter, so they ask for more than the floor.
+        for term in select * from unnest(required, required_entries) t (name, entry_id) loop
+            candidates := tagrel._showing(
+                term.name, term.entry_id, coalesce(min_probability, 0.5)::real, owners_count, candidates);
+        end loop;
+        for term in select * from unnest(excluded, excluded_entries) t (name, entry_id) loop
+            left_out := left_out || tagrel._showing(term.name, term.entry_id, 0.5, true, candidates);
+        end loop;
+        select * into ids, scores
+        from tagrel._nearest(set_id, coalesce(direction, likeness), by_phrase, needed, candidates, left_out);
+    else
+        select * into ids, scores from tagrel._best_by_tags(
+            required, required_entries, threshold, owners_count, excluded, excluded_entries, candidates, left_out,
+            among, owner, key_prefix, needed);
+    end if;
+
+    if cardinality(required) = 0 then
+        return query
+            select i.id, i.key, r.score, null::real, null::boolean, null::boolean
+            from unnest(ids, scores) with ordinality r (id, score, place) join tagrel.images i using (id)
+            where place > coalesce(skip_rows, 0) order by place;
+        return;
+    end if;
+    return query
+        select i.id, i.key, r.score, fit.* from unnest(ids, scores) with ordinality r (id, score, place)
+        join tagrel.images i using (id), lateral (
+            select case when count(*) = count(chance)
+                    then exp(greatest(sum(ln(greatest(chance, 1e-30))), ln(1e-30)))::real end,
+                bool_and(owned),
+                bool_or(case when owned and verdict is null
+                    then (select true from tagrel._doubts d where d.image_id = i.id and d.entry_id = entry) is not null
+                    else false end)
+            from (
+                select t.entry, p.verdict, coalesce(p.verdict::integer, p.probability) as chance,
+                    t.name = any (array(select u.name from tagrel._owner_tags u where u.image_key = i.key)) as owned
+                from unnest(required, required_entries) t (name, entry), tagrel._pair(i.id, i.key, t.name, t.entry) p
+                offset 0) pairs) fit
+        where place > coalesce(skip_rows, 0) order by place;
+end $$;
+comment on function tagrel.search is
+    'Images that show every tag in all_of and none in none_of, best first by those tags, by a phrase or by likeness.';
+
+-- See versions/0007_search.sql.
+do $$
+begin
+    if to_regproc('tagrel.first_search') is not null then
+        create or replace function tagrel.first_search(
+            all_of text[], none_of text[] default null, min_probability float8 default null, owner text default null,
+            key_prefix text default null, max_rows integer default 100, skip_rows integer default 0
+        ) returns table (image_id bigint, image_key text, score real, probability real, user_tagged boolean)
+        language sql stable security definer set search_path = pg_catalog, pg_temp as
+        'select image_id, image_key, score, probability, user_tagged from tagrel.search($1, $2, $3, $4, $5, $6, $7)';
+    end if;
+end $$;
+
+create or replace function tagrel.similar_images(image_key text, max_rows integer default 100, among text[] default null)
+returns table (image_key text, score real) language sql stable as $$
+    select image_key, score from tagrel.search(like_image => $1, max_rows => $2, among => $3) where $1 is not null
+$$;
+comment on function tagrel.similar_images is 'The images most like this one, best first. The score is the cosine.';
+
+create or replace function tagrel.search_text(phrase text, max_rows integer default 100, among text[] default null)
+returns table (image_key text, score real) language sql stable as $$
+    select image_key, score from tagrel.search(phrase => $1, max_rows => $2, among => $3) where $1 is not null
+$$;
+comment on function tagrel.search_text is 'The images that fit a phrase, best first. Call read_text for a new phrase.';
+
+-- An image counts under the rule of 41_by_tags.sql, from a probability of 0.5.
+create or replace function tagrel.facets(image_keys text[]) returns table (field text, tag text, images bigint)
+language sql stable security definer set search_path = pg_catalog, pg_temp set jit = off as $$
+    with shown as materialized (
+        select i.id, i.key, exists (select from tagrel.judgments j where j.image_key = i.key) as is_judged
+        from tagrel._images i where i.key = any (image_keys)),
+    said as (
+        select i.id, i.key, i.is_judged, said.* from shown i, lateral (
+            select name, tag from tagrel._owner_tags where image_key = i.key
+            union all select name, tag from tagrel._all_judgments where image_key = i.key and relevant and i.is_judged
+            offset 0) said),
+    pairs as (
+        select id, key, is_judged, name, tag from said
+        union all
+        select id, key, is_judged, unnest(r.ancestors), null from said join tagrel.relations r using (name)
+        union all
+        select i.id, i.key, i.is_judged, m.name, null from shown i, lateral (
+            select entry_id from tagrel.scores where image_id = i.id and probability >= 0.5 offset 0) s
+        join tagrel._active_models m using (entry_id)),
+    counted as (
+        select name, min(tag) as tag, count(distinct id) as images from pairs
+        where case when is_judged then tagrel._verdict(key, name) is not false else true end group by name)
+    select r.field, coalesce(t.spelling, counted.tag), images
+    from counted left join tagrel.tags t using (name) left join tagrel.relations r using (name)
+    where t.blocked is not true order by images desc, 2
+$$;
+comment on function tagrel.facets is 'How many of these images show each tag, with the tag''s field. Commonest first.';
+
+-- Keeps a page's keys or a query's picture for a day. The id is a digest, so the same search again writes nothing.
+create or replace function tagrel._bookmark(earlier uuid, image_keys text[], picture real[]) returns uuid
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    digest constant uuid := encode(substr(sha256(convert_to(row($1, $2, $3)::text, 'UTF8')), 1, 16), 'hex');
+begin
+    if not exists (select from tagrel.bookmarks where id = digest and used_at > now() - interval '1 hour') then
+        insert into tagrel.bookmarks values (digest, $1, $2, $3) on conflict (id) do update set used_at = now();
+        delete from tagrel.bookmarks where id = any (array(
+            select id from tagrel.bookmarks where used_at < now() - interval '25 hours'
+            order by used_at limit 100 for update skip locked));
+    end if;
+    return digest;
+end $$;

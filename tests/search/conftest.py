@@ -1,0 +1,25 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tagrel_index.store.schema import open_database
+from tests.service import Service
+from tests.web.conftest import client, colours, trained
+
+__all__ = ["client", "colours", "trained"]
+
+
+@pytest.fixture(scope="module")
+def with_pgvector():
+    """A service on a server of its own that has pgvector. `scripts/test --slow` sets PGVECTOR_PROGRAMS."""
+    with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as folder:
+        if programs := os.environ.get("PGVECTOR_PROGRAMS"):
+            patch.setenv("PATH", programs, prepend=os.pathsep)
+        Path(folder).chmod(0o711)
+        with Service(Path(folder).resolve()) as service:
+            open_database(service.settings).dispose()
+            if not service.sql("select from pg_available_extensions where name = 'vector'"):
+                pytest.skip("no PostgreSQL with pgvector was found; PGVECTOR_PROGRAMS can name its bin folder")
+            yield service
