@@ -21,6 +21,7 @@ from tagrel_index.cli import (
     reading,
     relating,
     reviewing,
+    searching,
     serving,
     tagging,
     vocabulary,
@@ -39,6 +40,7 @@ def tagrel() -> None:
 
 for module in (
     importing,
+    searching,
     reading,
     changes,
     tagging,

@@ -76,6 +76,7 @@ _QUEUES = {
             select from tagrel._owner_tags u where u.image_key = d.image_key and u.name = tagrel._name(d.tag)
         ) as user_tagged
         from tagrel.disagreements d where not settled and (:tag is null or tag = tagrel.spelling(:tag))
+            and starts_with(image_key, :prefix)
         order by image_key, tag limit :limit
     """,
 }

@@ -9,7 +9,20 @@ from sqlalchemy import Engine
 
 from tagrel_index.settings import Settings
 from tagrel_index.web import audit_pages, pages, parameters, problems, review_pages, sign_in
-from tagrel_index.web.api import audits, changes, evidence, fields, images, operations, people, reviewing, search, tables, tags, vocabulary
+from tagrel_index.web.api import (
+    audits,
+    changes,
+    evidence,
+    fields,
+    images,
+    operations,
+    people,
+    reviewing,
+    search,
+    tables,
+    tags,
+    vocabulary,
+)
 from tagrel_index.web.backend import Backend
 from tagrel_index.web.guard import Guard
 from tagrel_index.web.metrics import RequestMetrics, Timed

@@ -19,6 +19,7 @@ FORM_ALLOWANCE = 1 << 20  # for the fields beside an uploaded file
 _OPEN = re.compile(r"/(api/v1/health|openapi\.json|sign-in|sign-out|static/.*)")
 _SAME_FOR_ALL = re.compile(r"/(api/v1/health|static/.*)")
 _JUDGING = re.compile(r"/api/v1/judgments(/\d+)?")
+_SEARCH = "/api/v1/search"  # a picture is posted to it, and nothing changes
 _LOOPBACK = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
@@ -70,19 +71,19 @@ class Guard:
         if writes and _is_cross_site(request):
             raise HTTPException(403, "a page of another site may not change anything here")
         if not _OPEN.fullmatch(path):
-            right = request.state.visitor.right
+            right, changes = request.state.visitor.right, writes and path != _SEARCH
             if right is Right.NONE:
                 raise HTTPException(401, "this needs a valid token, sent as `Authorization: Bearer TOKEN`")
-            if writes and right is Right.READ:
+            if changes and right is Right.READ:
                 raise HTTPException(403, "the read token cannot change anything; this needs the admin token")
-            if writes and right is Right.REVIEW and not _JUDGING.fullmatch(path):
+            if changes and right is Right.REVIEW and not _JUDGING.fullmatch(path):
                 raise HTTPException(403, "a reviewer may give and withdraw judgments; this needs an admin's token")
         if "\0" in path or b"\0" in unquote_to_bytes(request.scope["query_string"]):
             raise HTTPException(400, "the address holds a NUL character, which no key or tag can")
         self._check_size(request, int(request.headers.get("content-length", 0)))
 
     def _check_size(self, request: Request, size: int) -> None:
-        if request.scope["path"] in ("/api/v1/images", "/api/v1/models/import"):
+        if request.scope["path"] in ("/api/v1/images", "/api/v1/models/import", _SEARCH):
             check_upload_size(self._settings, size - FORM_ALLOWANCE)
         elif size > MAX_JSON_MB << 20:
             raise HTTPException(413, f"a request may have {MAX_JSON_MB} MB; send it in parts, or use `tagrel import`")

@@ -10,7 +10,10 @@ from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.steps.describe import describe, redescribe
 from tagrel_index.pipeline.steps.follow import compare, follow
 from tagrel_index.pipeline.steps.forget import forget
+from tagrel_index.pipeline.steps.likeness import link, sketch
+from tagrel_index.pipeline.steps.match import match
 from tagrel_index.pipeline.steps.name import name
+from tagrel_index.pipeline.steps.read import read
 from tagrel_index.pipeline.steps.release import release
 from tagrel_index.pipeline.steps.report import report
 from tagrel_index.pipeline.steps.score import annotate, rescore, score
@@ -23,21 +26,12 @@ log = logging.getLogger(__name__)
 
 STEPS: dict[str, Callable[[Workbench, jobs.Batch], None]] = {
     step.__name__: step
-    for step in (
-        describe,
-        redescribe,
-        score,
-        survey,
-        name,
-        train,
-        release,
-        rescore,
-        annotate,
-        forget,
-        follow,
-        compare,
-        report,
+    for steps in (
+        (describe, redescribe, score, sketch, link, match, forget),
+        (survey, name, train, release, rescore, annotate, read),
+        (follow, compare, report),
     )
+    for step in steps
 }
 
 

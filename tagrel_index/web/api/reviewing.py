@@ -92,7 +92,9 @@ def review_queue(
     with backend.reading() as db:
         if tag and queue != "disputed" and tag_status.versions_in_use(db, [tag])[0].version is None:
             raise HTTPException(404, str(tag_status.no_model(db, tag)))
-    cards, _ = deal(backend, visitor.card_holder, lambda db, most: review_queues.queue(db, queue, tag, most, key_prefix), limit)
+    cards, _ = deal(
+        backend, visitor.card_holder, lambda db, most: review_queues.queue(db, queue, tag, most, key_prefix), limit
+    )
     return Pairs(results=[Pair(image=row.image_key, **row._asdict()) for row in cards])
 
 
