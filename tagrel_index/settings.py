@@ -15,6 +15,7 @@ from pydantic_settings import (
 
 from tagrel_index.errors import InputError
 from tagrel_index.evidence.queries import DEFAULT_ENGINE_WEIGHT, ENGINE_WEIGHTS
+from tagrel_index.evidence.words import ENGLISH, language_code
 from tagrel_index.learning.recipe import SUSPECT_BELOW
 
 
@@ -22,6 +23,7 @@ class CollectionSettings(BaseModel):
     """What decides the results. These are kept in the database, so that every worker agrees."""
 
     features: str = "auto"
+    language: str = ENGLISH
     preset: Literal["guarded", "paper2013", "paper2014"] = "guarded"
     kernel: Literal["auto", "linear", "intersection"] = "auto"
     fusion: Literal["raw", "platt"] = "raw"
@@ -41,6 +43,11 @@ class CollectionSettings(BaseModel):
     retrain_stale_hours: float = Field(default=0, ge=0)
     keep_versions: int = Field(default=3, ge=0)
     compare_hours: float = Field(default=6, ge=0, le=100_000)
+
+    @field_validator("language")
+    @classmethod
+    def _as_code(cls, language: str) -> str:
+        return language_code(language)
 
     @field_validator("features")
     @classmethod

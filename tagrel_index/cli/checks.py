@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from tagrel_index.cli.session import database, settings, workbench
 from tagrel_index.errors import SetupError, TagrelError
 from tagrel_index.evidence.wordnet import load_wordnet
+from tagrel_index.features.sessions import device
 from tagrel_index.logs import without_secrets
 from tagrel_index.pipeline.locations import local_path
 from tagrel_index.store import attachments, feature_sets, releases, roots, schema, status
@@ -79,6 +80,12 @@ def _attachments() -> str:
     return "every attached table is followed"
 
 
+def _device() -> str:
+    if problem := device().problem:
+        raise Advice(problem)
+    return f"GPU, through {device().provider}, in float32" if device().is_gpu else "CPU, in int8"
+
+
 def _wordnet() -> str:
     if load_wordnet() is None:
         raise Advice("missing; tags are related by co-occurrence alone. Install wordnet-base and wordnet-sense-index.")
@@ -102,7 +109,7 @@ def run_checks() -> list[tuple[str, str, str]]:
     results = [_run(_database)]
     if results[0][1] == "ok":
         results += map(_run, (_features, _models, _workers, _roots, _attachments))
-    return results + [_run(check) for check in (_broker, _wordnet, _disk, _extras)]
+    return results + [_run(check) for check in (_broker, _device, _wordnet, _disk, _extras)]
 
 
 def _run(check: Callable[[], str]) -> tuple[str, str, str]:

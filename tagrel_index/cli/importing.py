@@ -111,6 +111,7 @@ def _rows_remark(kind: str, imported: Imported) -> str:
 @click.option("--searches", type=TABLE, help="Search results: image,query,rank,engine.")
 @click.option("--judgments", type=TABLE, help="People's judgments: image,tag,relevant.")
 @click.option("--items", type=TABLE, help="Which photos show the same thing: image,item.")
+@click.option("--captions", type=TABLE, help="Titles, captions or descriptions: image,text.")
 @click.option("--vectors", type=EXISTING, help="Your own features: an .npz of keys and vectors.")
 @keys_option
 @options.folder_options
@@ -123,7 +124,7 @@ def index(folder: Path, vectors: Path | None, keys: Path | None, as_json: bool, 
     from tagrel_index.store import models
 
     started = time.monotonic()
-    tables = {kind: flags.pop(kind) for kind in ("tags", "clicks", "searches", "judgments", "items")}
+    tables = {kind: flags.pop(kind) for kind in ("tags", "clicks", "searches", "judgments", "items", "captions")}
     for_folder = {flag: flags.pop(flag) for flag in FOLDER_FLAGS}
     read = options.read_options(**flags)
     # Beside a table, --list-separator speaks of the table, and "space" would cut every keyword of two words.
@@ -242,5 +243,6 @@ _table_command("clicks", "A click log: image,query,clicks.")
 _table_command("searches", "Search results: image,query,rank,engine.")
 _table_command("judgments", "People's judgments: image,tag,relevant.")
 _table_command("items", "Which photos show the same thing, such as one product: image,item.")
+_table_command("captions", "Titles, captions or descriptions: image,text.")
 
 COMMANDS = (index, demo, import_)

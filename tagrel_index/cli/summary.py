@@ -10,6 +10,7 @@ from tagrel_index.cli.output import counted, harmless
 from tagrel_index.cli.session import settings
 from tagrel_index.store import (
     annotations,
+    captions,
     failures,
     fields,
     models,
@@ -21,6 +22,7 @@ from tagrel_index.store import (
 )
 
 SHOWN_FAILURES = 5
+SHOWN_WORDS = 4
 
 
 def summarise(db: Connection, folder: str, mark: int, seconds: float, as_json: bool) -> None:
@@ -44,6 +46,7 @@ def summarise(db: Connection, folder: str, mark: int, seconds: float, as_json: b
         f"Annotations  {facts['annotations']:,} on {facts['annotated_images']:,} images",
         f"Suspects     {facts['suspects']:,} owner tags that the picture does not support",
         *_how_it_is_tagged(db),
+        *_proposed(db),
         f"Time         {seconds:.0f} s",
     ]
     if now.failures:
@@ -69,6 +72,11 @@ def _how_it_is_tagged(db: Connection) -> list[str]:
     return lines
 
 
+def _proposed(db: Connection) -> list[str]:
+    words = ", ".join(row.tag for row in captions.proposed_tags(db, SHOWN_WORDS))
+    return [f"Proposed     words of the captions, such as {words}. See `tagrel tags proposed`."] if words else []
+
+
 def _why_nothing_was_learned(db: Connection, states: dict[str, int]) -> str:
     least = stored_settings.read(db).min_examples
     best = sorted(tag_status.every(db), key=lambda row: -row.examples)
@@ -77,7 +85,7 @@ def _why_nothing_was_learned(db: Connection, states: dict[str, int]) -> str:
     elif best and best[0].examples:
         cause = f"no tag has {least} examples yet ({best[0].tag!r} has {best[0].examples})"
     else:
-        cause = "the images have no owner tags, clicks or search results"
+        cause = "the images have no owner tags, captions, clicks or search results"
     by_name = " The annotations rest on tag names alone." if states.get("name_only") else ""
     return (
         f"Nothing was learned from the collection: {cause}.{by_name}\n"

@@ -39,7 +39,7 @@ def tags(context: click.Context, as_json: bool) -> None:
     if context.invoked_subcommand is None:
         with database().connect() as db:
             found = tag_status.every(db)
-        header = (*TAG_COLUMNS[:3], "owner_tags", "clicked", "searched", "judgments", *TAG_COLUMNS[3:])
+        header = (*TAG_COLUMNS[:3], "owner_tags", "clicked", "searched", "judgments", *TAG_COLUMNS[3:], "captioned")
         print_table(header, ([getattr(row, name) for name in header] for row in found), as_json)
 
 
@@ -99,6 +99,23 @@ def alias(alias: str, tag: str | None, undo: bool, wait: bool) -> None:
     if wait:
         drain()
     _print_status([alias])
+
+
+@tags.command()
+@click.option("--aliases", is_flag=True, help="List the tags that are probably one, in place of the words.")
+@click.option("--differ", nargs=2, metavar="TAG TAG", help="Say that two tags are not one, and list the aliases left.")
+@json_option
+def proposed(aliases: bool, differ: tuple[str, str] | None, as_json: bool) -> None:
+    """Frequent words of the captions that are no tag. `add`, `block` and `alias` answer a proposal."""
+    from tagrel_index.store import captions, proposed_aliases
+
+    with database().begin() as db:
+        if differ:
+            proposed_aliases.refuse(db, *differ)
+        if aliases or differ:
+            print_table(("alias", "tag", "reason"), proposed_aliases.listed(db), as_json)
+        else:
+            print_table(("tag", "images"), captions.proposed_tags(db), as_json)
 
 
 @click.command()

@@ -24,13 +24,15 @@ Derived = TypeVar("Derived")
 
 @dataclass
 class Names:
-    """Text vectors (tags, d) such that `collection.vectors @ row` is SigLIP's cosine. A zero row means no name."""
+    """Text vectors (tags, d) such that `collection.vectors @ row` is the model's cosine. A zero row means no name."""
 
     vectors: Floats
     logit_scale: float
     logit_bias: float
     scenes: Floats | None = None
     """(tags, d), from `scene_vectors`. A zero row leaves the tag with its bare name."""
+    boundary: float = -7.0
+    """The logit at which a bare name is as likely true as not, from the feature set. The default suits SigLIP."""
 
 
 @dataclass(eq=False)
@@ -42,7 +44,8 @@ class Collection:
     tags: list[str]
     """Normalised names, rare and unusable ones included."""
     evidence: dict[str, Any] = field(default_factory=dict)
-    """Sparse (n, tags) by source: "owner" (position from 1), "click" (total clicks), "search" (search relevance)."""
+    """Sparse (n, tags) by source: "owner" (position from 1), "click" (total clicks), "search" (search relevance),
+    "caption" (1 where the image's own text mentions the tag)."""
     judgments: Any | None = None
     """Sparse (n, tags) of +1 and -1."""
     owners: Ints | None = None

@@ -49,6 +49,12 @@ def _exclusive(given: Any, least_images: float) -> bool:
     return bool((counts > 1).mean() <= MAX_MEETING)
 
 
+def field_and_value(tag: str) -> tuple[str | None, str]:
+    """The two parts of a tag that is spelled `field:value`. Any other tag has no field, and is its own value."""
+    match = _SPELLED.fullmatch(tag)
+    return (match[1], match[2]) if match else (None, tag)
+
+
 def name_text(tag: str, field: str | None = None) -> str:
     """The text to embed for a tag: its words, followed by those of its field if it has one.
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tagrel_index.arrays import Floats, Ints
 from tagrel_index.evidence.collection import Collection, column
-from tagrel_index.evidence.queries import terms
+from tagrel_index.evidence.words import terms
 
 
 def google_distance(first: Floats, second: Floats, both: Floats, images: int) -> Floats:

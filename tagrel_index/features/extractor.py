@@ -36,6 +36,7 @@ class Extractor(ABC):
     has_names = False  # text can be embedded beside the images
     logit_scale = 0.0
     logit_bias = 0.0
+    name_boundary = 0.0  # the logit at which a bare name is as likely true as not
     weight = 1.0  # the factor on this extractor's part of a feature set's vector
 
     def __init__(self, places: Places) -> None:

@@ -18,7 +18,7 @@ import numpy as np
 from tagrel_index.errors import SetupError
 from tagrel_index.features.extractor import Extractor, Floats, Places
 from tagrel_index.features.published import PublishedFile
-from tagrel_index.features.sessions import gpu_providers, open_session
+from tagrel_index.features.sessions import device, open_session
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -39,9 +39,9 @@ class Pretrained(Extractor):
         super().__init__(places)
         self._int8 = int8
 
-    @staticmethod
+    @classmethod
     @abstractmethod
-    def build(files: list[Path], folder: Path, int8: bool) -> None:
+    def build(cls, files: list[Path], folder: Path, int8: bool) -> None:
         """Write image.onnx, and whatever else the extractor runs, into `folder`."""
 
     @property
@@ -51,7 +51,7 @@ class Pretrained(Extractor):
     @cached_property
     def folder(self) -> Path:
         """The built graphs. Asking for them builds them."""
-        int8 = not gpu_providers() if self._int8 is None else self._int8
+        int8 = not device().is_gpu if self._int8 is None else self._int8
         version = hashlib.sha256(f"{self.identity} {GRAPH_FORMAT}".encode()).hexdigest()[:8]
         folder = self.places.cache / f"{self.name}-{'int8' if int8 else 'float32'}-{version}"
         if not folder.is_dir():

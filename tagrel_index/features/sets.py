@@ -47,6 +47,7 @@ class FeatureSet:
     has_names: bool
     logit_scale: float
     logit_bias: float
+    name_boundary: float
 
     def __init__(self, name: str, parts: Sequence[Extractor]) -> None:
         self.name = name
@@ -57,6 +58,7 @@ class FeatureSet:
         self.has_names = self._reader.has_names
         self.logit_scale = self._reader.logit_scale
         self.logit_bias = self._reader.logit_bias
+        self.name_boundary = self._reader.name_boundary
 
     @property
     def identity(self) -> str:

@@ -62,6 +62,16 @@ class Weights:
         with safe_open(self._path, "np") as file:
             return np.asarray(file.get_tensor(name), np.float32)
 
+    def save_halved(self, name: str, target: Path, rows_at_once: int = 16_000) -> None:
+        """Write a table as a float16 .npy file, in pieces: a multilingual model's table of words takes 800 MB."""
+        with safe_open(self._path, "np") as file:
+            shape = tuple(file.get_slice(name).get_shape())
+        with target.open("wb") as saved:
+            np.lib.format.write_array_header_1_0(saved, {"descr": "<f2", "fortran_order": False, "shape": shape})
+            for start in range(0, shape[0], rows_at_once):
+                with safe_open(self._path, "np") as file:
+                    saved.write(file.get_slice(name)[start : min(start + rows_at_once, shape[0])].astype("<f2").data)
+
     def dense(self, name: str) -> Affine:
         return Affine(self[f"{name}.weight"].T, self[f"{name}.bias"])
 

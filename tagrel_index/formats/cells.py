@@ -5,7 +5,7 @@ import unicodedata
 from decimal import Decimal
 
 from tagrel_index.formats.output import FORMULA
-from tagrel_index.limits import MAX_KEY_BYTES, MAX_QUERY_CHARACTERS, MAX_TAG_CHARACTERS
+from tagrel_index.limits import MAX_CAPTION_CHARACTERS, MAX_KEY_BYTES, MAX_QUERY_CHARACTERS, MAX_TAG_CHARACTERS
 
 MAX_COUNT = 2**31 - 1  # PostgreSQL's integer
 
@@ -69,6 +69,10 @@ def tag(cell: str) -> str:
 
 def query(cell: str) -> str:
     return " ".join(text(cell, "query", MAX_QUERY_CHARACTERS).split())
+
+
+def caption(cell: str) -> str:
+    return " ".join(text(cell, "caption", MAX_CAPTION_CHARACTERS).split())
 
 
 def engine(cell: str) -> str:

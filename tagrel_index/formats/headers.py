@@ -21,6 +21,9 @@ _NAMES = {
         value answer""",
     "position": "position tagposition pos tagorder order rank",
     "item": "item itemid sku product productid productcode article articleid artikel object objectid group groupid",
+    "text": """text caption title description captions titles producttitle productname productdisplayname alttext alt
+        headline titel beschreibung bildunterschrift titre legende titulo descripcion titolo descrizione tytuł opis
+        заголовок подпись описание 标题 描述 説明 name""",
     "owner": """owner ownerid user userid username uploader creator author photographer artist fotograf autor
         auteur""",
 }

@@ -17,8 +17,9 @@ from tagrel_index.formats.kinds import Record
 from tagrel_index.formats.metadata.embedded import Embedded, read_embedded
 from tagrel_index.formats.metadata.keyword_lists import FLAT, Keyword, listed, parse, steps_of, tidied
 from tagrel_index.formats.metadata.keyword_lists import unique as unique
-from tagrel_index.formats.metadata.loose_tags import takeout_tags, text_tags
+from tagrel_index.formats.metadata.loose_tags import takeout_document, takeout_tags, text_tags
 from tagrel_index.formats.metadata.marks import SUSPECT_ROOT, TAG_ROOT, Marks, take_out_machine_tags, take_out_marks
+from tagrel_index.formats.metadata.titles import own_texts, usable_texts
 from tagrel_index.formats.metadata.xmp import Packet, same
 from tagrel_index.formats.options import ReadOptions
 from tagrel_index.limits import MAX_QUERY_CHARACTERS, MAX_TAGS_PER_IMAGE
@@ -36,6 +37,7 @@ class Keywords:
     hierarchy: list[tuple[str, str]] = field(default_factory=list)  # (tag, parent)
     rejected: list[str] = field(default_factory=list)  # the machine tags that a person removed from a sidecar
     machine_tags: list[str] = field(default_factory=list)  # those that are still there
+    captions: list[str] = field(default_factory=list)  # its title and description
 
     @property
     def present(self) -> list[str]:
@@ -68,12 +70,15 @@ def read_keywords(
     """
     options, beside = options or ReadOptions(), beside or companions_of(path)
     keywords: list[Keyword] = []
-    creators, marks = [], []
+    creators, marks, texts = [], [], []
     for file, around in [(path, beside), *((raw, around) for raw, around in beside.raws if looks_raw(raw))]:
         sidecars, embedded = sidecars_of(file, around), read_embedded(file, options.encoding)
         keywords += own_keywords(sidecars, image_keywords(embedded, options), options)
         loose = [tag for text in around.texts for tag in text_tags(text, options.encoding, options.list_separator)]
-        loose += [tag for document in around.takeout for tag in takeout_tags(document)]
+        documents = [takeout_document(document) for document in around.takeout]
+        loose += [tag for document in documents for tag in takeout_tags(document)]
+        texts += own_texts([sidecar.packet for sidecar in sidecars], embedded)
+        texts += [text for document in documents if isinstance(text := document.get("description"), str)]
         keywords += tidied([[(tag,) for tag in loose]], "none")
         packets = [*(sidecar.packet for sidecar in sidecars), embedded.packet]
         creators += [name for packet in packets for name in packet.get("dc:creator")] + embedded.older_creators()
@@ -95,6 +100,7 @@ def read_keywords(
         list(dict.fromkeys(hierarchy)),
         [tag for key, tag in rejected.items() if key not in tags],
         [tag for found in marks for tag in found.tags],
+        usable_texts(texts, path),
     )
 
 

@@ -9,6 +9,7 @@ COLUMNS = {
     "searches": ("image", "query", "rank", "engine"),
     "judgments": ("image", "tag", "relevant"),
     "items": ("image", "item"),
+    "captions": ("image", "text"),
 }
 
 

@@ -112,6 +112,8 @@ def _reading(kind: str, table: Table, layout: Layout, options: ReadOptions, runs
     """A row with no tag or query says nothing about its image, and gives no record."""
     if kind == "items":
         return lambda row: [(item,)] if (item := cells.item(row[layout.columns["item"]])) else []
+    if kind == "captions":
+        return lambda row: [(text,)] if (text := cells.caption(row[layout.columns["text"]])) else []
     at_text, at_third, at_engine = (layout.columns.get(name) for name in (*COLUMNS[kind][1:3], "engine"))
     decimal, usual = options.decimal, "," if table.separator == ";" else "."
 

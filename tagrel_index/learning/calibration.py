@@ -9,8 +9,6 @@ from tagrel_index.evidence.tagging import Tagging
 from tagrel_index.learning.writing import Writing
 from tagrel_index.scoring.model import Sigmoid, logistic
 
-NAME_BOUNDARY = -7.0
-"""SigLIP's logit at which a bare name is as likely true as not."""
 VERDICT_ODDS = 19.0
 """The odds that a judgment is right."""
 
@@ -112,12 +110,12 @@ def from_evidence(scores: Floats, positive: Mask, weights: Floats, tagging: Tagg
 
 
 def from_name(scores: Floats, logits: Floats, words: int) -> Calibration:
-    """Calibrate on SigLIP's logits for the name.
+    """Calibrate on the image-text model's logits for the name, counted from its boundary.
 
     They do not depend on what else the collection holds, so a word that fits none of the images stays improbable.
     The more `words` are tried on speculation, the less likely each is, and the more of them fit by accident.
     """
-    odds = (logits.astype(np.float64) - NAME_BOUNDARY - 0.6 * np.log(max(words / 20, 1))) / 1.3
+    odds = (logits.astype(np.float64) - 0.6 * np.log(max(words / 20, 1))) / 1.3
     spread = odds.std() / scores.std() if scores.std() > 1e-6 else 1.0
     prior = Sigmoid(spread, odds.mean() - spread * scores.mean())
     probability = fit_sigmoid(scores, logistic(odds), prior=prior, strength=(1e-2, 1e-3))

@@ -7,7 +7,6 @@ import numpy as np
 from tagrel_index.arrays import Floats, Mask
 from tagrel_index.evidence.collection import Collection, Names
 from tagrel_index.learning.calibration import (
-    NAME_BOUNDARY,
     Calibration,
     auc,
     from_evidence,
@@ -59,7 +58,7 @@ def _believed(study: Study, opinions: dict[str, Opinion]) -> tuple[dict[str, Opi
 
 def _name_logits(study: Study, names: Names) -> Floats:
     logits: Floats = names.logit_scale * cosines(study, names.vectors[study.tag])[0] + names.logit_bias
-    return logits
+    return logits - names.boundary
 
 
 def _name_misleads(study: Study, names: Names, name: Opinion) -> bool:
@@ -67,7 +66,7 @@ def _name_misleads(study: Study, names: Names, name: Opinion) -> bool:
     examples = study.labelled[study.rows]
     if not 2 <= examples.sum() < len(examples):
         return False
-    return bool(name.held_out[examples].mean() < 1.5 and _name_logits(study, names)[examples].mean() < NAME_BOUNDARY)
+    return bool(name.held_out[examples].mean() < 1.5 and _name_logits(study, names)[examples].mean() < 0)
 
 
 def _led_by_name(study: Study, names: Names, opinions: dict[str, Opinion]) -> Fit:

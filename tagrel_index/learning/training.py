@@ -12,6 +12,7 @@ from tagrel_index.learning.calibration import f_threshold
 from tagrel_index.learning.field_values import corrections, fit_value
 from tagrel_index.learning.fit import Fit
 from tagrel_index.learning.free_tags import fit_free_tag
+from tagrel_index.learning.own_text import text_shifts
 from tagrel_index.learning.recipe import Recipe
 from tagrel_index.learning.study import MIN_JUDGED as MIN_JUDGED
 from tagrel_index.learning.study import Study
@@ -100,6 +101,7 @@ def _profile(study: Study, fit: Fit) -> TagProfile:
         field=study.field,
         rivals=len(study.contest.values) - 1 if study.contest else 0,
         ancestors=tuple(tags[tag] for tag in collection.families.above(study.tag) if tag != study.tag),
+        text_shifts=text_shifts(study, fit),
     )
 
 

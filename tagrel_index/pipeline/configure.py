@@ -4,12 +4,14 @@ from collections.abc import Mapping
 
 from sqlalchemy import Connection, Engine
 
+from tagrel_index.evidence.words import ENGLISH
 from tagrel_index.features.sets import feature_set
 from tagrel_index.settings import Settings
 from tagrel_index.store import feature_sets, jobs, queries, stored_settings, user_vectors
 from tagrel_index.store.database import call, lock
 
 DEFAULT_FEATURES = "siglip+dinov2"
+MULTILINGUAL_FEATURES = "siglip2+dinov2"
 # Images in a batch. With no model to run, an image takes a fiftieth of the time.
 EXTRACTED_AT_ONCE, COPIED_AT_ONCE = 16, 256
 
@@ -40,10 +42,12 @@ def configure(engine: Engine, settings: Settings, asked: Mapping[str, object] | 
 
 def first_set_name(db: Connection) -> str:
     """The feature set of a collection that has none yet."""
-    name = stored_settings.read(db).features
-    if name != "auto":
-        return name
-    return "vectors" if user_vectors.exist(db) else DEFAULT_FEATURES
+    chosen = stored_settings.read(db)
+    if chosen.features != "auto":
+        return chosen.features
+    if user_vectors.exist(db):
+        return "vectors"
+    return DEFAULT_FEATURES if chosen.language == ENGLISH else MULTILINGUAL_FEATURES
 
 
 def begin_first_set(db: Connection, settings: Settings, has_pixels: bool) -> None:

@@ -66,6 +66,8 @@ class TagProfile:
     rivals: int = 0
     """How many other values were learned with this one. If any were, its score is its log-odds against no value."""
     ancestors: tuple[str, ...] = ()
+    text_shifts: tuple[float, float] = (0.0, 0.0)
+    """What an image's own text adds to its score when it mentions the tag, and when it mentions only other tags."""
 
 
 def fields_of(profiles: Sequence[TagProfile]) -> dict[str, list[int]]:
@@ -122,6 +124,7 @@ class TagModel:
         header, arrays = unpack(_MAGIC, blob)
         profile = header["profile"]
         profile |= {key: tuple(profile.get(key, ())) for key in ("synonyms", "ancestors")}
+        profile["text_shifts"] = tuple(profile.get("text_shifts", (0.0, 0.0)))
         return cls(
             TagProfile(**profile),
             tuple(Part(arrays[f"part{number}"], **part) for number, part in enumerate(header["parts"])),

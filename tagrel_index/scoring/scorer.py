@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tagrel_index.arrays import Floats
+from tagrel_index.arrays import Floats, Ints
 from tagrel_index.errors import InputError
 from tagrel_index.scoring.families import Fields, Parents, reconcile
 from tagrel_index.scoring.grid import Grid
@@ -25,6 +25,7 @@ class Scorer:
         reconciled &= len({profile.tag for profile in profiles}) == len(profiles)
         self._families = (_whole_fields(profiles), _parents(profiles)) if reconciled else ({}, {})
         self._contestants = np.flatnonzero([profile.rivals > 0 for profile in profiles])
+        self._text_shifts = np.array([profile.text_shifts for profile in profiles], np.float32).reshape(-1, 2).T
         parts = [part for model in models for part in model.parts]
         self._widths = {len(part.values) for part in parts}
         self._starts = np.cumsum([0] + [len(model.parts) for model in models])[:-1]
@@ -45,8 +46,12 @@ class Scorer:
             self._tables = Tables([part.values for part in parts if part.values.ndim == 2], grid)
             self.nbytes += self._tables.nbytes
 
-    def score(self, vectors: Floats) -> Scores:
-        """Score vectors of shape (images, d)."""
+    def score(self, vectors: Floats, mentions: Ints | None = None) -> Scores:
+        """Score vectors of shape (images, d).
+
+        `mentions` (images, models) adds the images' own texts: 1 where one mentions the tag, -1 where it mentions only
+        other tags, and 0 for an image whose text mentions none.
+        """
         vectors = np.asarray(vectors, dtype=np.float32)
         if vectors.ndim != 2 or self._widths - {vectors.shape[1]}:
             raise InputError(f"the models take vectors of width {sorted(self._widths)}, not of shape {vectors.shape}")
@@ -54,6 +59,8 @@ class Scorer:
         if len(self._squashed):
             score[:, self._squashed] = self._shares * logistic(score[:, self._squashed])
             score = np.add.reduceat(score, self._starts, axis=1)
+        if mentions is not None:
+            score += (mentions > 0) * self._text_shifts[0] + (mentions < 0) * self._text_shifts[1]
         claim = score * self._probability[0] + self._probability[1]
         probability = logistic(claim)
         claim[:, self._contestants] = score[:, self._contestants]

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from tagrel_index.store.copying import read_arrays, write_rows
 from tagrel_index.store.database import column, run, stream
 
-SOURCES = ("owner", "click", "search", "judgment")
+SOURCES = ("owner", "click", "search", "judgment", "caption")
 
 
 class Statement(NamedTuple):
@@ -88,6 +88,12 @@ def of_images(db: Connection, image_ids: NDArray[np.int64]) -> NDArray[np.void]:
         sources=list(SOURCES),
         ids=image_ids.tolist(),
     )
+
+
+def mentions(db: Connection, image_ids: NDArray[np.int64]) -> NDArray[np.void]:
+    """The (image_id, tag_id) pairs in which the image's own text mentions the tag."""
+    sql = "select image_id, tag_id from tagrel.evidence where image_id = any (%(ids)s::bigint[]) and source = 'caption'"
+    return read_arrays(db, sql, {"image_id": ">i8", "tag_id": ">i4"}, ids=image_ids.tolist())
 
 
 def examples(db: Connection, tag_ids: Collection[int], per_source: int) -> list[int]:

@@ -18,6 +18,7 @@ class FileUpdate:
     keyword_stamp: str
     keywords: list[str] | None  # None keeps those that were read before
     owner: str | None
+    captions: list[str] | None = None  # likewise
 
 
 class KnownFile(NamedTuple):
@@ -53,7 +54,8 @@ def write(db: Connection, folder: str, updates: Sequence[FileUpdate]) -> None:
         db,
         """
         create temp table seen (
-            key text, uri text, content bytea, stamp text, keyword_stamp text, keywords text[], owner text)
+            key text, uri text, content bytea, stamp text, keyword_stamp text, keywords text[], owner text,
+            captions text[])
         on commit drop
         """,
     )
@@ -97,14 +99,37 @@ def write(db: Connection, folder: str, updates: Sequence[FileUpdate]) -> None:
         where tag <> all (coalesce(f.keywords, '{}')) on conflict do nothing
         """,
     )
+    _write_captions(db)
     run(
         db,
         """
-        insert into tagrel.files
-        select key, :folder, s.stamp, s.keyword_stamp, coalesce(s.keywords, f.keywords, '{}')
+        insert into tagrel.files (image_key, folder, stamp, keyword_stamp, keywords, captions)
+        select key, :folder, s.stamp, s.keyword_stamp, coalesce(s.keywords, f.keywords, '{}'),
+            coalesce(s.captions, f.captions, '{}')
         from seen s left join tagrel.files f on f.image_key = s.key
         on conflict (image_key) do update set folder = excluded.folder, stamp = excluded.stamp,
-            keyword_stamp = excluded.keyword_stamp, keywords = excluded.keywords
+            keyword_stamp = excluded.keyword_stamp, keywords = excluded.keywords, captions = excluded.captions
         """,
         folder=folder,
+    )
+
+
+def _write_captions(db: Connection) -> None:
+    """As with keywords: what has left the file goes, and only what is new to the file is added."""
+    run(
+        db,
+        """
+        delete from tagrel.captions c using seen s, tagrel.files f
+        where f.image_key = s.key and c.image_key = s.key and c.text = any (f.captions) and c.text <> all (s.captions)
+          and s.captions is not null
+        """,
+    )
+    run(
+        db,
+        """
+        insert into tagrel.captions (image_key, text)
+        select key, given from seen s left join tagrel.files f on f.image_key = s.key, unnest(s.captions) given
+        where given <> all (coalesce(f.captions, '{}'))
+          and not exists (select from tagrel.captions c where c.image_key = s.key and c.text = given)
+        """,
     )

@@ -17,6 +17,7 @@ _COLUMNS = {
     "searches": ", query text, rank integer, engine text",
     "judgments": ", tag text, relevant boolean",
     "items": ", item text",
+    "captions": ", text text",
     "vectors": "",
 }
 
@@ -43,6 +44,11 @@ _MERGES = {
         update tagrel.images i set item = given.item
         from (select distinct on (key) key, item from {_MATCHED} order by key, line desc) given
         where i.key = given.key and i.item is distinct from given.item
+    """,
+    "captions": f"""
+        insert into tagrel.captions (image_key, text)
+        select distinct key, text from {_MATCHED}
+            and not exists (select from tagrel.captions c where c.image_key = key and c.text = staged.text)
     """,
     # Clicks add up, so a file is remembered by the digest of its rows, image by image.
     "clicks": f"""

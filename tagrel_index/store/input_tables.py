@@ -1,4 +1,4 @@
-"""Owner tags, clicks and search results that arrive by request.
+"""Owner tags, clicks, search results and captions that arrive by request.
 
 Unlike an imported file, a row posted twice counts twice.
 """
@@ -13,6 +13,7 @@ from tagrel_index.store.database import run
 _TABLES = {
     "tags": ("user_tags", "tag, position"),
     "clicks": ("clicks", "query, clicks"),
+    "captions": ("captions", "text"),
     "searches": ("search_results", "query, rank, engine"),
 }
 

@@ -29,6 +29,13 @@ def enqueue(db: Connection, kind: str, subjects: Collection[int] = (0,), urgent:
     )
 
 
+def enqueue_scoring(db: Connection, image_ids: Collection[int]) -> None:
+    """Score these images again, if any model is in service. A few take the uploads' lane."""
+    sql = "select tagrel._enqueue_images('score', cast(:ids as bigint[])) where exists (table tagrel.entries)"
+    if image_ids:
+        run(db, sql, ids=sorted(image_ids))
+
+
 def enqueue_descriptions(db: Connection, failed_only: bool) -> None:
     """After a change of features: describe what has no description yet, and give the rest their vectors."""
     run(

@@ -4,14 +4,16 @@ query, and only for the images that changed.
 OFFSET 0 keeps a subquery apart, which makes it one index look-up for each row. The planner would scan the logs instead.
 """
 
+import json
 from collections.abc import Collection, Iterator
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import Connection
 
-from tagrel_index.evidence.queries import terms, vocabulary_words
-from tagrel_index.store.database import column, run, stream
+from tagrel_index.evidence.phrases import Terms, searchable_terms
+from tagrel_index.evidence.words import vocabulary_words
+from tagrel_index.store.database import column, pairs, run, stream
 
 _LOGGED = """(
     select image_key, query from tagrel.clicks where clicks > 0
@@ -23,23 +25,14 @@ _ASKED = f"""(
     select q.* from (select distinct query from {_LOGGED} where {_OF_IMAGES}) own,
         lateral (select * from tagrel.queries where query = own.query offset 0) q) asked
 """
+_SPELLED_FROM = 50  # queries
 _LOGS = {
     "click": f"select image_key, query, sum(clicks)::float8 from tagrel.clicks where {_OF_IMAGES} group by 1, 2",
     "search": f"select image_key, query, rank, engine from tagrel.search_results where {_OF_IMAGES}",
 }
 
 
-class Candidate(NamedTuple):
-    """A row of a log whose query holds all the terms of a tag."""
-
-    tag_id: int
-    name: str
-    """The tag's, or that of an alias of it."""
-    row: tuple[Any, ...]
-    """The image's key, the query, and then the clicks, or the rank and the engine."""
-
-
-def update(db: Connection, image_keys: Collection[str]) -> None:
+def update(db: Connection, image_keys: Collection[str], language: str) -> None:
     """Add these images' new queries, and drop those that have left the logs."""
     run(
         db,
@@ -65,23 +58,23 @@ def update(db: Connection, image_keys: Collection[str]) -> None:
                 as given (query, terms, words)
             """,
             queries=queries,
-            terms=[" ".join(terms(query)) for query in queries],
-            words=[" ".join(vocabulary_words(query)) for query in queries],
+            terms=[" ".join(searchable_terms(query, language)) for query in queries],
+            words=[" ".join(vocabulary_words(query, language)) for query in queries],
         )
 
 
-def frequent_new_words(db: Connection, image_keys: Collection[str], min_images: int) -> list[str]:
+def frequent_new_words(db: Connection, image_keys: Collection[str], min_images: int, language: str) -> list[str]:
     """The words of these images' queries that are no tag yet, and that enough images were found by.
 
-    A query that holds a tag of several words gives no vote to those words: "hot air balloon" is not "hot".
+    A query that holds a tag of several words gives no vote to those words: "hot air balloon" is not "hot". A word is
+    spelled as people typed it, in the shortest of its forms.
     """
-    return column(
+    found = pairs(
         db,
         f"""
         with new_words as (
-            select word from {_ASKED}, unnest(words) word where length(word) <= 160
-            except select terms[1] from tagrel.tag_surveys where cardinality(terms) = 1
-            except select name from tagrel.tags
+            select word from {_ASKED}, unnest(words) word
+            except select array_to_string(terms, '') from tagrel.tag_surveys
         ), holding as materialized (
             select word, query, terms
             from new_words, lateral (select * from tagrel.queries where words @> array[word] offset 0) q
@@ -89,26 +82,36 @@ def frequent_new_words(db: Connection, image_keys: Collection[str], min_images: 
             select word, query from holding
             except
             select word, query from holding h, unnest(h.terms) term, tagrel.tag_surveys t
-            where t.terms[1] = term and cardinality(t.terms) > 1 and t.terms <@ h.terms and word = any (t.terms))
-        select word from (select distinct word, image_key from free q, {_FOUND_BY_QUERY}) pairs
-        group by word having count(*) >= :min_images order by word
+            where t.terms[1] = term and cardinality(t.terms) > 1 and t.terms <@ h.terms and word = any (t.terms)
+        ), frequent as (
+            select word from (select distinct word, image_key from free q, {_FOUND_BY_QUERY}) pairs
+            group by word having count(*) >= :min_images)
+        select word, (array_agg(query order by length(query), query))[1:{_SPELLED_FROM}]
+        from free join frequent using (word) group by word order by word
         """,
         keys=list(image_keys),
         min_images=min_images,
     )
+    spellings = ({vocabulary_words(query, language).get(word, word) for query in own} for word, own in found.items())
+    return [min(sorted(own), key=len) for own in spellings]
 
 
-def found_by_new_tags(db: Connection) -> set[int]:
-    """The images that the queries of new or newly aliased tags found. Each such tag is sought just once."""
+def images_found_by(db: Connection, forms: Collection[Terms]) -> set[int]:
+    """The images that were found by a query which holds all the terms of one of the forms."""
     sql = f"""
-        with sought as (update tagrel.tag_surveys set sought_in_logs = true where not sought_in_logs returning terms),
-        holding as materialized (
-            select distinct query from (select * from sought where terms <> '{{}}') t,
-                lateral (select * from tagrel.queries where terms @> t.terms offset 0) q)
+        with holding as materialized (
+            select distinct query from jsonb_array_elements(:forms) form, lateral (
+                select * from tagrel.queries where terms @> array(select jsonb_array_elements_text(form)) offset 0) q)
         select id from tagrel.images
         where key = any (array(select distinct image_key from holding q, {_FOUND_BY_QUERY}))
     """
-    return set(column(db, sql))
+    return set(column(db, sql, forms=json.dumps(list(forms))))
+
+
+def forget(db: Connection) -> None:
+    """Drop the terms, and have them worked out again."""
+    if run(db, "delete from tagrel.queries"):
+        resurvey(db)
 
 
 def resurvey(db: Connection) -> None:
@@ -117,21 +120,6 @@ def resurvey(db: Connection) -> None:
     run(db, f"select tagrel._resurvey(array({logged}))")
 
 
-def candidates(db: Connection, source: str, image_keys: Collection[str]) -> Iterator[Candidate]:
-    """From these images' rows of one log, grouped by name."""
-    return stream(
-        db,
-        lambda tag_id, name, *row: Candidate(tag_id, name, row),
-        f"""
-        with names as materialized (
-            select t.id, m.written, s.terms
-            from tagrel.tag_surveys s join tagrel._meanings m on m.written_id = s.tag_id
-            join tagrel.tags t using (name))
-        select n.id, n.written, l.* from ({_LOGS[source]}) l
-        cross join lateral (select terms from tagrel.queries where query = l.query offset 0) q
-        cross join lateral (select distinct unnest(q.terms) as term) own
-        join names n on n.terms[1] = own.term and n.terms <@ q.terms
-        order by n.written
-        """,
-        keys=list(image_keys),
-    )
+def log(db: Connection, source: str, image_keys: Collection[str]) -> Iterator[Any]:
+    """These images' rows of one log: the key, the query, and then the clicks, or the rank and the engine."""
+    return stream(db, lambda *row: row, _LOGS[source], keys=list(image_keys))

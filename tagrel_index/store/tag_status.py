@@ -18,6 +18,7 @@ class TagStatus(NamedTuple):
     owner_tags: int
     clicked: int
     searched: int
+    captioned: int
     judgments: int
     version: int | None
     quality: float | None

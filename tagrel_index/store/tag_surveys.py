@@ -1,12 +1,12 @@
 """tagrel.tag_surveys: what the survey has worked out about each tag."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from tagrel_index.evidence.queries import terms
+from tagrel_index.evidence.phrases import tag_terms
 from tagrel_index.store.database import column, pairs, rows, run
 
 
@@ -17,6 +17,7 @@ class Counts(NamedTuple):
     owner_tags: int
     clicked: int
     searched: int
+    captioned: int
     judgments: int
     evidence_changes: float
     judgment_changes: int
@@ -56,33 +57,71 @@ class SurveyedTag(NamedTuple):
     relations: str
 
 
-def _joined(text: str) -> str:
-    return " ".join(terms(text))
+class Sought(NamedTuple):
+    """A name that texts are searched for."""
+
+    tag_id: int
+    """Of the tag that it means, which for an alias is another."""
+    name: str
+    chosen: bool
+    """Whether a person wrote it or asked for it."""
 
 
-def add_missing(db: Connection) -> None:
+def _joined(text: str, language: str) -> str:
+    return " ".join(tag_terms(text, language))
+
+
+def add_missing(db: Connection, language: str) -> None:
     """Give each new tag its row, with its name split into terms."""
-    names = pairs(db, "select id, name from tagrel.tags where id not in (select tag_id from tagrel.tag_surveys)")
+    _write_terms(db, "where id not in (select tag_id from tagrel.tag_surveys)", language)
+
+
+def split_again(db: Connection, language: str) -> None:
+    """Work out every tag's terms anew."""
+    _write_terms(db, "", language)
+
+
+def _write_terms(db: Connection, condition: str, language: str) -> None:
+    names = pairs(db, f"select id, name from tagrel.tags {condition}")
     run(
         db,
         """
         insert into tagrel.tag_surveys (tag_id, terms)
         select id, string_to_array(joined, ' ')
         from unnest(cast(:ids as integer[]), cast(:terms as text[])) new (id, joined)
+        on conflict (tag_id) do update set terms = excluded.terms
         """,
         ids=list(names),
-        terms=[_joined(name) for name in names.values()],
+        terms=[_joined(name, language) for name in names.values()],
     )
 
 
-def unknown_words(db: Connection, words: Collection[str]) -> list[str]:
+def unknown_words(db: Connection, words: Collection[str], language: str) -> list[str]:
     """Those of the words that are no tag yet, in any form, such as the plural."""
     sql = """
         select word from unnest(cast(:words as text[]), cast(:terms as text[]))
             with ordinality given (word, joined, place)
         where joined not in (select array_to_string(terms, ' ') from tagrel.tag_surveys) order by place
     """
-    return column(db, sql, words=list(words), terms=[_joined(word) for word in words]) if words else []
+    return column(db, sql, words=list(words), terms=[_joined(word, language) for word in words]) if words else []
+
+
+def sought(db: Connection) -> list[Sought]:
+    sql = """
+        select meant.id as tag_id, own.name,
+            own.requested or own.hidden or exists (select from tagrel.user_tags u where u.name = own.name) as chosen
+        from tagrel._tags own join tagrel.tags meant on meant.name = coalesce(own.stands_for, own.name)
+    """
+    return rows(db, Sought, sql)
+
+
+def take_unsought(db: Connection) -> list[str]:
+    """The names of the new and newly aliased tags, which stored texts have yet to be searched for. Each comes once."""
+    sql = """
+        update tagrel.tag_surveys set sought_in_logs = true from tagrel.tags t
+        where not sought_in_logs and t.id = tag_id returning t.name
+    """
+    return column(db, sql)
 
 
 def add_counts(db: Connection, counts: Mapping[int, Counts]) -> None:
@@ -106,7 +145,7 @@ def own_examples(db: Connection, min_examples: int) -> list[int]:
     return column(db, sql, min_examples=min_examples)
 
 
-def mark_starters(db: Connection, words: Sequence[str]) -> None:
+def mark_starters(db: Connection, words: Collection[str], language: str) -> None:
     """Mark one tag for each word: of its forms, the one that the collection uses most."""
     run(
         db,
@@ -117,7 +156,7 @@ def mark_starters(db: Connection, words: Sequence[str]) -> None:
             order by terms, blocked desc, requested desc, examples desc, id)
         update tagrel.tag_surveys set starter = not starter where starter <> (tag_id in (table chosen))
         """,
-        terms=[_joined(word) for word in words],
+        terms=[_joined(word, language) for word in words],
     )
 
 

@@ -50,6 +50,11 @@ def add_words(db: Connection, words: Collection[str]) -> None:
     run(db, sql, words=list(words))
 
 
+def any_chosen(db: Connection) -> bool:
+    """Whether people have written a tag on any image, or asked for one."""
+    return bool(value(db, "select exists (table tagrel.user_tags) or exists (select from tagrel.tags where requested)"))
+
+
 def aliases(db: Connection, tag: str) -> list[str]:
     return column(db, "select spelling from tagrel._tags where stands_for = tagrel._name(:tag) order by 1", tag=tag)
 

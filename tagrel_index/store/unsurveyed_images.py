@@ -29,7 +29,7 @@ def mark_and_survey(db: Connection, image_ids: Collection[int], new_pixels: bool
     if not image_ids:
         return
     mark(db, image_ids, new_pixels)
-    tables = ("user_tags", "clicks", "search_results", "judgments")
+    tables = ("user_tags", "clicks", "search_results", "judgments", "captions")
     has_some = " or ".join(f"(select true from tagrel.{table} where image_key = i.key limit 1)" for table in tables)
     run(
         db,

@@ -9,7 +9,7 @@ from sqlalchemy import Engine
 
 from tagrel_index.settings import Settings
 from tagrel_index.web import pages, problems, sign_in
-from tagrel_index.web.api import evidence, fields, images, operations, search, tables, tags
+from tagrel_index.web.api import evidence, fields, images, operations, proposals, search, tables, tags
 from tagrel_index.web.backend import Backend
 from tagrel_index.web.guard import Guard
 from tagrel_index.web.metrics import RequestMetrics, Timed
@@ -32,7 +32,7 @@ def create_app(settings: Settings, engine: Engine) -> FastAPI:
     )
     app.state.backend = Backend(settings, engine)
     app.state.requests = RequestMetrics()
-    for part in (search, images, evidence, tags, fields, tables, operations):
+    for part in (search, images, evidence, tags, proposals, fields, tables, operations):
         app.include_router(
             part.router, prefix="/api/v1", responses={"4XX": {"model": Problem}, 503: {"model": Problem}}
         )

@@ -14,11 +14,13 @@ from tagrel_index.pipeline.questions.changes import changes
 from tagrel_index.pipeline.questions.explain import explain
 from tagrel_index.pipeline.questions.lookup import similar_images
 from tagrel_index.store import (
+    captions,
     failures,
     fields,
     images,
     judgments,
     models,
+    proposed_aliases,
     relations,
     relevance,
     review_queues,
@@ -170,6 +172,15 @@ def tags_page(request: Request, backend: Shared, q: Words = "", state: Words = "
             fields=fields.listed(db),
             estimates={row.field: row.in_words() for row in tagging.listed(db)},
         )
+
+
+@router.get("/proposals")
+def proposals_page(request: Request, backend: Shared) -> Response:
+    with backend.reading() as db:
+        aliases = proposed_aliases.listed(db)[:TAGS_PER_PAGE]
+        covers = relevance.covers(db, list({tag for pair in aliases for tag in (pair.alias, pair.tag)}))
+        words = captions.proposed_tags(db, TAGS_PER_PAGE)
+        return render(request, "proposals.html", aliases=aliases, covers=covers, words=words)
 
 
 @router.get("/tag")

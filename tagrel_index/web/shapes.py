@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 from fastapi import HTTPException, Query, Request
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from tagrel_index.limits import MAX_KEY_BYTES, MAX_QUERY_CHARACTERS, MAX_TAG_CHARACTERS
+from tagrel_index.limits import MAX_CAPTION_CHARACTERS, MAX_KEY_BYTES, MAX_QUERY_CHARACTERS, MAX_TAG_CHARACTERS
 
 MAX_ROWS = 10_000
 MAX_PAGE = 1000
@@ -34,6 +34,7 @@ Key = Annotated[str, Field(min_length=1, max_length=MAX_KEY_BYTES), AfterValidat
 Tag = Annotated[str, Field(max_length=MAX_TAG_CHARACTERS), AfterValidator(_not_blank)]
 Phrase = Annotated[str, Field(max_length=MAX_QUERY_CHARACTERS), AfterValidator(_not_blank)]
 Words = Annotated[str, Field(max_length=MAX_QUERY_CHARACTERS), AfterValidator(_storable)]
+Caption = Annotated[str, Field(max_length=MAX_CAPTION_CHARACTERS), AfterValidator(_not_blank)]
 OneOrMany = Annotated[list[T], Field(min_length=1, max_length=MAX_ROWS), BeforeValidator(_as_list)]
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 Offset = Annotated[int, Query(ge=0, le=10**9)]

@@ -28,7 +28,9 @@ def drawn(tmp_path_factory):
 @pytest.mark.timeout(900)
 def test_names_alone_give_tags_and_the_starter_vocabulary_gives_way(service, drawn, monkeypatch):
     folder, truth = drawn
-    monkeypatch.setattr(survey, "_starter_words", lambda: ["lighthouse", "tree", "moon", "piano"])
+    monkeypatch.setattr(
+        survey, "starter_words", lambda _: {word: word for word in ("lighthouse", "tree", "moon", "piano")}
+    )
     service.run("import", "images", folder)
     service.sql("insert into tagrel.user_tags select min(key), 'Trees' from tagrel.images")
     service.settle()

@@ -1,7 +1,8 @@
 import pytest
 
 from tagrel_index.errors import InputError
-from tagrel_index.evidence.queries import click_relevance, matches, search_relevance, terms, vocabulary_words
+from tagrel_index.evidence.queries import click_relevance, search_relevance
+from tagrel_index.evidence.words import vocabulary_words
 
 
 @pytest.mark.parametrize(
@@ -22,7 +23,7 @@ from tagrel_index.evidence.queries import click_relevance, matches, search_relev
     ],
 )
 def test_a_query_matches_whole_words(query, tag, expected):
-    assert matches(terms(query), terms(tag)) is expected
+    assert bool(click_relevance([("a", query, 1)], tag)) is expected
 
 
 def test_search_relevance_follows_equation_1():
@@ -43,7 +44,8 @@ def test_impossible_rows_are_refused():
         click_relevance([("a", "car", -1)], "car")
 
 
-def test_vocabulary_words_are_singular_and_match_their_query():
-    query = "Photos of the 2 Puppies in Straßen boxes"
-    assert vocabulary_words(query) == ["puppy", "straßen", "box"]
-    assert all(matches(terms(query), terms(word)) for word in vocabulary_words(query))
+def test_vocabulary_words_are_as_typed_and_match_their_query():
+    query = "Photos of the 2 Puppies in Straßen boxes by adidas, on a T-shirt"
+    found = list(vocabulary_words(query).values())
+    assert found == ["puppies", "straßen", "boxes", "adidas", "t-shirt"]
+    assert all(click_relevance([("a", query, 1)], word) for word in found)

@@ -206,3 +206,14 @@ def test_a_folders_encoding_is_remembered_for_later_imports_and_exports(library)
     library.judge("old.jpg")
     library.export()
     assert re.findall("<rdf:li>(.*?)<", (library / "old.jpg.xmp").read_text(encoding="utf-8"))[:2] == ["łąka", "mine"]
+
+
+def test_a_photos_title_is_a_caption_that_follows_the_file(library):
+    def titled(title):
+        (library / "red0.png.xmp").write_bytes(xmp(more=f"<dc:title>{title}</dc:title>"))
+        library.index()
+        return library.service.column("select text from tagrel.captions order by 1")
+
+    library.service.sql("insert into tagrel.captions values ('photos/red0.png', 'from the shop')")
+    assert titled("A poppy") == ["A poppy", "from the shop"]
+    assert titled("Two poppies") == ["Two poppies", "from the shop"]

@@ -126,6 +126,7 @@ begin
             ('user_tags', '_follow_evidence()'),
             ('judgments', '_follow_evidence()'),
             ('user_vectors', '_follow_evidence()'),
+            ('captions', '_follow_evidence()'),
             ('clicks', '_follow_evidence()'),
             ('search_results', '_follow_evidence()')
         ) tables (name, call), (values

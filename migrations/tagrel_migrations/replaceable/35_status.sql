@@ -47,7 +47,7 @@ select t.spelling as tag, verdict[1] as state, verdict[2] as reason,
     coalesce(s.wanted and n.unseen_evidence + n.unseen_judgments > 0, false) or stuck.cause is not null as stale,
     busy.training, t.requested, coalesce(s.starter, false) as starter, t.description::text,
     r.field, array(select spelling from tagrel.tags where name = any (r.ancestors) order by 1) as implies,
-    coalesce(r.inherited_examples, 0) as inherited_examples
+    coalesce(r.inherited_examples, 0) as inherited_examples, coalesce(s.captioned, 0) as captioned
 from tagrel._tags t
 left join tagrel.tag_surveys s on s.tag_id = t.id
 left join tagrel.relations r on r.name = t.name

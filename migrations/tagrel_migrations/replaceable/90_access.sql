@@ -33,7 +33,7 @@ begin
                 'tagrel._rows_query, tagrel._tag_list, tagrel._rows_at_once, tagrel._mirror_query, tagrel._mirror, '
                 'tagrel._unmirror, tagrel._count_as_bulk, tagrel._member_for, tagrel._with_dependents, tagrel._detach, '
                 'tagrel._release_tables, tagrel._end_attachment, tagrel._watch_attachments'),
-            (1, 'select on tagrel.attachment_status, tagrel.captions'),
+            (1, 'select on tagrel.attachment_status, tagrel.captions, tagrel.proposed_tags'),
             (2, 'insert, update, delete on tagrel.captions')
         ) rights (needs, privilege)
         where needs <= array_position('{reader,writer,admin}'::text[], level)

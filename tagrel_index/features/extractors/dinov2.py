@@ -35,8 +35,8 @@ class Dinov2(Pretrained):
         tokens = self.run(image)
         return unit(np.concatenate([unit(tokens[0]), unit(tokens[1:].mean(axis=0))]))
 
-    @staticmethod
-    def build(files: list[Path], folder: Path, int8: bool) -> None:
+    @classmethod
+    def build(cls, files: list[Path], folder: Path, int8: bool) -> None:
         from tagrel_index.features.transformer import Affine, Layer, Transformer, Weights
 
         weights = Weights(files[0])
@@ -54,7 +54,7 @@ class Dinov2(Pretrained):
         with Transformer(folder / "image.onnx", width=384, heads=6, gelu="none", int8=int8) as graph:
             positions = weights["embeddings.position_embeddings"][0]
             projection = weights.patches("embeddings.patch_embeddings.projection", IMAGENET_MEAN, IMAGENET_DEVIATION)
-            patches = graph.embed_patches(Dinov2.side, projection, positions[1:])
+            patches = graph.embed_patches(cls.side, projection, positions[1:])
             x = graph.op("Concat", graph.enter(weights["embeddings.cls_token"] + positions[0]), patches, axis=1)
             for index in range(12):
                 x = graph.layer(x, layer(f"encoder.layer.{index}"))

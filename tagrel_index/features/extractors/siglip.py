@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 REPOSITORY = "google/siglip-base-patch16-224"
 TEXT_LENGTH = 64
-END = 1  # the token that ends a text, and pads it
+END = 1  # the token that ends a text
 MEANINGLESS = frozenset([*range(259), 262])  # special tokens, the raw bytes of scripts that it lacks, and the space
 
 
@@ -32,6 +32,8 @@ class Siglip(Pretrained):
     has_names = True
     logit_scale = 117.33
     logit_bias = -12.932
+    name_boundary = -7.0
+    padding = END
     files = (
         PublishedFile(
             REPOSITORY,
@@ -51,27 +53,37 @@ class Siglip(Pretrained):
         return unit(self.run(image)[0])
 
     def embed_names(self, texts: Sequence[str]) -> Floats:
-        from tokenizers import Tokenizer
-
         graph = self.open_graph("text.onnx")
-        tokenizer = Tokenizer.from_file(str(self.folder / "tokenizer.json")).compile()
-        words = np.load(self.folder / "words.npy", mmap_mode="r")
         vectors = np.zeros((len(texts), self.width), np.float32)
-        for row, text in enumerate(texts):
-            ids = tokenizer.encode(text, add_special_tokens=False).ids[: TEXT_LENGTH - 1]
-            if not MEANINGLESS.issuperset(ids):
-                tokens = words[ids + [END] * (TEXT_LENGTH - len(ids))].astype(np.float32)
+        for row, ids in enumerate(self.tokenise(texts)):
+            if ids:
+                padded = [*ids[: TEXT_LENGTH - 1], END, *[self.padding] * TEXT_LENGTH][:TEXT_LENGTH]
+                # Mapped anew for each text, or the pages of every word that was ever read would stay in memory.
+                tokens = np.load(self.folder / "words.npy", mmap_mode="r")[padded].astype(np.float32)
                 vectors[row] = graph.run(None, {"tokens": tokens[None]})[0][0]
         return unit(vectors)
 
-    @staticmethod
-    def build(files: list[Path], folder: Path, int8: bool) -> None:
+    def tokenise(self, texts: Sequence[str]) -> Iterator[list[int]]:
+        """Each text's tokens, or none if it has nothing that the model can read."""
+        from tokenizers import Tokenizer
+
+        tokenizer = Tokenizer.from_file(str(self.folder / "tokenizer.json")).compile()
+        for text in texts:
+            ids = tokenizer.encode(text, add_special_tokens=False).ids
+            yield [] if MEANINGLESS.issuperset(ids) else ids
+
+    @classmethod
+    def build(cls, files: list[Path], folder: Path, int8: bool) -> None:
         from tagrel_index.features.transformer import Weights
 
         weights = Weights(files[0])
-        _build_image_tower(weights, folder, int8)
+        _build_image_tower(weights, folder, cls.side, int8)
         _build_text_tower(weights, folder, int8)
-        shutil.copyfile(files[1], folder / "tokenizer.json")
+        cls.keep_tokenizer(files[1], folder)
+
+    @staticmethod
+    def keep_tokenizer(published: Path, folder: Path) -> None:
+        shutil.copyfile(published, folder / "tokenizer.json")
 
 
 def _layer(weights: Weights, name: str) -> Layer:
@@ -86,13 +98,13 @@ def _layer(weights: Weights, name: str) -> Layer:
     )
 
 
-def _build_image_tower(weights: Weights, folder: Path, int8: bool) -> None:
+def _build_image_tower(weights: Weights, folder: Path, side: int, int8: bool) -> None:
     from tagrel_index.features.transformer import Affine, Transformer
 
     with Transformer(folder / "image.onnx", width=768, heads=12, gelu="tanh", int8=int8) as graph:
         half = np.full(3, 0.5)
         projection = weights.patches("vision_model.embeddings.patch_embedding", half, half)
-        x = graph.embed_patches(Siglip.side, projection, weights["vision_model.embeddings.position_embedding.weight"])
+        x = graph.embed_patches(side, projection, weights["vision_model.embeddings.position_embedding.weight"])
         for index in range(12):
             x = graph.layer(x, _layer(weights, f"vision_model.encoder.layers.{index}"))
 
@@ -112,7 +124,7 @@ def _build_image_tower(weights: Weights, folder: Path, int8: bool) -> None:
 def _build_text_tower(weights: Weights, folder: Path, int8: bool) -> None:
     from tagrel_index.features.transformer import Transformer
 
-    np.save(folder / "words.npy", weights["text_model.embeddings.token_embedding.weight"].astype(np.float16))
+    weights.save_halved("text_model.embeddings.token_embedding.weight", folder / "words.npy")
     with Transformer(folder / "text.onnx", width=768, heads=12, gelu="tanh", int8=int8) as graph:
         x = graph.input("tokens", [1, TEXT_LENGTH, 768])
         x = graph.exact(graph.op("Add", x, weights["text_model.embeddings.position_embedding.weight"]), graph.enter)

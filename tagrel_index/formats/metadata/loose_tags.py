@@ -31,14 +31,18 @@ def text_tags(path: Path, encoding: str | None, separator: str | None) -> list[s
     return [] if words_in_prose > len(tags) else [tag for tag in tags if not _is_prose(tag)]
 
 
-def takeout_tags(path: Path) -> list[str]:
-    """The names of the people in the photo, and its tags."""
+def takeout_document(path: Path) -> dict[str, object]:
     try:
         document = json.loads(_content(path) or b"{}")
     except (ValueError, RecursionError) as error:
         log.warning("%s: passing over it, since it is not JSON: %s", path, error)
-        return []
-    lists = [document.get(key) for key in ("people", "tags")] if isinstance(document, dict) else []
+        return {}
+    return document if isinstance(document, dict) else {}
+
+
+def takeout_tags(document: dict[str, object]) -> list[str]:
+    """The names of the people in the photo, and its tags."""
+    lists = [document.get(key) for key in ("people", "tags")]
     entries = [entry for entries in lists if isinstance(entries, list) for entry in entries]
     names = [entry.get("name") if isinstance(entry, dict) else entry for entry in entries]
     return [name for name in names if isinstance(name, str)]

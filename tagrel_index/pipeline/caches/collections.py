@@ -152,4 +152,4 @@ def _names(db: Connection, stored: StoredSet, features: FeatureSet, tags: Sequen
                 texts[column] = known[tag.phrase]
         return texts
 
-    return Names(matrix("vector"), features.logit_scale, features.logit_bias, scenes=matrix("scene"))
+    return Names(matrix("vector"), features.logit_scale, features.logit_bias, matrix("scene"), features.name_boundary)

@@ -8,6 +8,7 @@ import numpy as np
 from sqlalchemy import Connection, Engine
 
 from tagrel_index.errors import SetupError
+from tagrel_index.pipeline.caches.mentions import Mentions
 from tagrel_index.scoring.blob import CorruptModel, NewerModel
 from tagrel_index.scoring.families import reconcile
 from tagrel_index.scoring.grid import Grid
@@ -18,7 +19,7 @@ from tagrel_index.store.database import call
 from tagrel_index.store.feature_sets import StoredSet
 from tagrel_index.store.relations import Relation
 from tagrel_index.store.releases import Entry
-from tagrel_index.store.vectors import Vectors
+from tagrel_index.store.vectors import Ids, Vectors
 
 log = logging.getLogger(__name__)
 
@@ -50,18 +51,27 @@ class Scorers:
         self._budget = budget
         self._kept: dict[tuple[int, ...], _Group] = {}
 
-    def score(self, db: Connection, stored: StoredSet, entries: Sequence[Entry], vectors: Vectors) -> Scored:
+    def score(
+        self,
+        db: Connection,
+        stored: StoredSet,
+        entries: Sequence[Entry],
+        vectors: Vectors,
+        image_ids: Ids | None = None,
+    ) -> Scored:
         """`entries` are in the order of their models, as `releases.entries` gives them. Two may share a model.
 
-        Probabilities are made consistent within each family, so give all of its entries.
+        Probabilities are made consistent within each family, so give all of its entries. With `image_ids`, the
+        images' own texts count too.
         """
         sizes = {entry.model_id: entry.size for entry in entries if not entry.damaged}
         groups = (self._kept.get(key) or self._load(db, stored, key) for key in self._groups(sizes))
+        mentions = Mentions(db, image_ids, {entry.model_id: entry.tag_id for entry in entries})
         model_ids, profiles, parts = [], [], []
         for group in (group for group in groups if group.ids):
             model_ids += group.ids
             profiles += group.profiles
-            parts.append(group.scorer.score(vectors))
+            parts.append(group.scorer.score(vectors, mentions.matrix(group.ids, group.profiles)))
         column_of = {model_id: column for column, model_id in enumerate(model_ids)}
         readable = [entry for entry in entries if entry.model_id in column_of]
         columns = [column_of[entry.model_id] for entry in readable]

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 CHUNK_FILES = 2000
 CHUNK_BYTES = 32 << 20
-READER_VERSION = 2  # raise it when files give other keywords than before, so that each is read once more
+READER_VERSION = 3  # raise it when files give other keywords or titles than before, so that each is read once more
 
 
 @dataclass(frozen=True)
@@ -167,8 +167,8 @@ def _read(
             keywords = file_keywords(file, reading)
         except InputError as error:
             log.warning("%s; the image is indexed without these keywords", error)
-    tags, owner = (keywords.with_parents, keywords.owner) if keywords else (None, None)
-    return _Read(FileUpdate(key, uri, content, stamp(file), keyword_stamp, tags, owner), keywords)
+    tags, owner, texts = (keywords.with_parents, keywords.owner, keywords.captions) if keywords else (None, None, None)
+    return _Read(FileUpdate(key, uri, content, stamp(file), keyword_stamp, tags, owner, texts), keywords)
 
 
 def _outcome(known: KnownFile | None, read: _Read | None) -> str:

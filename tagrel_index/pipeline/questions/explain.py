@@ -40,6 +40,7 @@ class Explanation:
             "owner": "its owner's tag number {:.0f}",
             "click": "{:,.0f} clicks",
             "search": "search relevance {:.2f}",
+            "caption": "its own text mentions it",
         }
         parts = [phrases[source].format(self.evidence[source]) for source in phrases if source in self.evidence]
         if self.source_weights.keys() != {"name"}:

@@ -46,7 +46,7 @@ def all_scores(bench: Workbench, db: Connection, tags: Sequence[str]) -> Iterato
 
     def rows() -> Iterator[tuple[str, str, float, float]]:
         for ids, matrix in _chunks(db, stored, vectors.shuffled(db, stored.id)[0]):
-            keys, scores = images.keys(db, ids.tolist()), bench.scorers.score(db, stored, wanted, matrix).scores
+            keys, scores = images.keys(db, ids.tolist()), bench.scorers.score(db, stored, wanted, matrix, ids).scores
             for image, score, probability in zip(
                 ids.tolist(), scores.score.tolist(), scores.probability.tolist(), strict=True
             ):
@@ -79,7 +79,7 @@ def images_for_phrase(bench: Workbench, db: Connection, phrase: str, limit: int)
         features.prepare()
         direction = features.embed_names([phrase])[0]
     if not direction.any():
-        raise InputError(f"the image-text model cannot read {phrase!r}; try it in English")
+        raise InputError(f"the image-text model cannot read {phrase!r}; try it in English, or use siglip2+dinov2")
     ids, cosines = _products(bench, db, stored, direction, unit=False)
     return _best(db, ids, cosines, limit)
 

@@ -7,7 +7,13 @@ from typing import Any
 from tagrel_index.store.evidence import Evidence
 from tagrel_index.store.tag_surveys import Counts
 
-_TOTALS = {"owner": "owner_tags", "click": "clicked", "search": "searched", "judgment": "judgments"}
+_TOTALS = {
+    "owner": "owner_tags",
+    "click": "clicked",
+    "search": "searched",
+    "judgment": "judgments",
+    "caption": "captioned",
+}
 
 
 def count_changes(old: Evidence, new: Evidence, new_pixels: Container[int]) -> dict[int, Counts]:

@@ -103,7 +103,7 @@ def _score(bench: Workbench, db: Connection, image_ids: Collection[int], entries
         if own and image_ids:
             found, matrix = vectors.read(db, stored, sorted(image_ids))
             if len(found):
-                yield _Block(found, bench.scorers.score(db, stored, own, matrix))
+                yield _Block(found, bench.scorers.score(db, stored, own, matrix, found))
 
 
 def _likely(scored: Scored) -> Mask:

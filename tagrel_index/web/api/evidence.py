@@ -1,4 +1,4 @@
-"""Posting owner tags, clicks, search results and judgments: one row, or a list."""
+"""Posting owner tags, clicks, search results, captions and judgments: one row, or a list."""
 
 from collections.abc import Sequence
 from typing import Annotated, TypeVar
@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from tagrel_index.limits import MAX_TAG_CHARACTERS
 from tagrel_index.store import images, input_tables, judgments
 from tagrel_index.web.backend import Backend, Shared
-from tagrel_index.web.shapes import Key, OneOrMany, Phrase, Posted, Tag, Words, no_image
+from tagrel_index.web.shapes import Caption, Key, OneOrMany, Phrase, Posted, Tag, Words, no_image
 
 router = APIRouter(tags=["evidence"])
 
@@ -33,6 +33,10 @@ class SearchResult(Row):
     query: Phrase
     rank: int = Field(ge=1, lt=2**31)
     engine: Annotated[Words, Field(max_length=MAX_TAG_CHARACTERS)] = "unknown"
+
+
+class CaptionRow(Row):
+    text: Caption
 
 
 class Judgment(Row):
@@ -81,6 +85,12 @@ def add_clicks(backend: Shared, rows: Annotated[OneOrMany[Click], Body()]) -> Ad
 def add_search_results(backend: Shared, rows: Annotated[OneOrMany[SearchResult], Body()]) -> Added:
     """Add the ranks that a search engine gave."""
     return _add(backend, "searches", rows)
+
+
+@router.post("/captions", status_code=201)
+def add_captions(backend: Shared, rows: Annotated[OneOrMany[CaptionRow], Body()]) -> Added:
+    """Add titles, captions or descriptions. An image may have several, and a repeated one counts once."""
+    return _add(backend, "captions", rows)
 
 
 @router.post("/judgments", status_code=201)

@@ -13,11 +13,11 @@ from tagrel_index.features.decoding import check_header
 from tagrel_index.formats.keywords import Keywords, keywords_inside, unique
 from tagrel_index.limits import MAX_TAG_CHARACTERS, MAX_TAGS_PER_IMAGE
 from tagrel_index.pipeline.questions.explain import Explanation, explain
-from tagrel_index.store import descriptions, images, relevance
+from tagrel_index.store import captions, descriptions, images, relevance
 from tagrel_index.web.backend import Backend, Shared
 from tagrel_index.web.guard import check_upload_size
 from tagrel_index.web.rendering import url
-from tagrel_index.web.shapes import MAX_PAGE, Key, Limit, Offset, Page, Posted, Words, next_page, no_image
+from tagrel_index.web.shapes import MAX_PAGE, Caption, Key, Limit, Offset, Page, Posted, Words, next_page, no_image
 
 router = APIRouter(tags=["images"])
 
@@ -41,7 +41,8 @@ class Upload(Posted):
     )
     owner: Words | None = None
     item: Words | None = Field(default=None, description="The thing that it shows, which other photos may share.")
-    keywords: bool = Field(default=True, description="Whether to take owner tags and owner from the file too.")
+    caption: Caption | None = Field(default=None, description="Its title or description.")
+    keywords: bool = Field(default=True, description="Whether to take owner tags, owner and title from the file too.")
     wait: Wait = Field(default=False, description=WAIT)
 
 
@@ -114,6 +115,7 @@ def _store(backend: Backend, form: Upload) -> str:
         key = form.key or images.upload_key(db, name, content)
         tags = unique([*form.tags, *inside.with_parents])
         images.add(db, key, content, tags, form.owner or inside.owner, form.item or None)
+        captions.add(db, key, [text for text in (form.caption, *inside.captions) if text])
     return key
 
 

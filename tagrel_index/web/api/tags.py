@@ -35,6 +35,7 @@ class TagStatus(BaseModel):
     owner_tags: int
     clicked: int
     searched: int
+    captioned: int
     judgments: int
     version: int | None
     quality: float | None = Field(description="AUC on held-out evidence.")

@@ -1,0 +1,46 @@
+"""SigLIP 2 base: the towers of SigLIP, trained on many languages."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tagrel_index.features import word_pieces
+from tagrel_index.features.extractors.siglip import Siglip
+from tagrel_index.features.published import PublishedFile
+
+REPOSITORY = "google/siglip2-base-patch16-224"
+_READ_CHARACTERS = 1000  # far more than the tokens that the tower takes
+
+
+class Siglip2(Siglip):
+    name = "siglip2"
+    logit_scale = 112.669
+    logit_bias = -16.772
+    name_boundary = -7.0
+    padding = 0
+    files = (
+        PublishedFile(
+            REPOSITORY,
+            "model.safetensors",
+            1_500_800_904,
+            "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",
+        ),
+        PublishedFile(
+            REPOSITORY,
+            "tokenizer.json",
+            34_363_039,
+            "cb9140fae3ac5122c972d37adf83e1248471a38147ad76f8215c8872c6fd8322",
+        ),
+    )
+
+    def tokenise(self, texts: Sequence[str]) -> Iterator[list[int]]:
+        for text in texts:
+            # It was trained on lower-case text, and its tokenizer does not see to that.
+            read = " ".join(text[:_READ_CHARACTERS].lower().split())
+            yield word_pieces.encode(self.folder / "pieces.sqlite", read) if any(map(str.isalnum, read)) else []
+
+    @staticmethod
+    def keep_tokenizer(published: Path, folder: Path) -> None:
+        word_pieces.store_pieces(published, folder / "pieces.sqlite")
+
+
+EXTRACTORS = {"siglip2": Siglip2}
