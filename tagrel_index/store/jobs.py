@@ -33,6 +33,13 @@ def survey_later(db: Connection, seconds: float) -> None:
     run(db, "select tagrel._enqueue('survey', delay => make_interval(secs => :seconds))", seconds=seconds)
 
 
+def enqueue_scoring(db: Connection, image_ids: Collection[int]) -> None:
+    """Score these images again, if any model is in service. A few take the uploads' lane."""
+    sql = "select tagrel._enqueue_images('score', cast(:ids as bigint[])) where exists (table tagrel.entries)"
+    if image_ids:
+        run(db, sql, ids=sorted(image_ids))
+
+
 def enqueue_descriptions(db: Connection, failed_only: bool) -> None:
     """After a change of features: describe what has no description yet, and give the rest their vectors."""
     run(

@@ -40,7 +40,7 @@ begin
             (1, 'select on tagrel.audits, tagrel.audit_queue, tagrel.audit_curve, tagrel.certified, '
                 'tagrel.disagreements'),
             (3, 'execute on function tagrel.start_audit, tagrel.renew_audit, tagrel.drop_audit, tagrel.take_back'),
-            (1, 'select on tagrel.attachment_status, tagrel.captions'),
+            (1, 'select on tagrel.attachment_status, tagrel.captions, tagrel.proposed_tags'),
             (2, 'insert, update, delete on tagrel.captions'),
             (1, 'execute on function tagrel.changes'),
             (3, 'execute on function tagrel.freeze_tag'),

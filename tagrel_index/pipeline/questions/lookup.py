@@ -36,7 +36,7 @@ def all_scores(bench: Workbench, db: Connection, tags: Sequence[str]) -> Iterato
 
     def rows() -> Iterator[tuple[str, str, float, float]]:
         for ids, matrix in _chunks(db, stored, vectors.shuffled(db, stored.id)[0]):
-            keys, scores = images.keys(db, ids.tolist()), bench.scorers.score(db, stored, wanted, matrix).scores
+            keys, scores = images.keys(db, ids.tolist()), bench.scorers.score(db, stored, wanted, matrix, ids).scores
             for image, score, probability in zip(
                 ids.tolist(), scores.score.tolist(), scores.probability.tolist(), strict=True
             ):
