@@ -15,7 +15,7 @@ MAX_MEETING = 0.05
 """Tags hardly ever meet if at most this share of their images has two of them."""
 MIN_IMAGES = 20
 """With fewer tagged images, tags that never meet say little."""
-MIN_COVERAGE = 1 / 3
+MIN_COVERAGE = 0.2
 """Where few images are tagged, unrelated tags seldom meet either, so they need the spelling to be a field."""
 
 # The field starts with a letter, which leaves out times and ratios. Addresses and Flickr's machine tags are no values.

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-MOSTLY = 0.5
-
 
 @dataclass(frozen=True)
 class Tagging:
@@ -24,5 +22,5 @@ class Tagging:
 
     @property
     def thorough(self) -> bool:
-        """Whether an image without a tag probably lacks its subject, as in a catalogue and unlike among snapshots."""
-        return self.examples > 0 and self.written >= MOSTLY and not self.selective
+        """Whether a true tag is as likely written for any image, as in a catalogue and unlike among snapshots."""
+        return self.examples > 0 and not self.selective

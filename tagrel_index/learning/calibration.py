@@ -93,10 +93,14 @@ def platt(scores: Floats, positive: Mask, weights: Floats | None = None) -> Sigm
     return fit_sigmoid(scores, np.where(positive, (count + 1) / (count + 2), 1 / (len(scores) - count + 2)), weights)
 
 
-def is_visual(scores: Floats, positive: Mask, gate: float) -> bool:
-    """Whether the held-out AUC reaches the gate. That of a few examples is noisy, so it must clearly beat chance."""
+def is_visual(scores: Floats, positive: Mask, gate: float, hidden: float = 0.0) -> bool:
+    """Whether the held-out AUC reaches the gate. That of a few examples is noisy, so it must clearly beat chance.
+
+    `hidden` is the share of the other images that show the tag too. They count as half a miss, which is put right.
+    """
     standard_error = 1 / np.sqrt(12 * positive.sum())
-    return bool(auc(scores, positive) >= max(gate, min(0.5 + 2 * standard_error, 0.9)))
+    lift = auc(scores, positive) - 0.5
+    return bool(lift >= max((gate - 0.5) * (1 - hidden), min(2 * standard_error, 0.4)))
 
 
 def from_evidence(scores: Floats, positive: Mask, weights: Floats, tagging: Tagging) -> Calibration:

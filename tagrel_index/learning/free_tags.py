@@ -101,13 +101,21 @@ def _led_by_examples(study: Study, opinions: dict[str, Opinion], positive: Mask)
     scores = weights @ held_out
 
     labels = positive | study.accepted[study.rows]
-    if is_visual(scores, labels, study.recipe.gate):
+    if is_visual(scores, labels, study.recipe.gate, _hidden(study, labels)):
         calibration = from_evidence(scores, positive, study.weights(positive), study.tagging)
     else:
         chance = platt(scores, labels, study.weights(labels))
         calibration = Calibration(chance, chance, auc(scores, labels), visual=False)
     parts = merge([opinion.part for opinion in opinions.values()], weights, squashes, study.collection.grid)
     return _fit(study, opinions, weights, parts, scores, calibration)
+
+
+def _hidden(study: Study, labels: Mask) -> float:
+    """The share of the untagged images that show the tag, if it is written as often as others. It is taken as half at most."""
+    if not study.thorough:
+        return 0.0
+    share = float(labels[study.sampled].mean())
+    return min(share * (1 / max(study.tagging.written, 0.01) - 1) / max(1 - share, 0.01), 0.5)
 
 
 def _towards_judgments(study: Study, held_out: Floats, weights: Floats) -> Floats:

@@ -1,5 +1,7 @@
 """Estimating how a collection was tagged, from its own held-out evidence (empirical Bayes)."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tagrel_index.arrays import Floats, Mask
@@ -13,6 +15,7 @@ from tagrel_index.learning.recipe import Recipe
 from tagrel_index.learning.ridge import ridge_regression
 from tagrel_index.learning.writing import RATES, SLIPS, Writing
 
+MOSTLY = 0.5
 _TAGS = 64  # the commonest say most; this bounds the cost
 _ITERATIONS = 20
 _UNKNOWN = Tagging(written=0.0, wrong=0.0)
@@ -34,23 +37,29 @@ def _of_free_tags(collection: Collection) -> Tagging:
     tags = _quick_looks(collection)
     if not tags:
         return _UNKNOWN
-    weights = np.ones(len(collection.sample))
-    candidates = []
-    for selective in False, True:
-        writings = (Writing(scores, written, weights, selective) for scores, written in tags)
-        peaks, likelihoods = zip(*((tag.log_peak, tag.likelihood.mean(axis=0)) for tag in writings), strict=True)
-        rates, slips, evidence = _priors(np.array(likelihoods))
-        candidates.append((sum(peaks) + evidence, selective, rates.tolist(), slips.tolist()))
-    _, selective, rates, slips = max(candidates)
+    even, evidence = _under_habit(tags, selective=False)
+    if even.written >= MOSTLY:  # then the rate has no room to rise with the score, and the two habits fit alike
+        return even
+    selective, rival_evidence = _under_habit(tags, selective=True)
+    return selective if rival_evidence > evidence else even
 
-    habit = Tagging(0, 0, selective, rates=rates, slips=slips)
+
+def _under_habit(tags: list[tuple[Floats, Mask]], selective: bool) -> tuple[Tagging, float]:
+    """The tagging if the owners have this habit, and the log-likelihood of the tags."""
+    weights = np.ones(len(tags[0][0]))
+    writings = (Writing(scores, written, weights, selective) for scores, written in tags)
+    peaks, likelihoods = zip(*((tag.log_peak, tag.likelihood.mean(axis=0)) for tag in writings), strict=True)
+    rates, slips, evidence = _priors(np.array(likelihoods))
+    tagging = Tagging(0, 0, selective, rates=rates.tolist(), slips=slips.tolist())
+
     true = right = examples = 0.0
     for scores, written in tags:
-        calibration = from_evidence(scores, written, weights, habit)
-        true += calibration.probability(scores).sum()
-        right += calibration.when_written(scores, written)[written].sum()
-        examples += written.sum()
-    return Tagging(float(min(right / true, 1)), float(1 - right / examples), selective, int(examples), rates, slips)
+        calibration = from_evidence(scores, written, weights, tagging)
+        true += float(calibration.probability(scores).sum())
+        right += float(calibration.when_written(scores, written)[written].sum())
+        examples += int(written.sum())
+    tagging = replace(tagging, written=min(right / true, 1), wrong=1 - right / examples, examples=int(examples))
+    return tagging, sum(peaks) + evidence
 
 
 def _quick_looks(collection: Collection) -> list[tuple[Floats, Mask]]:

@@ -1,0 +1,46 @@
+"""Linear discriminant analysis on the principal axes, for images that count for several classes in shares.
+
+On embeddings with tens of examples to a class it ranks better than a softmax regression, and it takes no iterations.
+"""
+
+import numpy as np
+from scipy import linalg
+
+from tagrel_index.arrays import Floats, Ints
+from tagrel_index.learning.kernels import LinearKernel
+
+_SHRINKAGE = 0.5
+"""This share of the mean variance is added along every axis of the scatter within the classes."""
+
+
+class Discriminant:
+    """The work that does not depend on the classes. `folds` lists each fold's rows."""
+
+    def __init__(self, kernel: LinearKernel, folds: list[Ints]) -> None:
+        self._kernel, self._folds = kernel, folds
+        self._points = [kernel.embed(rows) for rows in folds]
+        self._scatters = np.array([points.T @ points for points in self._points], dtype=np.float64)
+
+    def fit(self, shares: Floats) -> tuple[Floats, Floats, Floats]:
+        """Weights (d, classes) and biases from all the images, and logits (n, classes) without each image's fold."""
+        counts = np.array([shares[rows].sum(axis=0) for rows in self._folds], dtype=np.float64)
+        sums = np.array([shares[rows].T @ points for rows, points in zip(self._folds, self._points, strict=True)])
+        count, total, scatter = counts.sum(axis=0), sums.sum(axis=0, dtype=np.float64), self._scatters.sum(axis=0)
+        held_out = np.empty_like(shares)
+        for fold, rows in enumerate(self._folds):
+            functions, biases = _solve(count - counts[fold], total - sums[fold], scatter - self._scatters[fold])
+            held_out[rows] = self._points[fold] @ functions.T + biases
+        parts = [self._kernel.export(*pair) for pair in zip(*_solve(count, total, scatter), strict=True)]
+        return np.array([part.values for part in parts]).T, np.array([part.bias for part in parts]), held_out
+
+
+def _solve(counts: Floats, sums: Floats, scatter: Floats) -> tuple[Floats, Floats]:
+    """Each class's function (classes, axes) and bias, from its size and its points' sum, and all points' scatter."""
+    sizes = counts + 1  # one ordinary image joins each class, so that an empty one has a mean
+    means = sums / sizes[:, None]
+    within = (scatter - means.T @ (means * counts[:, None])) / max(counts.sum(), 1)
+    inverse = linalg.inv(within + np.eye(len(within)) * (_SHRINKAGE * np.trace(within) / len(within) + 1e-6))
+    functions = means @ inverse
+    # The mean of a few images is long by chance, which would count against a rare class. That much is taken off.
+    by_chance = (inverse * within).sum() * counts / sizes**2
+    return functions.astype(np.float32), ((by_chance - (functions * means).sum(axis=1)) / 2).astype(np.float32)

@@ -1,0 +1,61 @@
+"""The weights of a field's scorers, and the habits of its sources, under which what was written is likeliest."""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+from tagrel_index.arrays import Floats, Ints
+from tagrel_index.learning.testimony import ACTS, Testimony, by_source
+
+# The precisions of the normal priors. That on a value's own bias is narrow, since most have few images. The others only
+# keep a handful of images from giving certainty.
+_BIAS_PRIOR, _WIDE_PRIOR = 3.0, 0.05
+# Where the pictures say little, "often left blank" and "often has no value" fit alike. This small cost for each image
+# with no value settles it for the first, which is far commoner.
+_COST_OF_NONE = 0.02
+
+
+def weigh(scores: Floats, offsets: Floats, testimony: Testimony, rows: Ints) -> tuple[Floats, Floats, Floats]:
+    """The likeliest weights (>= 0), biases and habits, when the truth is softmax(weights @ scores + biases + offsets).
+
+    `scores` (scorers, rows, values + 1) are held out, and `offsets` has the shape of one of them.
+    """
+    scorers, _, classes = scores.shape
+    outcomes, judged = testimony.outcomes(rows), testimony.verdicts(rows)
+    spreads = np.sqrt(np.square(scores).mean(axis=(1, 2)))
+    spreads[spreads == 0] = 1
+    scores = (scores / spreads[:, None, None]).astype(np.float32)
+    precision = np.append(np.full(classes - 1, _BIAS_PRIOR), _WIDE_PRIOR)
+
+    def unpacked(point: Floats) -> tuple[Floats, Floats, Floats]:
+        weights, biases, acts = np.split(point, [scorers, scorers + classes])
+        return weights, biases, softmax(acts.reshape(-1, len(ACTS)), axis=1)
+
+    def loss(point: Floats) -> tuple[float, Floats]:
+        weights, biases, habits = unpacked(point)
+        logits = np.tensordot(weights.astype(np.float32), scores, 1) + biases.astype(np.float32) + offsets
+        prior = softmax(logits.clip(min=logits.max(axis=1, keepdims=True) - 40), axis=1)
+        likelihoods = by_source(outcomes, habits)
+        joint = prior * likelihoods.prod(axis=0) * judged
+        totals = joint.sum(axis=1, keepdims=True) + np.float32(1e-35)
+        posterior, none = joint / totals, prior[:, -1:]
+        # The gradient of a mixture's log-likelihood is the expected counts less the predicted ones. Each act is
+        # counted once more, so that none becomes impossible.
+        by_logit = prior - posterior - _COST_OF_NONE * none * prior
+        by_logit[:, -1:] += _COST_OF_NONE * none
+        acts = habits * np.einsum("saik,sik->sa", outcomes, posterior / likelihoods) + 1
+        surprise = -np.log(totals).sum(dtype=np.float64) + _COST_OF_NONE * none.sum() - np.log(habits).sum()
+        return surprise + (precision @ biases**2 + _WIDE_PRIOR * weights @ weights) / 2, np.concatenate(
+            [
+                np.tensordot(scores, by_logit, 2) + _WIDE_PRIOR * weights,
+                by_logit.sum(axis=0) + precision * biases,
+                (habits * acts.sum(axis=1, keepdims=True) - acts).ravel(),
+            ]
+        )
+
+    mostly_right = np.tile([0, 1, -2, -2], len(outcomes))
+    start = np.concatenate([np.full(scorers, 0.5), np.zeros(classes), mostly_right])
+    bounds = [(0, None)] * scorers + [(None, None)] * (len(start) - scorers)
+    found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-6, "maxiter": 150})
+    weights, biases, habits = unpacked(found.x)
+    return weights / spreads, biases, habits
