@@ -19,6 +19,10 @@ class Tagging:
     """The share of the tags that are written at each of `learning.writing.RATES`. Empty means an even spread."""
     slips: list[float] = field(default_factory=list)
     """The same for `learning.writing.SLIPS`."""
+    selectivity: float = 0.0
+    """How fast the log-odds of writing a true tag rise with its standardised score, as a mean over the tags."""
+    selectivity_variance: float = 0.0
+    """How much the tags differ in that."""
 
     @property
     def thorough(self) -> bool:

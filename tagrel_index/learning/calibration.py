@@ -5,8 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from tagrel_index.arrays import Floats, Mask
-from tagrel_index.evidence.tagging import Tagging
-from tagrel_index.learning.writing import Writing
 from tagrel_index.scoring.model import Sigmoid, logistic
 
 NAME_BOUNDARY = -7.0
@@ -101,18 +99,6 @@ def is_visual(scores: Floats, positive: Mask, gate: float, hidden: float = 0.0) 
     standard_error = 1 / np.sqrt(12 * positive.sum())
     lift = auc(scores, positive) - 0.5
     return bool(lift >= max((gate - 0.5) * (1 - hidden), min(2 * standard_error, 0.4)))
-
-
-def from_evidence(scores: Floats, positive: Mask, weights: Floats, tagging: Tagging) -> Calibration:
-    """Calibrate a visual tag on its held-out scores, given how the collection was tagged. `writing` has the model."""
-    mean = float(np.average(scores, weights=weights))
-    spread = float(np.sqrt(np.average((scores - mean) ** 2, weights=weights))) or 1.0
-    writing = Writing((scores - mean) / spread, positive, weights, tagging.selective)
-    truth, rate, slips = writing.believed(tagging)
-    probability = fit_sigmoid(writing.scores * spread + mean, truth, writing.images)
-    # Selective owners go by the look of a picture, as the model does, so their word adds little to its score.
-    vouching = 0.0 if tagging.selective else float(np.log(max(rate / slips, 1)))
-    return Calibration(probability, platt(scores, positive, weights), auc(scores, positive), vouching=vouching)
 
 
 def from_name(scores: Floats, logits: Floats, words: int) -> Calibration:

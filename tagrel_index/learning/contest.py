@@ -18,6 +18,7 @@ from tagrel_index.learning.calibration import auc
 from tagrel_index.learning.discriminant import Discriminant
 from tagrel_index.learning.kinship import principal_kernel
 from tagrel_index.learning.recipe import Recipe
+from tagrel_index.learning.ridge import PENALTY
 from tagrel_index.learning.testimony import Testimony
 from tagrel_index.learning.weighing import weigh
 from tagrel_index.scoring.model import Part
@@ -200,7 +201,7 @@ def _strangeness(collection: Collection) -> Floats:
     Nothing in a shoe shop says what a photo of a dog should get. But all of its pictures share a part of their vectors,
     which a foreign picture lacks.
     """
-    direction = collection.derived(principal_kernel).steadiest(4 / len(collection.vectors))
+    direction = collection.derived(principal_kernel).steadiest(PENALTY / len(collection.vectors))
     scores = collection.vectors @ direction
     spread = float(scores.std(dtype=np.float64))
     return direction * (-1 / spread if spread > 1e-6 * np.abs(scores).max() else 0.0)

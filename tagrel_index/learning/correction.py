@@ -6,33 +6,18 @@ rest. The regression expects some verdicts to be mistaken, and gives judgments t
 """
 
 import numpy as np
-from scipy.optimize import minimize
 
 from tagrel_index.arrays import Floats, Mask
 from tagrel_index.learning.calibration import VERDICT_ODDS
 from tagrel_index.learning.kinship import principal_kernel
+from tagrel_index.learning.regression import offset_regression
 from tagrel_index.learning.study import Study
-from tagrel_index.scoring.model import Part, Sigmoid, logistic
+from tagrel_index.scoring.model import Part, Sigmoid
 
 # Prior variances, in log-odds: of what the picture adds, of a gain on the model's own odds, and of a shift.
 _PICTURE, _GAIN, _SHIFT = 4.0, 0.1, 1.0
 _HALF_SAY = 20
 """With this many judgments, those variances are halved. Two or three slips of a finger then change little."""
-
-
-def offset_regression(points: Floats, offsets: Floats, support: Floats) -> Floats:
-    """The likeliest weights w, under a standard normal prior, when the log-odds of truth are offset + point @ w.
-
-    The truth is not seen. `support` is the log of how much likelier what is seen of each image would be if it held.
-    """
-
-    def loss(weights: Floats) -> tuple[float, Floats]:
-        odds = offsets + points @ weights
-        seen = np.logaddexp(-np.logaddexp(0, odds), support - np.logaddexp(0, -odds))
-        return weights @ weights / 2 - seen.sum(), (logistic(odds) - logistic(odds + support)) @ points + weights
-
-    weights: Floats = minimize(loss, np.zeros(points.shape[1]), jac=True, method="L-BFGS-B", tol=1e-7).x
-    return weights
 
 
 def _scales(verdicts: Mask) -> Floats:

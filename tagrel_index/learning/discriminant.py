@@ -9,9 +9,6 @@ from scipy import linalg
 from tagrel_index.arrays import Floats, Ints
 from tagrel_index.learning.kernels import LinearKernel
 
-_SHRINKAGE = 0.5
-"""This share of the mean variance is added along every axis of the scatter within the classes."""
-
 
 class Discriminant:
     """The work that does not depend on the classes. `folds` lists each fold's rows."""
@@ -39,7 +36,8 @@ def _solve(counts: Floats, sums: Floats, scatter: Floats) -> tuple[Floats, Float
     sizes = counts + 1  # one ordinary image joins each class, so that an empty one has a mean
     means = sums / sizes[:, None]
     within = (scatter - means.T @ (means * counts[:, None])) / max(counts.sum(), 1)
-    inverse = linalg.inv(within + np.eye(len(within)) * (_SHRINKAGE * np.trace(within) / len(within) + 1e-6))
+    # As if there were one more image for each axis, scattered evenly. The fewer the real ones, the more that weighs.
+    inverse = linalg.inv(within + np.eye(len(within)) * (np.trace(within) / max(counts.sum(), 1) + 1e-6))
     functions = means @ inverse
     # The mean of a few images is long by chance, which would count against a rare class. That much is taken off.
     by_chance = (inverse * within).sum() * counts / sizes**2

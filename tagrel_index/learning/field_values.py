@@ -5,15 +5,17 @@ import numpy as np
 from tagrel_index.arrays import Floats, Ints
 from tagrel_index.learning.calibration import Calibration, auc, fit_sigmoid, is_visual
 from tagrel_index.learning.contest import Contest
-from tagrel_index.learning.correction import correction, offset_regression
+from tagrel_index.learning.correction import correction
 from tagrel_index.learning.fit import Fit
 from tagrel_index.learning.fusion import merge
 from tagrel_index.learning.opinions import Opinion, ensemble_opinions
+from tagrel_index.learning.recipe import SUSPECT_BELOW
+from tagrel_index.learning.regression import offset_regression
 from tagrel_index.learning.study import Study
 from tagrel_index.scoring.model import Part, logistic
 
-SUGGEST_FROM = 0.7
-"""Another value is offered as a correction when it is at least this probable."""
+SUGGEST_FROM = 1 - SUSPECT_BELOW
+"""Another value is offered as a correction from this probability, at which it alone makes the given one a suspect."""
 
 
 def fit_value(study: Study, contest: Contest) -> Fit:
@@ -27,7 +29,7 @@ def fit_value(study: Study, contest: Contest) -> Fit:
     own = contest.own(place, rows)
     news = {source: _beyond(opinion, own, study) for source, opinion in opinions.items()}
     held_out = np.array([opinion.held_out for opinion in news.values()]).reshape(-1, len(rows))
-    gains = offset_regression(held_out.T, odds, support).clip(min=0) if news else np.empty(0)
+    gains = offset_regression(held_out.T, odds, support, rising=len(news)) if news else np.empty(0)
     terms, added = [contest.claim(place), *(opinion.part for opinion in news.values())], gains @ held_out
     (part,) = merge(terms, np.append(1, gains), None, study.collection.grid)
     if study.recipe.correct and len(study.judged):

@@ -10,23 +10,22 @@ from tagrel_index.learning.calibration import (
     NAME_BOUNDARY,
     Calibration,
     auc,
-    from_evidence,
     from_name,
     is_visual,
     platt,
 )
 from tagrel_index.learning.correction import correction, recalibrated
 from tagrel_index.learning.fit import Fit
-from tagrel_index.learning.fusion import coordinate_ascent, evidence_weights, merge
-from tagrel_index.learning.opinions import Opinion, cosines, ensemble_opinions, name_opinions, ridge_opinion
+from tagrel_index.learning.fusion import coordinate_ascent, evidence_weights, likeliest_weights, merge
+from tagrel_index.learning.opinions import Opinion, cosines, ensemble_opinions, name_opinions, regression_opinion
 from tagrel_index.learning.study import Study
-from tagrel_index.scoring.model import Part, logistic
+from tagrel_index.learning.writing import from_evidence
+from tagrel_index.scoring.model import Part
 
 # Owners tag what is prominent, as the bare name finds it, so their evidence undervalues the phrases.
 _TRUST = {"name": 0.95, "scene": 1.1}
 _NAME_LEAD = 3.0
 """With few examples, the name weighs this many times as much as their ensemble."""
-_NEGLIGIBLE = 0.01
 
 
 def fit_free_tag(study: Study, names: Names | None) -> Fit:
@@ -37,7 +36,7 @@ def fit_free_tag(study: Study, names: Names | None) -> Fit:
         fit = _led_by_name(study, names, opinions)
     else:
         if study.thorough:
-            opinions["regression"] = ridge_opinion(study, examples | study.accepted)
+            opinions["regression"] = regression_opinion(study, examples[study.rows])
         fit = _led_by_examples(study, opinions, examples[study.rows])
     return _with_judgments(study, fit) if len(study.judged) else fit
 
@@ -96,8 +95,11 @@ def _led_by_examples(study: Study, opinions: dict[str, Opinion], positive: Mask)
         balanced = np.where(positive, (~positive).sum() / positive.sum(), 1)
         squashes = [platt(scores, positive, balanced) for scores in held_out]
         held_out = np.array([squash(scores) for squash, scores in zip(squashes, held_out, strict=True)])
-    trust = np.array([_TRUST.get(source, 1) for source in opinions])
-    weights = _towards_judgments(study, held_out, evidence_weights(held_out, positive, trust))
+    if study.thorough and not squashes:
+        weights = likeliest_weights(held_out, study.prior_odds(positive), study.support(positive), study.weights(positive))
+    else:
+        weights = evidence_weights(held_out, positive, np.array([_TRUST.get(source, 1) for source in opinions]))
+    weights = _towards_judgments(study, held_out, weights)
     scores = weights @ held_out
 
     labels = positive | study.accepted[study.rows]
@@ -142,9 +144,8 @@ def _fit(
     if "scene" in shares:
         shares["name"] += shares.pop("scene")
     odds = calibration.probability.odds(scores)
-    negatives = understated = study.mask(*(opinion.negatives for opinion in opinions.values()))
-    if "regression" in opinions:  # it was trained against every other image
-        understated = negatives | study.mask(study.rows[logistic(odds) > _NEGLIGIBLE]) & ~study.labelled
+    understated = study.mask(*(opinion.negatives for opinion in opinions.values()))
+    negatives = study.mask(*(opinion.negatives for source, opinion in opinions.items() if source != "regression"))
     written = calibration.when_written(scores, study.labelled[study.rows])
     return Fit(parts, calibration, shares, scores, odds, written, *map(np.flatnonzero, (negatives, understated)))
 

@@ -5,6 +5,7 @@ from scipy.optimize import nnls
 
 from tagrel_index.arrays import Floats, Mask
 from tagrel_index.learning.calibration import average_precision
+from tagrel_index.learning.regression import offset_regression
 from tagrel_index.scoring.grid import SEGMENTS, Grid
 from tagrel_index.scoring.model import Part, Sigmoid
 
@@ -38,9 +39,18 @@ def evidence_weights(scores: Floats, positive: Mask, trust: Floats | float = 1.0
     others = standard[:, ~positive]
     root = np.linalg.cholesky(others @ others.T / others.shape[1] + ridge * np.eye(len(scores)))
     weights: Floats = nnls(root.T, np.linalg.solve(root, trust * standard[:, positive].mean(axis=1)))[0] / spread
-    if not weights.any():
-        weights[0] = 1
-    return weights / float(weights.sum())
+    return _as_shares(weights)
+
+
+def likeliest_weights(scores: Floats, prior_odds: float, support: Floats, counts: Floats) -> Floats:
+    """Weights for held-out scores (sources, images), by `offset_regression`. It needs to know how tags get written."""
+    points = np.column_stack([*scores, np.ones(len(support))])
+    return _as_shares(offset_regression(points, prior_odds, support, counts[None], rising=len(scores))[0, :-1])
+
+
+def _as_shares(weights: Floats) -> Floats:
+    """Weights that sum to 1. If no source has earned any, the first takes it all."""
+    return weights / float(weights.sum()) if weights.any() else np.eye(len(weights))[0]
 
 
 def merge(parts: list[Part], weights: Floats, squashes: list[Sigmoid] | None, grid: Grid | None) -> tuple[Part, ...]:

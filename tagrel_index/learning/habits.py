@@ -1,6 +1,7 @@
 """Estimating how a collection was tagged, from its own held-out evidence (empirical Bayes)."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,16 +10,28 @@ from tagrel_index.errors import InputError
 from tagrel_index.evidence.collection import Collection, column
 from tagrel_index.evidence.hierarchy import with_implied
 from tagrel_index.evidence.tagging import Tagging
-from tagrel_index.learning.calibration import from_evidence, is_visual
+from tagrel_index.learning.calibration import is_visual
 from tagrel_index.learning.contest import contest_of
+from tagrel_index.learning.fusion import evidence_weights
+from tagrel_index.learning.kernels import dots
 from tagrel_index.learning.recipe import Recipe
-from tagrel_index.learning.ridge import ridge_regression
-from tagrel_index.learning.writing import RATES, SLIPS, Writing
+from tagrel_index.learning.ridge import Ridge
+from tagrel_index.learning.writing import RATES, SLIPS, Writing, from_evidence, measured_selectivity, selectivity_of
 
-MOSTLY = 0.5
+SELECTIVE_FROM = 0.25
+"""The least selectivity that counts as one."""
+
 _TAGS = 64  # the commonest say most; this bounds the cost
 _ITERATIONS = 20
 _UNKNOWN = Tagging(written=0.0, wrong=0.0)
+
+
+class _Look(NamedTuple):
+    """One tag on the sample: its standardised held-out scores, and which images carry it."""
+
+    scores: Floats
+    written: Mask
+    weights: Floats
 
 
 def estimate_tagging(collection: Collection, field: str | None = None) -> Tagging:
@@ -33,37 +46,60 @@ def estimate_tagging(collection: Collection, field: str | None = None) -> Taggin
 
 
 def _of_free_tags(collection: Collection) -> Tagging:
-    """Of the two habits, even and selective, the one under which the commonest visual tags are likelier."""
-    tags = _quick_looks(collection)
-    if not tags:
+    """Owners are selective if they leave most true tags off, and the rate at which they write rises with the score."""
+    looks = _quick_looks(collection)
+    if not looks:
         return _UNKNOWN
-    even, evidence = _under_habit(tags, selective=False)
-    if even.written >= MOSTLY:  # then the rate has no room to rise with the score, and the two habits fit alike
+    even, even_evidence = _with_priors(looks, _UNKNOWN)
+    even = _with_shares(looks, even)
+    if even.written >= 1 / 2:
         return even
-    selective, rival_evidence = _under_habit(tags, selective=True)
-    return selective if rival_evidence > evidence else even
+    # Weak scores give a slope too, since they go on sorting true from false. So the likelihood has to agree.
+    mean, variance = _random_effects(*np.array([measured_selectivity(*look) for look in looks]).T)
+    barely = replace(_UNKNOWN, selective=True, selectivity=SELECTIVE_FROM)
+    if mean < SELECTIVE_FROM or _with_priors(looks, barely)[1] < even_evidence:
+        return even
+    return _with_shares(looks, _with_priors(looks, replace(barely, selectivity=mean, selectivity_variance=variance))[0])
 
 
-def _under_habit(tags: list[tuple[Floats, Mask]], selective: bool) -> tuple[Tagging, float]:
-    """The tagging if the owners have this habit, and the log-likelihood of the tags."""
-    weights = np.ones(len(tags[0][0]))
-    writings = (Writing(scores, written, weights, selective) for scores, written in tags)
+def _random_effects(estimates: Floats, precisions: Floats) -> tuple[float, float]:
+    """The mean of noisy estimates, and the variance of what they estimate (DerSimonian and Laird, 1986)."""
+    precisions = precisions + 1e-9
+    mean = float(np.average(estimates, weights=precisions))
+    excess = precisions @ (estimates - mean) ** 2 - (len(estimates) - 1)
+    scale = precisions.sum() - precisions @ precisions / precisions.sum()
+    return mean, max(float(excess / scale), 0.0) if len(estimates) > 1 else 0.0
+
+
+def _with_priors(looks: list[_Look], tagging: Tagging) -> tuple[Tagging, float]:
+    """The tagging with its shares of tags at each rate and level of slips, by EM, and the log-likelihood reached.
+
+    One imagined tag is spread over the grid, so that a later one may be unlike all of these.
+    """
+    writings = (Writing(*look, selectivity_of(*look, tagging)) for look in looks)
     peaks, likelihoods = zip(*((tag.log_peak, tag.likelihood.mean(axis=0)) for tag in writings), strict=True)
-    rates, slips, evidence = _priors(np.array(likelihoods))
-    tagging = Tagging(0, 0, selective, rates=rates.tolist(), slips=slips.tolist())
+    rates, slips = np.full(len(RATES), 1 / len(RATES)), np.full(len(SLIPS), 1 / len(SLIPS))
+    for _ in range(_ITERATIONS):
+        joint = np.array(likelihoods) * np.outer(rates, slips)
+        totals = joint.sum(axis=(1, 2), keepdims=True)
+        counts = (joint / totals).sum(axis=0) + 1 / joint[0].size
+        rates, slips = counts.sum(axis=1) / counts.sum(), counts.sum(axis=0) / counts.sum()
+    return replace(tagging, rates=rates.tolist(), slips=slips.tolist()), sum(peaks) + float(np.log(totals).sum())
 
+
+def _with_shares(looks: list[_Look], tagging: Tagging) -> Tagging:
+    """The tagging with the shares that are written and wrong, by adding up the probabilities that it gives."""
     true = right = examples = 0.0
-    for scores, written in tags:
-        calibration = from_evidence(scores, written, weights, tagging)
-        true += float(calibration.probability(scores).sum())
-        right += float(calibration.when_written(scores, written)[written].sum())
-        examples += int(written.sum())
-    tagging = replace(tagging, written=min(right / true, 1), wrong=1 - right / examples, examples=int(examples))
-    return tagging, sum(peaks) + evidence
+    for look in looks:
+        calibration = from_evidence(*look, tagging)
+        true += float(calibration.probability(look.scores).sum())
+        right += float(calibration.when_written(look.scores, look.written)[look.written].sum())
+        examples += int(look.written.sum())
+    return replace(tagging, written=min(right / true, 1), wrong=1 - right / examples, examples=int(examples))
 
 
-def _quick_looks(collection: Collection) -> list[tuple[Floats, Mask]]:
-    """For the commonest visual tags, the sample's standardised held-out scores and which of its images carry them."""
+def _quick_looks(collection: Collection) -> list[_Look]:
+    """The commonest visual tags that belong to no field or, if all of them do, the commonest of those."""
     sample, recipe = collection.sample, Recipe()
     counts = np.diff(collection.presence.indptr)
     usable = np.flatnonzero(counts >= recipe.min_examples)
@@ -74,21 +110,23 @@ def _quick_looks(collection: Collection) -> list[tuple[Floats, Mask]]:
         labels = np.zeros(len(collection.vectors), dtype=bool)
         labels[column(collection.presence, tag)[0]] = True
         if 0 < labels[sample].sum() < len(sample):
-            scores = ridge_regression(collection, labels, sample)[1]
+            scores = _quick_scores(collection, tag, labels)
             if is_visual(scores, labels[sample], recipe.gate):
-                looks.append(((scores - scores.mean()) / scores.std(), labels[sample]))
+                looks.append(_Look(_standardised(scores), labels[sample], np.ones(len(sample))))
     return looks
 
 
-def _priors(likelihoods: Floats) -> tuple[Floats, Floats, float]:
-    """The shares of tags at each rate and at each level of slips, by EM, and the log-likelihood that they reach.
+def _quick_scores(collection: Collection, tag: int, labels: Mask) -> Floats:
+    """Held-out scores on the sample that resemble those of the tag's model: a ridge regression, fused with the name."""
+    sample, names = collection.sample, collection.names
+    sources = [collection.derived(Ridge).fit(labels, sample)[1]]
+    if names:
+        texts = [matrix[tag] for matrix in (names.vectors, names.scenes) if matrix is not None]
+        sources += list(dots(collection.vectors, sample, np.array(texts, dtype=np.float32)))
+    held_out = np.array([_standardised(scores) for scores in sources])
+    return evidence_weights(held_out, labels[sample]) @ held_out
 
-    `likelihoods` is (tags, rates, slips). One imagined tag is spread over the grid, so a later one may be unlike all.
-    """
-    rates, slips = np.full(len(RATES), 1 / len(RATES)), np.full(len(SLIPS), 1 / len(SLIPS))
-    for _ in range(_ITERATIONS):
-        joint = likelihoods * np.outer(rates, slips)
-        totals = joint.sum(axis=(1, 2), keepdims=True)
-        counts = (joint / totals).sum(axis=0) + 1 / joint[0].size
-        rates, slips = counts.sum(axis=1) / counts.sum(), counts.sum(axis=0) / counts.sum()
-    return rates, slips, float(np.log(totals).sum())
+
+def _standardised(scores: Floats) -> Floats:
+    standard: Floats = (scores - scores.mean()) / (scores.std() or 1)
+    return standard

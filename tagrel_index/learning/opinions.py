@@ -9,9 +9,12 @@ from tagrel_index.evidence.collection import Collection, Names
 from tagrel_index.learning.bootstrap import Examples, negative_bootstrap
 from tagrel_index.learning.kernels import IntersectionKernel, Kernel, LinearKernel, dots
 from tagrel_index.learning.kinship import principal_kernel
-from tagrel_index.learning.ridge import ridge_regression
+from tagrel_index.learning.regression import PICTURE_SPREAD, offset_regression
 from tagrel_index.learning.study import Study
 from tagrel_index.scoring.model import Part
+
+
+_OTHERS = 20  # bounds the cost of a regression
 
 
 @dataclass
@@ -58,20 +61,38 @@ def _ensemble_opinion(study: Study, examples: Examples) -> Opinion:
     rests = {fold: examples.within(study.folds != fold) for fold in range(recipe.folds)}
     rests = {fold: rest for fold, rest in rests.items() if rest.trainable}
     functions = [negative_bootstrap(kernel, rest, recipe, study.rng).function for rest in rests.values()]
-    scores, *fold_scores = kernel.score([whole.function, *functions], study.rows)
+    negatives = np.unique(np.concatenate([svm.rows[svm.coefficients < 0] for svm in whole.rounds]))
+    return _cross_fitted(study, kernel, whole.function, dict(zip(rests, functions, strict=True)), negatives)
 
+
+def regression_opinion(study: Study, examples: Mask) -> Opinion:
+    """A logistic regression that expects the collection's share of missing and wrong tags. `examples` span the rows.
+
+    It takes at most `max_positives` of the examples and twenty others for each, and counts them for all the rest.
+    """
+    counts, room = np.zeros(len(study.rows)), min(int(examples.sum()), study.recipe.max_positives)
+    for kind, limit in (examples, room), (~examples & study.sampled, _OTHERS * room):
+        drawn = study.rng.permutation(np.flatnonzero(kind))[:limit]
+        counts[drawn] = study.weights(examples)[kind].sum() / max(len(drawn), 1)
+    rows, folds = study.rows[counts > 0], range(study.recipe.folds)
+    kernel = study.collection.derived(principal_kernel).whitened(room)
+    points = np.column_stack([kernel.embed(rows) * np.float32(PICTURE_SPREAD), np.ones(len(rows), dtype=np.float32)])
+    kept = np.array([study.folds[rows] != fold for fold in (*folds, -1)])
+    fits = offset_regression(points, study.prior_odds(examples), study.support(examples)[counts > 0], kept * counts[counts > 0])
+    *rests, whole = fits[:, :-1].astype(np.float32)
+    return _cross_fitted(study, kernel, whole, dict(enumerate(rests)), rows[~examples[counts > 0]])
+
+
+def _cross_fitted(study: Study, kernel: Kernel, whole: Floats, rests: dict[int, Floats], negatives: Ints) -> Opinion:
+    """The opinion of a function that learned from all the images, given those that each did without one fold."""
+    scores, *fold_scores = kernel.score([whole, *rests.values()], study.rows)
     held_out = np.zeros(len(study.rows))
     for fold, values in zip(rests, fold_scores, strict=True):
         mean, spread = _moments(values[study.sampled])
         inside = study.folds[study.rows] == fold
         held_out[inside] = (values[inside] - mean) / spread
     mean, spread = _moments(scores[study.sampled])
-    negatives = np.unique(np.concatenate([svm.rows[svm.coefficients < 0] for svm in whole.rounds]))
-    return Opinion(kernel.export(whole.function / spread, -mean / spread), held_out, negatives)
-
-
-def ridge_opinion(study: Study, labels: Mask) -> Opinion:
-    return _standardised(study, *ridge_regression(study.collection, labels, study.rows))
+    return Opinion(kernel.export(whole / spread, -mean / spread), held_out, negatives)
 
 
 def name_opinions(study: Study, names: Names) -> dict[str, Opinion]:

@@ -13,16 +13,16 @@ from tagrel_index.evidence.sources import fold_groups
 from tagrel_index.learning.kinship import principal_kernel
 from tagrel_index.scoring.model import Part
 
-PENALTIES = (1.0, 4.0, 16.0)
-"""For vectors with a total variance of 1. Each tag takes the one with the least held-out error."""
+PENALTY = 4.0
+"""For vectors with a total variance of 1."""
 
 
 class Ridge:
-    """The work that all tags share, for one penalty."""
+    """The work that all tags share."""
 
-    def __init__(self, collection: Collection, penalty: float) -> None:
+    def __init__(self, collection: Collection) -> None:
         self._images = len(collection.vectors)
-        self._kernel = collection.derived(principal_kernel).ridged(penalty / self._images)
+        self._kernel = collection.derived(principal_kernel).ridged(PENALTY / self._images)
         self._groups = collection.derived(fold_groups)
         self._leverage = self._from_own_group(np.ones(self._images, dtype=bool)).clip(max=0.9)
 
@@ -42,9 +42,3 @@ class Ridge:
         fitted = self._kernel.score([function], rows)[0] + labels.mean()
         held_out = (fitted - self._from_own_group(labels)[rows]) / (1 - self._leverage[rows])
         return self._kernel.export(function, float(labels.mean())), held_out
-
-
-def ridge_regression(collection: Collection, labels: Mask, rows: Ints) -> tuple[Part, Floats]:
-    """`Ridge.fit` at the best of the penalties."""
-    fits = [collection.derived(Ridge, penalty).fit(labels, rows) for penalty in PENALTIES]
-    return min(fits, key=lambda fit: float(((fit[1] - labels[rows]) ** 2).sum()))

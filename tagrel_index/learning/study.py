@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import logit
 
 from tagrel_index.arrays import Floats, Ints, Mask
 from tagrel_index.evidence.collection import Collection
@@ -14,6 +15,7 @@ from tagrel_index.evidence.sources import carriers, fold_groups, items
 from tagrel_index.evidence.tagging import Tagging
 from tagrel_index.evidence.voting import Ballot, expected_votes
 from tagrel_index.learning.bootstrap import Examples
+from tagrel_index.learning.calibration import VERDICT_ODDS
 from tagrel_index.learning.contest import Contest, contest_of
 from tagrel_index.learning.habits import estimate_tagging
 from tagrel_index.learning.kinship import kinship
@@ -85,6 +87,27 @@ class Study:
         """Weights over `rows` that undo the excess of examples beyond the uniform sample."""
         in_sample = max((positive & self.sampled).sum(), 0.5)
         return np.where(positive, in_sample / max(positive.sum(), 1), self.sampled)
+
+    def prior_odds(self, examples: Mask) -> float:
+        """The log-odds that any image shows the tag, going by how many are examples. `examples` span the rows."""
+        return float(logit(self._share(examples) / self._rate(examples)))
+
+    def support(self, examples: Mask) -> Floats:
+        """Over `rows`: the log of how much likelier being an example, or not, is for an image that shows the tag.
+
+        This holds where owners are thorough. A judged image has the support of its verdict.
+        """
+        rate, slips = self._rate(examples), self._share(examples) * max(self.tagging.wrong, 1e-3)
+        support = np.log(np.where(examples, rate / slips, (1 - rate) / (1 - slips)))
+        support[self.places(self.judged)] = np.where(self.verdicts, 1, -1) * np.log(VERDICT_ODDS)
+        return support
+
+    def _share(self, examples: Mask) -> float:
+        return float(np.clip(np.average(examples, weights=self.weights(examples)), 1e-6, 1 - 2e-3))
+
+    def _rate(self, examples: Mask) -> float:
+        """The chance that the tag is written where it is true, which cannot be less than its share of the images."""
+        return float(np.clip(self.tagging.written, self._share(examples) + 1e-3, 1 - 1e-3))
 
     @cached_property
     def contest(self) -> Contest | None:

@@ -4,29 +4,63 @@ An image with the held-out score s shows the tag with the chance p = logistic(sl
 owner writes the tag at some rate, and if not, at a far lower one, by a slip. Only the written tags are seen. But the
 share of images that carry the tag levels off at the rate where p nears 1, and at the slips where p nears 0, so all
 four numbers can be told apart. Each takes the values of a grid, and Bayes' rule weighs every combination.
+
+Selective owners write a tag more often the more prominent its subject is. Their rate does not level off, but goes on
+rising with the score. How fast it rises is measured among the best-scoring images, which nearly all show the tag.
 """
 
 import numpy as np
 
 from tagrel_index.arrays import Floats, Mask
 from tagrel_index.evidence.tagging import Tagging
+from tagrel_index.learning.calibration import Calibration, auc, fit_sigmoid, platt
 from tagrel_index.scoring.model import logistic
 
 RATES = np.linspace(-4.5, 4.5, 19, dtype=np.float32)
 """The log-odds that a true tag is written, for an image that scores as the tag's average example does."""
-SLIPS = np.array([0.002, 0.02, 0.05, 0.1, 0.2, 0.4], dtype=np.float32)
+SLIPS = np.linspace(0.04, 0.64, 7, dtype=np.float32) ** 2
 """The chance that an image without the subject gets the tag, as a multiple of the share of images that carry it."""
-SELECTIVITY = 0.5
-"""How fast those log-odds rise with the standardised score, among owners who tag what is prominent."""
 
 _SLOPES = np.geomspace(1, 16, 10, dtype=np.float32)
 _BOUNDARIES, _BINS = 48, 32
 
 
+def from_evidence(scores: Floats, written: Mask, weights: Floats, tagging: Tagging) -> Calibration:
+    """Calibrate a visual tag on its held-out scores, given how the collection was tagged."""
+    mean = float(np.average(scores, weights=weights))
+    spread = float(np.sqrt(np.average((scores - mean) ** 2, weights=weights))) or 1.0
+    standard = (scores - mean) / spread
+    writing = Writing(standard, written, weights, selectivity_of(standard, written, weights, tagging))
+    truth, rate, slips = writing.believed(tagging)
+    probability = fit_sigmoid(writing.scores * spread + mean, truth, writing.images)
+    # Selective owners go by the look of a picture, as the model does, so their word adds little to its score.
+    vouching = 0.0 if tagging.selective else float(np.log(max(rate / slips, 1)))
+    return Calibration(probability, platt(scores, written, weights), auc(scores, written), vouching=vouching)
+
+
+def measured_selectivity(scores: Floats, written: Mask, weights: Floats) -> tuple[float, float]:
+    """The slope of the log-odds of being written, above the median example's score, and that slope's precision."""
+    best = scores >= np.median(scores[written])
+    scores, weights = scores[best], weights[best]
+    fit = fit_sigmoid(scores, written[best] * 1.0, weights)
+    information = weights * fit(scores) * (1 - fit(scores))
+    centred = scores - information @ scores / (information.sum() or 1)
+    return fit.slope, float(information @ centred**2)
+
+
+def selectivity_of(scores: Floats, written: Mask, weights: Floats, tagging: Tagging) -> float:
+    """One tag's selectivity: the collection's, moved towards its own as far as that is known."""
+    if not tagging.selective:
+        return 0.0
+    own, precision = measured_selectivity(scores, written, weights)
+    say = precision * tagging.selectivity_variance
+    return (tagging.selectivity + say * own) / (1 + say)
+
+
 class Writing:
     """The likelihood of one tag's evidence. Scores are standardised, and `weights` make them a uniform sample."""
 
-    def __init__(self, scores: Floats, written: Mask, weights: Floats, selective: bool) -> None:
+    def __init__(self, scores: Floats, written: Mask, weights: Floats, selectivity: float) -> None:
         bins = np.digitize(scores, np.linspace(scores.min(), scores.max(), _BINS + 1)[1:-1])
         images = np.bincount(bins, weights)
         used = images > 0
@@ -37,7 +71,7 @@ class Writing:
 
         boundaries = np.linspace(self.scores[0], self.scores[-1], _BOUNDARIES, dtype=np.float32)
         self._shown = logistic(_SLOPES[:, None, None] * (self.scores - boundaries[:, None])).reshape(-1, used.sum())
-        prominence = (self.scores - np.float32(scores[written].mean())) * (SELECTIVITY if selective else 0)
+        prominence = (self.scores - np.float32(scores[written].mean())) * np.float32(selectivity)
         self._rates = logistic(RATES[:, None] + prominence)
         self._slips = SLIPS * (self.carriers.sum() / self.images.sum())
 

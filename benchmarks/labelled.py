@@ -1,0 +1,141 @@
+"""Four real collections with ground truth, as arrays, and simulated ways of tagging them better or worse.
+
+Their labels are their makers': MIRFLICKR (Huiskes and Lew, 2008), Fashion Product Images (Aggarwal), the Grocery Store
+data set (Klasson, Zhang and Kjellström, 2019) and UC Merced (Yang and Newsam, 2010; labels by Chaudhuri et al., 2017).
+Only MIRFLICKR's owner tags are real. The others' are the truth with simulated gaps and errors.
+"""
+
+import csv
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+from benchmarks import mirflickr
+from tagrel_index.evidence.collection import Collection, Names, owner_evidence
+from tagrel_index.evidence.fields import SUBJECT, name_text
+from tagrel_index.evidence.wordnet import load_wordnet
+from tagrel_index.features.extractors.siglip import Siglip
+
+DEFAULT_FOLDER = mirflickr.DEFAULT_FOLDER.parent
+NAMES = ("fashion", "grocery", "aerial", "mirflickr")
+
+
+@dataclass
+class Labelled:
+    """Truth is bool (images, columns), for the tags in `columns`."""
+
+    collection: Collection
+    columns: list[int]
+    fields: list[list[int]]
+    """The true fields, as places in `columns`. The baselines are told them, and tagrel has to find them."""
+    truth: np.ndarray
+    uploads: np.ndarray
+    uploads_truth: np.ndarray
+
+    @property
+    def given(self):
+        return self.collection.presence[:, self.columns].toarray() > 0
+
+
+@cache
+def load(folder, name):
+    """The names need SigLIP's text tower, which is downloaded the first time."""
+    folder = Path(folder) / name
+    if name == "mirflickr":
+        data = mirflickr.load(folder, scenes=True)
+        return Labelled(data.collection, data.columns, [], data.known.truth, data.uploads.vectors, data.uploads.truth)
+
+    (keys, vectors), (upload_keys, uploads) = _vectors(folder / "collection.npz"), _vectors(folder / "uploads.npz")
+    true = _tag_lists(folder / "collection-truth.csv", keys)
+    tags = sorted(set().union(*true))
+    field_of = {tag: SUBJECT if name == "grocery" else tag.rpartition(":")[0] or None for tag in tags}
+    texts = [name_text(tag, field_of[tag]) for tag in tags]
+    bare = mirflickr.cached(repr(("names", texts)).encode(), lambda: mirflickr.embed_names(texts))
+    collection = Collection(
+        vectors,
+        [tag.lower() for tag in tags],
+        {"owner": owner_evidence(_tag_lists(folder / "collection-tags.csv", keys), tags)},
+        neighbours=mirflickr.cached_neighbours(vectors),
+        names=Names(bare, Siglip.logit_scale, Siglip.logit_bias, mirflickr.cached_scenes(texts)),
+        wordnet=load_wordnet(),
+    )
+    fields = [
+        [place for place, tag in enumerate(tags) if field_of[tag] == field]
+        for field in sorted(set(field_of.values()) - {None})
+    ]
+    truth, uploads_truth = (
+        owner_evidence(lists, tags).toarray() > 0
+        for lists in (true, _tag_lists(folder / "uploads-truth.csv", upload_keys))
+    )
+    return Labelled(collection, list(range(len(tags))), fields, truth, uploads, uploads_truth)
+
+
+def _vectors(path):
+    with np.load(path) as file:
+        return [Path(key).name for key in file["keys"]], file["vectors"].astype(np.float32)
+
+
+def _tag_lists(path, keys):
+    lists = defaultdict(list)
+    with path.open(encoding="utf-8") as file:
+        for row in csv.DictReader(file):
+            lists[row["image"]].append(row["tag"])
+    return [lists[key] for key in keys]
+
+
+def as_given(data, rng):
+    """The collection's own tags."""
+    return replace(data, collection=replace(data.collection))
+
+
+def clean(data, rng):
+    """No noise: the tags are the truth."""
+    rows, places = np.nonzero(data.truth)
+    return _tagged(data, rows, np.array(data.columns)[places])
+
+
+def noisier(data, rng):
+    """A quarter of the given tags are lost, and 15% of the rest become another, drawn as often as it is in use."""
+    rows, tags = data.collection.presence.nonzero()
+    swapped = tags.copy()
+    for family in _families(data):
+        members = np.flatnonzero(np.isin(tags, family))
+        swapped[members] = rng.permutation(tags[members])
+    kept = rng.random(len(rows)) < 0.75
+    return _tagged(data, rows[kept], np.where(rng.random(len(rows)) < 0.15, swapped, tags)[kept])
+
+
+def bad_uploader(data, rng):
+    """Someone who is always wrong, and in the same way: on 15% of the images each tag is replaced by a fixed other."""
+    rows, tags = data.collection.presence.nonzero()
+    instead = np.arange(len(data.collection.tags))
+    for family in map(rng.permutation, _families(data)):
+        instead[family] = np.roll(family, 1)
+    theirs = rng.random(len(data.truth)) < 0.15
+    return _tagged(data, rows, np.where(theirs[rows], instead[tags], tags))
+
+
+def quarter(data, rng):
+    """A random quarter of the images, with their given tags."""
+    rows = np.sort(rng.permutation(len(data.truth))[: len(data.truth) // 4])
+    vectors, owner = data.collection.vectors[rows], data.collection.evidence["owner"][rows]
+    neighbours = mirflickr.cached_neighbours(vectors)
+    collection = replace(data.collection, vectors=vectors, evidence={"owner": owner}, neighbours=neighbours)
+    return replace(data, collection=collection, truth=data.truth[rows])
+
+
+CONDITIONS = {"given": as_given, "clean": clean, "noisier": noisier, "uploader": bad_uploader, "quarter": quarter}
+
+
+def _families(data):
+    """The sets of columns within which one tag is mistaken for another: each field, or else all the tags."""
+    return [np.array(data.columns)[field] for field in data.fields] or [np.arange(len(data.collection.tags))]
+
+
+def _tagged(data, rows, tags):
+    owner = sparse.csc_array((np.ones(len(rows)), (rows, tags)), shape=data.collection.presence.shape)
+    return replace(data, collection=replace(data.collection, evidence={"owner": owner.sign()}))

@@ -1,0 +1,38 @@
+"""How good a contender's answers are, by the truth. A figure that has no pairs to rest on is NaN."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from benchmarks.recipe import mean_ap
+from tagrel_index.learning.calibration import auc
+
+BANDS = list(pairwise([0, 0.1, 0.3, 0.5, 0.7, 0.9, 1]))
+
+
+def share(flags):
+    return float(np.mean(flags)) if len(flags) else np.nan
+
+
+def figures(data, answers):
+    truth, probability, given = data.uploads_truth, answers.probability, data.given
+    wrong, suspect = given & ~data.truth, given & answers.suspect
+    rows, places = np.nonzero(suspect & (answers.correction >= 0))
+    counts = probability.sum(axis=0) / truth.sum(axis=0)
+    found = {
+        "mAP": mean_ap(answers.score, truth),
+        "F1": 2 * (answers.chosen & truth).sum() / (answers.chosen.sum() + truth.sum()),
+        "true at 0.95": share(truth[probability >= 0.95]),
+        "wrong tags: AUC": auc(answers.held_out[given], data.truth[given]) if wrong.any() else np.nan,
+        "suspects that are wrong": share(wrong[suspect]),
+        "wrong tags that are suspects": share(suspect[wrong]),
+        "suspects with a correction": len(rows) / suspect.sum() if data.fields and suspect.any() else np.nan,
+        "corrections that are right": share(data.truth[rows, answers.correction[rows, places]]),
+        "least count": counts.min(),
+        "greatest count": counts.max(),
+        "Brier": np.square(probability - truth).mean(),
+    }
+    for low, high in BANDS:
+        inside = (probability > low) & (probability <= high)
+        found |= {f"said {low}": share(probability[inside]), f"true {low}": share(truth[inside])}
+    return found

@@ -1,0 +1,98 @@
+"""tagrel beside tuned logistic regression and cleanlab, on four collections, each tagged in five ways.
+
+python -m benchmarks.quality [DATA] [--only fashion ...] [--conditions given ...] [--seeds 3]
+
+Finished runs are kept, so it resumes, and after a change to the learner only tagrel is measured again.
+"""
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import contenders, labelled
+from benchmarks.measures import BANDS, figures, share
+from benchmarks.runs import MATHS, digest, print_table, remembered
+from tagrel_index.learning.habits import estimate_tagging
+
+CONTENDERS = ("tagrel", "regression", "cleanlab")
+_PROTOCOL = [f"benchmarks/{module}.py" for module in ("labelled", "contenders", "measures")]
+
+
+def run(folder, name, condition, seed):
+    """Each contender's figures."""
+
+    def prepared():
+        return labelled.CONDITIONS[condition](labelled.load(folder, name), np.random.default_rng(seed))
+
+    def of_tagrel():
+        data = prepared()
+        return {"tagrel": figures(data, contenders.tagrel(data, seed)) | tagging(data)}
+
+    def of_baselines():
+        data = prepared()
+        return {who: figures(data, answers) for who, answers in contenders.baselines(data, seed).items()}
+
+    label = f"{name}, {condition}, seed {seed}"
+    found = remembered(f"{label}: baselines", (str(folder), digest(*_PROTOCOL)), of_baselines)
+    return found | remembered(f"{label}: tagrel", (str(folder), digest(*_PROTOCOL, *MATHS)), of_tagrel)
+
+
+def tagging(data):
+    """tagrel's estimate of how the collection was tagged, as a mean over its fields, and the truth."""
+    fields = data.collection.families.values or [None]
+    estimates = [asdict(estimate_tagging(data.collection, field)) for field in fields]
+    means = {key: np.mean([estimate[key] for estimate in estimates]) for key in ("written", "wrong", "selective")}
+    return means | {"truly written": share(data.given[data.truth]), "truly wrong": share(~data.truth[data.given])}
+
+
+def report(runs):
+    """`runs` has a list over the seeds for each (collection, condition)."""
+
+    def mean(case, who, figure):
+        return share([value for seed in runs[case] if not np.isnan(value := seed[who][figure])])
+
+    def side_by_side(title, names):
+        def cell(case, figure):
+            return ", ".join(f"{mean(case, who, figure):.3f}" for who in CONTENDERS).replace("nan", "-")
+
+        rows = [[*case, *(cell(case, figure) for figure in names)] for case in runs]
+        print_table(f"{title}: {', '.join(CONTENDERS)}", ["collection", "tags", *names], rows)
+
+    def calibration(case):
+        bands = [(mean(case, "tagrel", f"said {low}"), mean(case, "tagrel", f"true {low}")) for low, _ in BANDS]
+        counts = " to ".join(f"{mean(case, 'tagrel', f'{end} count'):.2f}" for end in ("least", "greatest"))
+        worst = np.nanmax([abs(said - true) for said, true in bands])
+        return [*case, *(f"{said:.2f}, {true:.2f}" for said, true in bands), worst, counts]
+
+    side_by_side("On the uploads", ["mAP", "F1", "true at 0.95", "wrong tags: AUC"])
+    suspects = ["suspects that are wrong", "wrong tags that are suspects", "suspects with a correction"]
+    side_by_side("Suspects", [*suspects, "corrections that are right"])
+    print_table(
+        "tagrel's mean probability in each band, and the share true; each tag's sum of probabilities over its count",
+        ["collection", "tags", *(f"{low} to {high}" for low, high in BANDS), "worst gap", "sum over count"],
+        map(calibration, runs),
+    )
+    names = ["written", "truly written", "wrong", "truly wrong", "selective"]
+    rows = [
+        [*case, *(mean(case, "tagrel", name) for name in names), np.ptp([seed["tagrel"]["mAP"] for seed in seeds])]
+        for case, seeds in runs.items()
+    ]
+    print_table("How tagrel thinks that it was tagged", ["collection", "tags", *names, "range of mAP"], rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", nargs="?", type=Path, default=labelled.DEFAULT_FOLDER)
+    parser.add_argument("--only", nargs="+", choices=labelled.NAMES, default=labelled.NAMES)
+    parser.add_argument("--conditions", nargs="+", choices=labelled.CONDITIONS, default=list(labelled.CONDITIONS))
+    parser.add_argument("--seeds", type=int, default=3)
+    arguments = parser.parse_args()
+    cases = [(name, condition) for name in arguments.only for condition in arguments.conditions]
+    folder = arguments.folder.resolve()
+    report({case: [run(folder, *case, seed) for seed in range(arguments.seeds)] for case in cases})
+
+
+if __name__ == "__main__":
+    main()
