@@ -17,7 +17,7 @@ from tagrel_index.learning.calibration import (
 from tagrel_index.learning.correction import correction, recalibrated
 from tagrel_index.learning.fit import Fit
 from tagrel_index.learning.fusion import coordinate_ascent, evidence_weights, likeliest_weights, merge
-from tagrel_index.learning.opinions import Opinion, cosines, ensemble_opinions, name_opinions, regression_opinion
+from tagrel_index.learning.opinions import Opinion, cosines, ensemble_opinions, name_opinions, regression_opinion, ridge_opinion
 from tagrel_index.learning.study import Study
 from tagrel_index.learning.writing import from_evidence
 from tagrel_index.scoring.model import Part
@@ -37,6 +37,7 @@ def fit_free_tag(study: Study, names: Names | None) -> Fit:
     else:
         if study.thorough:
             opinions["regression"] = regression_opinion(study, examples[study.rows])
+            opinions["ridge"] = ridge_opinion(study, examples | study.accepted)
         fit = _led_by_examples(study, opinions, examples[study.rows])
     return _with_judgments(study, fit) if len(study.judged) else fit
 

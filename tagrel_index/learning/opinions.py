@@ -10,6 +10,7 @@ from tagrel_index.learning.bootstrap import Examples, negative_bootstrap
 from tagrel_index.learning.kernels import IntersectionKernel, Kernel, LinearKernel, dots
 from tagrel_index.learning.kinship import principal_kernel
 from tagrel_index.learning.regression import PICTURE_SPREAD, offset_regression
+from tagrel_index.learning.ridge import Ridge
 from tagrel_index.learning.study import Study
 from tagrel_index.scoring.model import Part
 
@@ -81,6 +82,11 @@ def regression_opinion(study: Study, examples: Mask) -> Opinion:
     fits = offset_regression(points, study.prior_odds(examples), study.support(examples)[counts > 0], kept * counts[counts > 0])
     *rests, whole = fits[:, :-1].astype(np.float32)
     return _cross_fitted(study, kernel, whole, dict(enumerate(rests)), rows[~examples[counts > 0]])
+
+
+def ridge_opinion(study: Study, examples: Mask) -> Opinion:
+    """It sees every image, and holds out only one group at a time. `examples` span the collection."""
+    return _standardised(study, *study.collection.derived(Ridge).fit(examples, study.rows))
 
 
 def _cross_fitted(study: Study, kernel: Kernel, whole: Floats, rests: dict[int, Floats], negatives: Ints) -> Opinion:
