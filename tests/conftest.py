@@ -1,16 +1,42 @@
 import os
 import secrets
+import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
+from fastapi.testclient import TestClient
 from sqlalchemy import create_engine
 
 from tagrel_index.settings import Settings
 from tagrel_index.store.cluster import Cluster
 from tagrel_index.store.database import autocommit, database_url
 from tagrel_index.store.schema import open_database
+from tagrel_index.web.app import create_app
 from tests.features.tiny_model import write_tiny_model
-from tests.service import Service, subjects
+from tests.service import Service, products, subjects
+
+RAM_DISK, RAM_DISK_BYTES = Path("/dev/shm"), 4 << 30
+# No test crashes the shared server. Those that crash one have a cluster of their own, set up as a user's is.
+WITHOUT_DURABILITY = ("fsync", "full_page_writes", "synchronous_commit")
+# These have few tests and take long. Started last, they would keep one worker busy while the other has nothing to do.
+LONG_FILES = (
+    "workers/test_faults.py",
+    "features/test_pretrained.py",  # it downloads the models, for which later files would only wait
+    "workers/test_life.py",
+    "workers/test_service.py",
+    "workers/test_compose.py",
+    "cli/test_commands.py",
+    "release/test_wheel.py",
+    "web/test_browser.py",
+    "release/test_walkthroughs.py",
+    "cli/test_names.py",
+)
+
+
+def pytest_collection_modifyitems(items):
+    places = {Path(__file__).parent / name: place for place, name in enumerate(LONG_FILES)}
+    items.sort(key=lambda item: places.get(item.path, len(places)))
 
 
 @pytest.fixture(scope="session")
@@ -30,20 +56,44 @@ def _no_outside_settings():
 
 
 @pytest.fixture(scope="session")
-def cluster(tmp_path_factory):
+def cluster():
     """One real PostgreSQL server for the whole run. Its `postgres` database holds a fresh schema to copy."""
-    home = tmp_path_factory.mktemp("cluster")
-    engine = open_database(Settings(home=home))
-    with autocommit(engine) as db:
-        db.exec_driver_sql("alter system set fsync = off")
-        db.exec_driver_sql("select pg_reload_conf()")
-    engine.dispose()
-    yield Cluster(home)
-    Service.remove_cluster(home)
+    in_memory = RAM_DISK.is_dir() and shutil.disk_usage(RAM_DISK).free > RAM_DISK_BYTES
+    with tempfile.TemporaryDirectory(prefix="tagrel-tests-", dir=RAM_DISK if in_memory else None) as folder:
+        home = Path(folder).resolve()
+        home.chmod(0o711)  # under root the server has an account of its own, which must be able to enter
+        engine = open_database(Settings(home=home))
+        with autocommit(engine) as db:
+            for setting in WITHOUT_DURABILITY:
+                db.exec_driver_sql(f"alter system set {setting} = off")
+            for setting in ("wal_level = logical", "max_prepared_transactions = 10"):  # for the tests of `attach`
+                db.exec_driver_sql(f"alter system set {setting}")
+        engine.dispose()
+        Cluster(home).stop()
+        Cluster(home).start()
+        yield Cluster(home)
+        Service.remove_cluster(home)
 
 
 @pytest.fixture(scope="session")
-def new_service(cluster, tmp_path_factory):
+def _databases():
+    """The name of each database that `new_service` has made, with an engine through which to drop it."""
+    return []
+
+
+@pytest.fixture(autouse=True)
+def _drop_own_databases(_databases):
+    """Autovacuum would go on visiting them. Those of wider fixtures are made before this runs, and stay."""
+    earlier = len(_databases)
+    yield
+    while len(_databases) > earlier:
+        name, engine = _databases.pop()
+        with autocommit(engine) as db:
+            db.exec_driver_sql(f"drop database if exists {name} with (force)")
+
+
+@pytest.fixture(scope="session")
+def new_service(cluster, _databases, tmp_path_factory):
     """Makes a `Service` with a database and a home of its own: `with new_service(preset="paper2013") as service`."""
     url = database_url(Settings(home=cluster.home))
     engine = create_engine(url.set(database="template1"))
@@ -51,7 +101,8 @@ def new_service(cluster, tmp_path_factory):
     def make(template="postgres", **settings):
         name = f"test_{secrets.token_hex(4)}"
         with autocommit(engine) as db:
-            db.exec_driver_sql(f"create database {name} template {template}")
+            db.exec_driver_sql(f"create database {name} template {template} strategy file_copy")
+        _databases.append((name, engine))
         own = url.set(drivername="postgresql", database=name).render_as_string()
         return Service(tmp_path_factory.mktemp("home"), **{"database_url": own, **settings})
 
@@ -85,6 +136,35 @@ def learned(new_service, _learned_template):
     """
     with new_service(template=_learned_template) as made:
         yield made
+
+
+@pytest.fixture(scope="session")
+def _shop_template(new_service):
+    with new_service() as made:
+        images = products()
+        images["blue/boot/15"][1].append("colour:red")
+        made.add_vectors(images)
+        made.settle()
+        return made.engine.url.database
+
+
+@pytest.fixture
+def shop(new_service, _shop_template):
+    """Simulated products, already learned: 16 of each of three colours and three types, of which 0 to 11 are tagged.
+
+    blue/boot/15 is wrongly tagged colour:red.
+    """
+    with new_service(template=_shop_template) as made:
+        yield made
+
+
+@pytest.fixture
+def client_of():
+    def make(service, **settings):
+        app = create_app(service.settings.model_copy(update=settings), service.engine)
+        return TestClient(app, base_url="http://127.0.0.1:8000", follow_redirects=False)
+
+    return make
 
 
 @pytest.fixture(scope="session")

@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import click
 
 from tagrel_index.cli.options import together
-from tagrel_index.cli.output import counted, json_option, say
-from tagrel_index.cli.session import database, workbench
+from tagrel_index.cli.output import counted, json_option, rejections_remark, say, tracked
+from tagrel_index.cli.session import database, settings, workbench
 from tagrel_index.errors import TagrelError
 from tagrel_index.formats.output import write_rows
 
@@ -24,7 +25,7 @@ export_options = together(
         "--naming",
         type=click.Choice(["append", "replace"]),
         default="append",
-        help="New sidecars: a.jpg.xmp (digiKam, darktable, Immich) or a.xmp (Lightroom).",
+        help="New sidecars: a.jpg.xmp (digiKam, darktable, Immich) or a.xmp (Lightroom, which reads only raw files').",
     ),
     click.option("--remove", is_flag=True, help="With xmp: take all that tagrel wrote out of the sidecars."),
     json_option,
@@ -48,10 +49,10 @@ def annotations(**flags: Any) -> None:
 @export.command()
 @export_options
 def suspects(**flags: Any) -> None:
-    """image,tag,probability"""
+    """image,tag,probability,suggestion"""
     from tagrel_index.store import suspect_tags
 
-    _export("suspects", ["image", "tag", "probability"], suspect_tags.listed, **flags)
+    _export("suspects", ["image", "tag", "probability", "suggestion"], suspect_tags.listed, **flags)
 
 
 @export.command()
@@ -71,6 +72,29 @@ def scores(tags: tuple[str, ...], more: tuple[str, ...], **flags: Any) -> None:
     _export("scores", header, lambda db: all_scores(workbench(), db, asked), tags=asked, **flags)
 
 
+table_options = together(
+    click.option("--format", "form", type=click.Choice(["csv", "json", "jsonl"]), default="csv"), json_option
+)
+
+
+@export.command()
+@table_options
+def fields(form: Any, as_json: bool) -> None:
+    """image,field,tag,probability: each image's value of each field."""
+    from tagrel_index.store.fields import of_images
+
+    _export("fields", ["image", "field", "tag", "probability"], of_images, form, None, False, as_json)
+
+
+@export.command()
+@table_options
+def items(form: Any, as_json: bool) -> None:
+    """item,field,tag,probability: each item's value of each field."""
+    from tagrel_index.store.fields import of_items
+
+    _export("items", ["item", "field", "tag", "probability"], of_items, form, None, False, as_json)
+
+
 def _export(
     what: str,
     header: Sequence[str],
@@ -87,13 +111,15 @@ def _export(
         if form != "xmp":
             write_rows(header, rows(db), sys.stdout, "json" if as_json else form)
             return
-        from tagrel_index.pipeline.exporting.sidecars import export_sidecars, remove_sidecar_tags
+        from tagrel_index.logs import set_up_logging
+        from tagrel_index.pipeline.exporting.sidecars import SidecarExport
 
-        def report(error: Exception) -> None:
-            say(str(error))
-
-        counts = remove_sidecar_tags(db, report) if remove else export_sidecars(db, what, naming, report, tags)
+        set_up_logging(settings())
+        run = SidecarExport(db, lambda error: say(str(error)), partial(tracked, "Writing sidecars"))
+        counts = run.remove() if remove else run.write(what, naming, tags)
     say(f"Sidecars: {counted(counts)}.")
+    if run.rejected_tags:
+        say(rejections_remark(run.rejected_tags))
     if counts["failed"]:
         raise TagrelError(f"{counts['failed']:,} sidecars could not be written; the rest were")
 

@@ -8,6 +8,7 @@ COLUMNS = {
     "clicks": ("image", "query", "clicks"),
     "searches": ("image", "query", "rank", "engine"),
     "judgments": ("image", "tag", "relevant"),
+    "items": ("image", "item"),
 }
 
 
@@ -17,3 +18,4 @@ class Record:
     image: str
     values: tuple[Any, ...]  # the kind's columns after the image
     owner: str | None = None
+    parents: tuple[str, ...] = ()  # for a keyword, those directly above it in the file's hierarchy

@@ -26,7 +26,10 @@ class KnownFile(NamedTuple):
     copied: bool
     stamp: str
     keyword_stamp: str
+    keywords: list[str]
+    id: int
     digest: memoryview | None
+    preview_length: int  # 0 for a file that was never described
 
 
 def known(db: Connection, folder: str) -> dict[str, KnownFile]:
@@ -34,7 +37,8 @@ def known(db: Connection, folder: str) -> dict[str, KnownFile]:
         db,
         KnownFile,
         """
-        select key, uri, content is not null as copied, stamp, keyword_stamp, digest
+        select key, uri, content is not null as copied, stamp, keyword_stamp, keywords, i.id, digest,
+            coalesce(octet_length(preview), 0) as preview_length
         from tagrel.files f join tagrel.images i on i.key = f.image_key
         left join tagrel.descriptions d on d.image_id = i.id where folder = :folder
         """,
@@ -83,11 +87,14 @@ def write(db: Connection, folder: str, updates: Sequence[FileUpdate]) -> None:
           and s.keywords is not null
         """,
     )
+    # Only what is new to the file is added, so that an owner tag which was deleted here does not come back.
     run(
         db,
         """
         insert into tagrel.user_tags (image_key, tag, position)
-        select key, tag, place from seen, unnest(keywords) with ordinality k (tag, place) on conflict do nothing
+        select key, tag, place
+        from seen s left join tagrel.files f on f.image_key = s.key, unnest(s.keywords) with ordinality k (tag, place)
+        where tag <> all (coalesce(f.keywords, '{}')) on conflict do nothing
         """,
     )
     run(

@@ -1,7 +1,7 @@
 """What each image's sidecar is to hold."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
@@ -9,8 +9,11 @@ from tagrel_index.store.database import stream
 
 
 class Sidecar(NamedTuple):
+    key: str
     uri: str | None
-    content: list[str] | dict[str, float] | None
+    content: Any  # a list of tags, or the probability of each; None with nothing to write
+    encoding: str | None  # of the metadata in its folder
+    rejected: list[str]  # the tags that its sidecar was last seen to reject
 
 
 _PER_IMAGE = {
@@ -32,5 +35,10 @@ _PER_IMAGE = {
 
 def by_image(db: Connection, what: str, tags: Sequence[str]) -> Iterator[Sidecar]:
     """One for every image. Annotations that are keywords of the file already are left out."""
-    contents = f"left join ({_PER_IMAGE[what]}) c on c.image_key = i.key"
-    return stream(db, Sidecar, f"select uri, c.content from tagrel.images i {contents} order by key", tags=list(tags))
+    sql = f"""
+        select key, uri, c.content, r.encoding,
+            array(select tag from tagrel.sidecar_rejections where image_key = i.key)
+        from tagrel.images i left join ({_PER_IMAGE[what]}) c on c.image_key = i.key
+        left join tagrel.files f on f.image_key = i.key left join tagrel.roots r on r.name = f.folder order by key
+    """
+    return stream(db, Sidecar, sql, tags=list(tags))

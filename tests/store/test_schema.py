@@ -31,6 +31,22 @@ def test_missing_programs_give_the_command_that_installs_them(monkeypatch):
         find_programs()
 
 
+@pytest.mark.parametrize(
+    ("programs", "version", "advice"),
+    [(["pg_ctl", "initdb"], 17, "install postgresql"), (["pg_ctl", "initdb", "postgres"], 14, "This machine has 14")],
+    ids=["Homebrew's libpq", "Ubuntu 22.04"],
+)
+def test_a_client_or_an_old_server_is_not_taken(monkeypatch, tmp_path, programs, version, advice):
+    for name in programs:
+        (tmp_path / name).write_text(f"#!/bin/sh\necho {name} '(PostgreSQL)' {version}.2\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setattr(cluster_module, "PROGRAM_FOLDERS", ())
+    monkeypatch.setattr(cluster_module.sys, "platform", "linux")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(SetupError, match=advice):
+        find_programs()
+
+
 def test_dump_and_restore_give_a_working_service(learned, new_service):
     def url(service):
         return service.environment["TAGREL_DATABASE_URL"]
