@@ -46,7 +46,8 @@ def load(folder, name):
     """The names need SigLIP's text tower, which is downloaded the first time."""
     folder = Path(folder) / name
     if name == "mirflickr":
-        data = mirflickr.load(folder, scenes=True)
+        data = mirflickr.load(folder)
+        _add_phrases(data.collection, data.columns)
         return Labelled(data.collection, data.columns, [], data.known.truth, data.uploads.vectors, data.uploads.truth)
 
     (keys, vectors), (upload_keys, uploads) = _vectors(folder / "collection.npz"), _vectors(folder / "uploads.npz")
@@ -72,6 +73,14 @@ def load(folder, name):
         for lists in (true, _tag_lists(folder / "uploads-truth.csv", upload_keys))
     )
     return Labelled(collection, list(range(len(tags))), fields, truth, uploads, uploads_truth)
+
+
+def _add_phrases(collection, columns):
+    """Phrases are slow to embed, so only these tags get them, and the commonest, from which tagging is estimated."""
+    commonest = np.argsort(-np.diff(collection.presence.indptr), kind="stable")[:100]
+    wanted = np.union1d(columns, commonest)
+    collection.names.scenes = np.zeros_like(collection.names.vectors)
+    collection.names.scenes[wanted] = mirflickr.cached_scenes([collection.tags[tag] for tag in wanted])
 
 
 def _vectors(path):
