@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from benchmarks import labelled
-from benchmarks.recipe import mean_ap
+from benchmarks.measures import mean_ap
 from benchmarks.runs import MATHS, digest, print_table, remembered
 from tagrel_index.learning.habits import estimate_tagging
 from tagrel_index.learning.recipe import Recipe

@@ -1,13 +1,30 @@
 """How good a contender's answers are, by the truth. A figure that has no pairs to rest on is NaN."""
 
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from benchmarks.recipe import mean_ap
-from tagrel_index.learning.calibration import auc
+from tagrel_index.learning.calibration import auc, average_precision
 
 BANDS = list(pairwise([0, 0.1, 0.3, 0.5, 0.7, 0.9, 1]))
+
+
+@dataclass
+class Answers:
+    """The first three are (uploads, tags). The others are (collection's images, tags), and count where one is given."""
+
+    score: np.ndarray
+    probability: np.ndarray
+    chosen: np.ndarray
+    held_out: np.ndarray
+    suspect: np.ndarray
+    correction: np.ndarray
+    """The place of the tag that was probably meant, or -1."""
+
+
+def mean_ap(scores, truth):
+    return np.mean([average_precision(*pair) for pair in zip(scores.T, truth.T, strict=True)])
 
 
 def share(flags):

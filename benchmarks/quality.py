@@ -6,18 +6,19 @@ Finished runs are kept, so it resumes, and after a change to the learner only ta
 """
 
 import argparse
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks import contenders, labelled
+from benchmarks import labelled
+from benchmarks.baselines import baselines
 from benchmarks.measures import BANDS, figures, share
+from benchmarks.predictions import answers_of, learn
 from benchmarks.runs import MATHS, digest, print_table, remembered
-from tagrel_index.learning.habits import estimate_tagging
+from tagrel_index.learning.recipe import Recipe
 
 CONTENDERS = ("tagrel", "regression", "cleanlab")
-_PROTOCOL = [f"benchmarks/{module}.py" for module in ("labelled", "contenders", "measures")]
+_PROTOCOL = "benchmarks/labelled.py", "benchmarks/measures.py"
 
 
 def run(folder, name, condition, seed):
@@ -28,21 +29,21 @@ def run(folder, name, condition, seed):
 
     def of_tagrel():
         data = prepared()
-        return {"tagrel": figures(data, contenders.tagrel(data, seed)) | tagging(data)}
+        learned = learn(data, Recipe(seed=seed))
+        return {"tagrel": figures(data, answers_of(data, learned)) | tagging(data, learned)}
 
     def of_baselines():
         data = prepared()
-        return {who: figures(data, answers) for who, answers in contenders.baselines(data, seed).items()}
+        return {who: figures(data, answers) for who, answers in baselines(data, seed).items()}
 
     label = f"{name}, {condition}, seed {seed}"
-    found = remembered(f"{label}: baselines", (str(folder), digest(*_PROTOCOL)), of_baselines)
-    return found | remembered(f"{label}: tagrel", (str(folder), digest(*_PROTOCOL, *MATHS)), of_tagrel)
+    found = remembered(f"{label}: baselines", digest(*_PROTOCOL, "benchmarks/baselines.py"), of_baselines)
+    return found | remembered(f"{label}: tagrel", digest(*_PROTOCOL, "benchmarks/predictions.py", *MATHS), of_tagrel)
 
 
-def tagging(data):
+def tagging(data, learned):
     """tagrel's estimate of how the collection was tagged, as a mean over its fields, and the truth."""
-    fields = data.collection.families.values or [None]
-    estimates = [asdict(estimate_tagging(data.collection, field)) for field in fields]
+    estimates = {tag.model.profile.field: tag.model.details["tagging"] for tag in learned}.values()
     means = {key: np.mean([estimate[key] for estimate in estimates]) for key in ("written", "wrong", "selective")}
     return means | {"truly written": share(data.given[data.truth]), "truly wrong": share(~data.truth[data.given])}
 

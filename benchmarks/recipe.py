@@ -12,10 +12,11 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression
 
 from benchmarks import mirflickr
-from tagrel_index.annotation.selection import SELECTORS, select
+from benchmarks.measures import mean_ap
+from benchmarks.predictions import annotate
+from tagrel_index.annotation.selection import SELECTORS
 from tagrel_index.evidence.collection import owner_evidence
 from tagrel_index.evidence.names import scene_vectors
 from tagrel_index.learning.calibration import auc, average_precision
@@ -57,19 +58,8 @@ class Bench:
         return replace(self.collection, judgments=judgments.tocsc())
 
 
-def mean_ap(scores, truth):
-    return np.mean([average_precision(*pair) for pair in zip(scores.T, truth.T, strict=True)])
-
-
 def mean_f1(chosen, truth, axis):
     return (2 * (chosen & truth).sum(axis) / np.maximum(chosen.sum(axis) + truth.sum(axis), 1)).mean()
-
-
-def annotate(models, vectors, selector="expected-f"):
-    chosen = np.zeros((len(vectors), len(models)), dtype=bool)
-    for row, tags in enumerate(select(Scorer(models).score(vectors), [model.profile for model in models], selector)):
-        chosen[row, tags] = True
-    return chosen
 
 
 def concepts(bench):
@@ -98,17 +88,6 @@ def concepts(bench):
             f"{name}: suspects that are wrong": wrong[suspect].mean(),
             f"{name}: wrong ones that are suspects": suspect[wrong].mean(),
         }
-    return figures
-
-
-def regression(bench):
-    """The baseline: balanced logistic regression on the same vectors, at each cost."""
-    labels = bench.collection.presence[:, bench.columns].toarray().T > 0
-    figures = {}
-    for cost in 0.03, 0.1, 0.3:
-        fits = [LogisticRegression(C=cost, class_weight="balanced").fit(bench.known.vectors, y) for y in labels]
-        scores = np.array([fit.decision_function(bench.test.vectors) for fit in fits])
-        figures[f"mAP, C = {cost}"] = mean_ap(scores.T, bench.test.truth)
     return figures
 
 
@@ -221,7 +200,7 @@ def ablation(bench):
     return figures
 
 
-EXPERIMENTS = {run.__name__: run for run in (concepts, regression, vocabulary, scarce, judgments, ablation)}
+EXPERIMENTS = {run.__name__: run for run in (concepts, vocabulary, scarce, judgments, ablation)}
 
 
 def main():

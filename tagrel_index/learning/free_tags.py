@@ -17,7 +17,14 @@ from tagrel_index.learning.calibration import (
 from tagrel_index.learning.correction import correction, recalibrated
 from tagrel_index.learning.fit import Fit
 from tagrel_index.learning.fusion import coordinate_ascent, evidence_weights, likeliest_weights, merge
-from tagrel_index.learning.opinions import Opinion, cosines, ensemble_opinions, name_opinions, regression_opinion, ridge_opinion
+from tagrel_index.learning.opinions import (
+    Opinion,
+    cosines,
+    ensemble_opinions,
+    name_opinions,
+    regression_opinion,
+    ridge_opinion,
+)
 from tagrel_index.learning.study import Study
 from tagrel_index.learning.writing import from_evidence
 from tagrel_index.scoring.model import Part
@@ -97,7 +104,9 @@ def _led_by_examples(study: Study, opinions: dict[str, Opinion], positive: Mask)
         squashes = [platt(scores, positive, balanced) for scores in held_out]
         held_out = np.array([squash(scores) for squash, scores in zip(squashes, held_out, strict=True)])
     if study.thorough and not squashes:
-        weights = likeliest_weights(held_out, study.prior_odds(positive), study.support(positive), study.weights(positive))
+        weights = likeliest_weights(
+            held_out, study.prior_odds(positive), study.support(positive), study.weights(positive)
+        )
     else:
         weights = evidence_weights(held_out, positive, np.array([_TRUST.get(source, 1) for source in opinions]))
     weights = _towards_judgments(study, held_out, weights)

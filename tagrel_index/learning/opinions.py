@@ -14,7 +14,6 @@ from tagrel_index.learning.ridge import Ridge
 from tagrel_index.learning.study import Study
 from tagrel_index.scoring.model import Part
 
-
 _OTHERS = 20  # bounds the cost of a regression
 
 
@@ -79,7 +78,9 @@ def regression_opinion(study: Study, examples: Mask) -> Opinion:
     kernel = study.collection.derived(principal_kernel).whitened(room)
     points = np.column_stack([kernel.embed(rows) * np.float32(PICTURE_SPREAD), np.ones(len(rows), dtype=np.float32)])
     kept = np.array([study.folds[rows] != fold for fold in (*folds, -1)])
-    fits = offset_regression(points, study.prior_odds(examples), study.support(examples)[counts > 0], kept * counts[counts > 0])
+    fits = offset_regression(
+        points, study.prior_odds(examples), study.support(examples)[counts > 0], kept * counts[counts > 0]
+    )
     *rests, whole = fits[:, :-1].astype(np.float32)
     return _cross_fitted(study, kernel, whole, dict(enumerate(rests)), rows[~examples[counts > 0]])
 

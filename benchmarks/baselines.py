@@ -1,46 +1,20 @@
-"""tagrel and its two baselines, each as a function from a labelled collection to its answers."""
+"""What tagrel has to beat: scikit-learn's logistic regression, and the same after cleanlab."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks.recipe import annotate, mean_ap
+from benchmarks.measures import Answers, mean_ap
 from tagrel_index.learning.calibration import f_threshold
-from tagrel_index.learning.recipe import SUSPECT_BELOW, Recipe
-from tagrel_index.learning.training import learn_tag
-from tagrel_index.scoring.scorer import Scorer
+from tagrel_index.learning.recipe import SUSPECT_BELOW
 
-COSTS = (0.3, 1, 3, 15)
+COSTS = (0.03, 0.1, 0.3, 1, 3, 15, 75, 375)
 FOLDS = 4
-
-
-@dataclass
-class Answers:
-    """The first three are (uploads, tags). The others are (collection's images, tags), and count where one is given."""
-
-    score: np.ndarray
-    probability: np.ndarray
-    chosen: np.ndarray
-    held_out: np.ndarray
-    suspect: np.ndarray
-    correction: np.ndarray
-    """The place of the tag that was probably meant, or -1."""
-
-
-def tagrel(data, seed):
-    learned = [learn_tag(data.collection, tag, Recipe(seed=seed)) for tag in data.columns]
-    models = [tag.model for tag in learned]
-    scores = Scorer(models).score(data.uploads)
-    held_out, correction = np.ones(data.truth.shape), np.full(data.truth.shape, -1)
-    for place, tag in enumerate(learned):
-        held_out[tag.held_out_rows, place] = tag.held_out_probabilities
-        correction[tag.held_out_rows, place] = tag.held_out_corrections  # where there are fields, places are columns
-    suspect = (held_out < SUSPECT_BELOW) & [model.visual for model in models]
-    return Answers(scores.score, scores.probability, annotate(models, data.uploads), held_out, suspect, correction)
 
 
 def baselines(data, seed):
@@ -61,8 +35,8 @@ def baselines(data, seed):
             probability[:, problem.places] = problem.predict(cost, own, uploads)[:, : len(problem.places)]
         return probability
 
-    tried = {cost: predicted(cost, [problem.everything for problem in problems]) for cost in COSTS}
-    cost = max(tried, key=lambda cost: mean_ap(tried[cost], data.uploads_truth))
+    tried = cache(lambda cost: predicted(cost, [problem.everything for problem in problems]))
+    cost = _best_cost(lambda cost: mean_ap(tried(cost), data.uploads_truth))
 
     held_out, correction = np.zeros(given.shape), np.full(given.shape, -1)
     doubted, kept = np.zeros(given.shape, dtype=bool), []
@@ -81,10 +55,19 @@ def baselines(data, seed):
             picked[np.arange(len(picked)), field[probability[:, field].argmax(axis=1)]] = True
         return picked
 
-    plain, cleaned = tried[cost], predicted(cost, kept)
+    plain, cleaned = tried(cost), predicted(cost, kept)
     regression = Answers(plain, plain, chosen(plain), held_out, held_out < SUSPECT_BELOW, correction)
     cleanlab = replace(regression, score=cleaned, probability=cleaned, chosen=chosen(cleaned), suspect=doubted)
     return {"regression": regression, "cleanlab": cleanlab}
+
+
+def _best_cost(quality):
+    """Walk along `COSTS` from the middle, for as long as the quality rises."""
+    place = len(COSTS) // 2
+    for step in 1, -1:
+        while 0 <= place + step < len(COSTS) and quality(COSTS[place + step]) > quality(COSTS[place]):
+            place += step
+    return COSTS[place]
 
 
 class _Problem:
