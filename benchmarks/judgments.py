@@ -22,7 +22,7 @@ from tagrel_index.learning.recipe import Recipe
 from tagrel_index.learning.training import learn_tag
 from tagrel_index.scoring.scorer import Scorer
 
-ROUNDS = (25, 50, 100, 150, 200)
+ROUNDS = (25, 50, 100, 200)
 FLOOR = 0.1
 
 

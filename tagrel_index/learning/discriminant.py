@@ -37,7 +37,8 @@ def _solve(counts: Floats, sums: Floats, scatter: Floats) -> tuple[Floats, Float
     means = sums / sizes[:, None]
     within = (scatter - means.T @ (means * counts[:, None])) / max(counts.sum(), 1)
     # As if there were one more image for each axis, scattered evenly. The fewer the real ones, the more that weighs.
-    inverse = linalg.inv(within + np.eye(len(within)) * (np.trace(within) / max(counts.sum(), 1) + 1e-6))
+    shrunk = within + np.eye(len(within)) * (np.trace(within) / max(counts.sum(), 1) + 1e-6)
+    inverse = linalg.inv(shrunk.astype(np.float32))
     functions = means @ inverse
     # The mean of a few images is long by chance, which would count against a rare class. That much is taken off.
     by_chance = (inverse * within).sum() * counts / sizes**2

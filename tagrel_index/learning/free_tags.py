@@ -123,7 +123,7 @@ def _led_by_examples(study: Study, opinions: dict[str, Opinion], positive: Mask)
 
 
 def _hidden(study: Study, labels: Mask) -> float:
-    """The share of the untagged images that show the tag, if it is written as often as others. It is taken as half at most."""
+    """The share of the untagged images that show the tag, if it is written as often as others: half at most."""
     if not study.thorough:
         return 0.0
     share = float(labels[study.sampled].mean())

@@ -128,11 +128,17 @@ class Study:
 
     @cached_property
     def bootstrap(self) -> Recipe:
-        """The recipe for the rounds. Trusted negatives swap the shares of hard and random ones, and none is skipped."""
+        """The recipe for the rounds. Trusted negatives swap the shares of hard and random ones, and none is skipped.
+
+        A third of the rounds then do, because the ensemble is joined by sources that see every negative.
+        """
         recipe = self.recipe
         if not (self.thorough and recipe.hard_share):
             return recipe
-        return replace(recipe, hard_share=max(recipe.hard_share, 1 - recipe.hard_share), skip_share=0)
+        hard_share = max(recipe.hard_share, 1 - recipe.hard_share)
+        return replace(
+            recipe, hard_share=hard_share, skip_share=0, rounds=min(max(recipe.rounds // 3, 2), recipe.rounds)
+        )
 
     @cached_property
     def folds(self) -> Ints:
