@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-MOSTLY = 0.5
-
 
 @dataclass(frozen=True)
 class Tagging:
@@ -21,8 +19,12 @@ class Tagging:
     """The share of the tags that are written at each of `learning.writing.RATES`. Empty means an even spread."""
     slips: list[float] = field(default_factory=list)
     """The same for `learning.writing.SLIPS`."""
+    selectivity: float = 0.0
+    """How fast the log-odds of writing a true tag rise with its standardised score, as a mean over the tags."""
+    selectivity_variance: float = 0.0
+    """How much the tags differ in that."""
 
     @property
     def thorough(self) -> bool:
-        """Whether an image without a tag probably lacks its subject, as in a catalogue and unlike among snapshots."""
-        return self.examples > 0 and self.written >= MOSTLY and not self.selective
+        """Whether a true tag is as likely written for any image, as in a catalogue and unlike among snapshots."""
+        return self.examples > 0 and not self.selective

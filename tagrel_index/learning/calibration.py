@@ -5,8 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from tagrel_index.arrays import Floats, Mask
-from tagrel_index.evidence.tagging import Tagging
-from tagrel_index.learning.writing import Writing
 from tagrel_index.scoring.model import Sigmoid, logistic
 
 VERDICT_ODDS = 19.0
@@ -91,22 +89,14 @@ def platt(scores: Floats, positive: Mask, weights: Floats | None = None) -> Sigm
     return fit_sigmoid(scores, np.where(positive, (count + 1) / (count + 2), 1 / (len(scores) - count + 2)), weights)
 
 
-def is_visual(scores: Floats, positive: Mask, gate: float) -> bool:
-    """Whether the held-out AUC reaches the gate. That of a few examples is noisy, so it must clearly beat chance."""
+def is_visual(scores: Floats, positive: Mask, gate: float, hidden: float = 0.0) -> bool:
+    """Whether the held-out AUC reaches the gate. That of a few examples is noisy, so it must clearly beat chance.
+
+    `hidden` is the share of the other images that show the tag too. They count as half a miss, which is put right.
+    """
     standard_error = 1 / np.sqrt(12 * positive.sum())
-    return bool(auc(scores, positive) >= max(gate, min(0.5 + 2 * standard_error, 0.9)))
-
-
-def from_evidence(scores: Floats, positive: Mask, weights: Floats, tagging: Tagging) -> Calibration:
-    """Calibrate a visual tag on its held-out scores, given how the collection was tagged. `writing` has the model."""
-    mean = float(np.average(scores, weights=weights))
-    spread = float(np.sqrt(np.average((scores - mean) ** 2, weights=weights))) or 1.0
-    writing = Writing((scores - mean) / spread, positive, weights, tagging.selective)
-    truth, rate, slips = writing.believed(tagging)
-    probability = fit_sigmoid(writing.scores * spread + mean, truth, writing.images)
-    # Selective owners go by the look of a picture, as the model does, so their word adds little to its score.
-    vouching = 0.0 if tagging.selective else float(np.log(max(rate / slips, 1)))
-    return Calibration(probability, platt(scores, positive, weights), auc(scores, positive), vouching=vouching)
+    lift = auc(scores, positive) - 0.5
+    return bool(lift >= max((gate - 0.5) * (1 - hidden), min(2 * standard_error, 0.4)))
 
 
 def from_name(scores: Floats, logits: Floats, words: int) -> Calibration:
