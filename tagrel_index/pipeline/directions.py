@@ -28,7 +28,7 @@ def of_phrase(bench: Workbench, db: Connection, phrase: str) -> list[float]:
         features.prepare()
         direction = features.embed_names([phrase])[0]
     if not direction.any():
-        raise InputError(f"the image-text model cannot read {phrase!r}; try it in English")
+        raise InputError(f"the image-text model cannot read {phrase!r}; try it in English, or use siglip2+dinov2")
     # A set that reads text is made of unit vectors with fixed weights, so any of its vectors has the length of all.
     _, some = vectors.read(db, stored, vectors.shuffled(db, stored.id, 1)[0])
     return [float(number) for number in direction * (np.linalg.norm(some) or 1)]

@@ -35,7 +35,21 @@ Upload images and read their tags, search, post evidence and judgments, and admi
 Once a token is set, send it as `Authorization: Bearer TOKEN`: GET takes any token, judgments a reviewer's,
 and the rest an admin's.
 """
-_API = (search, images, changes, evidence, reviewing, audits, people, tags, proposals, fields, vocabulary, tables, operations)
+_API = (
+    search,
+    images,
+    changes,
+    evidence,
+    reviewing,
+    audits,
+    people,
+    tags,
+    proposals,
+    fields,
+    vocabulary,
+    tables,
+    operations,
+)
 
 
 def create_app(settings: Settings, engine: Engine) -> FastAPI:

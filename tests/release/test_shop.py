@@ -1,4 +1,4 @@
-"""docs/shop.md, statement by statement. The pictures are simulated, and the audit is answered from their known truth."""
+"""docs/shop.md, statement by statement. The pictures are simulated, and their truth answers the audit."""
 
 import re
 from pathlib import Path

@@ -74,7 +74,10 @@ def test_a_true_claim_is_refuted_in_a_twentieth_of_all_orders_at_most(service, p
         "{" + ",".join("f" if place in places else "t" for place in range(pairs)) + "}"
         for places in combinations(range(pairs), wrong)
     ]
-    sql = "select count(refuted_at) / count(*)::real from unnest(:orders) o, tagrel._weigh_answers(o::boolean[], :pairs, :wrong)"
+    sql = """
+        select count(refuted_at) / count(*)::real
+        from unnest(:orders) o, tagrel._weigh_answers(o::boolean[], :pairs, :wrong)
+    """
     assert service.value(sql, orders=orders, pairs=pairs, wrong=wrong) <= 0.05
     assert service.value(sql, orders=orders, pairs=pairs, wrong=pairs // 2 + 4) > 0.5  # and a false one mostly is
 
@@ -202,6 +205,8 @@ def test_a_pair_leaves_the_certificate_when_it_is_rejected_deleted_or_shows_some
     assert len(certified(audited)) == standing(audited, dogs)["pairs"] == 97
     assert not {rejected, deleted, changed} & {key for key, _ in certified(audited)}
     audited.sql("delete from tagrel.images where key like 'dog/%' and id % 2 = 0")
+    assert certified(audited) == set()
+    answer(audited, dogs)  # it may ask for more, but no answer makes up for so many lost pairs
     assert (standing(audited, dogs)["state"], certified(audited)) == ("outdated", set())
 
 
