@@ -30,7 +30,7 @@ span_options = together(
 @span_options
 @json_option
 @click.pass_context
-def judgments(context: click.Context, as_json: bool, **which: Any) -> None:
+def judgments(context: click.Context, /, as_json: bool, **which: Any) -> None:
     """Who judged what and when, newest first; or give a judgment, or take a person's back."""
     from tagrel_index.store.review_history import Filter, listed
 

@@ -55,7 +55,7 @@ def search(
     from tagrel_index.store import tag_status
 
     by_vector = (text, like, picture) != (None, None, None)
-    query = searching.Query(tags, among=among and among.read().splitlines(), **filters)
+    query = searching.Query(tags, among=among.read().splitlines() if among else None, **filters)
     if not by_vector and query._replace(min_probability=None) == searching.Query():
         raise click.UsageError("Give tags, --text, --like, --picture or a filter.")
     if like is not None and picture:

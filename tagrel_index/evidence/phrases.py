@@ -23,7 +23,7 @@ def tag_terms(tag: str, language: str = ENGLISH) -> Terms:
 def forms(tag: str, language: str = ENGLISH) -> list[Terms]:
     """The tag's terms and, for a tag of two words, the two written as one."""
     parts = words(field_and_value(tag)[1], language)
-    joined = _compound(*parts, language) if len(parts) == 2 else None
+    joined = _compound(parts[0], parts[1], language) if len(parts) == 2 else None
     return [form for form in (tag_terms(tag, language), (joined,) if joined else ()) if form]
 
 

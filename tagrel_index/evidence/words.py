@@ -41,7 +41,8 @@ class Word(NamedTuple):
 def language_code(language: str) -> str:
     """The ISO 639-1 code of `de`, `de-AT` or `German`. Raises ValueError for anything else."""
     given = re.split(r"[-_]", language.strip().lower())[0]
-    code = {name: code for code, name in stop_words.LANGUAGE_MAPPING.items()}.get(given, given)
+    codes: dict[str, str] = {name: code for code, name in stop_words.LANGUAGE_MAPPING.items()}
+    code = codes.get(given, given)
     if not re.fullmatch("[a-z]{2}", code):
         raise ValueError("give the language's two-letter code, such as en, de or ja")
     return code

@@ -3,6 +3,8 @@
 On embeddings with tens of examples to a class it ranks better than a softmax regression, and it takes no iterations.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import linalg
 
@@ -13,7 +15,7 @@ from tagrel_index.learning.kernels import LinearKernel
 class Discriminant:
     """The work that does not depend on the classes. `folds` lists each fold's rows."""
 
-    def __init__(self, kernel: LinearKernel, folds: list[Ints]) -> None:
+    def __init__(self, kernel: LinearKernel, folds: Sequence[Ints]) -> None:
         self._kernel, self._folds = kernel, folds
         self._points = [kernel.embed(rows) for rows in folds]
         self._scatters = np.array([points.T @ points for points in self._points], dtype=np.float64)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -34,7 +35,8 @@ def learned_tags(db: Connection, set_id: int) -> dict[int, LearnedTag]:
         join tagrel.tag_surveys s on s.tag_id = t.id
         where d.feature_set_id = :set and not d.damaged order by model_id
     """
-    return {row["model_id"]: LearnedTag(**row) for row in rows(db, dict, sql, set=set_id)}
+    found: list[dict[str, Any]] = rows(db, dict, sql, set=set_id)
+    return {row["model_id"]: LearnedTag(**row) for row in found}
 
 
 def decisions(db: Connection) -> Decisions:

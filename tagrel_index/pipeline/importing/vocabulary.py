@@ -38,7 +38,7 @@ def import_vocabulary(db: Connection, settings: Settings, stream: IO[bytes], nam
         stored = _matching_set(db, settings, file)
         are_new = _take_models(db, stored, file)
         vocabulary.take_decisions(db, file.contents)
-        tag_surveys.add_missing(db)
+        tag_surveys.add_missing(db, stored_settings.read(db).language)
         vocabulary.set_frozen(db, are_new, freeze)
     except InputError as error:
         raise InputError(f"cannot import {name}: {error}. Nothing was changed.") from None

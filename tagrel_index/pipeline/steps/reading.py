@@ -74,7 +74,8 @@ class Reader:
 
     def captions(self, changed: Collection[int], image_ids: Mapping[str, int]) -> Evidence:
         """What their own texts say of these images. It also stores their words, in place of those of `changed`."""
-        found, words = {}, {}
+        found: Evidence = {}
+        words = {}
         for key, texts in captions.of_images(self._db, image_ids).items():
             terms: dict[str, None] = {}
             unknown: dict[str, str] = {}

@@ -61,7 +61,9 @@ def search(request: Request, backend: Shared, asked: Annotated[PagedSearch, Quer
     following = request.url.include_query_params(
         cursor=found.next, **({"picture": asked.picture} if asked.picture else {})
     )
-    return Hits(results=found.hits, next=found.next and f"{following.path}?{following.query}", picture=asked.picture)
+    return Hits(
+        results=found.hits, next=f"{following.path}?{following.query}" if found.next else None, picture=asked.picture
+    )
 
 
 @router.post("/search")
