@@ -16,7 +16,6 @@ from benchmarks import mirflickr
 from benchmarks.reference import add_described
 from tagrel_index.learning.calibration import average_precision
 from tagrel_index.store import releases
-from tagrel_index.store.database import autocommit
 from tagrel_index.store.feature_sets import active_set
 from tagrel_index.web.app import create_app
 from tests.service import Service
@@ -38,13 +37,6 @@ def concept_service(folder, commonest=None):
         service.sql("select tagrel.add_tag(unnest(:tags))", tags=concepts)
         service.run("wait")
         yield service
-
-
-def copy_of(service, name):
-    service.engine.dispose()
-    with autocommit(service.engine) as db:
-        db.exec_driver_sql(f"create database {name} template {service.engine.url.database}")
-    return Service(service.home, database_url=service.engine.url.set(database=name).render_as_string())
 
 
 def precisions(service, concepts, uploads):
@@ -90,7 +82,7 @@ def main():
         print("|---|---|---|---|---|---|")
         print(f"| 0 | | {before.mean():.3f} | | | |", flush=True)
         for name, rounds, order in (("queue", ROUNDS, None), ("random", REPORTED, shuffled)):
-            with copy_of(original, name) as service:
+            with original.copy(name) as service:
                 for count in review(service, concepts, known, rounds, order):
                     if count in REPORTED:
                         after = precisions(service, concepts, uploads)

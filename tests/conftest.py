@@ -29,6 +29,7 @@ LONG_FILES = (
     "cli/test_commands.py",
     "release/test_wheel.py",
     "web/test_browser.py",
+    "web/test_browser_team.py",
     "release/test_walkthroughs.py",
     "cli/test_names.py",
 )

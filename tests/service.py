@@ -60,6 +60,14 @@ class Service:
         for folder in (cluster.data.resolve(), cluster.sockets):
             shutil.rmtree(folder, ignore_errors=True)
 
+    def copy(self, name):
+        """A service on a copy of this database, on the same server. It replaces an earlier copy of that name."""
+        self.engine.dispose()
+        with autocommit(self.engine) as db:
+            db.exec_driver_sql(f"drop database if exists {name} with (force)")
+            db.exec_driver_sql(f"create database {name} template {self.engine.url.database}")
+        return Service(self.home, database_url=self.engine.url.set(database=name).render_as_string())
+
     @cached_property
     def bench(self):
         return Workbench(self.settings, self.engine)

@@ -1,8 +1,23 @@
+import shutil
+from contextlib import ExitStack
+
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from tests.service import colour_image
 
 TAGGED = {"red": "red", "green": "green", "blue": "blue", "yellow": None}
+BROWSERS = (
+    "chromium",
+    "chromium-browser",
+    "google-chrome",
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+)
+OFFLINE = (
+    "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update "
+    "--disable-sync"
+)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="session")
@@ -35,3 +50,37 @@ def trained(colours):
 @pytest.fixture
 def client(client_of, trained):
     return client_of(trained)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = next(filter(None, map(shutil.which, BROWSERS)), None)
+    assert program, "Chromium is not on PATH; scripts/test installs it"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=OFFLINE.split())
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a browser session. The test fails on a script error, an alert, or a request to any other address.
+
+    A question is answered with yes, and kept in `page.questions`.
+    """
+    trouble = []
+
+    def answer(page, dialog):
+        (trouble if dialog.type == "alert" else page.questions).append(dialog.message)
+        dialog.accept()
+
+    def open_session(address, **options):
+        page = sessions.enter_context(browser.new_context(base_url=address, **options)).new_page()
+        page.questions = []
+        page.on("pageerror", lambda error: trouble.append(error))
+        page.on("dialog", lambda dialog: answer(page, dialog))
+        page.on("console", lambda line: "Content Security Policy" in line.text and trouble.append(line.text))
+        page.on("request", lambda request: request.url.startswith(address) or trouble.append(request.url))
+        return page
+
+    with ExitStack() as sessions:
+        yield open_session
+    assert not trouble

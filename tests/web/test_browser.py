@@ -1,61 +1,25 @@
 """A real browser, against `tagrel up` with its real workers. The tests share one collection and use a tag each."""
 
-import re
-import shutil
 from urllib.parse import quote
 
 import httpx2
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.service import colour_image, eventually
-
-OFFLINE = (
-    "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update "
-    "--disable-sync"
-)
-expect.set_options(timeout=60_000)
+from tests.web.browsing import judgments, serving, shown
 
 
 @pytest.fixture(scope="module")
 def site(colours):
-    with colours(workers=1) as service, service.running("up", "--port", 0) as process:
-        service.address = eventually(lambda: re.search(r"Serving on (\S+)", process.log.read_text()))[1]
+    with colours(workers=1) as service, serving(service, "up"):
         eventually(lambda: service.value("select count(*) from tagrel.worker_status") == 2)
         yield service
-    assert "Traceback" not in process.log.read_text()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    on_a_mac = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome", on_a_mac))), None)
-    if program is None:
-        pytest.skip("Chromium is not on PATH; scripts/test installs it")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=OFFLINE.split())
 
 
 @pytest.fixture
-def page(browser, site):
-    """Fails the test on a script error, a dialog, or a request to anywhere but the site."""
-    trouble = []
-    with browser.new_context(base_url=site.address) as context:
-        page = context.new_page()
-        page.on("pageerror", lambda error: trouble.append(error))
-        page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
-        page.on("console", lambda line: "Content Security Policy" in line.text and trouble.append(line.text))
-        page.on("request", lambda request: request.url.startswith(site.address) or trouble.append(request.url))
-        yield page
-    assert not trouble
-
-
-def shown(page, selector=".card"):
-    return page.locator(selector).evaluate_all("cards => cards.map(card => card.dataset.image)")
-
-
-def judgments(site, tag):
-    return site.sql("select image_key, relevant from tagrel.judgments where tag = :tag order by id", tag=tag)
+def page(visit, site):
+    return visit(site.address)
 
 
 def test_an_upload_gets_its_tags_and_a_bad_file_leaves_it_alone(page):
@@ -166,6 +130,9 @@ def test_every_page_fits_a_phone(page):
         "/?tag=red",
         "/image?key=red/0",
         "/review",
+        "/history",
+        "/audits",
+        "/proposals",
         "/tags",
         "/tag?name=red",
         "/upload",
