@@ -10,6 +10,7 @@ rising with the score. How fast it rises is measured among the best-scoring imag
 """
 
 import numpy as np
+from scipy.stats import median_abs_deviation
 
 from tagrel_index.arrays import Floats, Mask
 from tagrel_index.evidence.tagging import Tagging
@@ -57,6 +58,19 @@ def selectivity_of(scores: Floats, written: Mask, weights: Floats, tagging: Tagg
     return (tagging.selectivity + say * own) / (1 + say)
 
 
+def _unlikeliness(scores: Floats, written: Mask) -> Floats:
+    """Minus the log-prior of each of `_SLOPES`, from the gap between the examples and the rest.
+
+    Two normal classes give a slope of their distance over their variance. Without this, one stray tag far below all
+    the examples would be put down to a shallow slope as readily as to a slip.
+    """
+    examples, others = scores[written], scores[~written]
+    variance = np.mean([median_abs_deviation(side, scale="normal") ** 2 for side in (examples, others)])
+    expected = np.clip((np.median(examples) - np.median(others)) / max(variance, 1e-6), _SLOPES[0], _SLOPES[-1])
+    doublings: Floats = np.log2(_SLOPES / expected)
+    return doublings**2 / 2
+
+
 class Writing:
     """The likelihood of one tag's evidence. Scores are standardised, and `weights` make them a uniform sample."""
 
@@ -78,6 +92,7 @@ class Writing:
         shown = self._shown[:, None, None]
         chance = (shown * self._rates[:, None] + (1 - shown) * self._slips[:, None]).clip(1e-9, 1 - 1e-6)
         log_likelihood = np.log(chance) @ self.carriers + np.log(1 - chance) @ (self.images - self.carriers)
+        log_likelihood -= np.repeat(_unlikeliness(scores, written), _BOUNDARIES)[:, None, None]
         self.log_peak = float(log_likelihood.max())
         self.likelihood: Floats = np.exp(log_likelihood - self.log_peak, dtype=np.float64)
         """(curves, rates, slips), as a share of the greatest."""

@@ -11,6 +11,7 @@ def test_the_first_tags_come_within_the_first_thousand_images(service):
     service.add_vectors(
         {f"{name}/{n}": (subject_vector(name, rng), [name] * (n % 2)) for n, name in enumerate(subjects)}
     )
+    service.sql("update tagrel.jobs set urgent = false")  # as if they had come in one statement
     service.sql("update tagrel.job_kinds set batch = 128 where kind = 'describe'")
     service.until("exists (select from tagrel.selections)")
     assert service.value("select count(*) from tagrel.vectors") < 1000

@@ -41,8 +41,8 @@ def test_importing_a_folders_tags_brings_its_hierarchy_too(index, colour_service
 
 def test_a_cycle_costs_only_its_last_step(index, colour_service):
     assert index("a|b", "b|c", "c|a", "Rome|rome") == {("b", "a"), ("c", "b")}
-    assert index("x|y|x") == {("y", "x")}
     assert set(colour_service.column("select tag from tagrel.user_tags where image_key = 'photos/2.png'")) == {"a", "c"}
+    assert index("x|y|x") == {("b", "a"), ("c", "b"), ("y", "x")}
 
 
 def test_a_step_between_two_names_of_one_tag_is_passed_over(index, colour_service):

@@ -208,7 +208,7 @@ def test_the_words_of_a_phrase_tag_do_not_become_tags(learned):
     learned.sql("insert into tagrel.clicks select 'boat/' || n, 'old sailing boats' from generate_series(0, 9) n")
     learned.settle()
     clicked = learned.column("select tag from tagrel.tag_status where clicked > 0 order by 1")
-    assert clicked == ["Sailing Boat", "boat", "old"]
+    assert clicked == ["Sailing Boat", "old"]  # the longest match wins, so `boat` gets none of these clicks
 
 
 def test_a_listed_vocabulary_learns_only_what_was_asked_for(learned):

@@ -26,7 +26,7 @@ def test_reading_and_administering_are_separate_rights(client_of, service):
                 for headers in ({}, bearer("guess"), bearer("read-secret"), bearer("admin-secret"))
             )
             assert nobody == wrong == (200 if path.endswith("/health") else 401), path
-            assert (reader == 403) == (method != "get"), path
+            assert (reader == 403) == (method != "get" and path != "/api/v1/search"), path  # a query can be a picture
             assert admin not in (401, 403), path
     assert client.get("/metrics").status_code == 401
 

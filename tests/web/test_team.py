@@ -37,8 +37,8 @@ def test_a_reviewer_judges_and_does_no_admins_work(person, learned):
     ann = person("Ann")
     for path, methods in ann.get("/openapi.json").json()["paths"].items():
         for method in methods.keys() - {"get"}:
-            is_judging = path in ("/api/v1/judgments", "/api/v1/judgments/{judgment_id}")
-            assert (ann.request(method, path.replace("{judgment_id}", "1")).status_code == 403) != is_judging, path
+            allowed = path in ("/api/v1/judgments", "/api/v1/judgments/{judgment_id}", "/api/v1/search")
+            assert (ann.request(method, path.replace("{judgment_id}", "1")).status_code == 403) != allowed, path
     assert say(ann, True, reviewer="Bob").status_code == 403
     assert say(person("Rea", "reader"), True).status_code == 403
     assert say(ann, True).status_code == 201

@@ -3,7 +3,7 @@
 from typing import Annotated
 from uuid import UUID
 
-from fastapi import APIRouter, HTTPException, Query, Request, UploadFile
+from fastapi import APIRouter, Form, HTTPException, Query, Request, UploadFile
 from pydantic import BaseModel, ConfigDict, Field
 
 from tagrel_index.errors import InputError
@@ -14,7 +14,7 @@ from tagrel_index.store.search import unsearchable
 from tagrel_index.web.backend import Backend, Shared
 from tagrel_index.web.finding import COUNTED, NEAREST, Facets, Hit, Search, count_facets, find, in_turn, query_of
 from tagrel_index.web.guard import check_upload_size
-from tagrel_index.web.shapes import MAX_PAGE, Key, Limit, Offset, Page, next_page
+from tagrel_index.web.shapes import MAX_PAGE, Key, Limit, Offset, Page, Posted, next_page
 
 router = APIRouter(tags=["search"])
 
@@ -33,6 +33,10 @@ class CountedSearch(Search):
     best: int = Field(
         default=COUNTED, ge=1, le=100_000, description=f"Count so many of the results; {NEAREST:,} by text or like."
     )
+
+
+class Picture(Posted):
+    file: list[UploadFile] = Field(max_length=1)
 
 
 class Hits(Page):
@@ -68,11 +72,15 @@ def search(request: Request, backend: Shared, asked: Annotated[PagedSearch, Quer
 
 @router.post("/search")
 def search_by_picture(
-    request: Request, backend: Shared, asked: Annotated[PagedSearch, Query()], file: UploadFile
+    request: Request,
+    backend: Shared,
+    asked: Annotated[PagedSearch, Query()],
+    form: Annotated[Picture, Form(media_type="multipart/form-data")],
 ) -> Hits:
     """The same, by likeness to a picture that is not in the collection. It is not added, and a reader may send it."""
     if asked.like or asked.picture:
         raise HTTPException(422, "give a file, like or picture, and not several of them")
+    [file] = form.file
     check_upload_size(backend.settings, file.size or 0)
     content = file.file.read()
     try:
