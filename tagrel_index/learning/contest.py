@@ -91,14 +91,16 @@ def _contest(collection: Collection, field: str, min_examples: int, use_names: b
     if len(values) < 2 or sum(counts[value] for value in values) < 2 * max(min_examples, 1):
         return None
     entrants = _Entrants(collection, values, names, np.random.default_rng(seed % 2**64))
-    first = entrants.contest(entrants.given, strangeness_gain=0.0)
+    # At first every blank image counts as having no value. The more are blank, the more they are a mixture of values.
+    purity = np.where(entrants.is_none, max(1 - 2 * entrants.given[:, -1].mean(), 0), 1).astype(np.float32)
+    first = entrants.contest(entrants.given, purity, strangeness_gain=0.0)
 
     logits = first.pictured.logits
     entrants.testimony.look_alikes = _look_alikes(logits[entrants.fitted, :-1])
     lead_over_none = float(np.median(logits[first.has_value, :-1].max(axis=1) - logits[first.has_value, -1]))
     shares = first.testified.probabilities(np.arange(len(logits)))
     del first, logits  # a large field's are tens of megabytes
-    return entrants.contest(shares, strangeness_gain=max(lead_over_none, 0) / FOREIGN)
+    return entrants.contest(shares, np.ones_like(purity), strangeness_gain=max(lead_over_none, 0) / FOREIGN)
 
 
 def _count(collection: Collection, value: int) -> int:
@@ -136,10 +138,10 @@ class _Entrants:
         self.texts = [np.pad(matrix[values].T.astype(np.float32), ((0, 0), (0, 1))) for matrix in texts]
         self.read = [(collection.vectors[self.fitted] - self.centre) @ text for text in self.texts]
 
-    def contest(self, shares: Floats, strangeness_gain: float) -> Contest:
+    def contest(self, shares: Floats, purity: Floats, strangeness_gain: float) -> Contest:
         """One pass, in which each image counts for the values in `shares` (n, values + 1)."""
         vectors, fitted, is_none = self.collection.vectors, self.fitted, self.is_none
-        pictures, picture_biases, held_out = self.discriminant.fit(shares)
+        pictures, picture_biases, held_out = self.discriminant.fit(shares, purity)
         strange = np.outer(self.collection.derived(_strangeness) * strangeness_gain, is_none)
         seen = held_out[fitted]
         scores = np.array([seen * ~is_none, seen * is_none, self.usage[self.folds[fitted]], *self.read])

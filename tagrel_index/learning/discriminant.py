@@ -18,28 +18,33 @@ class Discriminant:
     def __init__(self, kernel: LinearKernel, folds: Sequence[Ints]) -> None:
         self._kernel, self._folds = kernel, folds
         self._points = [kernel.embed(rows) for rows in folds]
-        self._scatters = np.array([points.T @ points for points in self._points], dtype=np.float64)
 
-    def fit(self, shares: Floats) -> tuple[Floats, Floats, Floats]:
-        """Weights (d, classes) and biases from all the images, and logits (n, classes) without each image's fold."""
-        counts = np.array([shares[rows].sum(axis=0) for rows in self._folds], dtype=np.float64)
-        sums = np.array([shares[rows].T @ points for rows, points in zip(self._folds, self._points, strict=True)])
-        count, total, scatter = counts.sum(axis=0), sums.sum(axis=0, dtype=np.float64), self._scatters.sum(axis=0)
+    def fit(self, shares: Floats, purity: Floats) -> tuple[Floats, Floats, Floats]:
+        """Weights (d, classes) and biases from all the images, and logits (n, classes) without each image's fold.
+
+        `purity` says how far each class counts for the scatter within a class: from 1, to 0 for a mere mixture.
+        """
+        by_fold = [(shares[rows], points) for rows, points in zip(self._folds, self._points, strict=True)]
+        counts = np.array([own.sum(axis=0) for own, _ in by_fold], dtype=np.float64)
+        sums = np.array([own.T @ points for own, points in by_fold], dtype=np.float64)
+        scatters = np.array([(points.T * (own @ purity)) @ points for own, points in by_fold], dtype=np.float64)
+        count, total, scatter = counts.sum(axis=0), sums.sum(axis=0), scatters.sum(axis=0)
         held_out = np.empty_like(shares)
         for fold, rows in enumerate(self._folds):
-            functions, biases = _solve(count - counts[fold], total - sums[fold], scatter - self._scatters[fold])
+            functions, biases = _solve(count - counts[fold], total - sums[fold], scatter - scatters[fold], purity)
             held_out[rows] = self._points[fold] @ functions.T + biases
-        parts = [self._kernel.export(*pair) for pair in zip(*_solve(count, total, scatter), strict=True)]
+        parts = [self._kernel.export(*pair) for pair in zip(*_solve(count, total, scatter, purity), strict=True)]
         return np.array([part.values for part in parts]).T, np.array([part.bias for part in parts]), held_out
 
 
-def _solve(counts: Floats, sums: Floats, scatter: Floats) -> tuple[Floats, Floats]:
-    """Each class's function (classes, axes) and bias, from its size and its points' sum, and all points' scatter."""
+def _solve(counts: Floats, sums: Floats, scatter: Floats, purity: Floats) -> tuple[Floats, Floats]:
+    """Each class's function (classes, axes) and bias, from its size and its points' sum, and the points' scatter."""
     sizes = counts + 1  # one ordinary image joins each class, so that an empty one has a mean
     means = sums / sizes[:, None]
-    within = (scatter - means.T @ (means * counts[:, None])) / max(counts.sum(), 1)
+    images = max(counts @ purity, 1)
+    within = (scatter - means.T @ (means * (counts * purity)[:, None])) / images
     # As if there were one more image for each axis, scattered evenly. The fewer the real ones, the more that weighs.
-    shrunk = within + np.eye(len(within)) * (np.trace(within) / max(counts.sum(), 1) + 1e-6)
+    shrunk = within + np.eye(len(within)) * (np.trace(within) / images + 1e-6)
     inverse = linalg.inv(shrunk.astype(np.float32))
     functions = means @ inverse
     # The mean of a few images is long by chance, which would count against a rare class. That much is taken off.

@@ -58,17 +58,19 @@ def selectivity_of(scores: Floats, written: Mask, weights: Floats, tagging: Tagg
     return (tagging.selectivity + say * own) / (1 + say)
 
 
-def _unlikeliness(scores: Floats, written: Mask) -> Floats:
-    """Minus the log-prior of each of `_SLOPES`, from the gap between the examples and the rest.
+def _unlikeliness(scores: Floats, written: Mask, boundaries: Floats) -> Floats:
+    """Minus the log-prior of each curve (slopes, boundaries), from the gap between the examples and the rest.
 
-    Two normal classes give a slope of their distance over their variance. Without this, one stray tag far below all
-    the examples would be put down to a shallow slope as readily as to a slip.
+    Two normal classes give a slope of their distance over their variance, and a boundary near their middle. Without
+    this, one stray tag far below all the examples would be put down to the curve as readily as to a slip.
     """
     examples, others = scores[written], scores[~written]
-    variance = np.mean([median_abs_deviation(side, scale="normal") ** 2 for side in (examples, others)])
-    expected = np.clip((np.median(examples) - np.median(others)) / max(variance, 1e-6), _SLOPES[0], _SLOPES[-1])
-    doublings: Floats = np.log2(_SLOPES / expected)
-    return doublings**2 / 2
+    high, low = np.median(examples), np.median(others)
+    variance = np.mean([median_abs_deviation(side, scale="normal") ** 2 for side in (examples, others)]) + 1e-3
+    slope = np.clip((high - low) / variance, _SLOPES[0], _SLOPES[-1])
+    # Each is known to within a factor of two, or one deviation.
+    squares: Floats = np.log2(_SLOPES / slope)[:, None] ** 2 + (boundaries - (high + low) / 2) ** 2 / variance
+    return squares / 2
 
 
 class Writing:
@@ -92,7 +94,7 @@ class Writing:
         shown = self._shown[:, None, None]
         chance = (shown * self._rates[:, None] + (1 - shown) * self._slips[:, None]).clip(1e-9, 1 - 1e-6)
         log_likelihood = np.log(chance) @ self.carriers + np.log(1 - chance) @ (self.images - self.carriers)
-        log_likelihood -= np.repeat(_unlikeliness(scores, written), _BOUNDARIES)[:, None, None]
+        log_likelihood -= _unlikeliness(scores, written, boundaries).reshape(-1, 1, 1)
         self.log_peak = float(log_likelihood.max())
         self.likelihood: Floats = np.exp(log_likelihood - self.log_peak, dtype=np.float64)
         """(curves, rates, slips), as a share of the greatest."""

@@ -80,6 +80,14 @@ def test_an_upgrade_keeps_the_applications_views_and_the_work_that_was_under_way
         before, mine = service.versions(), sorted(service.sql("table mine"))
         upgrade(service.engine, service.settings)
         assert sorted(service.sql("table mine")) == mine
+        service.sql("select tagrel.remove_field('subject')")  # or every tag would be retrained, as a value of it
         service.settle()
         assert service.versions() == before | {"cat": 1, "boat": before["boat"] + 1}
         assert service.stale_scores() == service.stale_annotations() == []
+
+
+def test_an_upgraded_collection_has_its_field_recognised(restored):
+    restored.sql("select tagrel.retrain('dog')")
+    restored.settle()
+    assert restored.sql("select field, origin from tagrel.field_status") == [("subject", "recognised")]
+    assert restored.stale_scores() == restored.stale_annotations() == []
