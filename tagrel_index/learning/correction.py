@@ -35,15 +35,11 @@ def correction(study: Study, odds: Floats) -> tuple[Part, Floats]:
     # Not whitened: what owners get wrong lies along the broad themes, such as everything outdoors for `sky`.
     kernel, judged = study.collection.derived(principal_kernel), study.places(study.judged)
     picture, gain, shift = _scales(study.verdicts)
-    if study.contest:  # its values share one calibration, so the pictures must explain the verdicts alone
-        gain = shift = 0
     offsets, support = odds[judged].astype(np.float64), _support(study.verdicts)
     points = np.column_stack([kernel.embed(study.judged) * picture, offsets * gain, np.full(len(judged), shift)])
 
     def fitted(kept: Mask) -> Floats:
-        # From a model that is sure, every contrary verdict looks mistaken. So the search also starts from obeying them.
-        obedient = offset_regression(points[kept], offsets[kept], support[kept] * 10)
-        weights = offset_regression(points[kept], offsets[kept], support[kept], guess=obedient)
+        weights = offset_regression(points[kept], offsets[kept], support[kept])
         return np.asarray(weights[:-2] * picture / max(1 + weights[-2] * gain, 0.5), dtype=np.float32)
 
     folds = study.folds[study.judged]

@@ -41,7 +41,7 @@ def _solve(counts: Floats, sums: Floats, scatter: Floats, purity: Floats) -> tup
     """Each class's function (classes, axes) and bias, from its size and its points' sum, and the points' scatter."""
     sizes = counts + 1  # one ordinary image joins each class, so that an empty one has a mean
     means = sums / sizes[:, None]
-    images = max(counts @ purity, 1)
+    images = max(float(counts @ purity), 1.0)
     within = (scatter - means.T @ (means * (counts * purity)[:, None])) / images
     # As if there were one more image for each axis, scattered evenly. The fewer the real ones, the more that weighs.
     shrunk = within + np.eye(len(within)) * (np.trace(within) / images + 1e-6)

@@ -5,7 +5,6 @@ import numpy as np
 from tagrel_index.arrays import Floats, Ints
 from tagrel_index.learning.calibration import Calibration, auc, fit_sigmoid, is_visual
 from tagrel_index.learning.contest import Contest
-from tagrel_index.learning.correction import correction
 from tagrel_index.learning.fit import Fit
 from tagrel_index.learning.fusion import merge
 from tagrel_index.learning.opinions import Opinion, ensemble_opinions
@@ -19,7 +18,10 @@ SUGGEST_FROM = 1 - SUSPECT_BELOW
 
 
 def fit_value(study: Study, contest: Contest) -> Fit:
-    """The score is the value's claim: its log-odds against the image having no value at all."""
+    """The score is the value's claim: its log-odds against the image having no value at all.
+
+    Judgments act through the contest, as testimony. A correction fitted to one value alone would upset its rivals.
+    """
     place, rows = contest.values.index(study.tag), study.rows
     odds = contest.pictured.odds(place)[rows]
     support = contest.testified.odds(place)[rows] - odds
@@ -32,9 +34,6 @@ def fit_value(study: Study, contest: Contest) -> Fit:
     gains = offset_regression(held_out.T, odds, support, rising=len(news)) if news else np.empty(0)
     terms, added = [contest.claim(place), *(opinion.part for opinion in news.values())], gains @ held_out
     (part,) = merge(terms, np.append(1, gains), None, study.collection.grid)
-    if study.recipe.correct and len(study.judged):
-        mended, more = correction(study, odds + added)
-        (part,), added = merge([part, mended], np.ones(2), None, study.collection.grid), added + more
 
     spread = float(contest.pictured.logits[rows, place].std())
     shares = {"field": spread * (1 - contest.name_share), "name": spread * contest.name_share}

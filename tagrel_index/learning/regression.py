@@ -16,14 +16,12 @@ def offset_regression(
     support: Floats,
     counts: Floats | None = None,
     rising: int = 0,
-    guess: Floats | None = None,
 ) -> Floats:
     """The likeliest weights w, under a standard normal prior, when the log-odds of truth are offset + point @ w.
 
     `support` is the log of how much likelier what is known of each image would be if the tag were true than if not.
     With `counts` (fits, images), which say how much each image counts, there is a row of weights for each fit. The
-    first `rising` weights cannot be negative. The loss may have several minima: one is sought from 0, and one
-    from `guess`.
+    first `rising` weights cannot be negative.
     """
     shape = (points.shape[1],) if counts is None else (len(counts), points.shape[1])
     counted = np.ones(len(points)) if counts is None else counts
@@ -41,11 +39,7 @@ def offset_regression(
 
     least = np.broadcast_to(np.where(np.arange(shape[-1]) < rising, 0, -np.inf), shape).ravel()
     bounds = [(low, None) for low in least] if rising else None
-    starts = [np.zeros(len(least))] + ([] if guess is None else [(guess / units).ravel()])
-    minima = (
-        minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-6}) for start in starts
-    )
-    found = min(minima, key=lambda minimum: minimum.fun)
+    found = minimize(loss, np.zeros(len(least)), jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-6})
     weights: Floats = found.x.reshape(shape) * units
     return weights
 

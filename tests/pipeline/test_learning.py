@@ -109,12 +109,15 @@ def test_a_model_is_neither_held_back_nor_gated_for_obeying_judgments(service):
     written = {"fruit": "apple", "laptop": "apple", "tart": "tart", "tree": "tree"}
     service.add_vectors({key: (vector, [written[tag] for tag in tags]) for key, (vector, tags) in images.items()})
     service.settle()
+    service.sql("select tagrel.remove_field('subject')")  # one tag to an image is taken for a field
+    service.settle()
     assert service.annotations("laptop/95") == ["apple"]
+    before = service.versions()["apple"]
     judge = "insert into tagrel.judgments select :folder || n, 'apple', :verdict from generate_series(0, 15) n"
     service.sql(judge, folder="laptop/", verdict=False)
     service.sql(judge, folder="tart/", verdict=True)
     service.settle()
-    assert service.versions()["apple"] == 2
+    assert service.versions()["apple"] == before + 1
     assert (service.annotations("laptop/95"), service.annotations("fruit/95")) == ([], ["apple"])
 
 
