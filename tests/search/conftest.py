@@ -13,7 +13,7 @@ __all__ = ["client", "colours", "trained"]
 
 @pytest.fixture(scope="module")
 def with_pgvector():
-    """A service on a server of its own that has pgvector. `scripts/test --slow` sets PGVECTOR_PROGRAMS."""
+    """A service on a server of its own that has pgvector. PGVECTOR_PROGRAMS may name that server's bin folder."""
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as folder:
         if programs := os.environ.get("PGVECTOR_PROGRAMS"):
             patch.setenv("PATH", programs, prepend=os.pathsep)
