@@ -54,6 +54,19 @@ def dogs(audited):
     return audit
 
 
+def test_an_audit_is_counted_once_however_many_rows_are_joined_to_it(audited, dogs):
+    def verdicts_read(query):
+        with audited.engine.begin() as db:
+            db.exec_driver_sql("set local track_functions = 'pl'")
+            calls = "select coalesce(pg_stat_get_xact_function_calls('tagrel._verdict'::regproc), 0)"
+            before = db.exec_driver_sql(calls).scalar()
+            db.exec_driver_sql(query).all()
+            return db.exec_driver_sql(calls).scalar() - before
+
+    joined = "select judged, pairs from tagrel.audits left join generate_series(1, 50) on true"
+    assert verdicts_read(joined) == verdicts_read("select judged, pairs from tagrel.audits") > 0
+
+
 def test_the_evidence_follows_a_worked_example(service):
     # The claim is that 3 of 10 are wrong. Right: 0.85 / 0.7. Wrong: a half. Right, with 2 of 8 left: 0.875 / 0.75.
     expected = (None, pytest.approx(0.85 / 0.7 * 0.5 * 0.875 / 0.75))

@@ -205,22 +205,26 @@ where p.step <= passed.step and p.answer is not false;
 comment on view tagrel.certified is
     'The suggestions that may be accepted unattended: at 95% confidence, each audit''s are as precise as it asked.';
 
+-- The counts are joined, so that each is made once for an audit, and not for each row that a caller joins to it.
 create or replace view tagrel.audits as
-select a.id as audit_id, now.state,
-    (select count(distinct (image_id, tag_id)) from tagrel._audit_answers where audit_id = a.id) as judged,
+select a.id as audit_id, now.state, answered.judged,
     (select avg(answer::integer)::real from unnest(now.answers) answer where s.step is not null) as estimate,
     -- Only the precision that was asked for is proven of a step that the climb chose.
     case when now.proven and s.step is not null then a.min_precision::real
         when s.step is not null then tagrel._proven_precision(now.answers, s.pairs) end as low,
-    s.threshold,
-    (select count(*) from tagrel._audit_pairs p
-     where now.state = 'certified' and p.audit_id = a.id and p.step <= now.step and p.answer is not false) as pairs,
-    a.min_precision::real, tagrel.spelling(a.tag) as tag, a.field,
+    s.threshold, passed.pairs, a.min_precision::real, tagrel.spelling(a.tag) as tag, a.field,
     (select coalesce(max(pairs), 0) from tagrel.audit_steps where audit_id = a.id) as suggestions,
     s.pairs as above_threshold, a.max_judgments, a.started_at, a.listed_at
 from tagrel.audit_records a
 cross join tagrel._audit_standing(a) now
-left join tagrel.audit_steps s on s.audit_id = a.id and s.step = now.step and now.state <> 'outdated';
+left join tagrel.audit_steps s on s.audit_id = a.id and s.step = now.step and now.state <> 'outdated'
+left join lateral (
+    select count(distinct (image_id, tag_id)) as judged from tagrel._audit_answers where audit_id = a.id
+) answered on true
+left join lateral (
+    select count(*) as pairs from tagrel._audit_pairs p
+    where now.state = 'certified' and p.audit_id = a.id and p.step <= now.step and p.answer is not false
+) passed on true;
 comment on view tagrel.audits is
     'Each audit: open, certified, unreachable or outdated. estimate and low are of the pairs that reach threshold.';
 
