@@ -25,7 +25,7 @@ class Examples:
     """Images with kindred tags. Each is a positive in a share of the rounds, given by `chances`."""
     chances: Floats = field(default_factory=lambda: np.empty(0))
     accepted: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
-    """Images that a judgment made positives. They change no random draw, so a few of them change the model little."""
+    """Images that got a yes. They are struck from the negatives after the draw, so they leave the rest as it was."""
 
     def within(self, allowed: Mask) -> "Examples":
         """The examples whose rows are allowed."""
@@ -71,7 +71,7 @@ def negative_bootstrap(kernel: Kernel, examples: Examples, recipe: Recipe, rng: 
         random = rng.choice(examples.pool, count, replace=False)
         negatives = np.concatenate([hard, random[~np.isin(random, hard, kind="table")]])[:count]
         if len(examples.accepted):
-            positives, negatives = np.union1d(positives, examples.accepted), _without(negatives, examples)
+            negatives = _without(negatives, examples)
 
         rows = np.concatenate([positives, negatives])
         points = kernel.embed(rows)

@@ -51,7 +51,7 @@ class Study:
         self.scarce = bool(self.written.sum() < self.needed)
         """Whether the evidence, without the judgments, is too little to learn from."""
 
-        # A few accepted images join each round after its negatives are drawn, so they leave the rest as it was.
+        # A few accepted images teach through the correction alone. As positives too they would count twice.
         few = recipe.correct and self.accepted.sum() <= self.written.sum()
         self._drawn_for = self.written if few else self.labelled
         self.positives = self._positives()
@@ -165,7 +165,7 @@ class Study:
     def examples(self, source: str) -> Examples:
         """What the source's ensemble trains on."""
         positives, pool = self.positives[source], self.pool
-        accepted = np.flatnonzero(self.accepted & ~self._drawn_for)[: self.recipe.max_positives]
+        accepted = np.flatnonzero(self.accepted & ~self._drawn_for)
         if self.contest:
             pool = self._narrow(pool, self.contest.has_value | self.rejected)
         examples = Examples(positives, pool, pool, accepted=accepted)
