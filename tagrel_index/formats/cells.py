@@ -51,14 +51,14 @@ def text(cell: str, what: str, limit: int) -> str:
     return cell
 
 
-def image(cell: str) -> str:
-    key = text(cell, "image", MAX_KEY_BYTES)
+def image(cell: str, what: str = "image") -> str:
+    key = text(cell, what, MAX_KEY_BYTES)
     if not key:
-        raise ValueError("the image is missing")
+        raise ValueError(f"the {what} is missing")
     if key.startswith('["'):
-        raise ValueError(f"the image {shown(key)} is a list; give one record for each image")
+        raise ValueError(f"the {what} {shown(key)} is a list; give one record for each {what}")
     if not key.isascii() and len(key.encode()) > MAX_KEY_BYTES:
-        raise ValueError(f"the image {shown(key)} has {len(key.encode()):,} bytes; the limit is {MAX_KEY_BYTES:,}")
+        raise ValueError(f"the {what} {shown(key)} has {len(key.encode()):,} bytes; the limit is {MAX_KEY_BYTES:,}")
     return key
 
 

@@ -22,6 +22,7 @@ class ReadOptions:
     folder_tags: bool = False  # --folder-tags: when reading a folder, the names of its subfolders are tags too
     on_bad_row: Callable[[InputError], None] | None = None  # --skip-bad-rows: gets each refusal; None raises it
     exclude: tuple[str, ...] = ()  # --exclude: when reading a folder, the patterns of what to leave out
+    about: str = "image"  # what each row is about, as an error calls it
 
     def __post_init__(self) -> None:
         try:

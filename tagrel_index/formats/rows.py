@@ -62,7 +62,7 @@ def laid_out_records(kind: str, table: Table, layout: Layout, options: ReadOptio
                 _fit(row, width, bounded)
             if not (found := read(row)):
                 continue
-            image = cells.image(row[at_image])
+            image = cells.image(row[at_image], options.about)
             owner = None if at_owner is None else cells.owner(row[at_owner])
             if kind == "tags":
                 before = run if image == previous else 0

@@ -1,7 +1,7 @@
 import pytest
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats.vocabulary import read_tag_list
+from tagrel_index.formats.vocabulary import read_parents, read_tag_list
 
 
 @pytest.mark.parametrize(
@@ -22,3 +22,9 @@ def test_a_wrong_list_is_refused(tmp_path, content, cause):
     (tmp_path / "tags").write_text(content)
     with pytest.raises(InputError, match=cause):
         read_tag_list(tmp_path / "tags")
+
+
+def test_a_parent_without_its_tag_is_refused_in_the_tables_own_words(tmp_path):
+    (tmp_path / "parents.csv").write_text("tag,parent\nfalcon,bird\n,animal\n")
+    with pytest.raises(InputError, match="row 3: the tag is missing"):
+        read_parents(str(tmp_path / "parents.csv"))
