@@ -50,12 +50,16 @@ def measured_selectivity(scores: Floats, written: Mask, weights: Floats) -> tupl
 
 
 def selectivity_of(scores: Floats, written: Mask, weights: Floats, tagging: Tagging) -> float:
-    """One tag's selectivity: the collection's, moved towards its own as far as that is known."""
+    """One tag's selectivity: the collection's, moved towards its own as far as that is known.
+
+    It may explain half of the rise in the tag's evidence at most. The best-scoring images of a weak tag, such as a
+    place name, do not all show it. Were the whole rise put down to prominence, the tag would be true of every image.
+    """
     if not tagging.selective:
         return 0.0
     own, precision = measured_selectivity(scores, written, weights)
     say = precision * tagging.selectivity_variance
-    return (tagging.selectivity + say * own) / (1 + say)
+    return min((tagging.selectivity + say * own) / (1 + say), platt(scores, written, weights).slope / 2)
 
 
 def _unlikeliness(scores: Floats, written: Mask, boundaries: Floats) -> Floats:
@@ -95,6 +99,9 @@ class Writing:
         chance = (shown * self._rates[:, None] + (1 - shown) * self._slips[:, None]).clip(1e-9, 1 - 1e-6)
         log_likelihood = np.log(chance) @ self.carriers + np.log(1 - chance) @ (self.images - self.carriers)
         log_likelihood -= _unlikeliness(scores, written, boundaries).reshape(-1, 1, 1)
+        # Most subjects are rare, so the prior falls with the square of the share that shows one, as under Zipf's law.
+        # It decides where the evidence cannot tell a rare subject from one that is seldom written.
+        log_likelihood -= 2 * np.log(self._shown @ self.images / self.images.sum() + 1e-3)[:, None, None]
         self.log_peak = float(log_likelihood.max())
         self.likelihood: Floats = np.exp(log_likelihood - self.log_peak, dtype=np.float64)
         """(curves, rates, slips), as a share of the greatest."""

@@ -6,11 +6,12 @@ from scipy import sparse
 from scipy.optimize import approx_fprime
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from tagrel_index import Collection, Recipe, Scorer, estimate_tagging, learn_tag
+from tagrel_index import Collection, Recipe, Scorer, Tagging, estimate_tagging, learn_tag
 from tagrel_index.learning import weighing
 from tagrel_index.learning.discriminant import Discriminant
 from tagrel_index.learning.kinship import principal_kernel
 from tagrel_index.learning.recipe import SUSPECT_BELOW
+from tagrel_index.learning.writing import RATES, from_evidence
 
 WIDTH = 24
 
@@ -121,3 +122,14 @@ def test_one_blatant_slip_in_a_small_clean_collection_is_a_suspect(seed):
     written[101, 0] = 1
     tag = learn_tag(collection_of(pictures(truth, rng, 0.1), written), 0, Recipe())
     assert tag.held_out_rows[tag.held_out_labels & (tag.held_out_probabilities < SUSPECT_BELOW)].tolist() == [101]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_weak_tag_among_selective_owners_is_not_taken_for_true_of_most_images(seed):
+    """Like a place name: it is on one photo in a hundred, and those look only a little different."""
+    written = np.arange(12_000) < 120
+    scores = np.random.default_rng(seed).normal(size=len(written)) + 0.8 * written
+    rates = np.exp(-((RATES + 2.5) ** 2)) + 0.003  # an estimate leaves a little room for every rate
+    tagging = Tagging(0.1, 0.2, selective=True, examples=5000, rates=list(rates / rates.sum()), selectivity=0.6)
+    probability = from_evidence(scores, written, np.ones(len(written)), tagging).probability(scores)
+    assert (probability >= 0.5).mean() < 0.25
