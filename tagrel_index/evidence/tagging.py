@@ -26,5 +26,8 @@ class Tagging:
 
     @property
     def thorough(self) -> bool:
-        """Whether a true tag is as likely written for any image, as in a catalogue and unlike among snapshots."""
-        return self.examples > 0 and not self.selective
+        """Whether a true tag is as likely written for any image, as in a catalogue and unlike among snapshots.
+
+        Where under a tenth is written, there are too few tags to show that owners are selective, so it is assumed.
+        """
+        return self.examples > 0 and self.written >= 0.1 and not self.selective

@@ -133,3 +133,10 @@ def test_a_weak_tag_among_selective_owners_is_not_taken_for_true_of_most_images(
     tagging = Tagging(0.1, 0.2, selective=True, examples=5000, rates=list(rates / rates.sum()), selectivity=0.6)
     probability = from_evidence(scores, written, np.ones(len(written)), tagging).probability(scores)
     assert (probability >= 0.5).mean() < 0.25
+
+
+def test_a_collection_with_a_handful_of_tags_is_not_taken_for_thorough():
+    truth = np.eye(4)[np.arange(2000) % 4]
+    vectors = pictures(truth, np.random.default_rng(0), noise=0.3)
+    few, most = (collection_of(vectors, truth * (np.arange(2000) < tagged)[:, None]) for tagged in (24, 1600))
+    assert (estimate_tagging(few).thorough, estimate_tagging(most).thorough) == (False, True)
