@@ -18,6 +18,7 @@ class HeldOut:
     """One model's rows, as columns."""
 
     image_id: NDArray[np.int64]
+    revision: NDArray[np.int64]
     score: NDArray[np.float32]
     probability: NDArray[np.float32]
     odds: NDArray[np.float32]

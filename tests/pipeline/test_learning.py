@@ -303,3 +303,22 @@ def test_a_wrong_vector_fails_by_key(learned, vector, cause):
     [(key, error)] = learned.sql("select image_key, error from tagrel.failures")
     assert key == "dog/29"
     assert cause in error
+
+
+def test_a_training_that_saw_an_images_old_pixels_does_not_accuse_its_new_ones(service):
+    mistagged = subject_vector("dog", np.random.default_rng(0)), ["cat"]
+    service.add_vectors(subjects(("dog", "cat"), each=60, tagged=40) | {"edited": mistagged})
+    service.settle()
+    suspects = "select image_key from tagrel.suspect_tags"
+    assert service.column(suspects) == ["edited"]
+    service.sql(
+        "create table late as select h.* from tagrel.held_out_scores h join tagrel.images on id = image_id"
+        " where key = 'edited'"
+    )
+    service.sql(
+        "update tagrel.user_vectors set vector = (select vector from tagrel.user_vectors where image_key = 'cat/0')"
+        " where image_key = 'edited'"
+    )
+    service.settle()
+    assert service.sql("insert into tagrel.held_out_scores table late")  # as a training that began before the edit does
+    assert (service.column(suspects), service.annotations("edited")) == ([], ["cat"])

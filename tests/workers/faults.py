@@ -99,7 +99,9 @@ class FaultRun:
         assert {key for key, state in states.items() if state != "done"} == {"poison"}
         assert service.sql("select image_key, attempts from tagrel.failures") == [("poison", 5)]
         assert service.sql("select image_id from tagrel.selections group by 1 having max(rank) <> count(*)") == []
-        assert service.value("select count(distinct image_id) from tagrel.annotations") == len(self.committed)
+        assert service.sql("select * from tagrel.suspect_tags") == []
+        assert service.stale_annotations() == []
+        assert self.committed - set(service.column("select image_key from tagrel.annotations")) == set()
         assert (
             service.sql("select id from tagrel.models join tagrel._active_models on model_id = id where damaged") == []
         )

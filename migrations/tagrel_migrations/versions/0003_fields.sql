@@ -55,6 +55,7 @@ alter table tagrel.entries
 alter table tagrel.models add written_odds real not null default 1;
 
 alter table tagrel.held_out_scores
+    add revision bigint,  -- of the vector that the training saw
     add odds real,  -- on the scale of a field value's stored scores
     add correction integer not null default 0;  -- the id of the tag that was probably meant, or 0 for none
 

@@ -9,6 +9,7 @@ from tagrel_index.learning.training import Learned
 from tagrel_index.pipeline.caches.collections import Loaded
 from tagrel_index.scoring.scorer import Scorer
 from tagrel_index.store.held_out_scores import HeldOut
+from tagrel_index.store.vectors import revision_of
 
 _SURE = 1e-4  # a probability nearer than this to 0 or 1 says little of its odds
 
@@ -36,8 +37,10 @@ def fair_scores(loaded: Loaded, column: int, learned: Learned, suspect_below: fl
     accused = cleared[is_accused]
 
     tag_ids = np.array([*(tag.id for tag in loaded.tags), 0], dtype=np.int32)  # so that column -1 gives 0
+    kept = np.r_[rows[own], learned.negatives[accused]]
     held_out = HeldOut(
-        loaded.image_ids[np.r_[rows[own], learned.negatives[accused]]],
+        loaded.image_ids[kept],
+        np.array([revision_of(collection.vectors[row]) for row in kept], dtype=np.int64),
         np.r_[learned.held_out_scores[own], biased.score[is_accused, 0]].astype(np.float32),
         np.r_[learned.held_out_probabilities[own], fair[accused]].astype(np.float32),
         np.r_[learned.held_out_odds[own], logit(learned.negative_probabilities[accused])].astype(np.float32),
