@@ -101,7 +101,7 @@ class FaultRun:
         assert service.sql("select image_id from tagrel.selections group by 1 having max(rank) <> count(*)") == []
         assert service.sql("select * from tagrel.suspect_tags") == []
         assert service.stale_annotations() == []
-        assert self.committed - set(service.column("select image_key from tagrel.annotations")) == set()
+        assert set(service.column("select image_key from tagrel.annotations")) == self.committed
         assert (
             service.sql("select id from tagrel.models join tagrel._active_models on model_id = id where damaged") == []
         )
