@@ -6,6 +6,7 @@ from sqlalchemy import text
 from tagrel_index.pipeline.steps import survey
 from tagrel_index.store import relevance, review_queues, scores, search
 from tagrel_index.store.database import autocommit
+from tests.service import eventually
 
 IMAGES = 8000
 LARGE = ["images", "user_tags", "clicks", "scores", "selections", "evidence"]
@@ -28,9 +29,19 @@ def large(new_service, _learned_template):
             """,
             count=IMAGES,
         )
-        with autocommit(service.engine) as db:
-            db.exec_driver_sql("vacuum analyze")
+        eventually(lambda: vacuum(service), pause=0.2)
         yield service
+
+
+def vacuum(service):
+    """True once every page is marked visible, which index-only scans need.
+
+    The tests' server commits without waiting for the disk, and VACUUM marks no page whose commit may be unwritten.
+    """
+    with autocommit(service.engine) as db:
+        db.exec_driver_sql("vacuum analyze")
+    marked = "select bool_and(relallvisible = relpages) from pg_class where relname = any (:large)"
+    return service.value(marked, large=LARGE)
 
 
 def rows_read(service, work):
