@@ -45,6 +45,6 @@ def substituted(
     field: Literal["score", "probability", "odds"] = "score",
 ) -> Floats:
     """A model's scores (or probabilities) of these images, with the held-out ones for those that it learned from."""
-    sql = f"select image_id, {field} from tagrel.held_out_scores where model_id = :id and {field} is not null"
+    sql = f"select image_id, {field} from tagrel._held_out_scores where model_id = :id and {field} is not null"
     seen = pairs(db, sql, id=model_id)
     return np.array([seen.get(image, own) for image, own in zip(image_ids.tolist(), values, strict=True)], np.float32)

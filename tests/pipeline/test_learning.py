@@ -6,6 +6,7 @@ from tagrel_index.learning.calibration import auc
 from tagrel_index.pipeline.caches import collections, samples
 from tagrel_index.pipeline.caches.scorers import Scorers
 from tagrel_index.pipeline.steps import train
+from tagrel_index.store import held_out_scores
 from tests.service import subject_vector, subjects
 
 
@@ -322,3 +323,6 @@ def test_a_training_that_saw_an_images_old_pixels_does_not_accuse_its_new_ones(s
     service.settle()
     assert service.sql("insert into tagrel.held_out_scores table late")  # as a training that began before the edit does
     assert (service.column(suspects), service.annotations("edited")) == ([], ["cat"])
+    for model_id, image_id in service.sql("select model_id, image_id from late"):  # nor does it count in a comparison
+        with service.engine.connect() as db:
+            assert held_out_scores.substituted(db, model_id, np.array([image_id]), np.array([7.0])).tolist() == [7]

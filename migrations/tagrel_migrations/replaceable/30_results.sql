@@ -85,15 +85,18 @@ from (
     left join tagrel.scores s using (image_id, entry_id)
 ) pairs;
 
+-- An image may get other pixels while a training runs. What that training says of the old ones does not count.
+create or replace view tagrel._held_out_scores as
+select image_id, model_id, score, probability, odds, correction from tagrel.held_out_scores h
+where revision is null or revision = any (array(select v.revision from tagrel.vectors v where v.image_id = h.image_id));
+
 -- The pairs that their model would doubt if the owner had written them. A held-out probability is from a model that
 -- never saw the image, and counts that its owner wrote the tag. Any other has its odds raised for that here.
 create or replace view tagrel._doubts as
 select s.image_id, s.entry_id, m.tag_id, fair.probability, h.correction
 from tagrel.scores s
 join tagrel._active_models m using (entry_id)
--- An image may get other pixels while a training runs. What that training says of the old ones does not count.
-left join tagrel.held_out_scores h on (h.image_id, h.model_id) = (s.image_id, m.model_id) and (h.revision is null
-    or h.revision = any (array(select v.revision from tagrel.vectors v where v.image_id = h.image_id)))
+left join tagrel._held_out_scores h using (image_id, model_id)
 cross join lateral (
     select coalesce(
         h.probability, s.probability * written_odds / (s.probability * written_odds + 1 - s.probability))::real
