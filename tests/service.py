@@ -185,14 +185,15 @@ class Service:
         )
         described = self.sql(
             """
-            select key, vector, grid from tagrel.images i join tagrel.vectors on image_id = i.id
+            select key, array(select number from tagrel._numbers_of(i.id, f.id)), grid
+            from tagrel.images i join tagrel.vectors on image_id = i.id
             join tagrel.feature_sets f on f.id = feature_set_id where state = 'active'
             """
         )
         expected = {key: [] for key, *_ in described}
         if active and described:
             models, grid = [TagModel.from_bytes(blob) for _, blob in active], described[0][2]
-            matrix = np.array([np.frombuffer(vector, "<f4") for _, vector, _ in described])
+            matrix = np.array([vector for _, vector, _ in described], np.float32)
             related = {row[0]: row[1:] for row in self.sql("select tag, field, implies from tagrel.tag_status")}
             columns = {tag: column for column, (tag, _) in enumerate(active)}
             fields, parents = {}, {}

@@ -22,6 +22,16 @@ def _row_type(columns: Mapping[str, Any]) -> np.dtype[np.void]:
     return np.dtype(fields)
 
 
+def real_array(width: int) -> np.dtype[np.void]:
+    """A flat real[] with no nulls, as PostgreSQL sends it: a header, then each number after its length."""
+    return np.dtype([("header", "V20"), ("pairs", ">f4", (width, 2))])
+
+
+def reals_of(arrays: NDArray[np.void]) -> NDArray[np.float32]:
+    """The numbers (n, width) of n values of the type `real_array`."""
+    return np.array(arrays["pairs"][:, :, 1], dtype=np.float32)
+
+
 def _cursor(db: Connection) -> Any:
     return db.connection.cursor()
 

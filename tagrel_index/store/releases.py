@@ -6,13 +6,13 @@ from typing import Literal, NamedTuple
 from sqlalchemy import Connection
 
 from tagrel_index.settings import CollectionSettings
-from tagrel_index.store.database import first, lock, rows, value
+from tagrel_index.store.database import first, lock, pairs, rows, value
 
 
 class Entry(NamedTuple):
     id: int
-    release_id: int
-    state: Literal["staged", "active", "replaced"]
+    release_id: int | None
+    state: Literal["early", "staged", "active", "replaced"]
     floor: float
     tag_id: int
     name: str
@@ -54,6 +54,11 @@ def entries(db: Connection) -> list[Entry]:
 def in_service(db: Connection) -> list[Entry]:
     """The active entries whose models can be read."""
     return [entry for entry in entries(db) if entry.state == "active" and not entry.damaged]
+
+
+def begin_early_entries(db: Connection) -> dict[int, list[int]]:
+    """Add the early entries that are due, and return the images that each is to score. See 22_early_scores.sql."""
+    return pairs(db, "select * from tagrel._begin_early_entries()")
 
 
 def with_families(entries: Sequence[Entry], model_ids: Collection[int]) -> list[Entry]:

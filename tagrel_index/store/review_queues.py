@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection
 
+from tagrel_index.store import suspect_tags
 from tagrel_index.store.database import rows
 
 Queue = Literal["doubtful", "missing", "uncertain", "disputed"]
@@ -41,28 +42,25 @@ def _scan(condition: str, direction: str) -> str:
         select p.image_key, s.probability, s.score, {_OWNED} as user_tagged
         from tagrel.scores s, lateral (  -- OFFSET 0 keeps this a look-up for each score
             select image_key from tagrel._unjudged_pairs
-            where image_id = s.image_id and entry_id = s.entry_id offset 0) p
-        where s.entry_id = m.entry_id and {condition} and starts_with(p.image_key, :prefix)
+            where image_id = s.image_id and entry_id = m.entry_id offset 0) p
+        where s.entry_id = m.newest_entry_id and {condition} and starts_with(p.image_key, :prefix)
         order by s.probability {direction} limit {_SHARE})
     """
 
 
 def _per_model(scans: str, order: str) -> str:
     # Among all tags, one that the pictures do not predict would fill the queue with coin tosses.
+    # An early entry has scored too few images to serve under a prefix.
     return f"""
-        with asked as (
-            select * from tagrel._active_models where name = (select tagrel._name(:tag)) or (:tag is null and visual))
+        with asked as materialized (
+            select *, coalesce(case when :prefix = '' then early_entry_id end, entry_id) as newest_entry_id
+            from tagrel._active_models where name = (select tagrel._name(:tag)) or (:tag is null and visual))
         select image_key, m.tag, probability, user_tagged from asked m, lateral ({scans}) pairs
         order by {order}, image_key limit :limit
     """
 
 
 _QUEUES = {
-    "doubtful": """
-        select image_key, tag, probability, true as user_tagged, suggestion from tagrel._doubted_pairs
-        where (:tag is null or tag = tagrel.spelling(:tag)) and starts_with(image_key, :prefix)
-        order by probability, image_key, tag limit :limit
-    """,
     "missing": _per_model(_scan(f"s.probability >= 0.5 and not {_OWNED}", "desc"), "probability desc, score desc"),
     "uncertain": _per_model(
         f"""
@@ -84,4 +82,7 @@ _QUEUES = {
 
 def queue(db: Connection, name: Queue, tag: str | None, limit: int, key_prefix: str = "") -> list[Card]:
     """For one tag or for all."""
+    if name == "doubtful":
+        doubted = suspect_tags.most_doubted(db, tag, limit, key_prefix)
+        return [Card(**suspect._asdict(), user_tagged=True) for suspect in doubted]
     return rows(db, Card, _QUEUES[name], tag=tag, limit=limit, prefix=key_prefix)

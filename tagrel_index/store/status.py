@@ -89,7 +89,7 @@ def any_worker(db: Connection) -> bool:
 def read(db: Connection, settings: Settings) -> Status:
     """The service at a glance."""
     return Status(
-        images=pairs(db, "select state, count(*) from tagrel.image_status group by 1 order by 2 desc"),
+        images=pairs(db, "select * from tagrel._images_by_state() order by 2 desc"),
         tags=tag_status.counted_by_state(db),
         jobs=backlog(db),
         workers=rows(db, Worker, "select * from tagrel.worker_status order by worker"),

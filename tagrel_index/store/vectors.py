@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from tagrel_index.store import sketches
-from tagrel_index.store.copying import read_arrays, write_arrays
+from tagrel_index.store.copying import read_arrays, real_array, reals_of, write_arrays
 from tagrel_index.store.database import column, run, value
 from tagrel_index.store.feature_sets import StoredSet
 
@@ -23,7 +23,8 @@ def revision_of(vector: Vectors) -> int:
     return int.from_bytes(digest, "little", signed=True)
 
 
-def write(db: Connection, set_id: int, vectors: Mapping[int, Vectors]) -> None:
+def write(db: Connection, set_id: int, vectors: Mapping[int, Vectors], given: bool = False) -> None:
+    """`given` says that they are the images' present rows of tagrel.user_vectors, and so need no copy."""
     if not vectors:
         return
     ids, matrix = list(vectors), np.array(list(vectors.values()), dtype="<f4")
@@ -35,10 +36,19 @@ def write(db: Connection, set_id: int, vectors: Mapping[int, Vectors]) -> None:
         image_id=np.array(ids, dtype=np.int64),
         feature_set_id=np.full(len(ids), set_id, dtype=np.int32),
         revision=np.array([revision_of(vector) for vector in matrix], dtype=np.int64),
-        vector=matrix.view(f"V{matrix[0].nbytes}")[:, 0],
+        **({} if given else {"vector": matrix.view(f"V{matrix[0].nbytes}")[:, 0]}),
         **(sketches.columns(matrix, frame) if frame else {}),
     )
     mention_change(db, ids)
+
+
+def drop_former(db: Connection, set_id: int, ids: Collection[int]) -> None:
+    """Say that the user's present vectors are the ones that this set holds for these images."""
+    sql = """
+        update tagrel.vectors set former = null
+        where feature_set_id = :id and image_id = any (cast(:ids as bigint[])) and former is not null
+    """
+    run(db, sql, id=set_id, ids=list(ids))
 
 
 def delete(db: Connection, set_id: int, ids: Collection[int]) -> None:
@@ -58,17 +68,29 @@ def mention_change(db: Connection, ids: Collection[int]) -> None:
 
 def read(db: Connection, stored: StoredSet, ids: Sequence[int] | Ids) -> tuple[Ids, Vectors]:
     """Those of the images that have a vector, in order of id, and their vectors."""
-    found = read_arrays(
+    width, asked = stored.width or 1, np.asarray(ids, dtype=np.int64)
+    chosen = "feature_set_id = %(id)s and image_id = any (%(ids)s::bigint[]) order by image_id"
+    own = read_arrays(
         db,
-        """
-        select image_id, vector from tagrel.vectors
-        where feature_set_id = %(id)s and image_id = any (%(ids)s::bigint[]) order by image_id
-        """,
-        {"image_id": ">i8", "vector": ("<f4", (stored.width or 1,))},
+        f"select image_id, vector from tagrel.vectors where vector is not null and {chosen}",
+        {"image_id": ">i8", "vector": ("<f4", (width,))},
         id=stored.id,
-        ids=np.asarray(ids).tolist(),
+        ids=asked.tolist(),
     )
-    return found["image_id"].astype(np.int64), np.array(found["vector"], dtype=np.float32)
+    found, matrix = own["image_id"].astype(np.int64), np.array(own["vector"], dtype=np.float32)
+    if not stored.from_user:
+        return found, matrix
+    # The user's vectors have copies of their own only if they were stored under schema revision 0001.
+    given = read_arrays(
+        db,
+        f"select image_id, numbers from tagrel._given_vectors where {chosen}",
+        {"image_id": ">i8", "numbers": real_array(width)},
+        id=stored.id,
+        ids=np.setdiff1d(asked, found).tolist(),
+    )
+    found, matrix = np.r_[found, given["image_id"]], np.vstack([matrix, reals_of(given["numbers"])])
+    order = np.argsort(found)
+    return found[order], matrix[order]
 
 
 def shuffled(db: Connection, set_id: int, limit: int | None = None) -> tuple[Ids, Ids]:

@@ -21,18 +21,20 @@ insert into tagrel.job_kinds (kind, precedence, subject, batch, waits_for) value
     ('forget',     1,  'image', 4096, '{}'),
     ('score',      2,  'image', 512,  '{}'),
     ('report',     3,  null,    1,    '{}'),
-    ('release',    3,  null,    1,    '{train,rescore,annotate}'),
+    ('release',    3,  null,    1,    '{train,prescore,rescore,annotate}'),
     ('sketch',     3,  null,    1,    '{}'),
+    ('prescore',   3,  null,    1,    '{train}'),
     ('survey',     4,  null,    1,    '{describe,redescribe,train}'),
-    ('rescore',    5,  'range', 1,    '{}'),
-    ('annotate',   6,  'range', 1,    '{}'),
-    ('name',       7,  'tag',   64,   '{}'),
-    ('compare',    7,  null,    1,    '{}'),
-    ('match',      7,  null,    1,    '{describe}'),
-    ('train',      8,  'tag',   16,   '{describe,redescribe,match,survey,name}'),
-    ('describe',   9,  'image', 16,   '{}'),
-    ('redescribe', 10, 'image', 16,   '{}'),
-    ('link',       11, 'image', 256,  '{}')
+    -- Training goes before the ranges of a release, so that a judgment does not wait for the last one's release.
+    ('name',       5,  'tag',   64,   '{}'),
+    ('match',      5,  null,    1,    '{describe}'),
+    ('train',      6,  'tag',   16,   '{describe,redescribe,match,survey,name}'),
+    ('rescore',    7,  'range', 1,    '{}'),
+    ('annotate',   8,  'range', 1,    '{}'),
+    ('compare',    9,  null,    1,    '{}'),
+    ('describe',   10, 'image', 16,   '{}'),
+    ('redescribe', 11, 'image', 16,   '{}'),
+    ('link',       12, 'image', 256,  '{}')
 on conflict (kind) do update set
     precedence = excluded.precedence, subject = excluded.subject, waits_for = excluded.waits_for;
 

@@ -26,8 +26,9 @@
 --
 -- Three locks keep this in order, and are taken in this order. An application's own writes take none of them.
 --   tags        Held for every move in this file.
---   switch      Shared by whoever writes scores, and taken alone to change which entries are scored. So an image is
---               either scored before a release lists its ranges, or after it, with its entries.
+--   switch      Shared by whoever writes scores, and taken alone to change which entries are scored. This leaves no
+--               gap: an upload that is scored before a release opens falls in one of the release's ranges, and one that
+--               is scored afterwards sees the release's entries.
 --   stripes     See _lock_images.
 
 -- Models --------------------------------------------------------------------------------------------------------------
@@ -426,6 +427,7 @@ begin
             exit when not tagrel._open_release();
         end if;
     end loop;
+    perform tagrel._end_early_entries();
 end $$;
 
 -- Deletes what no release needs any more: old versions, old releases, and some of a retired feature set.

@@ -18,6 +18,7 @@ language sql set search_path = pg_catalog, pg_temp as $$
     delete from tagrel.scores where image_id = any (image_ids);
     delete from tagrel.held_out_scores where image_id = any (image_ids);
     delete from tagrel.selections where image_id = any (image_ids);
+    delete from tagrel.replaced_vectors where image_id = any (image_ids);
     delete from tagrel.failed_jobs
     where subject = any (image_ids) and kind in (select kind from tagrel.job_kinds where subject = 'image');
 $$;

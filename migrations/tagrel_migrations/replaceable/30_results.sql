@@ -47,7 +47,9 @@ where relevant is not null;
 -- Outer joins, which the planner leaves out when a query uses none of their columns.
 create or replace view tagrel._active_models as
 select e.id as entry_id, e.model_id, e.tag_id, t.name, t.spelling as tag, e.floor, e.field,
-    m.visual, m.quality, m.written_odds
+    m.visual, m.quality, m.written_odds, (
+        select early.id from tagrel.entries early join tagrel.models newer on newer.id = early.model_id
+        where early.tag_id = e.tag_id and early.state = 'early' and newer.state = 'chosen') as early_entry_id
 from tagrel.entries e join tagrel._tags t on t.id = e.tag_id left join tagrel.models m on m.id = e.model_id
 where e.state = 'active' and not t.hidden;
 
@@ -90,6 +92,10 @@ create or replace view tagrel._held_out_scores as
 select image_id, model_id, score, probability, odds, correction from tagrel.held_out_scores h
 where revision is null or revision = any (array(select v.revision from tagrel.vectors v where v.image_id = h.image_id));
 
+create or replace function tagrel._with_odds_times(probability real, factor float8) returns real
+language sql immutable parallel safe
+return greatest(probability * factor / (probability * factor + 1 - probability), 1e-37);
+
 -- The pairs that their model would doubt if the owner had written them. A held-out probability is from a model that
 -- never saw the image, and counts that its owner wrote the tag. Any other has its odds raised for that here.
 create or replace view tagrel._doubts as
@@ -98,9 +104,7 @@ from tagrel.scores s
 join tagrel._active_models m using (entry_id)
 left join tagrel._held_out_scores h using (image_id, model_id)
 cross join lateral (
-    select coalesce(
-        h.probability, s.probability * written_odds / (s.probability * written_odds + 1 - s.probability))::real
-) fair (probability)
+    select coalesce(h.probability, tagrel._with_odds_times(s.probability, written_odds))) fair (probability)
 where m.visual and m.quality is not null  -- a model that leans on its name is too cautious to accuse
   and fair.probability < (select suspect_below from tagrel._settings);
 

@@ -33,10 +33,19 @@ begin
     return case when length > 0 then array(select unnest(vector) / length) end;
 end $$;
 
-create or replace function tagrel._product(vector bytea, direction float8[]) returns table (product real)
-language sql immutable as $$
+-- The same for an image, whether its vector is stored in its row or is the user's own.
+create or replace function tagrel._numbers_of(image_id bigint, set_id integer)
+returns table (place integer, number float8) language sql stable as $$
+    select n.* from tagrel.vectors v, tagrel._numbers(v.vector) n where v.image_id = $1 and v.feature_set_id = $2
+    union all
+    select n.place::integer, n.number from tagrel._given_vectors g, unnest(g.numbers) with ordinality n (number, place)
+    where g.image_id = $1 and g.feature_set_id = $2
+$$;
+
+create or replace function tagrel._product(image_id bigint, set_id integer, direction float8[])
+returns table (product real) language sql stable as $$
     select round(coalesce(sum(number * direction[place]) / nullif(sqrt(sum(number * number)), 0), 0)::numeric, 6)::real
-    from tagrel._numbers(vector)
+    from tagrel._numbers_of($1, $2)
 $$;
 
 -- Sketches ------------------------------------------------------------------------------------------------------------
@@ -255,7 +264,7 @@ begin
         select * from unnest(found_ids, found_scores) by_graph (id, score)
         union all
         select i.id, p.product
-        from tagrel._images i join tagrel.vectors v on v.image_id = i.id, tagrel._product(v.vector, direction) p
+        from tagrel._images i join tagrel.vectors v on v.image_id = i.id, tagrel._product(i.id, set_id, direction) p
         where i.id = any (to_score) and v.feature_set_id = set_id and i.id not in (select unnest(left_out))
         order by score desc, id limit needed) best;
 end $$;

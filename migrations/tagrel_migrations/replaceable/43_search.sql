@@ -29,8 +29,7 @@ create or replace function tagrel._direction_of_image(set_id integer, image_key 
 language plpgsql stable as $$
 declare
     numbers float8[] := array(
-        select n.number from tagrel._images i join tagrel.vectors v on v.image_id = i.id, tagrel._numbers(v.vector) n
-        where i.key = image_key and v.feature_set_id = set_id);
+        select n.number from tagrel._images i, tagrel._numbers_of(i.id, set_id) n where i.key = image_key);
 begin
     if cardinality(numbers) > 0 then
         return coalesce(tagrel._unit(numbers), numbers);
@@ -80,6 +79,7 @@ declare
     needed constant bigint := coalesce(max_rows, 2 ^ 40)::bigint + coalesce(skip_rows, 0);
     required text[] := '{}';
     required_entries integer[] := '{}';
+    early_entry integer;  -- see 22_early_scores.sql
     excluded text[] := '{}';
     excluded_entries integer[] := '{}';
     term record;
@@ -158,9 +158,23 @@ begin
         select * into ids, scores
         from tagrel._nearest(set_id, coalesce(direction, likeness), by_phrase, needed, candidates, left_out);
     else
-        select * into ids, scores from tagrel._best_by_tags(
-            required, required_entries, threshold, owners_count, excluded, excluded_entries, candidates, left_out,
-            among, owner, key_prefix, needed);
+        -- An early entry knows only the best images of its tag, so it answers only when it can fill the page.
+        if cardinality(required) = 1 and cardinality(excluded) = 0 and candidates is null and not is_filtered
+            and needed + cardinality(left_out) <= tagrel._early_head() / 2
+        then
+            early_entry := (select m.early_entry_id from tagrel._active_models m where m.name = required[1]);
+        end if;
+        if early_entry is not null then
+            select * into ids, scores from tagrel._best_by_tags(
+                required, array[early_entry], threshold, false, excluded, excluded_entries, candidates, left_out,
+                among, owner, key_prefix, needed);
+            early_entry := case when cardinality(ids) = needed then early_entry end;
+        end if;
+        if early_entry is null then
+            select * into ids, scores from tagrel._best_by_tags(
+                required, required_entries, threshold, owners_count, excluded, excluded_entries, candidates, left_out,
+                among, owner, key_prefix, needed);
+        end if;
     end if;
 
     if cardinality(required) = 0 then
@@ -182,7 +196,8 @@ begin
             from (
                 select t.entry, p.verdict, coalesce(p.verdict::integer, p.probability) as chance,
                     t.name = any (array(select u.name from tagrel._owner_tags u where u.image_key = i.key)) as owned
-                from unnest(required, required_entries) t (name, entry), tagrel._pair(i.id, i.key, t.name, t.entry) p
+                from unnest(required, required_entries) t (name, entry),
+                    tagrel._pair(i.id, i.key, t.name, coalesce(early_entry, t.entry)) p
                 offset 0) pairs) fit
         where place > coalesce(skip_rows, 0) order by place;
 end $$;

@@ -27,7 +27,8 @@ alter table tagrel.vectors
     add details bit varying,  -- the second bit of each, then the third, and so on
     add sign_size real,       -- what a sign stands for, when it is taken alone
     add step real,            -- what the last bit stands for
-    add lean real;            -- the product of the centre and the distance from it
+    add lean real,            -- the product of the centre and the distance from it
+    add length real;          -- of the vector itself
 create index vectors_without_sketch on tagrel.vectors (feature_set_id) where signs is null;
 
 -- The phrases that read_text was asked for. A worker fills in one of the last two columns.
@@ -49,6 +50,40 @@ create table tagrel.bookmarks (
     used_at timestamptz not null default now()
 );
 create index on tagrel.bookmarks (used_at);
+
+-- Work that does not grow with the collection -------------------------------------------------------------------------
+
+-- replaceable/22_early_scores.sql says what an early entry is.
+alter table tagrel.entries
+    alter release_id drop not null,
+    drop constraint entries_state_check,
+    add check (state in ('early', 'staged', 'active', 'replaced')),
+    add check ((state = 'early') = (release_id is null));
+create unique index one_early_entry on tagrel.entries (tag_id) where state = 'early';
+
+create index held_out_scores_lowest_first on tagrel.held_out_scores (model_id, probability);
+
+-- The changes add up to the number of images where there is no feature set, and otherwise to the set's vectors.
+create table tagrel.tallies (
+    id bigint generated always as identity primary key,
+    feature_set_id integer,
+    change bigint not null
+) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 2000, vacuum_truncate = false);
+lock tagrel.images in share mode;  -- until the triggers that keep the tally are there
+insert into tagrel.tallies (feature_set_id, change)
+select null, count(*) from tagrel.images union all select feature_set_id, count(*) from tagrel.vectors group by 1;
+
+-- The user's vectors: replaceable/27_given_vectors.sql says how they are stored only once -----------------------------
+
+alter table tagrel.vectors
+    alter vector drop not null,  -- null when the numbers are the user's own
+    add former real[];           -- those numbers, once the user's table has others
+create table tagrel.replaced_vectors (
+    id bigint generated always as identity primary key,
+    image_id bigint not null,
+    vector real[] not null
+) with (vacuum_truncate = false);
+create index on tagrel.replaced_vectors (image_id);
 
 -- Copies --------------------------------------------------------------------------------------------------------------
 

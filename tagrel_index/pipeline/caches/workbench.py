@@ -7,6 +7,7 @@ from tagrel_index.features.sets import FeatureSet, feature_set
 from tagrel_index.pipeline.caches.collections import Collections
 from tagrel_index.pipeline.caches.samples import Samples
 from tagrel_index.pipeline.caches.scorers import Scorers
+from tagrel_index.pipeline.caches.screens import Screens
 from tagrel_index.settings import Settings
 from tagrel_index.store.feature_sets import StoredSet
 
@@ -16,6 +17,7 @@ class Workbench:
         self.settings = settings
         self.engine = engine
         self.scorers = Scorers(engine, budget=settings.model_memory_mb << 20)
+        self.screens = Screens(self.scorers)
         self.samples = Samples(settings.home)
         self.collections = Collections(self.samples)
         self._features: dict[str, FeatureSet] = {}

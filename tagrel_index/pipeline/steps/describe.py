@@ -25,12 +25,14 @@ from tagrel_index.store import (
     images,
     jobs,
     unsurveyed_images,
+    user_vectors,
     vectors,
 )
 from tagrel_index.store.database import autocommit, call
 from tagrel_index.store.feature_sets import StoredSet
 from tagrel_index.store.images import Source
 from tagrel_index.store.jobs import Batch
+from tagrel_index.store.user_vectors import Given
 
 GROWTH_BETWEEN_SURVEYS = 1.25
 """Tags that wait for a larger collection are looked at again when it has grown by this factor."""
@@ -69,7 +71,20 @@ def _run(bench: Workbench, batch: Batch, work: Callable[[Describer, Source], Upd
         ours = held.ours - locked
         for image in errors.keys() & ours:
             _give_up_or_wait(db, batch, image, errors[image])
-        _store(db, batch, sets, sources, {image: update for image, update in updates.items() if image in ours})
+        updates = {image: update for image, update in updates.items() if image in ours}
+        _leave_out_changed_vectors(sets, updates, describer.given, present=user_vectors.settle(db, ours))
+        _store(db, batch, sets, sources, updates)
+
+
+def _leave_out_changed_vectors(
+    sets: Sequence[StoredSet], updates: Mapping[int, Update], read: Mapping[int, Given], present: Mapping[int, int]
+) -> None:
+    """A user's vector that has changed since this job read it is left to the job that the change queued."""
+    for image in read.keys() & updates.keys():
+        if present.get(image) != read[image].digest:
+            for stored in sets:
+                if stored.from_user:
+                    updates[image].vectors.pop(stored.id, None)
 
 
 def _vectors_in(stored: StoredSet, updates: Mapping[int, Update]) -> dict[int, vectors.Vectors]:
@@ -99,11 +114,14 @@ def _store(
     replaced: set[int] = set()
     for stored in sets:
         before = {image: sources[image].revision_in(stored.id) for image in updates}
-        new = {image: v for image, v in _vectors_in(stored, updates).items() if vectors.revision_of(v) != before[image]}
+        offered = _vectors_in(stored, updates)
+        new = {image: vector for image, vector in offered.items() if vectors.revision_of(vector) != before[image]}
         gone = {
             image for image, update in updates.items() if stored.id in update.withdrawn and before[image] is not None
         }
-        vectors.write(db, stored.id, new)
+        vectors.write(db, stored.id, new, given=stored.from_user)
+        if stored.from_user:
+            vectors.drop_former(db, stored.id, offered.keys() - new.keys())
         vectors.delete(db, stored.id, gone)
         replaced |= gone | {image for image in new if before[image] is not None}
         # A set that is filling has no models, and only bulk work keeps it from going on to get some.

@@ -1,7 +1,7 @@
 """Working out one image's preview and vectors. Nothing here changes what is stored of an image."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -47,7 +47,7 @@ class Describer:
         self._db = db
         self._extractors = list(_extractors(bench, db, sets))
         self._user_sets = [stored for stored in sets if stored.from_user]
-        self._given: Mapping[int, Vectors | None] = user_vectors.read(db, image_ids) if self._user_sets else {}
+        self.given = user_vectors.read(db, image_ids) if self._user_sets else {}
 
     def describe(self, source: Source) -> Update:
         """For an image that is new, or whose pixels may have changed."""
@@ -94,9 +94,9 @@ class Describer:
             return decode(preview)
 
     def _from_user(self, source: Source, just_written: bool) -> Update:
-        if source.id not in self._given:
+        if source.id not in self.given:
             return Update(withdrawn={stored.id for stored in self._user_sets})
-        vector = self._given[source.id]
+        vector = self.given[source.id].vector
         if vector is None or len(vector) > MAX_VECTOR_WIDTH:
             raise InputError(f"its vector must be a flat list of 1 to {MAX_VECTOR_WIDTH:,} numbers")
         if len(self._user_sets) == 1:

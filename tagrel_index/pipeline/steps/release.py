@@ -13,6 +13,7 @@ def release(bench: Workbench, batch: Batch) -> None:
     with batch.result(locking="tags") as db:
         call(db, "_follow_models")
         call(db, "_tidy")
+        call(db, "_fold_tallies")
         call(db, "_drop_unused_graphs")
         call(db, "_end_head_start")
         tags.remove_unused(db)

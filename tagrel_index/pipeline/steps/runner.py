@@ -16,7 +16,7 @@ from tagrel_index.pipeline.steps.name import name
 from tagrel_index.pipeline.steps.read import read
 from tagrel_index.pipeline.steps.release import release
 from tagrel_index.pipeline.steps.report import report
-from tagrel_index.pipeline.steps.score import annotate, rescore, score
+from tagrel_index.pipeline.steps.score import annotate, prescore, rescore, score
 from tagrel_index.pipeline.steps.survey import survey
 from tagrel_index.pipeline.steps.train import train
 from tagrel_index.store import jobs
@@ -28,7 +28,7 @@ STEPS: dict[str, Callable[[Workbench, jobs.Batch], None]] = {
     step.__name__: step
     for steps in (
         (describe, redescribe, score, sketch, link, match, forget),
-        (survey, name, train, release, rescore, annotate, read),
+        (survey, name, train, release, prescore, rescore, annotate, read),
         (follow, compare, report),
     )
     for step in steps

@@ -1,6 +1,7 @@
-"""The three steps that score images against many models at once.
+"""The steps that score images against many models at once.
 
 score     some new or edited images: every entry, and their annotations
+prescore  the few images that a reviewer will see next: the early entries only
 rescore   a range of images before a switch: the staged entries only
 annotate  a range of images after a switch: the annotations that it may have changed
 """
@@ -23,6 +24,8 @@ from tagrel_index.store.locks import lock_stripes
 from tagrel_index.store.releases import Entry, Range
 from tagrel_index.store.vectors import Ids
 
+AT_ONCE = 1024  # images
+
 
 class _Block(NamedTuple):
     """Some images' scores by the entries of one feature set."""
@@ -44,6 +47,19 @@ def score(bench: Workbench, batch: Batch) -> None:
         for block in blocks:
             _store_scores(db, block)
         _store_annotations(db, held.ours, blocks)
+
+
+def prescore(bench: Workbench, batch: Batch) -> None:
+    # Two transactions, because ending an entry keeps uploads from being scored until the commit.
+    with batch.transaction(locking="tags") as db:
+        call(db, "_end_early_entries")
+    with batch.result(locking="tags") as db:
+        begun = releases.begin_early_entries(db)
+        early = [entry for entry in _entries(bench, db) if entry.id in begun]
+        image_ids = sorted(set().union(*begun.values()))
+        for start in range(0, len(image_ids), AT_ONCE):
+            for block in _score(bench, db, image_ids[start : start + AT_ONCE], early):
+                _store_scores(db, block)
 
 
 def rescore(bench: Workbench, batch: Batch) -> None:
@@ -73,7 +89,12 @@ def _rescore(bench: Workbench, db: Connection, span: Range) -> None:
     staged = [entry for entry in _entries(bench, db) if entry.state == "staged"]
     # Images that were uploaded or edited since the release opened have these scores already.
     done = scores.images_scored_by(db, [entry.id for entry in staged], span.first_image, span.last_image)
-    for block in _score(bench, db, set(descriptions.between(db, span.first_image, span.last_image)) - done, staged):
+    image_ids = set(descriptions.between(db, span.first_image, span.last_image)) - done
+    if under_the_floor := bench.screens.ruled_out(db, staged, span):
+        written = scores.written_pairs(db, under_the_floor)
+        always_stored = written["image_id"][np.isin(written["tag_id"], [entry.tag_id for entry in staged])]
+        image_ids -= under_the_floor.difference(always_stored.tolist())
+    for block in _score(bench, db, image_ids, staged):
         _store_scores(db, block)
 
 
@@ -87,7 +108,7 @@ def _annotate(bench: Workbench, db: Connection, span: Range) -> None:
         touched = scores.images_scored_by(db, switched, span.first_image, span.last_image)
     held = descriptions.hold(db, touched)
     jobs.enqueue(db, "score", held.locked)  # each waits for its lock on its own, and the release need not
-    scores.delete(db, held.ours, keep=[entry.id for entry in active])
+    scores.delete(db, held.ours, keep=[entry.id for entry in entries if entry.state != "replaced"])
     _store_annotations(db, held.ours, list(_score(bench, db, held.ours, active)))
 
 

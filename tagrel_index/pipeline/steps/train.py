@@ -31,7 +31,7 @@ from tagrel_index.store import (
     tagging,
     trainings,
 )
-from tagrel_index.store.database import autocommit
+from tagrel_index.store.database import autocommit, call
 from tagrel_index.store.feature_sets import StoredSet
 from tagrel_index.store.jobs import Batch
 from tagrel_index.store.models import StoredModel, Trained
@@ -73,6 +73,7 @@ def train(bench: Workbench, batch: Batch) -> None:
         for image, ratio in wave.loaded.oversized.items():
             if ratio > MAX_VECTOR_LENGTH_RATIO:
                 failures.record(db, "redescribe", image, too_long(ratio))
+        call(db, "_queue_early_scores")
         jobs.enqueue(db, "release")
 
 
