@@ -59,8 +59,9 @@ def idle(service):
 
 
 @contextmanager
-def workers(service):
-    with service.running("worker", env={"TAGREL_LOG_FORMAT": "json"}) as process:
+def workers(service, count=None):
+    settings = {"TAGREL_LOG_FORMAT": "json"} | ({"TAGREL_WORKERS": str(count)} if count else {})
+    with service.running("worker", env=settings) as process:
         yield process
 
 

@@ -16,7 +16,8 @@ from PIL import Image
 from benchmarks import scale
 from benchmarks.features import CACHE
 from benchmarks.review import concept_service
-from benchmarks.scale import idle, seconds_of, workers
+from benchmarks.growing import idle, workers
+from benchmarks.scale import seconds_of
 from tagrel_index.features.decoding import decode
 from tagrel_index.features.extractor import Places
 from tagrel_index.features.extractors.dinov2 import Dinov2

@@ -9,16 +9,19 @@ declare
 begin
     for statement in
         select format('create or replace view tagrel.%I as select %s where false', relname,
-            string_agg(format('null::%s as %I', format_type(atttypid, atttypmod), attname), ', ' order by attnum))
+            string_agg(format('null::%s %s as %I', format_type(atttypid, atttypmod),
+                'collate ' || nullif(attcollation, 0)::regcollation, attname), ', ' order by attnum))
         from pg_class join pg_attribute on attrelid = pg_class.oid
         where relnamespace = 'tagrel'::regnamespace and relkind = 'v' and relname not like '\_%' group by relname
-        union all
-        select format('drop view if exists tagrel.%I cascade', relname) from pg_class
-        where relnamespace = 'tagrel'::regnamespace and relkind = 'v' and relname like '\_%'
-        union all
-        select format('drop function if exists %s', oid::regprocedure) from pg_proc
-        where pronamespace = 'tagrel'::regnamespace and proname like '\_%' and prorettype <> 'trigger'::regtype
     loop
         execute statement;
     end loop;
+    -- One statement for each kind, because these depend on each other. Some functions go with the views.
+    execute coalesce((
+        select format('drop view %s cascade', string_agg(oid::regclass::text, ', ')) from pg_class
+        where relnamespace = 'tagrel'::regnamespace and relkind = 'v' and relname like '\_%' having count(*) > 0), '');
+    execute coalesce((
+        select format('drop routine %s', string_agg(oid::regprocedure::text, ', ')) from pg_proc
+        where pronamespace = 'tagrel'::regnamespace and proname like '\_%' and prorettype <> 'trigger'::regtype
+        having count(*) > 0), '');
 end $$;

@@ -6,7 +6,7 @@ import pytest
 from tagrel_index.errors import SetupError
 from tagrel_index.store import cluster as cluster_module
 from tagrel_index.store.cluster import find_programs
-from tagrel_index.store.schema import REVISIONS, open_database, upgrade
+from tagrel_index.store.schema import MIGRATIONS, REVISIONS, open_database, upgrade
 from tests.service import subjects
 
 
@@ -16,6 +16,24 @@ def test_two_migrations_at_once_are_safe(new_service):
         assert service.value("table tagrel.alembic_version") == REVISIONS[-1]
         outside = "select relname from pg_class where relnamespace = 'public'::regnamespace"
         assert service.sql(outside) == []
+
+
+def test_the_next_upgrade_can_clear_todays_views_and_functions_and_keeps_the_applications(learned):
+    public = "select viewname from pg_views where schemaname = 'tagrel' and viewname !~ '^_'"
+    for name in learned.column(public):
+        learned.sql(f"create view public.{name} as table tagrel.{name}")
+    learned.sql("create table photos (id text, path text); select tagrel.attach('photos', 'id', 'path')")
+    learned.sql("create view public.dogs as select * from tagrel.search('{dog}')")
+    kept = """
+        select oid from pg_proc where pronamespace = 'tagrel'::regnamespace and proname !~ '^_'
+        union select oid from pg_class where relnamespace = 'public'::regnamespace
+        union select oid from pg_trigger order by 1
+    """
+    before = [learned.sql(query) for query in (kept, "table dogs", "table public.annotations order by 1, 3")]
+    with learned.engine.begin() as db:
+        db.connection.cursor().execute((MIGRATIONS / "clear.sql").read_text())
+    upgrade(learned.engine, learned.settings)
+    assert [learned.sql(query) for query in (kept, "table dogs", "table public.annotations order by 1, 3")] == before
 
 
 def test_a_newer_schema_is_refused(service):
