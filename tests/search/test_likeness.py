@@ -30,11 +30,11 @@ def stock(new_service):
 
 
 @pytest.fixture(scope="module")
-def graph(with_pgvector):
+def graph_of_pgvector(with_pgvector):
     return fill(with_pgvector, 2100)
 
 
-@pytest.fixture(params=["stock", pytest.param("graph", marks=pytest.mark.slow)], scope="module")
+@pytest.fixture(params=["stock", "graph_of_pgvector"], scope="module")
 def either(request):
     return request.getfixturevalue(request.param)
 
@@ -128,8 +128,8 @@ def test_bad_questions_name_their_cause(stock, call, cause):
         stock.sql(f"select * from tagrel.{call}")
 
 
-@pytest.mark.slow
-def test_the_graph_answers_follows_deletions_and_stays_out_of_backups(graph, tmp_path):
+def test_the_graph_of_pgvector_answers_follows_deletions_and_stays_out_of_backups(graph_of_pgvector, tmp_path):
+    graph = graph_of_pgvector
     scans = "select sum(pg_stat_get_xact_numscans(oid)) from pg_class where relname ~ '^graph_.*unit_idx'"
     graph.engine.dispose()
     assert graph.value(f"select from tagrel.similar_images('3', 20); {scans}") == 1
