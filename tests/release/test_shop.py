@@ -1,12 +1,11 @@
-"""docs/shop.md, statement by statement. The pictures are simulated, and their truth answers the audit."""
+"""The shop guide, statement by statement. The pictures are simulated, and their truth answers the audit."""
 
 import re
 from pathlib import Path
 
-from tests.service import colour_image
-
+GUIDE = Path(__file__).parents[2] / "docs" / "guides" / "shop.md"
 COLOURS = ("red", "green", "blue")
-PRODUCTS, WITH_A_COLOUR = 120, 36
+PRODUCTS, WITH_A_COLOUR = 120, 60
 
 
 def true_colour(product):
@@ -14,15 +13,14 @@ def true_colour(product):
 
 
 def test_the_shop_fills_its_column_and_keeps_its_cache(colour_service, tmp_path):
-    shop, page = colour_service, (Path(__file__).parents[2] / "docs" / "shop.md").read_text(encoding="utf-8")
-    blocks = re.findall(r"```sql\n(.*?)```", page.replace("/srv/photos", str(tmp_path)), re.DOTALL)
-    tables, attach, start_audit, queue, judge, standing, fill, cache, refresh = blocks
+    shop, page = colour_service, GUIDE.read_text(encoding="utf-8").replace("/tmp/shop", str(tmp_path))
+    [drawing] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    blocks = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
+    tables, rows, attach, values, start_audit, queue, judge, standing, fill, cache, refresh = blocks
 
     def add(product):
-        path = tmp_path / f"{product}.png"
-        path.write_bytes(colour_image(true_colour(product), product))
-        sql = "insert into products values (:id, 'No. ' || :id, :colour); insert into photos values (:id, :id, :path)"
-        shop.sql(sql, id=product, colour=true_colour(product) if product < WITH_A_COLOUR else None, path=str(path))
+        sql = "insert into products values (:id, 'No. ' || :id); insert into photos values (:id, :id, :path)"
+        shop.sql(sql, id=product, path=str(tmp_path / f"{product}.png"))
 
     def refreshed():
         shop.settle()
@@ -31,11 +29,13 @@ def test_the_shop_fills_its_column_and_keeps_its_cache(colour_service, tmp_path)
     def cached():
         return dict(shop.sql("select photo_id, fields ->> 'colour' from photo_tags"))
 
+    exec(drawing.replace(f"range({PRODUCTS})", f"range({PRODUCTS + 1})"), {})  # one more, for a product added later
     shop.sql(tables)
-    for product in range(PRODUCTS):
-        add(product)
+    shop.sql(rows)
+    assert shop.sql("select count(*), count(colour) from products") == [(PRODUCTS, WITH_A_COLOUR)]
     shop.sql(attach)
     shop.settle()
+    assert [tag for _, tag, _ in shop.sql(values)] == ["colour:green", "colour:blue", "colour:red"]
 
     shop.sql(start_audit)
     assert shop.sql(fill) == 0

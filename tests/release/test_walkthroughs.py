@@ -24,6 +24,12 @@ def blocks(page, language):
     return found
 
 
+def block_with(page, words):
+    """The page's one shell block that holds these words."""
+    [block] = [block for block in blocks(page, "sh") if words in block]
+    return block
+
+
 def shell(service, script, folder):
     environment = {
         **os.environ,
@@ -61,25 +67,30 @@ def test_a_folder_of_photos_with_the_real_models(new_service, tmp_path):
         exif[ExifTags.Base.XPKeywords] = ";".join(keywords * (number % 2)).encode("utf-16-le")
         Image.open(path).save(tmp_path / "Pictures" / path.name, exif=exif)
     with new_service(starter_vocabulary=False) as service:  # its 533 names would take a minute
-        service.sql("select tagrel.add_tag('beach')")
-        assert "Pictures/0" in follow(service, blocks("docs/getting-started.md", "sh")[0], tmp_path)
-        assert "Pictures/0" in follow(service, blocks("README.md", "sh")[1], tmp_path)
+        service.sql("select tagrel.add_tag('beach'), tagrel.add_tag('moon')")
+        guide = "".join(blocks("docs/guides/photo-library.md", "sh")).replace("152.jpg", "052.jpg")
+        assert "Pictures/0" in follow(service, guide, tmp_path)
+        assert service.sql("select image_key, relevant from tagrel.judgments") == [("Pictures/052.jpg", False)]
+        readme = block_with("README.md", "tagrel search").splitlines()
+        not_yet_run = [line for line in readme if line.partition("#")[0].strip() not in guide.splitlines()]
+        assert "Pictures/0" in follow(service, "\n".join(not_yet_run), tmp_path)
+    assert "Pictures/0" in (tmp_path / "annotations.csv").read_text()
     assert len(list((tmp_path / "Pictures").glob("*.xmp"))) > 20
 
 
 def test_an_applications_database(new_service, tmp_path):
     with new_service(template="template0") as service:
-        follow(service, blocks("docs/getting-started.md", "sh")[1], tmp_path)
+        follow(service, block_with("docs/operations.md", "tagrel db upgrade"), tmp_path)
         assert service.column("select location from tagrel.roots") == ["/srv/photos"]
 
 
 def test_your_own_features(service, tmp_path):
     images = subjects()
-    (tmp_path / "photos").mkdir()
     np.savez(tmp_path / "vectors.npz", keys=list(images), vectors=[vector for vector, _ in images.values()])
     (tmp_path / "tags.csv").write_text("image,tag\n" + "".join(f"{k},{t}\n" for k in images for t in images[k][1]))
     (tmp_path / "truth.csv").write_text("image,tag\n" + "".join(f"{key},{key.split('/')[0]}\n" for key in images))
-    assert "logistic regression" in follow(service, blocks("docs/getting-started.md", "sh")[2], tmp_path)
+    script = block_with("docs/guides/papers.md", "--vectors") + block_with("docs/guides/papers.md", "--baselines")
+    assert "logistic regression" in follow(service, script, tmp_path)
     assert (tmp_path / "report.html").exists()
 
 
