@@ -67,8 +67,9 @@ def test_a_folder_of_photos_with_the_real_models(new_service, tmp_path):
         exif[ExifTags.Base.XPKeywords] = ";".join(keywords * (number % 2)).encode("utf-16-le")
         Image.open(path).save(tmp_path / "Pictures" / path.name, exif=exif)
     with new_service(starter_vocabulary=False) as service:  # its 533 names would take a minute
-        service.sql("select tagrel.add_tag('beach'), tagrel.add_tag('moon')")
-        guide = "".join(blocks("docs/guides/photo-library.md", "sh")).replace("152.jpg", "052.jpg")
+        service.sql("select tagrel.add_tag('beach')")
+        guide = "".join(blocks("docs/guides/photo-library.md", "sh"))
+        guide = guide.replace("152.jpg", "052.jpg").replace("moon", "beach")  # a further name would need a training
         assert "Pictures/0" in follow(service, guide, tmp_path)
         assert service.sql("select image_key, relevant from tagrel.judgments") == [("Pictures/052.jpg", False)]
         readme = block_with("README.md", "tagrel search").splitlines()
