@@ -69,9 +69,6 @@ def _cell(value: object) -> str:
 @contextmanager
 def progress() -> Iterator[Report]:
     """Gives a function of (activity, done, total): bars in a terminal, and a line now and then in a log."""
-    from rich import progress as bars
-    from rich.console import Console
-
     if not sys.stderr.isatty():
         said: dict[str, tuple[float, int]] = {}
 
@@ -83,6 +80,9 @@ def progress() -> Iterator[Report]:
 
         yield line
         return
+    from rich import progress as bars
+    from rich.console import Console
+
     columns = "{task.description}", bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn(True, True)
     tasks: dict[str, bars.TaskID] = {}
     with bars.Progress(*columns, console=Console(stderr=True), redirect_stdout=False, refresh_per_second=4) as shown:

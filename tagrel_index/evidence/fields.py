@@ -5,9 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-from scipy import sparse
-
 SUBJECT = "subject"
 """The name of the field that all the tags form, in a collection with one tag to an image."""
 
@@ -29,6 +26,10 @@ def find_fields(presence: Any, tags: Sequence[str]) -> dict[str, list[int]]:
     Tags spelled `field:value` are a field if they hardly ever meet. If none are, and nearly every tagged image has one
     tag, then all the tags in use are the field `subject`.
     """
+    # Every command imports this module with the settings, and loading these two would double its start-up time.
+    import numpy as np
+    from scipy import sparse
+
     given = sparse.csc_array(presence != 0)
     spelled = defaultdict[str, list[int]](list)
     for column, tag in enumerate(tags):
@@ -43,6 +44,8 @@ def find_fields(presence: Any, tags: Sequence[str]) -> dict[str, list[int]]:
 
 def _exclusive(given: Any, least_images: float) -> bool:
     """Whether two or more of these tags are in use, on enough images, and hardly ever meet."""
+    import numpy as np
+
     counts = np.unique(given.indices, return_counts=True)[1]
     if np.count_nonzero(np.diff(given.indptr)) < 2 or len(counts) < least_images:
         return False

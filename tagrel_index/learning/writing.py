@@ -9,8 +9,10 @@ Selective owners write a tag more often the more prominent its subject is. Their
 rising with the score. How fast it rises is measured among the best-scoring images, which nearly all show the tag.
 """
 
+from typing import Any
+
 import numpy as np
-from scipy.stats import median_abs_deviation
+from scipy.special import ndtri
 
 from tagrel_index.arrays import Floats, Mask
 from tagrel_index.evidence.tagging import Tagging
@@ -62,6 +64,11 @@ def selectivity_of(scores: Floats, written: Mask, weights: Floats, tagging: Tagg
     return min((tagging.selectivity + say * own) / (1 + say), platt(scores, written, weights).slope / 2)
 
 
+def _robust_deviation(scores: Floats) -> Any:
+    """The median absolute deviation, scaled to estimate a standard deviation. scipy.stats has it, but loads slowly."""
+    return np.median(np.abs(scores - np.median(scores))) / float(ndtri(0.75))
+
+
 def _unlikeliness(scores: Floats, written: Mask, boundaries: Floats) -> Floats:
     """Minus the log-prior of each curve (slopes, boundaries), from the gap between the examples and the rest.
 
@@ -70,7 +77,7 @@ def _unlikeliness(scores: Floats, written: Mask, boundaries: Floats) -> Floats:
     """
     examples, others = scores[written], scores[~written]
     high, low = np.median(examples), np.median(others)
-    variance = np.mean([median_abs_deviation(side, scale="normal") ** 2 for side in (examples, others)]) + 1e-3
+    variance = np.mean([_robust_deviation(side) ** 2 for side in (examples, others)]) + 1e-3
     slope = np.clip((high - low) / variance, _SLOPES[0], _SLOPES[-1])
     # Each is known to within a factor of two, or one deviation.
     squares: Floats = np.log2(_SLOPES / slope)[:, None] ** 2 + (boundaries - (high + low) / 2) ** 2 / variance

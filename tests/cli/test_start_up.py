@@ -1,0 +1,19 @@
+"""Every command and every worker pays for its imports, so the slow libraries stay out of those that can do without."""
+
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("program", "unwanted"),
+    [
+        ("import tagrel_index.cli.root, tagrel_index.store.schema, tagrel_workers.dispatcher", {"numpy", "scipy"}),
+        ("import tagrel_workers.worker, tagrel_index; tagrel_index.load_wordnet()", {"scipy.stats", "sklearn", "nltk"}),
+    ],
+    ids=["commands and the dispatcher", "workers"],
+)
+def test_slow_libraries_are_not_loaded(program, unwanted):
+    loaded = subprocess.check_output([sys.executable, "-c", f"{program}; import sys; print(*sys.modules)"], text=True)
+    assert unwanted & set(loaded.split()) == set()
