@@ -34,6 +34,49 @@ LONG_FILES = (
     "cli/test_names.py",
 )
 
+NO_SHARED_DATA = "the real photos in ../shared/data are absent"
+# The only reasons for which a test may skip: the shared data is absent, or the test cannot apply on this platform. Any
+# other skip means that a program, a library or a model is missing, and is reported as a failure.
+REASONS_TO_SKIP = (
+    NO_SHARED_DATA,
+    "reads peak memory from Linux's /proc",
+    "macOS allows only UTF-8 names",
+    "scripts/test does not install darktable on macOS",
+    "only root can make the files of other users",
+    "this onnxruntime may have a GPU",
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--skip-missing",
+        action="store_true",
+        help="skip the tests that need a missing program, library or model, rather than fail them",
+    )
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    return _fail_unlisted_skip((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report(collector):
+    """This sees a whole module that skips, as with `pytest.importorskip`."""
+    return _fail_unlisted_skip((yield), collector.config)
+
+
+def _fail_unlisted_skip(report, config):
+    if report.skipped and not hasattr(report, "wasxfail") and not config.getoption("skip_missing"):
+        reason = report.longrepr[-1].removeprefix("Skipped: ")
+        if reason not in REASONS_TO_SKIP:
+            report.outcome = "failed"
+            report.longrepr = (
+                f"This test may not skip: {reason}. Install what it needs, or pass --skip-missing. "
+                "If it cannot apply on this platform, add the reason to REASONS_TO_SKIP in tests/conftest.py."
+            )
+    return report
+
 
 def pytest_collection_modifyitems(items):
     places = {Path(__file__).parent / name: place for place, name in enumerate(LONG_FILES)}
@@ -44,7 +87,7 @@ def pytest_collection_modifyitems(items):
 def shared_data():
     folder = Path(__file__).resolve().parents[2] / "shared" / "data"
     if not folder.is_dir():
-        pytest.skip("the real photos in ../shared/data are absent")
+        pytest.skip(NO_SHARED_DATA)
     return folder
 
 

@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import sys
 
 import pytest
 from PIL import Image
@@ -11,9 +12,12 @@ from tagrel_index.formats.keywords import read_keywords
 from tagrel_index.formats.sidecars import remove_machine_tags, write_sidecar
 from tests.formats.samples import xmp
 
+WHY_MISSING = (
+    "scripts/test does not install darktable on macOS" if sys.platform == "darwin" else "darktable-cli is not installed"
+)
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.skipif(not shutil.which("darktable-cli"), reason="darktable-cli is not installed"),
+    pytest.mark.skipif(not shutil.which("darktable-cli"), reason=WHY_MISSING),
 ]
 
 SHOWN = ("Rating", "Colorlabels", "Title", "Description", "Rights", "Creator", "DateTimeOriginal", "GPSLatitude")
