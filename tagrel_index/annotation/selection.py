@@ -19,9 +19,16 @@ from tagrel_index.scoring.scores import Scores
 Selector = Callable[[Scores, Sequence[TagProfile], int], tuple[Mask, Floats]]
 
 LIKELY = 0.4
-"""The default selector gives no tag whose probability is below this. F1 is greatest at half of its own value."""
+"""The default selector gives no tag whose probability is below this.
+
+The threshold that maximises F1 is half of the best F1 that can be reached, so this suits an F1 of about 0.8.
+"""
 RECALL_WEIGHT = 1.5
-"""Owner chances count the images that nobody tagged, so their sum understates the tags that an image deserves."""
+"""The weight of recall in the expected F-measure.
+
+Owner chances are fitted to all images, including those that nobody tagged. So their sum understates how many tags an
+image deserves, and a weight above 1 makes up for it.
+"""
 OWN_WEIGHT = 0.8
 """The adaptive selectors' w: how much of a novel tag's score is its own, and not that of related judged tags."""
 
@@ -136,10 +143,11 @@ def select(
     allowed = (scores.probability >= min_probability) & ~_outvoted(scores.probability, families)
     scores, allowed = scores.columns(visual), allowed[:, visual]
     if selector == "expected-f":
-        # Pairs that cannot be chosen have no say in how many are. A new model then changes the annotations of only
-        # those images that it, or the model before it, finds likely.
+        # A pair that cannot be chosen must not affect how many tags the image gets. That way a new model changes the
+        # annotations of only those images that it, or the model before it, finds likely.
         scores = replace(scores, owner_chance=np.where(allowed, scores.owner_chance, 0))
-    elif families.values:  # a value that has lost must not take up one of the places
+    # A field's value that lost to a rival must not take up one of the image's places.
+    elif families.values:
         scores = replace(scores, probability=np.where(allowed, scores.probability, 0))
     chosen, priority = _SELECTORS[selector](scores, [profiles[column] for column in visual.tolist()], top_k)
     images, columns = np.nonzero(chosen & allowed)
@@ -149,7 +157,7 @@ def select(
 
 
 def _outvoted(probability: Floats, families: Families) -> Mask:
-    """The pairs of a field's values that cannot be given: all but the most probable, and that too if it is unlikely."""
+    """The field values that an image cannot get: all but its most probable one, and that one too if it is unlikely."""
     outvoted = np.zeros(probability.shape, dtype=bool)
     for values in families.values.values():
         own = probability[:, values]

@@ -42,7 +42,8 @@ def tag_ranking(trial: Trial) -> Floats:
     bandwidth = euclidean_distances(some).mean() or 1.0
 
     density = np.zeros(len(images))
-    similarity = {}  # for each entry, from its tag to those of its image
+    # For each (image, tag) entry: the similarity of that tag to each of the image's tags.
+    similarity = {}
     for tag in np.unique(written.indices[wanted]):
         entries = np.flatnonzero(wanted & (written.indices == tag))
         rows = trial.rows[images[entries]]

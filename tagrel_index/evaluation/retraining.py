@@ -61,10 +61,11 @@ def relearn(split: Split, columns: list[int], recipe: Recipe) -> tuple[Scores, l
 
 
 def with_development_set(trial: Trial) -> tuple[Trial, Mask]:
-    """The trial with judgments, which the adaptive selectors need, and which of its images became the judged ones.
+    """The trial with the judgments that the adaptive selectors need, and a mask of the images that were used for them.
 
-    If no concept has any, a third of the images, 1,000 at most, are judged on every second concept by their truth and
-    leave the test. That is the setting of Li et al. (2014): half of the concepts are seen and half are novel.
+    If no concept has judgments, some are made from the truth. A third of the images, 1,000 at most, are judged on every
+    second concept, and are no longer tested. That is the setting of Li et al. (2014), in which half of the concepts are
+    seen and half are novel.
     """
     collection = trial.collection
     lent = np.zeros(len(trial.rows), dtype=bool)

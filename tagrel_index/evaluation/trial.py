@@ -22,7 +22,10 @@ Progress = Callable[[str, int, int], None]
 
 @dataclass
 class Split:
-    """A collection to train on, without the trial's images `tested`, whose vectors these are."""
+    """A collection to train on, from which some of the trial's images are left out.
+
+    `tested` gives their places in the trial, and `vectors` their vectors.
+    """
 
     training: Collection
     tested: Ints
@@ -67,7 +70,7 @@ class Trial:
 
     @cached_property
     def splits(self) -> list[Split]:
-        """One split if the collection can spare all m images at once, else three that spare a third each."""
+        """One split that leaves out all m images, if enough is left to train on. Otherwise three, of a third each."""
         collection = self.collection
         described = collection.tag_counts > 0
         spare = described[self.rows].sum() <= described.sum() / FOLDS and len(self.rows) <= len(described) / 2

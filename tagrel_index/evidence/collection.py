@@ -125,8 +125,9 @@ class Collection:
     def voices(self) -> Ints:
         """(n,): a number that the images of one owner share.
 
-        An owner of more than a third of the images is the collection's keeper, not one voice among many. Those images,
-        like the ones whose owner is unknown, each speak for themselves.
+        The images of one owner count as one voice, because they tend to be tagged alike. An image whose owner is
+        unknown gets a negative number of its own. So do the images of an owner who has more than a third of the
+        collection, who would otherwise be left with almost no say.
         """
         alone = -1 - np.arange(len(self.vectors))
         if self.owners is None:

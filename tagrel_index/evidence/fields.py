@@ -9,13 +9,14 @@ SUBJECT = "subject"
 """The name of the field that all the tags form, in a collection with one tag to an image."""
 
 MAX_MEETING = 0.05
-"""Tags hardly ever meet if at most this share of their images has two of them."""
+"""Tags count as exclusive if, of the images that have one of them, at most this share has two or more."""
 MIN_IMAGES = 20
-"""With fewer tagged images, tags that never meet say little."""
+"""With fewer tagged images than this, tags may seem exclusive by chance."""
 MIN_COVERAGE = 0.2
-"""Where few images are tagged, unrelated tags seldom meet either, so they need the spelling to be a field."""
+"""Tags that are not spelled field:value form a field only if at least this share of the images is tagged."""
 
-# The field starts with a letter, which leaves out times and ratios. Addresses and Flickr's machine tags are no values.
+# Matches field:value. The field must start with a letter, which rules out times and ratios. The value may not start
+# with a slash or hold an equals sign, which rules out web addresses and Flickr's machine tags.
 _SPELLED = re.compile(r"([^\W\d_][^:]*?)\s*:\s*([^/=\s][^=]*)")
 _WORD_BREAK = re.compile(r"[-_\s]+|(?<=[a-z]{2})(?=[A-Z][a-z])")
 
@@ -23,8 +24,8 @@ _WORD_BREAK = re.compile(r"[-_\s]+|(?<=[a-z]{2})(?=[A-Z][a-z])")
 def find_fields(presence: Any, tags: Sequence[str]) -> dict[str, list[int]]:
     """The plain fields, each with its tags' columns. `presence` is sparse (images, tags): the owner tags of a sample.
 
-    Tags spelled `field:value` are a field if they hardly ever meet. If none are, and nearly every tagged image has one
-    tag, then all the tags in use are the field `subject`.
+    Tags spelled `field:value` are a field if hardly any image has two of them. If there is no such field, and nearly
+    every tagged image has one tag, then all the tags in use are the field `subject`.
     """
     # Every command imports this module with the settings, and loading these two would double its start-up time.
     import numpy as np
@@ -43,7 +44,7 @@ def find_fields(presence: Any, tags: Sequence[str]) -> dict[str, list[int]]:
 
 
 def _exclusive(given: Any, least_images: float) -> bool:
-    """Whether two or more of these tags are in use, on enough images, and hardly ever meet."""
+    """Whether two or more of these tags are in use, on enough images, and hardly any image has two of them."""
     import numpy as np
 
     counts = np.unique(given.indices, return_counts=True)[1]
@@ -61,7 +62,7 @@ def field_and_value(tag: str) -> tuple[str | None, str]:
 def name_text(tag: str, field: str | None = None) -> str:
     """The text to embed for a tag: its words, followed by those of its field if it has one.
 
-    Pass both as they were spelled, since capitals can part words.
+    Pass both as they were spelled, because a capital can mark the start of a word.
 
     >>> name_text("baseColour:Navy Blue", "baseColour"), name_text("red", "colour"), name_text("Granny-Smith")
     ('navy blue base colour', 'red colour', 'granny smith')

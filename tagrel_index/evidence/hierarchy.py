@@ -27,5 +27,6 @@ def _implied(collection: Collection) -> Collection:
         return matrix + (inherited - inherited.multiply(given))
 
     evidence = {source: lifted(matrix) for source, matrix in collection.evidence.items()}
-    # The fields are fixed here, because they are recognised by what was written.
+    # Fields are recognised from the tags as people wrote them. So they are passed on, and not looked for again after
+    # the implied tags have been added.
     return replace(collection, evidence=evidence, fields=families.values)

@@ -17,7 +17,8 @@ from tagrel_index.evidence.spectrum import principal_axes
 
 log = logging.getLogger(__name__)
 
-_WIDTH = 639
+_WIDTH = 639  # principal axes; with the one number that `_project` adds, a point has 640
+_LEAST_LIVE_SHARE = 0.8  # the graph is rebuilt when less than this share of its points is still wanted
 _PROJECT_FROM = 2000  # images; below this the full vectors are cheap, and too few to fit axes to
 _CHUNK = 2000
 
@@ -68,7 +69,8 @@ class NeighbourIndex:
                 self._delete(gone)
                 kept = ~np.isin(self._ids, gone)
                 self._ids, self._revisions = self._ids[kept], self._revisions[kept]
-            if len(gone) or self._graph is None:  # a damaged file may hold anything
+            # A damaged file may still hold deleted images, so it is removed too.
+            if len(gone) or self._graph is None:
                 self._save(self._folder)
 
     def _delete(self, ids: Ints) -> None:
@@ -96,7 +98,11 @@ class NeighbourIndex:
         return np.array([self._ids[np.argsort(lengths - 2 * stored @ point)[:count]] for point in points])
 
     def _project(self, vectors: Floats, stored: bool = True) -> Floats:
-        """The vectors on the axes. A stored one also keeps the length of what they miss, which adds to any distance."""
+        """The vectors on the principal axes, with one more coordinate.
+
+        For a stored vector, that coordinate is the length of the part that the axes miss. For a query it is 0. So the
+        missed part adds to the stored vector's distance from every query, as it would in the full space.
+        """
         centred = np.asarray(vectors, dtype=np.float32) - self._centre
         if not self._axes.size:
             return centred
@@ -126,7 +132,8 @@ class NeighbourIndex:
         projected = len(ids) >= _PROJECT_FROM and len(self._centre) > _WIDTH
         if self._graph is not None and (
             projected > bool(self._axes.size)
-            or len(np.intersect1d(self._ids, ids, assume_unique=True)) < 0.8 * self._graph.get_current_count()
+            or len(np.intersect1d(self._ids, ids, assume_unique=True))
+            < _LEAST_LIVE_SHARE * self._graph.get_current_count()
         ):
             self._clear()
         if not len(ids):

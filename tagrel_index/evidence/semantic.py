@@ -73,7 +73,7 @@ class Lexicon:
         return [spelling, *(sense.name() for sense in (self._wordnet.senses(name) if self._wordnet else []))]
 
     def synonyms(self, tag: int) -> list[int]:
-        """Other spellings, plurals, and words of which one can mean what the other usually does: bike and bicycle."""
+        """Other spellings, plurals, and words such as bike and bicycle, where a sense of one is the other's first."""
         meanings = self._meanings(tag)
         return _others(tag, (self._same, meanings), (self._possibly, meanings[1:2]))
 

@@ -37,9 +37,10 @@ def items(collection: Collection) -> Ints:
 
 
 def fold_groups(collection: Collection) -> Ints:
-    """(n,): a number under n for images that must share a fold, or they would vouch for each other.
+    """(n,): a number below n that is equal for images which must be held out together.
 
-    They are the photos of one item, copies, and an owner's batch.
+    These are the photos of one item, copies, and an owner's batch. A model that was trained on one of them would
+    recognise the others, and their scores would not really be held out.
     """
     images = len(collection.vectors)
     links = np.tile(np.arange(images), 2), np.concatenate([collection.derived(batches), items(collection)])

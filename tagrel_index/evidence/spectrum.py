@@ -6,7 +6,7 @@ from tagrel_index.arrays import Floats
 
 
 def principal_axes(centred: Floats, count: int) -> Floats:
-    """At most `count` axes (d, count) of centred vectors (n, d), that with the most variance first."""
+    """At most `count` axes (d, count) of centred vectors (n, d), in order of falling variance."""
     size = float(np.abs(centred).max()) or 1.0
     unit = centred / np.float32(size)
     wide = unit.shape[1] > len(unit)

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 
+THOROUGH_FROM = 0.1
+"""Owners can count as thorough only if they write at least this share of the true tags."""
+
 
 @dataclass(frozen=True)
 class Tagging:
@@ -26,8 +29,9 @@ class Tagging:
 
     @property
     def thorough(self) -> bool:
-        """Whether a true tag is as likely written for any image, as in a catalogue and unlike among snapshots.
+        """Whether owners write a true tag equally often for every image, as in a catalogue and unlike among snapshots.
 
-        Where under a tenth is written, there are too few tags to show that owners are selective, so it is assumed.
+        Below `THOROUGH_FROM`, there are too few tags to show whether owners are selective. They then count as not
+        thorough, even though `selective` is false, so the learner guards against untagged positives.
         """
-        return self.examples > 0 and self.written >= 0.1 and not self.selective
+        return self.examples > 0 and self.written >= THOROUGH_FROM and not self.selective

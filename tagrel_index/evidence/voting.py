@@ -26,7 +26,8 @@ class Ballot:
         """(n,): how many vote on each image."""
         starts = np.concatenate([[0], self.sizes.cumsum()]).astype(np.int32 if allowed.size < 2**31 else np.int64)
         ones = np.ones(starts[-1], dtype=bool)
-        # By voter, so that a count costs as much as the tag has images, whatever the collection has.
+        # The matrix is stored by voter. So the cost of a count depends on how many images carry the tag, and not on the
+        # size of the collection.
         self._votes_on = sparse.csr_array((ones, voters[allowed], starts), shape=(images, images)).tocsc()
 
     def count(self, carriers: Ints) -> Ints:

@@ -22,10 +22,13 @@ class Examples:
     hard_pool: Ints
     """Where hard negatives may come from."""
     borrowed: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
-    """Images with kindred tags. Each is a positive in a share of the rounds, given by `chances`."""
+    """Images that carry a related tag. In each round, each is a positive with its probability in `chances`."""
     chances: Floats = field(default_factory=lambda: np.empty(0))
     accepted: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
-    """Images that got a yes. They are struck from the negatives after the draw, so they leave the rest as it was."""
+    """Images that a person judged to show the tag.
+
+    They are removed from the negatives after those are drawn, so that a new judgment does not change the random draw.
+    """
 
     def within(self, allowed: Mask) -> "Examples":
         """The examples whose rows are allowed."""
@@ -82,12 +85,16 @@ def negative_bootstrap(kernel: Kernel, examples: Examples, recipe: Recipe, rng: 
 
 
 def _without(negatives: Ints, examples: Examples) -> Ints:
-    """The negatives that were not accepted or, if the draw held no others, one image that was not."""
+    """The negatives without the accepted images. If that leaves none, one other image of the pool stands in."""
     kept = negatives[~np.isin(negatives, examples.accepted)]
     return kept if len(kept) else np.setdiff1d(examples.pool, examples.accepted)[:1]
 
 
 def _hardest(kernel: Kernel, function: Floats, pool: Ints, count: int, skip: float, rng: np.random.Generator) -> Ints:
+    """The `count` random candidates that `function` scores highest, after passing over the top share `skip`.
+
+    The very highest are passed over because they are often positives that nobody tagged.
+    """
     if not count:
         return pool[:0]
     candidates = np.sort(rng.choice(pool, min(CANDIDATES_PER_NEGATIVE * count, len(pool)), replace=False))

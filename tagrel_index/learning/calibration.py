@@ -1,4 +1,4 @@
-"""From held-out scores to probabilities, and how well scores rank."""
+"""Turning held-out scores into probabilities, and measuring how well scores rank."""
 
 from dataclasses import dataclass
 
@@ -10,6 +10,9 @@ from tagrel_index.scoring.model import Sigmoid, logistic
 VERDICT_ODDS = 19.0
 """The odds that a judgment is right."""
 
+_FEW_WORDS = 20  # a vocabulary of up to this many untagged names is taken to be chosen, and not tried on speculation
+_CLEAR_LIFT = 0.4  # an AUC this far above 0.5 is believed, however few examples it was measured on
+
 
 @dataclass(frozen=True)
 class Calibration:
@@ -18,12 +21,13 @@ class Calibration:
     quality: float | None = None
     visual: bool = True
     vouching: float = 0.0
-    """What it adds to the log-odds that the image carries the tag."""
+    """How much the log-odds that the tag is true rise when an image carries the tag."""
 
     def when_written(self, scores: Floats, written: Mask) -> Floats:
-        """The probabilities of images if they carry the tag, as those in `written` do.
+        """For each score, the probability that the tag is true of an image that carries it.
 
-        When a model doubts most of its examples the fault is the model's, so the median one is at least even.
+        `written` marks the images that do carry it. If a model doubts most of those, the model is more likely at fault
+        than their owners are. So the odds are raised until the median one has a probability of at least a half.
         """
         odds = self.probability.odds(scores)
         return logistic(odds + max(self.vouching, -float(np.median(odds[written])) if written.any() else 0))
@@ -90,26 +94,32 @@ def platt(scores: Floats, positive: Mask, weights: Floats | None = None) -> Sigm
 
 
 def is_visual(scores: Floats, positive: Mask, gate: float, hidden: float = 0.0) -> bool:
-    """Whether the held-out AUC reaches the gate. That of a few examples is noisy, so it must clearly beat chance.
+    """Whether the tag can be seen in pictures, which is so when the held-out AUC reaches `gate`.
 
-    `hidden` is the share of the other images that show the tag too. They count as half a miss, which is put right.
+    The AUC of a few examples is noisy, so it must also beat chance by two standard errors.
+
+    `hidden` is the share of the untagged images that show the tag too. Even a perfect model cannot rank those below the
+    examples, so the gate is lowered to allow for them.
     """
     standard_error = 1 / np.sqrt(12 * positive.sum())
     lift = auc(scores, positive) - 0.5
-    return bool(lift >= max((gate - 0.5) * (1 - hidden), min(2 * standard_error, 0.4)))
+    return bool(lift >= max((gate - 0.5) * (1 - hidden), min(2 * standard_error, _CLEAR_LIFT)))
 
 
 def from_name(scores: Floats, logits: Floats, words: int) -> Calibration:
-    """Calibrate on the image-text model's logits for the name, counted from its boundary.
+    """Calibrate a tag that has too few examples, by the image-text model's logits for its name.
 
-    They do not depend on what else the collection holds, so a word that fits none of the images stays improbable.
-    The more `words` are tried on speculation, the less likely each is, and the more of them fit by accident.
+    A logit of 0 means that the name is as likely true as not. The logits do not depend on what else the collection
+    holds, so a word that fits none of the images stays improbable. `words` is the number of tags that have only a name.
+    The more of them there are, the more fit some image by accident, so the lower each one's odds are set.
     """
-    odds = (logits.astype(np.float64) - 0.6 * np.log(max(words / 20, 1))) / 1.3
+    odds = (logits.astype(np.float64) - 0.6 * np.log(max(words / _FEW_WORDS, 1))) / 1.3
     spread = odds.std() / scores.std() if scores.std() > 1e-6 else 1.0
     prior = Sigmoid(spread, odds.mean() - spread * scores.mean())
     probability = fit_sigmoid(scores, logistic(odds), prior=prior, strength=(1e-2, 1e-3))
-    return Calibration(probability, Sigmoid(probability.slope, probability.intercept - (3 if words > 20 else 2)))
+    # There are no owner tags to fit the owner chance to, so it lies a fixed number of log-odds below the probability.
+    seldom_written = 3 if words > _FEW_WORDS else 2
+    return Calibration(probability, Sigmoid(probability.slope, probability.intercept - seldom_written))
 
 
 def _logit(chance: float) -> float:

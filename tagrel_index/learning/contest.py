@@ -1,8 +1,10 @@
-"""A field's values, learned together: one linear scorer for each, and one for having no value.
+"""Learning all the values of a field together: one linear scorer for each value, and one for having no value.
 
-A scorer adds up a discriminant of the pictures, the value's name and how common it is. These are weighed on held-out
-folds, under a model of how values get written. It is all done twice. The second time, each image counts for the values
-that it probably has, so a wrong value does little harm and a blank image helps.
+A value's scorer adds up three things: a discriminant of the pictures, the likeness to the value's name, and how common
+the value is. Their weights are fitted on held-out folds, under the model in testimony.py of how values get written.
+
+The fit takes two passes. In the first, each image counts for the values that it was given. In the second, it counts for
+those that the first pass found probable. So a wrong value does little harm, and a blank image helps too.
 """
 
 from dataclasses import dataclass
@@ -31,7 +33,7 @@ _CELLS = 400_000  # images times values that are worked on at once, which bounds
 
 
 class Softmax:
-    """Logits (n, classes), from which one class's log-odds cost no more to read when there are many."""
+    """Logits (n, classes) with their totals kept, so that reading one class stays cheap when there are many."""
 
     def __init__(self, logits: Floats) -> None:
         self.logits, self._log_totals = logits, np.logaddexp.reduce(logits, axis=1)
@@ -41,7 +43,10 @@ class Softmax:
         return probabilities
 
     def odds(self, place: int) -> Floats:
-        """(n,). Where the class leads, its probability may round to 1, so there the others are added up afresh."""
+        """The log-odds (n,) of one class against all the others.
+
+        Where the class leads, its probability may round to 1. For those rows the other classes are added up directly.
+        """
         log_share = (self.logits[:, place] - self._log_totals).astype(np.float64)
         leads = log_share > -1
         odds: Floats = log_share - np.log1p(-np.exp(np.minimum(log_share, -1)))
@@ -59,19 +64,19 @@ class Contest:
     """(d, values + 1). With `biases`, they give logits whose softmax is the probability."""
     biases: Floats
     pictured: Softmax
-    """Those logits, held out."""
+    """Each image's logits from its picture alone, by scorers that were fitted without the image's fold."""
     testified: Softmax
-    """The same, once each image's own evidence and judgments are counted."""
+    """Those logits, updated with each image's own evidence and judgments."""
     has_value: Mask
     """(n,): the images that were given one of the values."""
     quality: float
     """The held-out AUC of each value against its rivals, as a mean over the images that were given one."""
     name_share: float
-    """How much of the logits' spread is the names'."""
+    """The share of the logits' spread that comes from the values' names, rather than from the examples."""
     tagging: Tagging
 
     def own(self, place: int, rows: Ints) -> tuple[Part, Floats]:
-        """One value's logit, as a part and held out."""
+        """One value's scorer as a part of a model, and its held-out logits on `rows`."""
         return Part(self.weights[:, place], float(self.biases[place])), self.pictured.logits[rows, place]
 
     def claim(self, place: int) -> Part:
@@ -80,7 +85,10 @@ class Contest:
 
 
 def contest_of(collection: Collection, field: str, recipe: Recipe) -> Contest | None:
-    """The contest of the field's learnable values, worked out once. None with under two, or too few examples."""
+    """The contest of the field's learnable values, which is worked out once for a collection.
+
+    Returns None if fewer than two values can be learned, or if they have too few examples between them.
+    """
     return collection.derived(_contest, field, recipe.min_examples, recipe.use_names, recipe.seed)
 
 
@@ -91,7 +99,8 @@ def _contest(collection: Collection, field: str, min_examples: int, use_names: b
     if len(values) < 2 or sum(counts[value] for value in values) < 2 * max(min_examples, 1):
         return None
     entrants = _Entrants(collection, values, names, np.random.default_rng(seed % 2**64))
-    # At first every blank image counts as having no value. The more are blank, the more they are a mixture of values.
+    # In the first pass every blank image counts as having no value. The more images are blank, the more of them really
+    # have some value, so the less that class is trusted to be one kind of picture.
     purity = np.where(entrants.is_none, max(1 - 2 * entrants.given[:, -1].mean(), 0), 1).astype(np.float32)
     first = entrants.contest(entrants.given, purity, strangeness_gain=0.0)
 
@@ -99,7 +108,7 @@ def _contest(collection: Collection, field: str, min_examples: int, use_names: b
     entrants.testimony.look_alikes = _look_alikes(logits[entrants.fitted, :-1])
     lead_over_none = float(np.median(logits[first.has_value, :-1].max(axis=1) - logits[first.has_value, -1]))
     shares = first.testified.probabilities(np.arange(len(logits)))
-    del first, logits  # a large field's are tens of megabytes
+    del first, logits  # for a large field, these arrays take tens of megabytes
     return entrants.contest(shares, np.ones_like(purity), strangeness_gain=max(lead_over_none, 0) / FOREIGN)
 
 
@@ -113,7 +122,7 @@ def _named(names: Names | None, value: int) -> bool:
 
 
 class _Entrants:
-    """What both passes share."""
+    """The values that compete, and the work that both passes share."""
 
     def __init__(self, collection: Collection, values: list[int], names: Names | None, rng: np.random.Generator):
         self.collection, self.values = collection, values
@@ -136,15 +145,19 @@ class _Entrants:
         texts = [matrix for matrix in (names.vectors, names.scenes) if matrix is not None] if names else []
         self.centre = collection.vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
         self.texts = [np.pad(matrix[values].T.astype(np.float32), ((0, 0), (0, 1))) for matrix in texts]
-        self.read = [(collection.vectors[self.fitted] - self.centre) @ text for text in self.texts]
+        self.name_scores = [(collection.vectors[self.fitted] - self.centre) @ text for text in self.texts]
 
     def contest(self, shares: Floats, purity: Floats, strangeness_gain: float) -> Contest:
-        """One pass, in which each image counts for the values in `shares` (n, values + 1)."""
+        """One pass, in which each image counts for the values by its `shares` (n, values + 1).
+
+        `purity` is as in `Discriminant.fit`. The logit of having no value rises by `strangeness_gain` for each standard
+        deviation by which a picture lies outside the collection.
+        """
         vectors, fitted, is_none = self.collection.vectors, self.fitted, self.is_none
         pictures, picture_biases, held_out = self.discriminant.fit(shares, purity)
         strange = np.outer(self.collection.derived(_strangeness) * strangeness_gain, is_none)
         seen = held_out[fitted]
-        scores = np.array([seen * ~is_none, seen * is_none, self.usage[self.folds[fitted]], *self.read])
+        scores = np.array([seen * ~is_none, seen * is_none, self.usage[self.folds[fitted]], *self.name_scores])
         weights, biases, habits = weigh(scores, (vectors[fitted] - self.centre) @ strange, self.testimony, fitted)
 
         for_values, for_none, for_usage, *for_texts = weights.tolist()
@@ -154,7 +167,8 @@ class _Entrants:
         logits = held_out * gains + vectors @ unlearned + biases[self.folds]
         testified = self._testified(logits, habits)
 
-        name_spread = float(np.std(sum(weight * read for weight, read in zip(for_texts, self.read, strict=True))))
+        by_names = sum(weight * cosines for weight, cosines in zip(for_texts, self.name_scores, strict=True))
+        name_spread = float(np.std(by_names))
         return Contest(
             self.values,
             weights=pictures * gains + unlearned,
@@ -200,8 +214,8 @@ def _look_alikes(logits: Floats) -> Floats:
 def _strangeness(collection: Collection) -> Floats:
     """Weights (d,) for how far a centred vector is from the collection as a whole, in standard deviations.
 
-    Nothing in a shoe shop says what a photo of a dog should get. But all of its pictures share a part of their vectors,
-    which a foreign picture lacks.
+    The examples of a shoe shop cannot teach that a photo of a dog has no value. But the vectors of all the shop's
+    pictures have a component in common, and a foreign picture can be recognised by lacking it.
     """
     direction = collection.derived(principal_kernel).steadiest(PENALTY / len(collection.vectors))
     scores = collection.vectors @ direction

@@ -1,8 +1,9 @@
 """Correcting a model by its judgments.
 
-Among a thousand noisy examples a few dozen judgments are outvoted, yet they alone say where owners' habits and the
-truth part. So the model's log-odds become the prior of a logistic regression on the judged images, which learns the
-rest. The regression expects some verdicts to be mistaken, and gives judgments their full say only as they add up.
+If judgments were merely added to the examples, a few dozen would be outvoted by a thousand noisy owner tags. Yet only
+they show where the owners' habits differ from the truth. So a second, logistic regression is fitted to the judged
+images alone. It starts from the model's log-odds and learns what is left over. It expects some verdicts to be mistaken,
+and it moves the model further the more judgments there are.
 """
 
 import numpy as np
@@ -14,10 +15,11 @@ from tagrel_index.learning.regression import offset_regression
 from tagrel_index.learning.study import Study
 from tagrel_index.scoring.model import Part, Sigmoid
 
-# Prior variances, in log-odds: of what the picture adds, of a gain on the model's own odds, and of a shift.
+# The prior variances, in log-odds, of the three things that the regression may add: a function of the picture, a
+# multiple of the model's own log-odds, and a constant.
 _PICTURE, _GAIN, _SHIFT = 4.0, 0.1, 1.0
 _HALF_SAY = 20
-"""With this many judgments, those variances are halved. Two or three slips of a finger then change little."""
+"""With this many judgments the variances have half their full size. So two or three mistaken presses change little."""
 
 
 def _scales(verdicts: Mask) -> Floats:
@@ -31,8 +33,12 @@ def _support(verdicts: Mask) -> Floats:
 
 
 def correction(study: Study, odds: Floats) -> tuple[Part, Floats]:
-    """What the pictures add to the log-odds, as a part and on the study's rows. A judged image's fold is held out."""
-    # Not whitened: what owners get wrong lies along the broad themes, such as everything outdoors for `sky`.
+    """What the judgments add to the log-odds: as a part of the model, and as values on the study's rows.
+
+    The value of a judged image comes from a regression that was fitted without the image's fold.
+    """
+    # The kernel is not whitened here. Whitening damps the broad themes of a collection, and those are where owners go
+    # wrong, as when they tag everything outdoors `sky`.
     kernel, judged = study.collection.derived(principal_kernel), study.places(study.judged)
     picture, gain, shift = _scales(study.verdicts)
     offsets, support = odds[judged].astype(np.float64), _support(study.verdicts)

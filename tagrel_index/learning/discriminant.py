@@ -1,4 +1,4 @@
-"""Linear discriminant analysis on the principal axes, for images that count for several classes in shares.
+"""Linear discriminant analysis on the principal axes. An image may belong partly to several classes.
 
 On embeddings with tens of examples to a class it ranks better than a softmax regression, and it takes no iterations.
 """
@@ -13,7 +13,7 @@ from tagrel_index.learning.kernels import LinearKernel
 
 
 class Discriminant:
-    """The work that does not depend on the classes. `folds` lists each fold's rows."""
+    """Keeps each fold's points, which do not depend on the classes. `folds` lists each fold's rows."""
 
     def __init__(self, kernel: LinearKernel, folds: Sequence[Ints]) -> None:
         self._kernel, self._folds = kernel, folds
@@ -22,7 +22,8 @@ class Discriminant:
     def fit(self, shares: Floats, purity: Floats) -> tuple[Floats, Floats, Floats]:
         """Weights (d, classes) and biases from all the images, and logits (n, classes) without each image's fold.
 
-        `purity` says how far each class counts for the scatter within a class: from 1, to 0 for a mere mixture.
+        `shares` (n, classes) says how much each image counts for each class. `purity` (classes,) says how much each
+        class counts in the estimate of the scatter within a class: 1 for one kind of picture, and 0 for a mixture.
         """
         by_fold = [(shares[rows], points) for rows, points in zip(self._folds, self._points, strict=True)]
         counts = np.array([own.sum(axis=0) for own, _ in by_fold], dtype=np.float64)
@@ -39,14 +40,16 @@ class Discriminant:
 
 def _solve(counts: Floats, sums: Floats, scatter: Floats, purity: Floats) -> tuple[Floats, Floats]:
     """Each class's function (classes, axes) and bias, from its size and its points' sum, and the points' scatter."""
-    sizes = counts + 1  # one ordinary image joins each class, so that an empty one has a mean
+    sizes = counts + 1  # each class gets one imaginary image at the centre, so that an empty class has a mean
     means = sums / sizes[:, None]
     images = max(float(counts @ purity), 1.0)
     within = (scatter - means.T @ (means * (counts * purity)[:, None])) / images
-    # As if there were one more image for each axis, scattered evenly. The fewer the real ones, the more that weighs.
+    # The scatter is shrunk towards a sphere, as if each axis had one more image. The fewer real images there are, the
+    # stronger the shrinkage is.
     shrunk = within + np.eye(len(within)) * (np.trace(within) / images + 1e-6)
     inverse = linalg.inv(shrunk.astype(np.float32))
     functions = means @ inverse
-    # The mean of a few images is long by chance, which would count against a rare class. That much is taken off.
+    # Noise lengthens the mean of a few images, which would lower the bias of a rare class. The expected excess is given
+    # back.
     by_chance = (inverse * within).sum() * counts / sizes**2
     return functions.astype(np.float32), ((by_chance - (functions * means).sum(axis=1)) / 2).astype(np.float32)

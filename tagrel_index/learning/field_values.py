@@ -1,4 +1,4 @@
-"""Learning one value of a field: its part in the contest, sharpened by Negative Bootstrap against its rivals."""
+"""Learning one value of a field: its scorer from the contest, improved by Negative Bootstrap against its rivals."""
 
 import numpy as np
 
@@ -14,19 +14,22 @@ from tagrel_index.learning.study import Study
 from tagrel_index.scoring.model import Part, logistic
 
 SUGGEST_FROM = 1 - SUSPECT_BELOW
-"""Another value is offered as a correction from this probability, at which it alone makes the given one a suspect."""
+"""Another value is suggested as a correction when it is this probable, which is enough to make the given one suspect.
+"""
 
 
 def fit_value(study: Study, contest: Contest) -> Fit:
-    """The score is the value's claim: its log-odds against the image having no value at all.
+    """Fit one value. Its score is its claim: the log-odds of this value against the image having no value at all.
 
-    Judgments act through the contest, as testimony. A correction fitted to one value alone would upset its rivals.
+    The contest has already counted the judgments. No correction is fitted to them here, because correcting one value
+    alone would put its scores out of line with those of its rivals.
     """
     place, rows = contest.values.index(study.tag), study.rows
     odds = contest.pictured.odds(place)[rows]
     support = contest.testified.odds(place)[rows] - odds
 
-    # Each ensemble adds what the contest has missed, as far as that explains the held-out evidence.
+    # Of each source's ensemble, only the part that the contest has missed is added. Its weight depends on how well that
+    # part explains the held-out evidence.
     opinions = ensemble_opinions(study)
     own = contest.own(place, rows)
     news = {source: _beyond(opinion, own, study) for source, opinion in opinions.items()}

@@ -9,7 +9,7 @@ from tagrel_index.scoring.model import Part
 
 @dataclass
 class Fit:
-    """The arrays of floats are held out, and span the study's rows."""
+    """`scores`, `odds` and `when_written` have one held-out value for each of the study's rows."""
 
     parts: tuple[Part, ...]
     calibration: Calibration
@@ -18,8 +18,8 @@ class Fit:
     odds: Floats
     """The log-odds that the tag is true, from the picture alone."""
     when_written: Floats
-    """The probability for an image that carries the tag, counting that it does."""
+    """The probability that the tag is true if the image carries it, which is evidence beyond the picture."""
     negatives: Ints
     """The support vectors among the ensembles' negatives."""
     understated: Ints
-    """The rows that the parts score too low, for having been trained against them."""
+    """The rows that served as negatives in training, and that the parts therefore score too low."""

@@ -28,10 +28,15 @@ from tagrel_index.learning.study import Study
 from tagrel_index.learning.writing import from_evidence
 from tagrel_index.scoring.model import Part
 
-# Owners tag what is prominent, as the bare name finds it, so their evidence undervalues the phrases.
+# Owners tag what is prominent, and that is also what the bare name finds. Measured against owner tags, the name
+# therefore looks better than it is and the scene phrases look worse. These factors make up for that.
 _TRUST = {"name": 0.95, "scene": 1.1}
 _NAME_LEAD = 3.0
 """With few examples, the name weighs this many times as much as their ensemble."""
+_MISLEADING_BELOW = 1.5
+"""A name may mislead if the tag's examples score less than this many standard deviations above the average image."""
+_HALF_SAY = 50
+"""With this many accepted images, the judgments and the evidence have an equal say in the fusion weights."""
 
 
 def fit_free_tag(study: Study, names: Names | None) -> Fit:
@@ -49,9 +54,10 @@ def fit_free_tag(study: Study, names: Names | None) -> Fit:
 
 
 def _believed(study: Study, opinions: dict[str, Opinion]) -> tuple[dict[str, Opinion], Mask]:
-    """The opinions and their examples, less any source that predicts its own evidence under half as well as another.
+    """The opinions of the sources that are worth believing, and the examples that those sources give.
 
-    Accepted images were not drawn at random, so they are among these examples only where the evidence is scarce.
+    A source is dropped as noise if its lift, the held-out AUC on its own evidence less 0.5, is under half of the best
+    source's. Accepted images are no random sample, so they join the examples only when the evidence is scarce.
     """
     lifts = {}
     for source in opinions.keys() & study.given.keys():
@@ -73,17 +79,21 @@ def _name_misleads(study: Study, names: Names, name: Opinion) -> bool:
     examples = study.labelled[study.rows]
     if not 2 <= examples.sum() < len(examples):
         return False
-    return bool(name.held_out[examples].mean() < 1.5 and _name_logits(study, names)[examples].mean() < 0)
+    return bool(name.held_out[examples].mean() < _MISLEADING_BELOW and _name_logits(study, names)[examples].mean() < 0)
 
 
 def _led_by_name(study: Study, names: Names, opinions: dict[str, Opinion]) -> Fit:
-    """Too few examples to weigh sources by, or to calibrate on. The phrases lead or, without them, the bare name."""
+    """Fit a tag that has too few examples to weigh its sources or to calibrate on.
+
+    The scene phrases get most of the weight. If the tag has none, its bare name does.
+    """
     leader = "scene" if "scene" in opinions else "name"
     weights = np.array([_NAME_LEAD if source == leader else float(source != "name") for source in opinions])
     held_out = np.array([opinion.held_out for opinion in opinions.values()])
     weights = _towards_judgments(study, held_out, weights / weights.sum())
     scores = weights @ held_out
-    words = 1 if leader == "scene" else study.collection.derived(_bare_words)  # only wanted tags are given phrases
+    # Only a tag that somebody wants has phrases, so such a tag is not one of the many that are tried on speculation.
+    words = 1 if leader == "scene" else study.collection.derived(_bare_words)
     calibration = from_name(scores[study.sampled], _name_logits(study, names)[study.sampled], words)
     parts = merge([opinion.part for opinion in opinions.values()], weights, None, study.collection.grid)
     return _fit(study, opinions, weights, parts, scores, calibration)
@@ -122,7 +132,10 @@ def _led_by_examples(study: Study, opinions: dict[str, Opinion], positive: Mask)
 
 
 def _hidden(study: Study, labels: Mask) -> float:
-    """The share of the untagged images that show the tag, if it is written as often as others: half at most."""
+    """The share of the untagged images that show the tag, assuming that it is written as often as other tags are.
+
+    The result is at most a half, and it is 0 unless the owners are thorough.
+    """
     if not study.thorough:
         return 0.0
     share = float(labels[study.sampled].mean())
@@ -136,8 +149,8 @@ def _towards_judgments(study: Study, held_out: Floats, weights: Floats) -> Float
     judged = held_out[:, study.places(study.judged)]
     if not study.recipe.guard:
         return coordinate_ascent(judged, study.verdicts)
-    # A search on a few judgments overfits them, so it takes over as they grow in number.
-    say = float(study.verdicts.sum() / (study.verdicts.sum() + 50))
+    # Weights that are searched for on a few judgments overfit them, so they take over gradually as judgments add up.
+    say = float(study.verdicts.sum() / (study.verdicts.sum() + _HALF_SAY))
     return say * coordinate_ascent(judged, study.verdicts, weights) + (1 - say) * weights
 
 

@@ -10,6 +10,7 @@ from tagrel_index.scoring.grid import SEGMENTS, Grid
 from tagrel_index.scoring.model import Part, Sigmoid
 
 _STEPS = (0.05, -0.05, 0.1, -0.1, 0.2, -0.2, 0.5, -0.5, 2.0, -1.0)
+_RIDGE = 0.6  # a larger one spreads the weight more evenly over the sources
 
 
 def coordinate_ascent(scores: Floats, relevant: Mask, start: Floats | None = None) -> Floats:
@@ -27,23 +28,23 @@ def coordinate_ascent(scores: Floats, relevant: Mask, start: Floats | None = Non
     return weights
 
 
-def evidence_weights(scores: Floats, positive: Mask, trust: Floats | float = 1.0, ridge: float = 0.6) -> Floats:
+def evidence_weights(scores: Floats, positive: Mask, trust: Floats | float = 1.0) -> Floats:
     """Weights for held-out scores (sources, images), by a non-negative linear discriminant.
 
-    A source earns weight as far as it lifts the positives above the other images, and shares it with the sources that
-    say the same. With so few numbers to estimate, this is steadier on a handful of examples than a search would be.
-    Each source's lift is multiplied by its `trust`; a larger `ridge` spreads the weight more evenly.
+    A source gets more weight the further it lifts the positives above the other images, and sources that agree share
+    their weight. This estimates few numbers, so on a handful of examples it is steadier than a search would be. Each
+    source's lift is multiplied by its `trust`.
     """
     spread = np.maximum(scores[:, ~positive].std(axis=1), 1e-6)
     standard = (scores - scores[:, ~positive].mean(axis=1, keepdims=True)) / spread[:, None]
     others = standard[:, ~positive]
-    root = np.linalg.cholesky(others @ others.T / others.shape[1] + ridge * np.eye(len(scores)))
+    root = np.linalg.cholesky(others @ others.T / others.shape[1] + _RIDGE * np.eye(len(scores)))
     weights: Floats = nnls(root.T, np.linalg.solve(root, trust * standard[:, positive].mean(axis=1)))[0] / spread
     return _as_shares(weights)
 
 
 def likeliest_weights(scores: Floats, prior_odds: float, support: Floats, counts: Floats) -> Floats:
-    """Weights for held-out scores (sources, images), by `offset_regression`. It needs to know how tags get written."""
+    """Weights for held-out scores (sources, images), by `offset_regression`, which explains the other arguments."""
     points = np.column_stack([*scores, np.ones(len(support))])
     return _as_shares(offset_regression(points, prior_odds, support, counts[None], rising=len(scores))[0, :-1])
 
@@ -54,7 +55,10 @@ def _as_shares(weights: Floats) -> Floats:
 
 
 def merge(parts: list[Part], weights: Floats, squashes: list[Sigmoid] | None, grid: Grid | None) -> tuple[Part, ...]:
-    """The weighted sum of the parts as one part. Parts that each go through their own sigmoid first stay apart."""
+    """The weighted sum of the parts, as one part.
+
+    With `squashes`, each part goes through its own sigmoid before the sum, so the parts have to stay separate.
+    """
     if squashes:
         return tuple(
             Part(slope * part.values, slope * part.bias + intercept, weight)

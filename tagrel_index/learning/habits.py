@@ -19,9 +19,9 @@ from tagrel_index.learning.ridge import Ridge
 from tagrel_index.learning.writing import RATES, SLIPS, Writing, from_evidence, measured_selectivity, selectivity_of
 
 SELECTIVE_FROM = 0.25
-"""The least selectivity that counts as one."""
+"""Owners count as selective when the mean selectivity of their tags is at least this."""
 
-_TAGS = 64  # the commonest say most; this bounds the cost
+_TAGS = 64  # the estimate looks at this many of the commonest tags, which bounds its cost
 _ITERATIONS = 20
 _UNKNOWN = Tagging(written=0.0, wrong=0.0)
 
@@ -46,7 +46,10 @@ def estimate_tagging(collection: Collection, field: str | None = None) -> Taggin
 
 
 def _of_free_tags(collection: Collection) -> Tagging:
-    """Owners are selective if they leave most true tags off, and the rate at which they write rises with the score."""
+    """How the tags outside fields were written.
+
+    Owners are selective if they leave most true tags off, and write a tag more often the higher the image scores.
+    """
     looks = _quick_looks(collection)
     if not looks:
         return _UNKNOWN
@@ -54,7 +57,8 @@ def _of_free_tags(collection: Collection) -> Tagging:
     even = _with_shares(looks, even)
     if even.written >= 1 / 2:
         return even
-    # Weak scores give a slope too, since they go on sorting true from false. So the likelihood has to agree.
+    # A weak model also makes the rate rise with the score, because even its best images are partly false. So a rise
+    # counts only if selective owners explain the evidence better than even-handed ones do.
     mean, variance = _random_effects(*np.array([measured_selectivity(*look) for look in looks]).T)
     barely = replace(_UNKNOWN, selective=True, selectivity=SELECTIVE_FROM)
     if mean < SELECTIVE_FROM or _with_priors(looks, barely)[1] < even_evidence:
@@ -72,9 +76,9 @@ def _random_effects(estimates: Floats, precisions: Floats) -> tuple[float, float
 
 
 def _with_priors(looks: list[_Look], tagging: Tagging) -> tuple[Tagging, float]:
-    """The tagging with its shares of tags at each rate and level of slips, by EM, and the log-likelihood reached.
+    """The tagging with `rates` and `slips` estimated by EM, and the log-likelihood of the evidence under them.
 
-    One imagined tag is spread over the grid, so that a later one may be unlike all of these.
+    One imaginary tag is spread evenly over the grid. So no cell has a prior of 0, and a later tag may be unlike these.
     """
     writings = (Writing(*look, selectivity_of(*look, tagging)) for look in looks)
     peaks, likelihoods = zip(*((tag.log_peak, tag.likelihood.mean(axis=0)) for tag in writings), strict=True)
@@ -88,7 +92,7 @@ def _with_priors(looks: list[_Look], tagging: Tagging) -> tuple[Tagging, float]:
 
 
 def _with_shares(looks: list[_Look], tagging: Tagging) -> Tagging:
-    """The tagging with the shares that are written and wrong, by adding up the probabilities that it gives."""
+    """The tagging with `written` and `wrong` filled in, by adding up the probabilities that each tag is true."""
     true = right = examples = 0.0
     for look in looks:
         calibration = from_evidence(*look, tagging)
@@ -99,7 +103,7 @@ def _with_shares(looks: list[_Look], tagging: Tagging) -> Tagging:
 
 
 def _quick_looks(collection: Collection) -> list[_Look]:
-    """The commonest visual tags that belong to no field or, if all of them do, the commonest of those."""
+    """A look at each of the commonest visual tags outside fields. If every tag is in a field, those tags are used."""
     sample, recipe = collection.sample, Recipe()
     counts = np.diff(collection.presence.indptr)
     usable = np.flatnonzero(counts >= recipe.min_examples)

@@ -16,6 +16,9 @@ from tagrel_index.scoring.grid import SEGMENTS, Grid
 from tagrel_index.scoring.model import Part
 
 _AXES = 512
+_ROWS_AT_ONCE = 1000
+_DAMPED_SHARE = 0.55  # whitening damps the leading axes that together hold this share of the variance
+_FEW_IMAGES, _FEW_EXAMPLES = 2000, 30  # at either count, an axis needs twice the variance to be damped as much
 
 
 class Kernel(Protocol):
@@ -42,9 +45,9 @@ class LinearKernel:
         """With `axes` (d, m), the vectors are projected on them first. Exported weights take the original vectors."""
         self._centre, self._axes = vectors.mean(axis=0, dtype=np.float64).astype(np.float32), axes
         self._points = np.empty((len(vectors), (vectors if axes is None else axes).shape[1]), dtype=np.float32)
-        for start in range(0, len(vectors), 1000):
-            centred = vectors[start : start + 1000] - self._centre
-            self._points[start : start + 1000] = centred if axes is None else centred @ axes
+        for start in range(0, len(vectors), _ROWS_AT_ONCE):
+            centred = vectors[start : start + _ROWS_AT_ONCE] - self._centre
+            self._points[start : start + _ROWS_AT_ONCE] = centred if axes is None else centred @ axes
         self._variances = np.einsum("ij,ij->j", self._points, self._points, dtype=np.float64) / len(vectors)
         self._gains = self._normalised(np.ones_like(self._variances))
 
@@ -57,24 +60,29 @@ class LinearKernel:
     def whitened(self, examples: float = np.inf) -> Self:
         """A view of a kernel on principal axes, with the axes that hold most of the variance damped.
 
-        A few broad themes otherwise dominate every tag's model. Few images place the lesser axes badly, and few
-        examples are mostly noise along them, so either makes the damping milder.
+        Without damping, a few broad themes would dominate every tag's model. Damping gives more weight to the lesser
+        axes. In a small collection those are poorly estimated, and a few examples are mostly noise along them, so the
+        damping is milder in both cases.
         """
         variances = self._variances
-        median = variances[np.searchsorted(variances.cumsum(), 0.55 * variances.sum()).clip(max=len(variances) - 1)]
-        level = (median or 1) * (1 + 2000 / len(self._points)) * (1 + (30 / max(examples, 1)) ** 2)
+        last_damped = np.searchsorted(variances.cumsum(), _DAMPED_SHARE * variances.sum()).clip(max=len(variances) - 1)
+        level = (variances[last_damped] or 1) * (1 + _FEW_IMAGES / len(self._points))
+        level = level * (1 + (_FEW_EXAMPLES / max(examples, 1)) ** 2)
         view = copy(self)
         view._gains = self._normalised(1 / np.sqrt(1 + variances / level))
         return view
 
     def ridged(self, penalty: float) -> Self:
-        """A view of a kernel on principal axes in which ridge regression is a mean. The total variance counts as 1."""
+        """A view of a kernel on principal axes, scaled so that ridge regression is the mean of label times point.
+
+        `penalty` is measured as a share of the total variance.
+        """
         view = copy(self)
         view._gains = (1 / np.sqrt(self._variances + penalty * (self._variances.sum() or 1))).astype(np.float32)
         return view
 
     def steadiest(self, penalty: float) -> Floats:
-        """Weights (d,) for what all the vectors have in common: their mean, less its parts along which they vary."""
+        """The direction (d,) that all the vectors have in common: their mean, without the axes along which they vary."""
         if self._axes is None:
             return np.asarray(self._centre)
         varying = self._variances / (self._variances + penalty * self._variances.sum())

@@ -1,7 +1,7 @@
 """Borrowing examples from kindred tags: `animals` from `dog`, `sky` from `cielo`.
 
-A tag is kin when its word is related, by WordNet or by the similarity of the names, and its images look the part.
-Words alone mislead: in WordNet a `vintage` is a food and a `mobile` is a river.
+Another tag is kin when two things hold. Its word is related, by WordNet or by the similarity of the names, and its
+images resemble this tag's examples. Words alone mislead: in WordNet a `vintage` is a food and a `mobile` is a river.
 """
 
 from typing import Any
@@ -13,7 +13,10 @@ from tagrel_index.evidence.collection import Collection
 from tagrel_index.evidence.semantic import Lexicon
 from tagrel_index.learning.kernels import LinearKernel
 
-_DOUBT = 3  # a tag's images count as if this many ordinary ones were among them
+# A tag's mean resemblance is taken as if this many average images were among its own, so a rare tag counts for less.
+_DOUBT = 3
+_FEWEST_NAMES = 30  # fewer names do not show what all names have in common
+_LEAST_CLOSENESS = 0.1
 
 
 def principal_kernel(collection: Collection) -> LinearKernel:
@@ -25,7 +28,7 @@ def _distinctive_names(collection: Collection) -> tuple[Ints, Floats]:
     names = np.empty((0, 1)) if collection.names is None else collection.names.vectors
     tags = np.flatnonzero(names.any(axis=1))
     tags = tags[np.diff(collection.presence.indptr)[tags] > 0]
-    if len(tags) < 30:  # too few to tell what all names have in common
+    if len(tags) < _FEWEST_NAMES:
         return tags[:0], names[:0]
     centred = names[tags] - names[tags].mean(axis=0)
     return tags, centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-9)
@@ -40,7 +43,7 @@ def kinship(collection: Collection, source: str, tag: int, examples: Ints, use_n
             closeness[named] = np.maximum(directions @ directions[np.searchsorted(named, tag)], 0) ** 2
     closeness[collection.derived(Lexicon).relatives(tag)] = 1
     closeness[tag] = 0
-    kin = np.flatnonzero(closeness > 0.1)
+    kin = np.flatnonzero(closeness > _LEAST_CLOSENESS)
     strength = np.zeros(len(collection.vectors))
     if len(kin) and len(examples):
         given: Any = collection.evidence[source][:, kin]

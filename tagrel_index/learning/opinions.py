@@ -1,4 +1,4 @@
-"""What one source makes of a tag: a scorer, with scores for the study's images that did not see those images."""
+"""One source's opinion of a tag: a scorer, and for each image a score from a scorer that was trained without it."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ from tagrel_index.learning.ridge import Ridge
 from tagrel_index.learning.study import Study
 from tagrel_index.scoring.model import Part
 
-_OTHERS = 20  # bounds the cost of a regression
+_OTHERS = 20  # a regression takes at most this many other images for each example, which bounds its cost
 
 
 @dataclass
@@ -68,7 +68,8 @@ def _ensemble_opinion(study: Study, examples: Examples) -> Opinion:
 def regression_opinion(study: Study, examples: Mask) -> Opinion:
     """A logistic regression that expects the collection's share of missing and wrong tags. `examples` span the rows.
 
-    It takes at most `max_positives` of the examples and twenty others for each, and counts them for all the rest.
+    It draws at most `max_positives` of the examples, and `_OTHERS` other images for each. The drawn images are weighted
+    so that they stand for those that were left out.
     """
     counts, room = np.zeros(len(study.rows)), min(int(examples.sum()), study.recipe.max_positives)
     for kind, limit in (examples, room), (~examples & study.sampled, _OTHERS * room):
@@ -86,12 +87,15 @@ def regression_opinion(study: Study, examples: Mask) -> Opinion:
 
 
 def ridge_opinion(study: Study, examples: Mask) -> Opinion:
-    """It sees every image, and holds out only one group at a time. `examples` span the collection."""
+    """A ridge regression on all the images, with one group held out at a time. `examples` span the collection."""
     return _standardised(study, *study.collection.derived(Ridge).fit(examples, study.rows))
 
 
 def _cross_fitted(study: Study, kernel: Kernel, whole: Floats, rests: dict[int, Floats], negatives: Ints) -> Opinion:
-    """The opinion of a function that learned from all the images, given those that each did without one fold."""
+    """The opinion whose scorer is `whole`, which learned from all the images.
+
+    `rests` has for each fold the function that learned without that fold, and that gives the fold's held-out scores.
+    """
     scores, *fold_scores = kernel.score([whole, *rests.values()], study.rows)
     held_out = np.zeros(len(study.rows))
     for fold, values in zip(rests, fold_scores, strict=True):
@@ -105,17 +109,19 @@ def _cross_fitted(study: Study, kernel: Kernel, whole: Floats, rests: dict[int, 
 def name_opinions(study: Study, names: Names) -> dict[str, Opinion]:
     """What the bare name and its phrases say. Neither sees any example, so their scores need no holding out.
 
-    The last is joined by a discriminant of the images that it ranks highest, which carries what the name finds over to
-    all of the features. That leads when examples are scarce, and only as far as the collection is large.
+    A text can only be compared with the image-text model's part of the features. To use the other features too, a
+    discriminant is learned from the images that the phrases rank highest, or the name if there are no phrases, and is
+    added to that opinion. It weighs more when examples are scarce, and less in a small collection.
     """
     collection, images = study.collection, len(study.collection.sample)
     texts = {"name": names.vectors[study.tag]}
     if names.scenes is not None and names.scenes[study.tag].any():
         texts["scene"] = names.scenes[study.tag]
-    *_, last = opinions = {
+    opinions = {
         source: _standardised(study, Part(text, 0), scores)
         for (source, text), scores in zip(texts.items(), cosines(study, *texts.values()), strict=True)
     }
+    last = list(opinions)[-1]
     part, scores = opinions[last].part, opinions[last].held_out
     if (best := study.sampled & (scores > 1)).any():
         kernel = collection.derived(principal_kernel).whitened()
@@ -129,7 +135,7 @@ def name_opinions(study: Study, names: Names) -> dict[str, Opinion]:
 
 
 def cosines(study: Study, *texts: Floats) -> Floats:
-    """(texts, study's rows)."""
+    """The cosine of each text with each of the study's images: (texts, rows)."""
     scores: Floats = dots(study.collection.vectors, study.rows, np.array(texts, dtype=np.float32))
     return scores
 

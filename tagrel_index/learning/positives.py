@@ -31,7 +31,8 @@ def _owner_relevance(collection: Collection, tag: int, rows: Ints, recipe: Recip
     field = semantic_field(collection, tag, rows)
     if recipe.positives == "semantic":
         return field
-    voters = collection.derived(Ballot).sizes[rows]  # the paper gives every image as many
+    # The paper gives every image the same number of voters. Here it varies, so the votes are divided by it.
+    voters = collection.derived(Ballot).sizes[rows]
     return comb_sum(field, neighbour_votes(collection, rows)[rows] / np.maximum(voters, 1))
 
 
@@ -50,6 +51,6 @@ def relevant_positives(collection: Collection, source: str, tag: int, recipe: Re
     if source == "owner":
         repeated = np.ones(len(rows), dtype=bool)
         repeated[np.unique(collection.derived(batches)[rows], return_index=True)[1]] = False
-        # A tag that only a few batches have is still learned, from a few more of their images.
+        # If few batches have the tag, further images of those batches are added, so that it can still be learned.
         rows = np.concatenate([rows[~repeated], rows[repeated][: max(2 * recipe.min_examples - (~repeated).sum(), 0)]])
     return rows[:limit]

@@ -1,4 +1,4 @@
-"""Logistic regression on labels that may be missing or wrong. The truth is not seen, only what speaks for it."""
+"""Logistic regression on labels that may be missing or wrong, and so are only evidence of the truth."""
 
 import numpy as np
 from scipy.optimize import minimize
@@ -19,9 +19,9 @@ def offset_regression(
 ) -> Floats:
     """The likeliest weights w, under a standard normal prior, when the log-odds of truth are offset + point @ w.
 
-    `support` is the log of how much likelier what is known of each image would be if the tag were true than if not.
-    With `counts` (fits, images), which say how much each image counts, there is a row of weights for each fit. The
-    first `rising` weights cannot be negative.
+    `support` is each image's log-likelihood ratio: how much likelier its label is if the tag is true than if it is
+    false. With `counts` (fits, images), which say how much each image counts, there is a row of weights for each fit.
+    The first `rising` weights cannot be negative.
     """
     shape = (points.shape[1],) if counts is None else (len(counts), points.shape[1])
     counted = np.ones(len(points)) if counts is None else counts

@@ -1,7 +1,8 @@
 """Ridge regression of a tag on all the images at once.
 
-It takes two passes over the vectors, and leaving an image out has a closed form. So it is the quick look from which a
-collection's tagging is estimated. Where tags are nearly complete it is a source too, because it sees every negative.
+A fit takes only two passes over the vectors, and leaving an image out has a closed form. That makes it cheap enough to
+run on many tags when estimating how a collection was tagged. Where tags are nearly complete, it also serves as one of a
+tag's opinions, because unlike an ensemble it learns from every negative.
 """
 
 import numpy as np
@@ -14,7 +15,7 @@ from tagrel_index.learning.kinship import principal_kernel
 from tagrel_index.scoring.model import Part
 
 PENALTY = 4.0
-"""For vectors with a total variance of 1."""
+"""The ridge penalty, for vectors that are scaled to a total variance of 1."""
 
 
 class Ridge:

@@ -23,7 +23,11 @@ from tagrel_index.learning.positives import relevant_positives
 from tagrel_index.learning.recipe import Recipe
 
 MIN_JUDGED = 5
-"""Of each verdict, before judgments set a tag's fusion weights and threshold."""
+"""A tag needs this many yeses and this many noes before judgments set its fusion weights and its threshold."""
+
+_KINDRED_FROM = 0.1  # an image whose other tags suggest the tag this strongly is no negative, and may be borrowed
+_AMPLE_POOL = 200  # negatives
+_MOST_REPEATS = 10  # of one image in the pool
 
 
 class Study:
@@ -51,7 +55,8 @@ class Study:
         self.scarce = bool(self.written.sum() < self.needed)
         """Whether the evidence, without the judgments, is too little to learn from."""
 
-        # A few accepted images teach through the correction alone. As positives too they would count twice.
+        # Accepted images already teach through the correction, so as positives they would count twice. They become
+        # positives only if there is no correction, or if they outnumber the images that carry the tag.
         few = recipe.correct and self.accepted.sum() <= self.written.sum()
         self._drawn_for = self.written if few else self.labelled
         self.positives = self._positives()
@@ -93,9 +98,10 @@ class Study:
         return float(logit(self._share(examples) / self._rate(examples)))
 
     def support(self, examples: Mask) -> Floats:
-        """Over `rows`: the log of how much likelier being an example, or not, is for an image that shows the tag.
+        """For each of `rows`, the log of how much likelier its label is if the image shows the tag than if it does not.
 
-        This holds where owners are thorough. A judged image has the support of its verdict.
+        The label is whether the image is one of `examples`. The ratios assume thorough owners. For a judged image, the
+        ratio is that of its verdict.
         """
         rate, slips = self._rate(examples), self._share(examples) * max(self.tagging.wrong, 1e-3)
         support = np.log(np.where(examples, rate / slips, (1 - rate) / (1 - slips)))
@@ -123,14 +129,18 @@ class Study:
 
     @cached_property
     def thorough(self) -> bool:
-        """Whether the negatives can be trusted. A look-alike is then the best of them, and no unlabelled positive."""
+        """Whether an image without the tag can be trusted not to show it.
+
+        If so, a look-alike is the most useful negative. If not, it is probably a positive that nobody tagged.
+        """
         return self.recipe.adapt and (self.contest is not None or self.tagging.thorough)
 
     @cached_property
     def bootstrap(self) -> Recipe:
-        """The recipe for the rounds. Trusted negatives swap the shares of hard and random ones, and none is skipped.
+        """The recipe for Negative Bootstrap, adapted to how far the negatives can be trusted.
 
-        A third of the rounds then do, because the ensemble is joined by sources that see every negative.
+        With trusted negatives, most of each round's are hard ones, and none is skipped as too hard. A third of the
+        rounds is then enough, because the ensemble is fused with scorers that learn from every negative.
         """
         recipe = self.recipe
         if not (self.thorough and recipe.hard_share):
@@ -142,7 +152,11 @@ class Study:
 
     @cached_property
     def folds(self) -> Ints:
-        """Examples are dealt evenly, in the largest groups that leave some to learn from when a fold is held out."""
+        """(n,): each image's fold. The examples are spread evenly over the folds, and a group stays together.
+
+        If the examples form too few groups, only the photos of one item and copies stay together. If all the examples
+        are one such group, each image is placed on its own.
+        """
         groups = self.collection.derived(fold_groups)
         if len(np.unique(groups[self._drawn_for])) < self.recipe.folds:
             groups = items(self.collection)
@@ -160,7 +174,7 @@ class Study:
 
     def _narrow(self, pool: Ints, wanted: Mask) -> Ints:
         """The wanted part of the pool, unless that leaves too little."""
-        return pool[wanted[pool]] if wanted[pool].sum() >= min(len(pool) / 2, 200) else pool
+        return pool[wanted[pool]] if wanted[pool].sum() >= min(len(pool) / 2, _AMPLE_POOL) else pool
 
     def examples(self, source: str) -> Examples:
         """What the source's ensemble trains on."""
@@ -177,18 +191,19 @@ class Study:
 
     def _with_kindred(self, examples: Examples, source: str) -> Examples:
         strength = kinship(self.collection, source, self.tag, examples.positives, self.recipe.use_names)
-        pool = self._narrow(examples.pool, strength < 0.1)
-        borrowed = np.flatnonzero((strength >= 0.1) & ~self.carrying & ~self.mask(pool))
+        pool = self._narrow(examples.pool, strength < _KINDRED_FROM)
+        borrowed = np.flatnonzero((strength >= _KINDRED_FROM) & ~self.carrying & ~self.mask(pool))
         chances = strength[borrowed] ** 1.5
         chances *= min(1, (self.recipe.max_positives - len(examples.positives)) / max(chances.sum(), 1))
         chances[self.rejected[borrowed]] = 0
         return replace(examples, pool=pool, borrowed=borrowed, chances=chances)
 
     def _guarded(self, examples: Examples) -> Examples:
-        # The more tags an image has, the more it says that this one is not among them.
+        # The more tags an image has, the more it means that this tag is missing. So an image is repeated in the pool
+        # once for each of its tags. A hard negative must not have many neighbours that carry the tag.
         collection = self.collection
         pool = self._narrow(examples.pool, collection.tag_counts > 0)
-        pool = np.repeat(pool, collection.tag_counts[pool].clip(1, 10))
+        pool = np.repeat(pool, collection.tag_counts[pool].clip(1, _MOST_REPEATS))
         voters = np.flatnonzero(self._drawn_for)
         unsupported = collection.derived(Ballot).count(voters) <= 2 * expected_votes(collection, voters)
         return replace(examples, pool=pool, hard_pool=pool[unsupported[pool]])

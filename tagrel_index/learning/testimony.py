@@ -1,8 +1,8 @@
-"""What people and logs say about each image's value of a field, and how likely that is under each truth.
+"""What people and logs say about each image's value of a field, and how likely that is for each possible true value.
 
 Arrays here have a column for each value, and a last one for having none. Each source of evidence does one of four
-things with an image: it leaves the field blank, writes the true value, writes a look-alike, or writes any value as
-often as that is in use. A source's habits are the chances of these four acts.
+things with an image: it leaves the field blank, writes the true value, writes a look-alike, or writes a random value,
+the common ones more often. A source's habits are the chances of these four acts.
 """
 
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class Testimony:
     def of(cls, collection: Collection, values: list[int]) -> Self:
         given = []
         for source, matrix in sorted(collection.evidence.items()):
-            # An owner tag's value is its place in a list. Any other source's is a strength.
+            # The owner matrix holds each tag's position in its list, which is ignored here. The others hold strengths.
             own = matrix[:, values] != 0 if source == "owner" else abs(matrix[:, values])
             if own.nnz:
                 strengths = own.astype(np.float32).toarray()

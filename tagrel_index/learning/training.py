@@ -18,6 +18,10 @@ from tagrel_index.learning.study import MIN_JUDGED as MIN_JUDGED
 from tagrel_index.learning.study import Study
 from tagrel_index.scoring.model import TagModel, TagProfile, logistic
 
+_RELATED_TAGS = 50
+_HELD_OUT_SAMPLE = 500  # images whose held-out scores are kept, besides those that carry the tag or are judged
+_HARD_NEGATIVES_KEPT = 36
+
 
 class NotLearnable(TagrelError):
     """The tag cannot have a model yet. The message says why."""
@@ -38,7 +42,8 @@ class Learned:
     held_out_labels: Mask
     held_out_scores: Floats
     held_out_probabilities: Floats
-    """Where an image carries the tag, this counts that it does, and a suspect's is below `SUSPECT_BELOW`."""
+    """For an image that carries the tag, that fact is counted as evidence. Below `SUSPECT_BELOW`, the tag is suspect.
+    """
     negatives: Ints
     """The rows whose scores by the model are too low, because it was trained against them."""
     negative_probabilities: Floats
@@ -46,7 +51,7 @@ class Learned:
     held_out_corrections: Ints
     """Where an image carries a field's value, the column of another value that it probably has. Otherwise -1."""
     held_out_odds: Floats
-    """The log-odds from the picture alone. For a field's value they match its reconciled score, not its own."""
+    """The log-odds from the picture alone. For a field's value, they are its odds against its rivals and no value."""
 
 
 def learn_tag(collection: Collection, tag: int, recipe: Recipe) -> Learned:
@@ -95,7 +100,10 @@ def _profile(study: Study, fit: Fit) -> TagProfile:
         visual=fit.calibration.visual,
         name_only=not study.count,
         threshold=f_threshold(judged, study.verdicts) if has_threshold else None,
-        related={tags[tag]: round(fcs, 3) for tag, fcs in collection.derived(Context).nearest(study.tag, 50).items()},
+        related={
+            tags[tag]: round(fcs, 3)
+            for tag, fcs in collection.derived(Context).nearest(study.tag, _RELATED_TAGS).items()
+        },
         synonyms=tuple(tags[tag] for tag in collection.derived(Lexicon).synonyms(study.tag)),
         thorough=study.thorough,
         field=study.field,
@@ -108,7 +116,7 @@ def _profile(study: Study, fit: Fit) -> TagProfile:
 def _explain(study: Study, fit: Fit, model: TagModel) -> Learned:
     best_first = study.rows[np.argsort(-fit.odds)]
     positives = study.mask(*study.positives.values()) | study.accepted
-    others = study.mask(study.rng.permutation(study.collection.sample)[:500])
+    others = study.mask(study.rng.permutation(study.collection.sample)[:_HELD_OUT_SAMPLE])
     kept = (study.carrying | study.is_judged | others)[study.rows]
     rows = study.rows[kept]
     labels = study.labelled[rows]
@@ -118,7 +126,7 @@ def _explain(study: Study, fit: Fit, model: TagModel) -> Learned:
     return Learned(
         model,
         positives=best_first[positives[best_first]],
-        hard_negatives=best_first[study.mask(fit.negatives)[best_first]][:36],
+        hard_negatives=best_first[study.mask(fit.negatives)[best_first]][:_HARD_NEGATIVES_KEPT],
         held_out_rows=rows,
         held_out_labels=labels,
         held_out_scores=fit.scores[kept].astype(np.float32),

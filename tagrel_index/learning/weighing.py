@@ -1,4 +1,4 @@
-"""The weights of a field's scorers, and the habits of its sources, under which what was written is likeliest."""
+"""Fitting the weights of a field's scorers and the habits of its sources, by maximum likelihood of what was written."""
 
 import numpy as np
 from scipy.optimize import minimize
@@ -7,11 +7,11 @@ from scipy.special import softmax
 from tagrel_index.arrays import Floats, Ints
 from tagrel_index.learning.testimony import ACTS, Testimony, by_source
 
-# The precisions of the normal priors. That on a value's own bias is narrow, since most have few images. The others only
-# keep a handful of images from giving certainty.
+# The precisions of the normal priors. The prior on each value's bias is narrow, because most values have few images.
+# The other priors are wide, and only stop a handful of images from producing certainty.
 _BIAS_PRIOR, _WIDE_PRIOR = 3.0, 0.05
-# Where the pictures say little, "often left blank" and "often has no value" fit alike. This small cost for each image
-# with no value settles it for the first, which is far commoner.
+# When the pictures say little, "the field is often left blank" and "images often have no value" explain the blanks
+# equally well. This small cost for each image with no value favours the first, which is far commoner.
 _COST_OF_NONE = 0.02
 
 

@@ -1,9 +1,10 @@
-"""How true tags come to be written, and what that says about a tag whose truth nobody has given.
+"""A model of how true tags come to be written. It gives the probability that a tag is true, with no ground truth.
 
-An image with the held-out score s shows the tag with the chance p = logistic(slope * (s - boundary)). If it does, its
-owner writes the tag at some rate, and if not, at a far lower one, by a slip. Only the written tags are seen. But the
-share of images that carry the tag levels off at the rate where p nears 1, and at the slips where p nears 0, so all
-four numbers can be told apart. Each takes the values of a grid, and Bayes' rule weighs every combination.
+An image with the held-out score s shows the tag with the chance p = logistic(slope * (s - boundary)). If the image
+shows it, the owner writes the tag with one chance, called the rate. If not, the owner writes it by mistake with a far
+lower chance, called the slips. Only the written tags can be observed. But among the best-scoring images the share that
+carries the tag levels off at the rate, and among the worst it levels off at the slips, so all four numbers can be
+estimated. Each takes the values of a grid, and Bayes' rule weighs every combination.
 
 Selective owners write a tag more often the more prominent its subject is. Their rate does not level off, but goes on
 rising with the score. How fast it rises is measured among the best-scoring images, which nearly all show the tag.
@@ -36,7 +37,7 @@ def from_evidence(scores: Floats, written: Mask, weights: Floats, tagging: Taggi
     writing = Writing(standard, written, weights, selectivity_of(standard, written, weights, tagging))
     truth, rate, slips = writing.believed(tagging)
     probability = fit_sigmoid(writing.scores * spread + mean, truth, writing.images)
-    # Selective owners go by the look of a picture, as the model does, so their word adds little to its score.
+    # Selective owners tag what is prominent, which the score already reflects. So their tag adds nothing to the odds.
     vouching = 0.0 if tagging.selective else float(np.log(max(rate / slips, 1)))
     return Calibration(probability, platt(scores, written, weights), auc(scores, written), vouching=vouching)
 
@@ -52,10 +53,11 @@ def measured_selectivity(scores: Floats, written: Mask, weights: Floats) -> tupl
 
 
 def selectivity_of(scores: Floats, written: Mask, weights: Floats, tagging: Tagging) -> float:
-    """One tag's selectivity: the collection's, moved towards its own as far as that is known.
+    """One tag's selectivity: the collection's mean, moved towards the tag's own as far as that is precisely measured.
 
-    It may explain half of the rise in the tag's evidence at most. The best-scoring images of a weak tag, such as a
-    place name, do not all show it. Were the whole rise put down to prominence, the tag would be true of every image.
+    The result is at most half of the slope with which the tag's evidence rises with the score. For a weak tag, such as
+    a place name, part of that rise comes from the best images being true more often. If all of it were put down to
+    prominence, the tag would seem to be true of every image.
     """
     if not tagging.selective:
         return 0.0
@@ -72,14 +74,15 @@ def _robust_deviation(scores: Floats) -> Any:
 def _unlikeliness(scores: Floats, written: Mask, boundaries: Floats) -> Floats:
     """Minus the log-prior of each curve (slopes, boundaries), from the gap between the examples and the rest.
 
-    Two normal classes give a slope of their distance over their variance, and a boundary near their middle. Without
-    this, one stray tag far below all the examples would be put down to the curve as readily as to a slip.
+    If the examples and the rest were two normal classes, the slope would be the distance between them over their
+    variance, and the boundary would lie near their middle. The prior favours such curves. Without it, one wrong tag on
+    a low-scoring image could be explained by a flatter curve as easily as by a slip.
     """
     examples, others = scores[written], scores[~written]
     high, low = np.median(examples), np.median(others)
     variance = np.mean([_robust_deviation(side) ** 2 for side in (examples, others)]) + 1e-3
     slope = np.clip((high - low) / variance, _SLOPES[0], _SLOPES[-1])
-    # Each is known to within a factor of two, or one deviation.
+    # The prior's standard deviation is a factor of two for the slope, and the classes' own deviation for the boundary.
     squares: Floats = np.log2(_SLOPES / slope)[:, None] ** 2 + (boundaries - (high + low) / 2) ** 2 / variance
     return squares / 2
 

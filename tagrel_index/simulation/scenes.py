@@ -88,7 +88,7 @@ def _water(c: Canvas) -> None:
 
 
 def _scatter(c: Canvas, subject: Subject, count: int, rows: tuple[float, float], scales: tuple[float, float]) -> None:
-    """From the back to the front, growing."""
+    """Draw `count` of a subject from the back to the front. `rows` and `scales` are each (far, near)."""
     for depth in sorted(c.random.random() for _ in range(count)):
         y, scale = (far + (near - far) * depth for far, near in (rows, scales))
         subject(c.at(c.random.uniform(15, WIDTH - 15), y, scale))
