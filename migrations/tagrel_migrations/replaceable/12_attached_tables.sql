@@ -1,7 +1,8 @@
 -- Which of an application's tables and columns are followed, and what is wrong with them. Only catalogs are read here.
 --
--- Nothing of tagrel's depends on a followed table or column, so the application can alter and drop them freely. They
--- are found by the names that attach was given. A name that nothing has any more leads to the object that last had it.
+-- No object of tagrel's depends on a followed table or column, so the application can alter and drop them freely.
+-- Tables and columns are looked up by the names that attach was given. If nothing has such a name any more, the object
+-- was probably renamed, and it is looked up by the id that was last stored for it.
 
 create or replace view tagrel._attached_tables as
 select a.*, trigger_name, named,
@@ -11,7 +12,7 @@ from tagrel.attachments a, lateral (
         select c.oid from pg_class c
         where c.relname = parts[2]::name and c.relkind in ('r', 'p', 'f')
           and c.relnamespace = (select oid from pg_namespace where nspname = parts[1]::name)) as named
-    -- The source is a bare number if its table was dropped before sources became names.
+    -- An upgrade leaves a bare number as the source if the table had already been dropped.
     from (select case when a.source like '%.%' then parse_ident(a.source) end offset 0) split (parts) offset 0) found;
 
 create or replace view tagrel._attached_columns as
@@ -24,7 +25,8 @@ left join lateral (
       and (attname = c.name or (attnum = c.number and t.relation = t.table_oid))
     order by attname = c.name desc limit 1) found on true;
 
--- A fault of the 'reading' stops workers from reading the table. One of the 'trigger' only hides changes from them.
+-- A fault of the kind 'reading' stops workers from reading the table. With one of the kind 'trigger' they can still
+-- read it, but are not told of its changes.
 create or replace view tagrel._attachment_faults as
 select t.root_id, t.id as attachment_id, fault.*
 from tagrel._attached_tables t
@@ -58,8 +60,9 @@ cross join lateral (
     where t.relation is not null and coalesce(enabled, 'D') = 'D'
 ) fault (kind, cause);
 
--- What changes when rows come or go without a trigger's knowing: a partition is truncated, dropped or added, the table
--- is rewritten or replaced, or a fault begins or ends.
+-- A digest of an attachment's tables, which changes when rows may have come or gone without a trigger firing. That
+-- happens when a partition is truncated, dropped or added, when a table is rewritten or replaced, and when a fault
+-- begins or ends.
 create or replace function tagrel._shape(root integer) returns text
 language sql stable set search_path = pg_catalog, pg_temp set jit = off as $$
     with recursive family (member) as (
@@ -73,7 +76,7 @@ $$;
 
 -- Images whose rows have gone -----------------------------------------------------------------------------------------
 
--- Whether an image's row has left its table or its key, though no worker has seen to the image yet.
+-- Whether an image's row has been deleted or given another key, and no worker has updated the image yet.
 create or replace function tagrel._has_left(image_key text) returns boolean
 language plpgsql stable parallel safe security definer set search_path = pg_catalog, pg_temp set enable_seqscan = off
 set jit = off cost 1 as $$
@@ -88,7 +91,8 @@ begin
         order by n.id desc limit 1), false);
 end $$;
 
--- The images that results may show. The first test is made once for a query, and nearly always spares it the second.
+-- The images that results may show. The first condition is evaluated once for a query. It is nearly always true, and
+-- then _has_left is not called for any row.
 create or replace view tagrel._images as
 select * from tagrel.images
 where not exists (select from tagrel.noted_rows where event in ('left', 'renamed')) or not tagrel._has_left(key);

@@ -7,12 +7,13 @@ create or replace view tagrel._meanings as
 select t.id as written_id, t.name as written, coalesce(a.meaning, t.name) as name
 from tagrel.tags t left join tagrel.aliases a using (name);
 
--- The vocabulary. A tag is hidden from every result while it is blocked, or stands for another.
+-- The vocabulary. A tag is hidden from every result while it is blocked, or is an alias of another.
 create or replace view tagrel._tags as
 select t.*, a.meaning as stands_for, t.blocked or a.name is not null as hidden
 from tagrel.tags t left join tagrel.aliases a using (name);
 
--- What people wrote, by the name that it means. These cannot use _meanings: a new word is no tag until the next survey.
+-- Owner tags and judgments, each with the name that it means. These views cannot use _meanings, because a new word has
+-- no row in tagrel.tags until the next survey.
 create or replace view tagrel._owner_tags as
 select u.image_key, coalesce(a.meaning, u.name) as name, u.tag::text, u.position
 from tagrel.user_tags u left join tagrel.aliases a using (name);
@@ -28,7 +29,7 @@ language sql stable set search_path = pg_catalog, pg_temp as $$
         (select meaning from tagrel.aliases where name = tagrel.normalize_tag(tag)), tagrel.normalize_tag(tag))
 $$;
 
--- The other way round: all the names that mean one of these, for looking up written rows by their index.
+-- These names together with all their aliases. It lets a query find written rows through the index on their name.
 create or replace function tagrel._written_as(names text[]) returns text[]
 language sql stable set search_path = pg_catalog, pg_temp as $$
     select names || array(select name from tagrel.aliases where meaning = any (names))

@@ -47,7 +47,7 @@ begin
     perform tagrel._enqueue('survey');
 end $$;
 comment on function tagrel.remove_field is
-    'Says that a field is none, whether it was declared or recognised. Its tags stay.';
+    'Stops treating a field''s tags as alternatives, whether the field was declared or recognised. The tags stay.';
 
 create or replace function tagrel.imply(tag text, parent text, implied boolean default true) returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$

@@ -1,12 +1,15 @@
--- The test behind an audit. It reads no table.
+-- The statistical test behind an audit. It reads no table.
 --
--- Pairs are drawn at random, without replacement, from a list. The claim to refute is that at least `too_many` of the
--- list are wrong. Before each draw, that claim puts the chance of a wrong pair at m or more, and the test bets on m / 2:
--- a wrong pair halves the evidence, and a right one multiplies it by (1 - m / 2) / (1 - m). If the claim is true, the
--- evidence is a supermartingale that starts at 1. By Ville's inequality it then reaches 20 with a chance of 5% at most,
--- however long one looks. See "Estimating means of bounded random variables by betting", Waudby-Smith and Ramdas, 2024.
+-- Pairs are drawn from a list at random, without replacement. The test tries to refute the claim that at least
+-- `too_many` of the listed pairs are wrong. It keeps one number, the evidence against that claim, which starts at 1.
+--
+-- Before each draw, the claim implies that the chance of a wrong pair is at least some m. The test bets that it is m /
+-- 2: a wrong pair halves the evidence, and a right one multiplies it by (1 - m / 2) / (1 - m). If the claim is true,
+-- the evidence is not expected to grow (it is a supermartingale). By Ville's inequality it then ever reaches 20 with a
+-- chance of 5% at most, however long the drawing goes on. So 20 refutes the claim at 95% confidence. See "Estimating
+-- means of bounded random variables by betting", Waudby-Smith and Ramdas, 2024.
 
--- `refuted_at` is the answer at which the evidence reached 20, or null. `evidence` is its last value.
+-- `refuted_at` is the number of answers after which the evidence reached 20, or null. `evidence` is its last value.
 create or replace function tagrel._weigh_answers(
     answers boolean[], pairs integer, too_many integer, out refuted_at integer, out evidence double precision
 ) language plpgsql immutable parallel safe set search_path = pg_catalog, pg_temp as $$
@@ -23,7 +26,7 @@ begin
         elsif wrong_left < undrawn then
             evidence := evidence * (undrawn - wrong_left / 2::float8) / (undrawn - wrong_left);
         else
-            evidence := 'infinity';  -- the claim left no room for this right pair
+            evidence := 'infinity';  -- the claim says that all the remaining pairs are wrong
         end if;
         undrawn := undrawn - 1;
         if evidence >= 20 then
@@ -33,8 +36,8 @@ begin
     end loop;
 end $$;
 
--- The highest precision of the whole list that the answers prove. The more a claim says is wrong, the faster the
--- evidence against it grows, so a bisection finds the first that is refuted.
+-- The highest precision of the whole list that the answers prove. A claim of more wrong pairs is always easier to
+-- refute, so a bisection finds the smallest number of wrong pairs that is refuted.
 create or replace function tagrel._proven_precision(answers boolean[], pairs integer) returns real
 language plpgsql immutable parallel safe set search_path = pg_catalog, pg_temp as $$
 declare

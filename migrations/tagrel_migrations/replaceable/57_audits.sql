@@ -1,21 +1,26 @@
 -- How an audit proceeds.
 --
--- It lists the suggestions of its scope, gives each a lot that puts them in a random order, and fixes a ladder of
--- thresholds. A step of the ladder is all the pairs that reach its threshold. The steps are tested in turn, from the
--- strictest, each on its own pairs in the order of their lots, so most answers serve many steps. The climb ends at the
--- first step that cannot be proven. It can only certify too much by passing the first step whose precision is too low,
--- so choosing the threshold costs no confidence. This is the fixed sequence of "Learn then Test", Angelopoulos et al.
+-- An audit lists the suggestions in its scope, and gives each a lot: a random number that fixes the order in which
+-- pairs are asked about. It also fixes a ladder of probability thresholds. A step of the ladder is all the pairs that
+-- reach its threshold, so each step contains the stricter ones.
+--
+-- The steps are tested in turn, starting with the strictest; this is called the climb. A step is tested on its own
+-- pairs in the order of their lots, so most answers serve many steps. The climb ends at the first step that cannot be
+-- proven. To certify too much, it would have to pass the first step whose precision is too low, and that one test errs
+-- with a chance of 5% at most. So trying many thresholds costs no confidence. This is the fixed sequence of "Learn then
+-- Test", Angelopoulos et al.
 --
 -- No state is stored: it is worked out from the judgments whenever it is read. An audit is
 --   open         while its climb needs answers.
---   certified    when the climb has ended above the first step,
---   unreachable  or on it.
---   outdated     when it had ended, and one of its models is out of service, or lost images have cost it its proof.
+--   certified    when the climb has ended, and at least one step is proven.
+--   unreachable  when the climb has ended, and not even the first step is proven.
+--   outdated     when the climb has ended and one of its models is out of service, or when no step is proven and some
+--                of the drawn images have been deleted or changed.
 
 -- Listing -------------------------------------------------------------------------------------------------------------
 
--- A pair that was listed before stays eligible, whatever people have said of it since. Otherwise the answers would
--- decide which pairs a renewal draws from.
+-- The suggestions in an audit's scope. A pair that was in its last listing stays eligible even if it has been judged
+-- since. Otherwise a renewal would draw from a list that the answers themselves had changed.
 create or replace function tagrel._suggestions_for(audit tagrel.audit_records)
 returns table (image_id bigint, tag_id integer, probability real, revision bigint) language sql stable as $$
     select s.image_id, s.tag_id, s.probability, v.revision
@@ -33,12 +38,13 @@ returns table (image_id bigint, tag_id integer, probability real, revision bigin
             and (select tagrel._verdict(i.key, m.name) from tagrel.judgments where image_key = i.key limit 1) is null))
 $$;
 
--- Returns how many pairs there are.
+-- Lists an audit's pairs and steps afresh, and returns how many pairs there are.
 create or replace function tagrel._list_audit(listed_id integer) returns bigint
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
-    -- Lower steps would use up answers that the higher ones cannot reuse. A first step that is small in itself would
-    -- fail by a few unlucky pairs, so it has room for several wrong ones.
+    -- The first step holds an eighth of the pairs. A stricter step would use up answers, few of which serve the later
+    -- steps. The first step is also large enough to allow five wrong pairs, so that a few unlucky ones cannot fail it.
+    -- Each later step has 8% more pairs than the one before.
     first_share constant numeric := 1 / 8.0;
     first_wrong_pairs constant integer := 5;
     growth constant numeric := 1.08;
@@ -95,15 +101,16 @@ select distinct audit_id, listing, image_id, tag_id
 from tagrel.audit_questions q join tagrel.images i on i.id = q.image_id join tagrel.tags t on t.id = q.tag_id
 where (select tagrel._verdict(i.key, t.name) from tagrel.judgments where image_key = i.key limit 1) is not null;
 
--- The steps that are proven, and the first that is not. A step's answers end before its first unanswered pair, so
--- that skipping hard cards gains nothing. Even if all further answers are yes, the step needs those up to `lot_needed`.
--- That is null for a step that is proven or given up.
+-- One row for each step that is proven, and one for the first that is not. A step counts only the answers before its
+-- first unanswered pair, so skipping hard cards gains nothing. `lot_needed` is the lot up to which the step needs
+-- answers even if all of them are yes. It is null for a step that is proven or given up.
 create or replace function tagrel._climb(climbed_id integer)
 returns table (step integer, answers boolean[], lost boolean, proven boolean, lot_needed double precision)
 language plpgsql stable security definer set search_path = pg_catalog, pg_temp set jit = off as $$
 #variable_conflict use_column
 declare
-    -- A step is given up when its evidence has fallen to a tenth, and enough is known to say what can be had.
+    -- A step is given up when its evidence has fallen to a tenth. It still gets 40 answers first, so that the audit can
+    -- report what precision there is.
     hopeless constant float8 := 0.1;
     fewest_answers constant integer := 40;
     audit tagrel.audit_records := (select a from tagrel.audit_records a where id = climbed_id);
@@ -138,8 +145,8 @@ begin
     end loop;
 end $$;
 
--- `step` is the last that is proven, or else the first. An open audit asks about `asking_step`, and `allowance` is what
--- is left of its judgments.
+-- An audit's state. `step` is the last step that is proven or, if none is, the first step. An open audit is asking
+-- about `asking_step`, and may ask for `allowance` more judgments.
 create or replace function tagrel._audit_standing(
     audit tagrel.audit_records, out state text, out step integer, out answers boolean[], out proven boolean,
     out asking_step integer, out lot_needed double precision, out allowance integer
@@ -169,7 +176,8 @@ begin
         else 'unreachable' end;
 end $$;
 
--- What the step needs, and then what the next three will probably need, so that people are not kept waiting.
+-- The pairs to ask about: first those that the current step needs, and then those that the next three steps will
+-- probably need, so that reviewers do not run out of cards.
 create or replace view tagrel._audit_questions_due as
 with asking as materialized (
     select a.id, now.* from tagrel.audit_records a, tagrel._audit_standing(a) now where now.state = 'open')
@@ -178,8 +186,8 @@ select p.* from asking, lateral (
     where audit_id = asking.id and lot <= lot_needed and step <= asking_step + 3 and answer is null
     order by step > asking_step, lot limit least(allowance, 24)) p;
 
--- The queue is noted just before anything changes it. So an answer is known as an audit's, and kept from training,
--- even when it comes after the audit has moved on.
+-- Records which pairs are in the queue. This runs just before anything changes the queue. So a judgment is recognised
+-- as an audit's answer, and kept out of training, even if it arrives after its pair has left the queue.
 create or replace function tagrel._note_audit_questions() returns void
 language sql set search_path = pg_catalog, pg_temp set jit = off as $$
     insert into tagrel.audit_questions
@@ -209,7 +217,7 @@ comment on view tagrel.certified is
 create or replace view tagrel.audits as
 select a.id as audit_id, now.state, answered.judged,
     (select avg(answer::integer)::real from unnest(now.answers) answer where s.step is not null) as estimate,
-    -- Only the precision that was asked for is proven of a step that the climb chose.
+    -- A proven step was chosen because it passed, so a higher bound from the same answers would not be valid.
     case when now.proven and s.step is not null then a.min_precision::real
         when s.step is not null then tagrel._proven_precision(now.answers, s.pairs) end as low,
     s.threshold, passed.pairs, a.min_precision::real, tagrel.spelling(a.tag) as tag, a.field,
@@ -257,7 +265,8 @@ begin
         raise no_data_found using message = format('%L has no model, so it makes no suggestions', tag);
     end if;
     insert into tagrel.audit_records (min_precision, tag, field, max_judgments)
-    -- Enough for 30 wrong pairs at the target. With fewer, only a precision far above it could be proven.
+    -- By default there are enough judgments to meet 30 wrong pairs at the target precision. With fewer, an audit could
+    -- succeed only if the true precision were far above the target.
     values (min_precision, tag, field_spelling, coalesce(max_judgments, round(30 / (1 - min_precision))))
     returning id into started;
     if tagrel._list_audit(started) = 0 then
@@ -309,7 +318,7 @@ create or replace trigger note_audit_questions before insert or update or delete
 for each statement when (pg_trigger_depth() = 0)  -- not for each image that an application deletes
 execute function tagrel._before_judging();
 
--- Such an answer trains no model, so that it can go on testing them.
+-- Whether an audit asked about this pair. Its judgment then trains no model, so it remains a fair test of the models.
 create or replace function tagrel._answers_audit(image_key text, name text) returns boolean language sql stable as $$
     select exists (
         select from tagrel.audit_questions
@@ -317,7 +326,8 @@ create or replace function tagrel._answers_audit(image_key text, name text) retu
           and tag_id = (select id from tagrel.tags t where t.name = $2))
 $$;
 
--- After a release. An open audit has claimed nothing yet, so it moves on to the new models' suggestions.
+-- Runs after a release, for the audits whose models were replaced. An open audit has claimed nothing yet, so it lists
+-- the new models' suggestions. Any other audit lapses.
 create or replace function tagrel._follow_models() returns void
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare

@@ -1,6 +1,6 @@
 -- Writing the queries that read an application's tables. Each table goes by the alias t and its attachment's id.
 
--- An array, a JSON array, or text with commas or semicolons between the tags.
+-- The tags in a value that is an array, a JSON array, or text with commas or semicolons between the tags.
 create or replace function tagrel._tag_list(tags jsonb) returns text[]
 language sql immutable set search_path = pg_catalog, pg_temp as $$
     select array(
@@ -16,7 +16,7 @@ language sql stable set search_path = pg_catalog, pg_temp as $$
     select format('%s t%s', relation::regclass, id) from tagrel._attached_tables where id = attachment
 $$;
 
--- The FROM and WHERE clauses that lead from a row of the root table, which they leave out, to a related table.
+-- The FROM and WHERE clauses that join a related table to a row of the root table. The root itself is not in the FROM.
 create or replace function tagrel._path(attachment integer, out tables text, out conditions text)
 language sql stable set search_path = pg_catalog, pg_temp as $$
     with recursive chain as (
@@ -29,8 +29,9 @@ language sql stable set search_path = pg_catalog, pg_temp as $$
     join tagrel._attached_columns link on link.child_id = t.id
 $$;
 
--- How to order by a column, and to look up the values in $1, which are text, so that its index is used. A value that
--- is not of the column's type, as after a change of that type, is not found.
+-- SQL for using a column's index. `sort_key` is the expression to order by. `condition` finds the rows that have one of
+-- the values in the text array $1. A value that does not fit the column's type, as after a change of type, finds
+-- nothing.
 create or replace function tagrel._lookup(column_id integer, out sort_key text, out type text, out condition text)
 language sql stable set search_path = pg_catalog, pg_temp as $$
     select sort_key, coalesce(known.type, 'text'), format(
@@ -78,8 +79,9 @@ begin
         else '(select min(%s) from %s where %s)' end, cell, path.tables, path.conditions);
 end $$;
 
--- A query for the rows of an attached table in the form of _mirrored_rows. `source` stands in for the table itself.
--- An owner or an item that no column gives is the application's to write, so the image's own is repeated.
+-- A query for the rows of an attached table, in the form of _mirrored_rows. If `source` is given, it is read in place
+-- of the table. If no column is attached as the owner or the item, the application may set those on the image directly,
+-- so the query returns the image's present values.
 create or replace function tagrel._rows_query(root integer, source text default null) returns text
 language plpgsql stable security definer set search_path = pg_catalog, pg_temp as $$
 begin
@@ -110,8 +112,8 @@ language sql stable set search_path = pg_catalog, pg_temp as $$
         tagrel._rows_query(root), (tagrel._key_lookup(root)).condition)
 $$;
 
--- A query of a row before ($1) and after ($2) a write, for both keys and whether the followed columns are the same.
--- These are compared as bytes, which works for every type.
+-- A query for the trigger. Given a row before ($1) and after ($2) a write, it returns the old key, the new key, and
+-- whether the followed columns are unchanged. The columns are compared as bytes, which works for every type.
 create or replace function tagrel._trigger_query(attachment integer) returns text
 language sql stable set search_path = pg_catalog, pg_temp as $$
     select format('select ($1).%1$I::text, ($2).%1$I::text, row(%2$s)::record *= row(%3$s)::record',

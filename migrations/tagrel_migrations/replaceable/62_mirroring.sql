@@ -1,4 +1,5 @@
--- Making tagrel's side equal to some rows of an attached table. Triggers, workers and attach all write through here.
+-- Mirroring: making tagrel's images, owner tags and captions match rows of an attached table. Triggers, workers and
+-- attach all write through these functions.
 
 -- What tagrel holds of each attached row. Its row type is also the form in which an application's rows are handed over.
 create or replace view tagrel._mirrored_rows as
@@ -12,8 +13,8 @@ language sql stable security definer set search_path = pg_catalog, pg_temp as $$
     from tagrel.attached_columns where attachment_id = root and role = 'content'
 $$;
 
--- Whether a worker has yet to give this key's image another key, or to give this key to an image. Nothing else may
--- touch such a key, or judgments would stay behind with the wrong image.
+-- Whether this key is the old or the new key of a renaming that no worker has carried out yet. Nothing else may write
+-- such an image in the meantime, or its judgments would end up on the wrong image.
 create or replace function tagrel._awaits_renaming(a tagrel.attachments, image_key text) returns boolean
 language plpgsql stable set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off as $$
 declare
@@ -39,7 +40,8 @@ begin
         where kind = 'attach' and subject = root));
 end $$;
 
--- Links rows to the images that have their keys already, where that harms no image. Returns the keys of the others.
+-- Handles rows whose key an image already has. The row adopts the image if that came from the same table, has no
+-- picture, or has the same picture. The other rows are recorded as failures, and their keys are returned.
 create or replace function tagrel._adopt_images(a tagrel.attachments, given tagrel._mirrored_rows[]) returns text[]
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
@@ -68,8 +70,8 @@ begin
     return refused;
 end $$;
 
--- Each statement on an input table runs that table's trigger, so those with nothing to write are left out. An owner tag
--- or a caption that did not come from the table stays.
+-- Writes the rows' images, owner tags and captions. Owner tags and captions that did not come from the table stay. A
+-- statement with nothing to write is not run, because it would still fire its table's trigger.
 create or replace function tagrel._write_rows(a tagrel.attachments, given tagrel._mirrored_rows[]) returns void
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
@@ -117,11 +119,12 @@ begin
     end if;
 end $$;
 
--- Writes rows, and names in `failures` those that tagrel cannot take. It finds them by halving the batch. An error that
--- is not the row's fault, such as a lock or a conflict, is raised.
+-- Writes rows, and lists in `failures` those that tagrel cannot accept. A batch that fails is halved until the bad rows
+-- stand alone. An error that is not a row's fault, such as a lock or a conflict, is raised.
 create or replace function tagrel._mirror(root integer, given tagrel._mirrored_rows[]) returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp
--- Planning would take longer than running, and a plan that was made while the tables were small must last.
+-- Plans are cached, because planning would take longer than running. They are held to the indexes, so that a plan that
+-- was made while the tables were small stays good as they grow.
 set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_hashjoin = off
 set enable_mergejoin = off set jit = off as $$
 declare
@@ -185,7 +188,7 @@ begin
         where image_key = any (image_keys) and attachment_id = root and not tagrel._awaits_renaming(a, image_key)));
 end $$;
 
--- Whether a row had this key just before a note was written.
+-- Whether some row had this key just before the note `before_note` was written or, with no note given, has it now.
 create or replace function tagrel._is_occupied(a tagrel.attachments, sought text, before_note bigint default null)
 returns boolean language sql stable set search_path = pg_catalog, pg_temp as $$
     select coalesce(
@@ -208,7 +211,8 @@ exception when integrity_constraint_violation then
     return false;
 end $$;
 
--- Copying a table is bulk work, however small its batches are.
+-- Moves the jobs that this transaction queued to the bulk lane. A table is copied in small batches, which would
+-- otherwise be taken for uploads.
 create or replace function tagrel._count_as_bulk() returns void
 language sql security definer set search_path = pg_catalog, pg_temp as $$
     update tagrel.jobs set urgent = false
@@ -219,7 +223,7 @@ $$;
 create or replace function tagrel._glimpse(content bytea) returns bytea language sql immutable
 return int4send(octet_length(content)) || substr(content, octet_length(content) / 2, 1024);
 
--- Those of these keys for which tagrel's side is not what the table says. Both sides are read in one snapshot.
+-- The keys, among these, whose image differs from its row or has a failure. Both sides are read in one snapshot.
 create or replace function tagrel._differing_keys(a tagrel.attachments, row_keys text[], whole_pictures boolean)
 returns text[] language plpgsql stable set search_path = pg_catalog, pg_temp as $$
 declare

@@ -1,11 +1,13 @@
 -- What happens inside an application's own transaction when it writes to a followed table.
 --
--- The trigger appends a note of the row's key. That waits for no lock, conflicts with no transaction, and sends no
--- notification. In the light mode it is all that happens. In the immediate mode the trigger first tries to write the
--- row into tagrel as well. Whatever stops that, the note remains, and a worker makes up for it.
+-- The trigger appends a note of the row's key to noted_rows. That waits for no lock, conflicts with no transaction, and
+-- sends no notification. In the light mode nothing else happens. In the immediate mode the trigger first tries to write
+-- the row into tagrel as well. If that fails for any reason, the note is still there, and a worker writes the row
+-- later.
 
--- Queues a worker's visit too, once for each transaction. The delay gathers a stream of small ones into batches.
--- Writers take turns for an instant when the table grows by a page, which must not trip an application's lock_timeout.
+-- Appends a note, and queues one follow job for each transaction. The job's delay lets many small transactions be
+-- handled in one batch. lock_timeout is off because writers briefly wait for each other when the table grows by a page,
+-- and that must not fail an application that has a short timeout.
 create or replace function tagrel._note(a tagrel.attachments, event text, row_key text, renamed_to text default null)
 returns void language plpgsql set lock_timeout = 0 as $$  -- every caller has pinned the search path
 declare
@@ -27,7 +29,8 @@ return ceil(1000 * extract(epoch from least(
     nullif(current_setting('statement_timeout')::interval, '0') / 10,
     current_setting('deadlock_timeout')::interval / 2)));
 
--- The immediate mode's write. Returns false if it is left to a worker. The SET clause undoes set_config on return.
+-- Writes one row in the immediate mode. Returns false if the row is left to a worker. The function has a SET clause for
+-- lock_timeout so that the application's own value comes back when it returns.
 create or replace function tagrel._mirror_at_once(
     a tagrel.attachments, event text, old_key text, new_key text, new_row anyelement, patience integer
 ) returns boolean language plpgsql set search_path = pg_catalog, pg_temp set lock_timeout = 0 as $$

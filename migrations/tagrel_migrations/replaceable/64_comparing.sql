@@ -1,4 +1,4 @@
--- Finding what no trigger saw. This is also how the light mode copies a table in the first place.
+-- Finding the changes for which no trigger fired. This is also how the light mode copies a table in the first place.
 --
 -- A comparison goes through the table's rows and then through its images, a stretch with each `compare` job, and notes
 -- the keys that differ. 65_following.sql mends them like any other change.
@@ -8,8 +8,9 @@ language sql stable set search_path = pg_catalog, pg_temp as $$
     select not exists (select from tagrel._attachment_faults where root_id = root and kind = 'reading')
 $$;
 
--- A table that has the attached name but not its trigger is a rebuilt one, or a stranger, or still being filled. To
--- follow either of the last two would delete images with their judgments, so it must hold nearly all of their keys.
+-- Whether workers may follow the table. One that has the attached name but not tagrel's trigger may be a rebuilt copy,
+-- an unrelated table, or a copy that is still being filled. Following either of the last two would delete images with
+-- their judgments. So such a table is followed only if it has nearly all of the images' keys.
 create or replace function tagrel._may_follow(root integer) returns boolean
 language plpgsql stable set search_path = pg_catalog, pg_temp as $$
 declare
@@ -28,7 +29,8 @@ begin
     return cardinality(tagrel._absent_keys(root, sample)) <= most_absent * cardinality(sample);
 end $$;
 
--- Notes the ids of an attachment's tables and columns, by which they are found after a renaming, and their names now.
+-- Stores the ids of an attachment's tables and columns, by which they are found if they are renamed. It also rewrites
+-- the trigger's query with the columns' present names.
 create or replace function tagrel._remember_tables(root integer) returns void
 language sql set search_path = pg_catalog, pg_temp as $$
     update tagrel.attached_columns c set number = now.number from tagrel._attached_columns now
@@ -39,7 +41,8 @@ language sql set search_path = pg_catalog, pg_temp as $$
       and (a.table_oid, a.trigger_query) is distinct from (now.relation, query);
 $$;
 
--- Gives rebuilt tables their triggers, if tagrel's role may. Writers queue behind this, so it hardly waits.
+-- Gives rebuilt tables their triggers again, if tagrel's role may. The application's writers would queue behind this
+-- while it waits for its lock, so it gives up very soon.
 create or replace function tagrel._restore_triggers(root integer) returns void
 language sql set search_path = pg_catalog, pg_temp set lock_timeout = '20ms' as $$
     select tagrel._add_triggers(relation, id, trigger_name, parent_id is null) from tagrel._attached_tables
@@ -47,7 +50,7 @@ language sql set search_path = pg_catalog, pg_temp set lock_timeout = '20ms' as 
       and not exists (select from pg_trigger where tgrelid = relation and tgname = trigger_name);
 $$;
 
--- Where the tables may not be followed, this only notes their shape, so that the next change to it is seen.
+-- Starts a comparison. If the tables may not be followed, it only stores their shape, so that the next change is seen.
 create or replace function tagrel._begin_comparison(root integer, may_follow boolean) returns void
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 begin
@@ -60,7 +63,7 @@ begin
         differences_so_far = 0, shape = excluded.shape, begun_at = excluded.begun_at;
 end $$;
 
--- Rows that became no image are looked at again, as they may have gone. One failure stands for all rows without a key.
+-- Has the refused rows read again, because they may have been deleted since. All rows without a key share one failure.
 create or replace function tagrel._review_refusals(a tagrel.attachments) returns void
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
@@ -103,7 +106,7 @@ begin
         differing := tagrel._differing_keys(a, row_keys, whole_pictures => false);
     else
         if c.last_key is null then
-            -- Written by a transaction whose snapshot was older than a change of the prefix.
+            -- Images with an outdated prefix were written by a transaction that began before the prefix was changed.
             perform tagrel._unmirror(root, array(
                 select image_key from tagrel.attached_images
                 where attachment_id = root and not starts_with(image_key, a.key_prefix)));
@@ -136,7 +139,7 @@ exception when lock_not_available then
     return false;
 end $$;
 
--- Asks for a comparison of the tables whose shape has changed, or whose time has come. Dispatchers call it.
+-- Asks for a comparison of each table whose shape has changed, or whose periodic one is due. Dispatchers call this.
 create or replace function tagrel._watch_attachments() returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare

@@ -4,7 +4,7 @@
 -- job is a short transaction that queues the next. It holds no more than a reader's lock on the application's tables,
 -- and leaves an image that someone has locked for later.
 
--- Returns false if an image was locked. The renamings after it then wait too.
+-- Carries out the noted changes of key, in order. Returns false if an image was locked, and then all of them wait.
 create or replace function tagrel._follow_renamings(a tagrel.attachments) returns boolean
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
@@ -17,7 +17,8 @@ begin
         order by id limit tagrel._rows_at_once(a.id)
     loop
         select * into note from tagrel.noted_rows where id = note_id;  -- an earlier turn may have parked its image
-        -- When rows change places, one takes a key before the other has left it. That one's image is parked meanwhile.
+        -- When two rows swap keys, one takes a key that the other's image still has. That image is given a temporary
+        -- key, and its own note is changed to rename it from there.
         if tagrel._is_occupied(a, note.renamed_to, note.id) then
             update tagrel.noted_rows set row_key = gen_random_uuid() where id = (
                 select min(id) from (select * from tagrel.noted_rows where row_key = note.renamed_to offset 0) notes
@@ -57,8 +58,9 @@ begin
     end loop;
 end $$;
 
--- Locks the images of these keys, and returns the keys whose images someone else holds. An image that is to be deleted
--- must also be free of workers, and of transactions that are adding evidence to it.
+-- Locks the images of these keys, and returns the keys whose images someone else has locked. The keys in `absent` have
+-- no row, so their images will be deleted. Those need stronger locks, which also conflict with workers and with
+-- transactions that are adding evidence to the image.
 create or replace function tagrel._hold_images(a tagrel.attachments, row_keys text[], absent text[]) returns text[]
 language sql set search_path = pg_catalog, pg_temp as $$
     select array(
@@ -81,7 +83,7 @@ declare
     due text[] := array(select k from unnest(row_keys) k where k <> all (waiting));
     absent text[];
 begin
-    -- Of a table that cannot be read, only the deletions are known.
+    -- If the table cannot be read, only the deletions can be carried out, because their notes say all that is needed.
     if may_follow then
         due := tagrel._differing_keys(a, due, whole_pictures => true);
         absent := tagrel._absent_keys(a.id, due);
@@ -104,7 +106,7 @@ begin
     return waiting;
 end $$;
 
--- Returns false if all that is left has met a lock, and the job must be run again.
+-- The follow job. Returns false if all the remaining work is blocked by locks, and the job must be run again.
 create or replace function tagrel._follow(attachment integer) returns boolean
 language plpgsql set search_path = pg_catalog, pg_temp set lock_timeout = '100ms' set jit = off as $$
 declare
@@ -127,7 +129,8 @@ begin
         return true;
     end if;
     family := array(select id from tagrel.attachments where root_id = root);
-    -- Reading nothing takes a reader's lock, so that no table is replaced between the look at it and the reading of it.
+    -- These empty queries take a reader's lock on each table, so that none can be replaced between the checks below and
+    -- the reading of its rows.
     if tagrel._is_readable(root) then
         execute (
             select string_agg(format('select from %s where false', tagrel._aliased(id)), '; ') from unnest(family) id);
@@ -135,7 +138,8 @@ begin
     may_follow := tagrel._may_follow(root);
     delete from tagrel.noted_rows where event = 'unknown' and attachment_id = any (family);
     if found then
-        -- This may have made a trigger, which holds writers up until the transaction ends. So nothing more is done.
+        -- Beginning a comparison may create a trigger, which blocks writers until this transaction ends. So it ends
+        -- here.
         perform tagrel._begin_comparison(root, may_follow), tagrel._enqueue('follow', array[root], urgent => true);
         return true;
     end if;
@@ -146,7 +150,7 @@ begin
     from (
         select row_key from tagrel.noted_rows where attachment_id = root and row_key is not null
         order by turn, id limit rows_at_once) first_notes;
-    -- Only notes that were there before the rows are read are answered by the reading.
+    -- The notes to delete are chosen before the rows are read. A later note may be of a change that the reading misses.
     note_ids := array(
         select n.id from unnest(row_keys) sought, lateral (
             select id, attachment_id from tagrel.noted_rows where row_key = sought offset 0) n
@@ -157,7 +161,8 @@ begin
     update tagrel.noted_rows set turn = turn + 1 where id = any (note_ids);
     perform tagrel._count_as_bulk() where is_bulk;
     if not may_follow and row_keys <> '{}' then
-        update tagrel.comparisons set shape = null where attachment_id = root;  -- changes were dropped unread
+        -- Notes were deleted although their rows could not be read. Forgetting the shape brings on a comparison.
+        update tagrel.comparisons set shape = null where attachment_id = root;
     end if;
 
     is_stuck := waiting <> '{}' and waiting @> row_keys;

@@ -1,7 +1,8 @@
 -- Attaching an application's tables, and detaching them.
 --
--- These functions run with the caller's rights, so nobody can follow a table that they may not read. What they call to
--- store an attachment finds it by the table's trigger, which only a caller with that right can have made.
+-- These functions run with the caller's rights, so nobody can attach a table that they may not read. The function that
+-- stores an attachment runs with tagrel's rights. To be safe it requires the table to have tagrel's trigger already,
+-- which only a caller with rights on the table can have created.
 
 -- The attachment that a table's trigger feeds, whatever the table is called by now.
 create or replace function tagrel._attachment_of(source regclass, name name default 'tagrel_follow') returns integer
@@ -76,7 +77,7 @@ begin
     end if;
 end $$;
 
--- Making a trigger waits for open transactions, and new writers wait behind it.
+-- Creating a trigger waits for open transactions, and new writers queue behind it. So this gives up after a second.
 create or replace function tagrel._add_triggers_briefly(source regclass, attachment integer, name text, is_root boolean)
 returns void language plpgsql set search_path = pg_catalog, pg_temp set lock_timeout = '1s' as $$
 begin
@@ -86,7 +87,8 @@ exception when lock_not_available then
         'an open transaction has written to %s, and waiting for it would hold up other writers', source);
 end $$;
 
--- Longer keys make way first when the prefix grows, and shorter ones when it shrinks, so that no two ever meet.
+-- Gives all of an attachment's images another prefix. When the prefix grows the longest keys change first, and when it
+-- shrinks the shortest do. So a new key never collides with an old one that has yet to change.
 create or replace function tagrel._change_prefix(a tagrel.attachments, new_prefix text) returns void
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
@@ -156,14 +158,15 @@ begin
     if fault is not null then
         raise insufficient_privilege using message = fault;
     end if;
-    -- Two joined columns may be of types that do not compare, and a column of a type that does not fit its role.
+    -- The queries are tried now, because two joined columns may have types that cannot be compared, and a column may
+    -- have a type that does not fit its role.
     execute tagrel._rows_query(root) || ' where false';
     for path in select p.* from tagrel.attachments, tagrel._path(id) p where root_id = root and id <> root loop
         execute format('select from %s, %s where %s limit 0', tagrel._aliased(root), path.tables, path.conditions);
     end loop;
 end $$;
 
--- The immediate mode's backfill. Returns the rows read.
+-- Copies a table's existing rows when it is attached in the immediate mode. Returns how many rows were read.
 create or replace function tagrel._copy_table(source regclass, root integer) returns bigint
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
@@ -262,7 +265,7 @@ begin
     perform tagrel._require_readable(root);
 end $$;
 comment on function tagrel.attach_related is
-    'Follows a table that is joined to an attached one, directly or through another, for what it says of the photos.';
+    'Follows a table of tags or other facts about the photos, joined to an attached one directly or through another.';
 
 create or replace function tagrel.compare_attached("table" regclass default null) returns integer
 language sql security definer set search_path = pg_catalog, pg_temp as $$
@@ -272,7 +275,7 @@ language sql security definer set search_path = pg_catalog, pg_temp as $$
     where a.id = a.root_id
 $$;
 comment on function tagrel.compare_attached is
-    'Has workers compare an attached table, or all, with tagrel''s side and mend what differs. Returns how many.';
+    'Has workers check the images of one attached table, or of all, against their rows. Returns the number of tables.';
 
 -- Detaching -----------------------------------------------------------------------------------------------------------
 
@@ -350,7 +353,7 @@ begin
             hint = 'Give the name as tagrel.attachment_status has it.';
     end if;
 end $$;
-comment on function tagrel.detach_dropped is 'Detaches a table that no longer exists, so that detach cannot name it.';
+comment on function tagrel.detach_dropped is 'Detaches a table that has been dropped, which detach cannot name.';
 
 -- An upgrade writes the triggers' queries afresh.
 select tagrel._remember_tables(id) from tagrel.attachments where parent_id is null;

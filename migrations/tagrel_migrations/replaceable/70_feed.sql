@@ -1,12 +1,14 @@
 -- The change feed: which images' annotations or field values changed, or which were deleted.
 --
 -- A write that may change an image's results appends a note. The `report` job takes the notes that have been committed,
--- reads the public views, and gives a new position to each image that differs from what was last reported. Only that
--- job hands out positions, one transaction after another, so they become visible in order however the writes commit.
+-- reads the public views, and gives a new position in the feed to each image that differs from what was last reported.
+-- Only that job hands out positions, in one transaction at a time. So positions become visible in rising order,
+-- whatever the order in which the original writes committed.
 
 -- Notes ---------------------------------------------------------------------------------------------------------------
 
--- A few images go before bulk work, as uploads do. The delay gathers a burst into one job.
+-- Notes that these images may have changed. Up to 20 are reported ahead of bulk work, as uploads are. The job's delay
+-- lets a burst of writes be handled at once.
 create or replace function tagrel._note_images(image_keys text[], deleted boolean default false) returns void
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
@@ -18,14 +20,14 @@ begin
     end if;
 end $$;
 
--- For a change to the vocabulary, which the views show at once. A worker finds the images.
+-- Notes that tags have changed, as by blocking or aliasing. The report job works out which images that affects.
 create or replace function tagrel._note_tags(names text[]) returns void
 language sql set search_path = pg_catalog, pg_temp as $$
     insert into tagrel.unreported (tag_name) select unnest(names);
     select tagrel._enqueue('report') where cardinality(names) > 0;
 $$;
 
--- The argument is a query for the keys of some rows, in which %s stands for the table that holds them.
+-- The trigger's argument is a query that gives the image keys of the written rows. In it, %s stands for those rows.
 create or replace function tagrel._note_written_rows() returns trigger
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
@@ -52,7 +54,8 @@ begin
             ('user_tags', null, 'select distinct image_key from %s r'),  -- an owner's tag that is doubted is no annotation
             ('selections', null,
                 'select (select key from tagrel.images where id = image_id) from %s r group by image_id order by image_id'),
-            -- An image is out of the results while its attached row is noted as gone, and the row may have come back.
+            -- An image is hidden while a note says that its attached row is gone. When the note is deleted, the image
+            -- shows again if the row has come back.
             ('noted_rows', '{delete}',
                 'select distinct key_prefix || row_key from %s r join tagrel.attachments a on a.id = attachment_id '
                 'where event = ''left''')
@@ -80,7 +83,7 @@ begin
         when 'aliases' then
             perform tagrel._note_tags(array_remove(array[old.name, old.meaning, new.name, new.meaning], null));
         when 'tags' then
-            -- A new tag matters only for the spelling of what was judged before it.
+            -- A new tag matters only if it was judged before it existed, because those judgments now take its spelling.
             if tg_op = 'UPDATE' or exists (select from tagrel.judgments where name = new.name) then
                 perform tagrel._note_tags(array[new.name]);
             end if;
@@ -179,8 +182,9 @@ end $$;
 
 -- Reading -------------------------------------------------------------------------------------------------------------
 
--- A cursor names the feed's history, a position in it, and the last position there was when its reader began. A reader
--- has no use for the deletions before that one, so it is not refused when those are forgotten.
+-- A cursor has three parts: the id of the feed's history, the position that the reader has reached, and the feed's last
+-- position when the reader began. Images that were deleted before the reader began were never in its copy. So the
+-- cursor stays valid when those deletions are forgotten.
 create or replace function tagrel.changes(after text default null, max_rows integer default 1000)
 returns table (cursor text, image_key text, deleted boolean, tags text[], fields jsonb, changed_at timestamptz)
 language plpgsql stable security definer set search_path = pg_catalog, pg_temp set enable_sort = off set jit = off as $$
