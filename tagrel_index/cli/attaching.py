@@ -10,7 +10,7 @@ from tagrel_index.cli.session import configured_database, database, drain
 from tagrel_index.cli.tagging import wait_option
 
 described_by_options = together(
-    click.option("--tags", "tags_column", metavar="COLUMN", help="An array, a JSON array, or text with commas."),
+    click.option("--tags", "tags_column", metavar="COLUMN", help="Tags: an array, JSON, or text with commas."),
     click.option("--field", "field_columns", metavar="COLUMN", multiple=True, help="An attribute, such as colour."),
     click.option("--title", "title_column", metavar="COLUMN", help="A title or caption."),
     click.option("--item", "item_column", metavar="COLUMN", help="The thing that the photo shows, such as a product."),
@@ -38,15 +38,15 @@ def _print_tables(as_json: bool = False) -> None:
 
 @tables.command()
 @click.argument("table")
-@click.option("--key", "key_column", metavar="COLUMN", required=True, help="What tells the rows apart.")
+@click.option("--key", "key_column", metavar="COLUMN", required=True, help="The column that identifies a row.")
 @click.option("--uri", "uri_column", metavar="COLUMN", help="The photo's location.")
 @click.option("--content", "content_column", metavar="COLUMN", help="The photo's bytes.")
 @described_by_options
-@click.option("--key-prefix", default="", help="Put before each row's key to make its image's.")
+@click.option("--key-prefix", default="", help="Text to put before each row's key to make the image's key.")
 @click.option(
     "--mode",
     type=click.Choice(["immediate", "light"]),
-    help="Write images in the application's transactions (the default), or leave that to workers.",
+    help="immediate (the default) writes images inside the application's transactions; light leaves that to workers.",
 )
 @wait_option
 def attach(wait: bool, field_columns: tuple[str, ...], **arguments: Any) -> None:
@@ -64,14 +64,20 @@ def attach(wait: bool, field_columns: tuple[str, ...], **arguments: Any) -> None
 @click.argument("table")
 @click.argument("related")
 @click.option("--on", "related_column", metavar="COLUMN", required=True, help="The column of RELATED that joins it.")
-@click.option("--equals", "equals_column", metavar="COLUMN", required=True, help="Its match in TABLE, or in --through.")
+@click.option(
+    "--equals",
+    "equals_column",
+    metavar="COLUMN",
+    required=True,
+    help="The column that --on equals, in TABLE or in the --through table.",
+)
 @click.option("--through", metavar="TABLE", help="A related table that lies between the two.")
-@click.option("--tag", "tag_column", metavar="COLUMN", help="One tag in each row.")
-@click.option("--as-field", "field", metavar="FIELD", help="The values of --tag are those of this field.")
+@click.option("--tag", "tag_column", metavar="COLUMN", help="A column that holds one tag in each row.")
+@click.option("--as-field", "field", metavar="FIELD", help="Read the --tag column as the values of this field.")
 @described_by_options
 @wait_option
 def relate(wait: bool, field_columns: tuple[str, ...], **arguments: Any) -> None:
-    """Follow a table that is joined to the attached TABLE, for what it says of the photos."""
+    """Follow RELATED, a table that is joined to the attached TABLE and holds tags or other facts about its photos."""
     from tagrel_index.store import attachments
 
     with configured_database().begin() as db:
@@ -84,7 +90,7 @@ def relate(wait: bool, field_columns: tuple[str, ...], **arguments: Any) -> None
 @click.argument("table", required=False)
 @wait_option
 def compare(table: str | None, wait: bool) -> None:
-    """Compare an attached table, or all, with tagrel's side, and mend what differs."""
+    """Check that tagrel's images match an attached table, or all of them, and correct the images that differ."""
     from tagrel_index.store import attachments
 
     with configured_database().begin() as db:

@@ -44,7 +44,7 @@ def _report(audit: Audit, as_json: bool) -> None:
 @json_option
 @click.pass_context
 def audits(context: click.Context, as_json: bool) -> None:
-    """Prove that suggestions reach a precision. Lists the audits; or start, show, renew or drop one."""
+    """Prove how precise the suggested tags are, from a few judgments. With no subcommand, list the audits."""
     from tagrel_index.store.audits import listed
 
     if context.invoked_subcommand is None:
@@ -56,10 +56,14 @@ def audits(context: click.Context, as_json: bool) -> None:
 @click.argument("precision", type=float)
 @click.option("--tag", help="Audit this tag's suggestions. Default: all suggestions.")
 @click.option("--field", help="Audit this field's suggestions.")
-@click.option("--max-judgments", type=click.IntRange(10, 10_000), help="Default: 300 for 0.9, and 600 for 0.95.")
+@click.option(
+    "--max-judgments",
+    type=click.IntRange(10, 10_000),
+    help="The most judgments to ask for. Default: 300 for a precision of 0.9, and 600 for 0.95.",
+)
 @json_option
 def start(precision: float, tag: str | None, field: str | None, max_judgments: int | None, as_json: bool) -> None:
-    """Start to find the suggestions that reach PRECISION, such as 0.95."""
+    """Start an audit, to find the suggestions of which at least the share PRECISION, such as 0.95, is right."""
     from tagrel_index.store import audits
 
     with database().begin() as db:
@@ -71,7 +75,7 @@ def start(precision: float, tag: str | None, field: str | None, max_judgments: i
 @audit_argument
 @json_option
 def show(audit_id: int, as_json: bool) -> None:
-    """How an audit stands, in words."""
+    """Say how far an audit has come, and what it has proven."""
     with database().connect() as db:
         _report(_known(db, audit_id), as_json)
 
@@ -80,7 +84,11 @@ def show(audit_id: int, as_json: bool) -> None:
 @audit_argument
 @json_option
 def queue(audit_id: int, as_json: bool) -> None:
-    """The pairs to judge next. Add a column `relevant`, give it to `tagrel import judgments`, and ask again."""
+    """List the pairs to judge next.
+
+    To answer, add a column `relevant` of 1 and 0, and give the file to `tagrel import judgments`. Then run this again,
+    until it lists nothing.
+    """
     from tagrel_index.store import audits
 
     with database().connect() as db:
@@ -104,7 +112,7 @@ def renew(audit_id: int, as_json: bool) -> None:
 @audits.command()
 @audit_argument
 def drop(audit_id: int) -> None:
-    """Delete an audit and its certificate. Its answers stay, and now train models."""
+    """Delete an audit and its certificate. Its answers stay as judgments, and from now on they also train models."""
     from tagrel_index.store.database import call
 
     with database().begin() as db:

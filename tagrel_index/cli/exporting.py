@@ -25,7 +25,8 @@ export_options = together(
         "--naming",
         type=click.Choice(["append", "replace"]),
         default="append",
-        help="New sidecars: a.jpg.xmp (digiKam, darktable, Immich) or a.xmp (Lightroom, which reads only raw files').",
+        help="How to name new sidecars. append gives a.jpg.xmp, for digiKam, darktable and Immich. "
+        "replace gives a.xmp, for Lightroom, which reads the sidecars of raw files only.",
     ),
     click.option("--remove", is_flag=True, help="With xmp: take all that tagrel wrote out of the sidecars."),
     json_option,
@@ -44,7 +45,7 @@ certified_option = click.option("--certified", is_flag=True, help="Only the pair
 @certified_option
 @export_options
 def annotations(certified: bool, **flags: Any) -> None:
-    """image,tag,rank,probability"""
+    """The tags that each image gets, as image,tag,rank,probability. Rank 1 is the image's best tag."""
     from tagrel_index.store import annotations
 
     what, rows = "certified" if certified else "annotations", partial(annotations.every, only_certified=certified)
@@ -54,7 +55,7 @@ def annotations(certified: bool, **flags: Any) -> None:
 @export.command()
 @export_options
 def suspects(**flags: Any) -> None:
-    """image,tag,probability,suggestion"""
+    """The owner tags that are probably wrong, as image,tag,probability,suggestion."""
     from tagrel_index.store import suspect_tags
 
     _export("suspects", ["image", "tag", "probability", "suggestion"], suspect_tags.listed, **flags)
@@ -65,7 +66,7 @@ def suspects(**flags: Any) -> None:
 @click.argument("more", metavar="[TAG...]", nargs=-1)
 @export_options
 def scores(tags: tuple[str, ...], more: tuple[str, ...], **flags: Any) -> None:
-    """image,tag,score,probability for every image, computed from the active models."""
+    """Every image's score for each tag, as image,tag,score,probability. They are computed from the active models."""
     from tagrel_index.pipeline.questions.lookup import all_scores
     from tagrel_index.store import tag_status
 
@@ -86,7 +87,7 @@ table_options = together(
 @certified_option
 @table_options
 def fields(certified: bool, form: Any, as_json: bool) -> None:
-    """image,field,tag,probability: each image's value of each field."""
+    """Each image's value of each field, as image,field,tag,probability."""
     from tagrel_index.store.fields import of_images
 
     rows = partial(of_images, only_certified=certified)
@@ -96,7 +97,7 @@ def fields(certified: bool, form: Any, as_json: bool) -> None:
 @export.command()
 @table_options
 def items(form: Any, as_json: bool) -> None:
-    """item,field,tag,probability: each item's value of each field."""
+    """Each item's value of each field, as item,field,tag,probability."""
     from tagrel_index.store.fields import of_items
 
     _export("items", ["item", "field", "tag", "probability"], of_items, form, None, False, as_json)

@@ -46,7 +46,7 @@ def status(as_json: bool) -> None:
 @click.command()
 @click.option("--timeout", type=click.FloatRange(0), help="Give up after this many seconds, with exit status 1.")
 def wait(timeout: float | None) -> None:
-    """Wait until no job is left, with workers of its own if none run."""
+    """Wait until no job is left. If no workers are running, this starts some for as long as it takes."""
     configured_database()
     drain(timeout)
 

@@ -30,7 +30,7 @@ exclude_option = click.option(
     "--exclude",
     multiple=True,
     metavar="PATTERN",
-    help="Leave out the folders and files whose path ends so, such as drafts or '*.png'. May be repeated.",
+    help="Leave out the folders and files whose path ends with PATTERN, such as drafts or '*.png'. May be repeated.",
 )
 text_options = together(
     click.option("--list-separator", help='The character between joined tags, or "space" or "none".'),
@@ -42,7 +42,11 @@ table_options = together(
     click.option("--column", "columns", multiple=True, metavar="FIELD=HEADER", help="Which column holds a field."),
     click.option("--no-header", is_flag=True, help="The first row is data."),
     click.option("--separator", help='The character between cells, or "tab" or "space".'),
-    click.option("--decimal", type=click.Choice([".", ","]), help="Settles whether 1.000 is one or a thousand."),
+    click.option(
+        "--decimal",
+        type=click.Choice([".", ","]),
+        help="The decimal mark, which says whether 1.000 is one or a thousand.",
+    ),
     text_options,
     click.option("--sheet", help="The name or number of a workbook's sheet."),
     click.option("--ids", type=click.Path(exists=True), help="The image ids that go line for line with a WebUPV file."),
@@ -58,7 +62,9 @@ folder_options = together(
         "--prune", is_flag=True, help="Remove the images whose files are gone, with their tags and judgments."
     ),
     click.option("--yes", is_flag=True, help="With --prune: do not ask before deleting many judgments."),
-    click.option("--relocate", is_flag=True, help="The folder of this name has moved here."),
+    click.option(
+        "--relocate", is_flag=True, help="Use this when a folder that was imported before has moved to this path."
+    ),
     click.option("--keywords/--no-keywords", default=True, help="Read owner tags from the images and their sidecars."),
     folder_tags_option,
     exclude_option,

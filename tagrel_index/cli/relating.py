@@ -13,7 +13,7 @@ from tagrel_index.errors import InputError
 @json_option
 @click.pass_context
 def fields(context: click.Context, as_json: bool) -> None:
-    """Tags of which an image has one at most, such as its colour. Lists the fields; or add or remove one."""
+    """List, add or remove fields. A field is a set of tags, such as colours, of which an image has one at most."""
     if context.invoked_subcommand is None:
         _print_fields(as_json)
 
@@ -46,7 +46,7 @@ def add(field: str, values: tuple[str, ...], wait: bool) -> None:
 @click.argument("field")
 @wait_option
 def remove(field: str, wait: bool) -> None:
-    """Say that a field is none. Its tags stay, and an image may then have several of them."""
+    """Stop treating a field's tags as alternatives. The tags stay, and an image may then have several of them."""
     from tagrel_index.store.fields import refuse
 
     with configured_database().begin() as db:
@@ -59,7 +59,7 @@ def remove(field: str, wait: bool) -> None:
 @click.argument("tag", required=False)
 @click.argument("parent", required=False)
 @click.option("--file", type=TABLE, help="A table of tag,parent.")
-@click.option("--undo", is_flag=True, help="Take the step back.")
+@click.option("--undo", is_flag=True, help="Stop TAG from implying PARENT.")
 @wait_option
 def imply(tag: str | None, parent: str | None, file: str | None, undo: bool, wait: bool) -> None:
     """Say that whatever shows TAG shows PARENT too, as a falcon is a bird."""

@@ -31,7 +31,7 @@ span_options = together(
 @json_option
 @click.pass_context
 def judgments(context: click.Context, /, as_json: bool, **which: Any) -> None:
-    """Who judged what and when, newest first; or give a judgment, or take a person's back."""
+    """List who judged what and when, newest first. Subcommands add a judgment, or take a person's judgments back."""
     from tagrel_index.store.review_history import Filter, listed
 
     if context.invoked_subcommand is None:
@@ -91,7 +91,7 @@ def take_back(reviewer: str, since: datetime | None, until: datetime | None, wai
 @json_option
 @click.pass_context
 def tokens(context: click.Context, as_json: bool) -> None:
-    """People's own tokens for the pages and the API. Lists them; or add or revoke one."""
+    """List, add or revoke the tokens with which people sign in to the pages and the API."""
     from tagrel_index.store.tokens import Token, listed
 
     if context.invoked_subcommand is None:

@@ -22,7 +22,12 @@ GRACE_SECONDS = 25
 WATCH_SECONDS = 2
 
 web_options = together(
-    click.option("--host", default="127.0.0.1", show_default=True, help="Any but loopback needs TAGREL_ADMIN_TOKEN."),
+    click.option(
+        "--host",
+        default="127.0.0.1",
+        show_default=True,
+        help="The address to listen on. One that other machines can reach needs TAGREL_ADMIN_TOKEN.",
+    ),
     click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True),
 )
 
@@ -43,7 +48,7 @@ def dispatcher() -> None:
 @click.command()
 @web_options
 def serve(host: str, port: int) -> None:
-    """Run the review pages and the HTTP API. Workers run apart, or with `tagrel up`."""
+    """Run the review pages and the HTTP API, without workers. `tagrel up` runs both."""
     with _web(host, port), suppress(KeyboardInterrupt):
         while True:
             time.sleep(60)
@@ -100,7 +105,10 @@ def _supervise(roles: Sequence[str], chores: Sequence[Callable[[], None]] = ()) 
 
 
 def _watcher(folder: Path, **flags: Any) -> Callable[[], None]:
-    """Scans rather than listens, because network disks send no events. A file is imported once it stops changing."""
+    """A function that scans the folder for changes when a scan is due. A file is imported once it stops changing.
+
+    Scanning is used because network disks send no events.
+    """
     from tagrel_workers.outage import Outage
 
     outage, due = Outage(), 0.0

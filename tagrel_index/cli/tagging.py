@@ -33,7 +33,7 @@ def _print_status(wanted: list[str], as_json: bool = False) -> None:
 @json_option
 @click.pass_context
 def tags(context: click.Context, as_json: bool) -> None:
-    """The state of every tag; or add, block and alias tags."""
+    """List the state of every tag. Subcommands add, block and alias tags."""
     from tagrel_index.store import tag_status
 
     if context.invoked_subcommand is None:
@@ -46,7 +46,10 @@ def tags(context: click.Context, as_json: bool) -> None:
 @tags.command()
 @click.argument("names", metavar="TAG...", nargs=-1)
 @click.option("--file", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="A list, one tag a line.")
-@click.option("--description", help="Words to read in place of the tag's name; empty removes them.")
+@click.option(
+    "--description",
+    help="Words for the image-text model to read in place of the tag's name. An empty text removes them.",
+)
 @click.option("--example", "examples", multiple=True, metavar="IMAGE", help="An indexed image that shows the tag.")
 @wait_option
 @json_option
@@ -58,7 +61,7 @@ def add(
     wait: bool,
     as_json: bool,
 ) -> None:
-    """Ask for tags, however few their examples, and score the collection for them."""
+    """Add tags to the vocabulary, even with few or no examples, and score the collection for them."""
     from tagrel_index.formats.vocabulary import read_tag_list
     from tagrel_index.store import tags
 
@@ -102,11 +105,19 @@ def alias(alias: str, tag: str | None, undo: bool, wait: bool) -> None:
 
 
 @tags.command()
-@click.option("--aliases", is_flag=True, help="List the tags that are probably one, in place of the words.")
-@click.option("--differ", nargs=2, metavar="TAG TAG", help="Say that two tags are not one, and list the aliases left.")
+@click.option("--aliases", is_flag=True, help="List pairs of tags that probably mean the same, and not words.")
+@click.option(
+    "--differ",
+    nargs=2,
+    metavar="TAG TAG",
+    help="Say that two tags mean different things, so that they are not proposed as aliases again.",
+)
 @json_option
 def proposed(aliases: bool, differ: tuple[str, str] | None, as_json: bool) -> None:
-    """Frequent words of the captions that are no tag. `add`, `block` and `alias` answer a proposal."""
+    """List the words that are frequent in captions and are not tags yet.
+
+    Answer a proposal with `tagrel tags add`, `tagrel tags block` or `tagrel tags alias`.
+    """
     from tagrel_index.store import captions, proposed_aliases
 
     with database().begin() as db:
@@ -134,7 +145,8 @@ def retrain(names: tuple[str, ...], everything: bool, stale: bool, cancel: bool,
         return
     if wait and not names:
         configured_database()
-        drain()  # what is stale, or wanted at all, is known once the latest evidence is surveyed
+        # Which tags are stale, or wanted at all, is known only after the latest evidence has been surveyed.
+        drain()
     queued = sum(_call("retrain" if names or everything else "retrain_stale", *calls))
     say(f"Queued {queued:,} tags for training." + ("" if wait else " `tagrel wait` shows the progress."))
     if wait:
@@ -152,7 +164,11 @@ def models() -> None:
 @click.argument("tag")
 @json_option
 def list_(tag: str, as_json: bool) -> None:
-    """The kept versions. incumbent_quality is the version before, on the same held-out evidence as quality."""
+    """List the kept versions of a tag's model.
+
+    quality is the version's AUC on held-out evidence. incumbent_quality is that of the version before it, measured on
+    the same images.
+    """
     from tagrel_index.store import models, tag_status
 
     with database().connect() as db:
@@ -193,7 +209,7 @@ def rollback(tag: str, version: int | None, wait: bool) -> None:
 @models.command()
 @wait_option
 def switch(wait: bool) -> None:
-    """Finish a change of features that waits, though some images or tags then lose their results."""
+    """Switch to the new features now, although the images or tags that are not ready for them lose their results."""
     say(f"Switching to {_call('switch_features', ())[0]}.")
     if wait:
         drain()

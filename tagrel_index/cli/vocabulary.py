@@ -31,10 +31,12 @@ def export_models(file: Path) -> None:
 
 @models.command("import")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--freeze/--no-freeze", default=True, help="Keep its models as they are, whatever evidence comes here.")
+@click.option(
+    "--freeze/--no-freeze", default=True, help="Never retrain the imported models on this collection's evidence."
+)
 @wait_option
 def import_models(file: Path, freeze: bool, wait: bool) -> None:
-    """Use the vocabulary in FILE, which `models export` wrote of a collection with the same features."""
+    """Use the vocabulary in FILE. `models export` must have written it from a collection with the same features."""
     from tagrel_index.pipeline.importing.vocabulary import import_vocabulary
 
     with file.open("rb") as stream, configured_database().begin() as db:
@@ -50,7 +52,7 @@ def import_models(file: Path, freeze: bool, wait: bool) -> None:
 @click.argument("names", metavar="TAG...", nargs=-1, required=True)
 @click.option("--undo", is_flag=True, help="Let them be trained again.")
 def freeze_tags(names: tuple[str, ...], undo: bool) -> None:
-    """Keep the models of tags as they are. Judgments still outrank them."""
+    """Stop retraining these tags. A person's judgment on an image still overrides the model."""
     from tagrel_index.store.database import call
 
     with configured_database().begin() as db:

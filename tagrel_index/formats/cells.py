@@ -1,4 +1,4 @@
-"""One cell's text as a checked value. Each function raises ValueError with the cause; its caller knows the row."""
+"""Turning a cell's text into a checked value. A function raises ValueError with the cause; the caller adds the row."""
 
 import re
 import unicodedata
@@ -9,7 +9,8 @@ from tagrel_index.limits import MAX_CAPTION_CHARACTERS, MAX_KEY_BYTES, MAX_QUERY
 
 MAX_COUNT = 2**31 - 1  # PostgreSQL's integer
 
-_UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")  # all else that SQL takes must come back from an export
+# Only what PostgreSQL cannot store is refused, so that anything that was exported can be imported again.
+_UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 _INVISIBLE = "\ufeff\u200b\u200e\u200f\u2060"
 _SCIENTIFIC = re.compile(r"-?\d+([.,]\d+)?e[+-]?\d{1,2}", re.IGNORECASE)
 _WHOLE = re.compile(
@@ -31,7 +32,7 @@ def shown(cell: object) -> str:
 
 
 def text(cell: str, what: str, limit: int) -> str:
-    """Trimmed and composed, and without the guard that keeps a spreadsheet from reinterpreting it."""
+    """The cell trimmed and in Unicode's composed form, without the ' or ="..." that protects text in a spreadsheet."""
     cell = cell.strip()
     if not (cell.isascii() and cell.isprintable()):
         if found := _UNSTORABLE.search(cell):
@@ -93,8 +94,8 @@ def is_verdict(cell: str) -> bool:
 def whole_number(cell: str, what: str, least: int, decimal: str | None = None, usual: str = ".") -> int:
     """A count as people write it: `1200`, `1,200`, `1.200,00`, `1 200`, `3.0` or `1.2E+03`.
 
-    Being whole settles most doubts: `1.200` cannot be 1.2. That leaves `1.000`, which needs `decimal` when its mark is
-    the `usual` decimal mark of such a file.
+    A count is a whole number, so `1.200` cannot mean 1.2. Only a form like `1.000` has two readings. It is refused if
+    its mark is the `usual` decimal mark for this kind of file, unless the user has given the `decimal` mark.
     """
     number = int(cell) if cell.isdecimal() and len(cell) < 20 else _spelled(cell, what, decimal, usual)
     if number < least:

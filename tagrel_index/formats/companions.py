@@ -38,13 +38,13 @@ class Companions:
     raws: tuple["tuple[Path, Companions]", ...]  # for a JPEG or HEIF, the raw files of the same shot
 
     def files(self) -> list[Path]:
-        """All that may hold keywords of the image."""
+        """Every file besides the image itself that may hold its keywords."""
         of_raws = [path for raw, beside in self.raws for path in (raw, *beside.files())]
         return [*self.sidecars, *self.texts, *self.takeout, *of_raws]
 
 
 class Listing:
-    """The files of one folder. One listing serves all its images, since each look for a name is slow on a NAS."""
+    """The files of one folder, listed once for all its images, because asking a NAS for each name is slow."""
 
     def __init__(self, folder: Path, names: Iterable[str]) -> None:
         self._folder, self._names = folder, set(names)
@@ -76,7 +76,10 @@ class Listing:
         return [self._folder / name for name in self._by_stem.get(_folded(stem), ()) if _split(name)[1] in suffixes]
 
     def _either_way(self, name: str, suffix: str) -> tuple[Path, ...]:
-        """`a.jpg.xmp` and `a.xmp`. Another letter case counts too, unless it is that of another file."""
+        """The files named like `a.jpg.xmp` and like `a.xmp`.
+
+        A name in another letter case counts too, unless it exactly matches another file, as `A.JPG.xmp` does `A.JPG`.
+        """
         found = []
         for stem in dict.fromkeys((name, _split(name)[0])):
             spellings = sorted(self._named(stem, [suffix]), key=lambda path: (path.stem != stem, path.suffix != suffix))

@@ -13,7 +13,7 @@ _NAMED = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 def delimited_tables(name: str, lines: Iterator[str], options: ReadOptions) -> list[Table]:
-    """One reading for each likely separator. They share the stream, so only one may be read past its sample."""
+    """One table for each likely separator. They share one stream, so only one of them may be read past its sample."""
     given = options.separator or ("tab" if options.format == "tsv" else None)
     separators = [_NAMED.get(given, given)] if given else ["\t", ";", ",", "|"]
     if len(separators[0]) != 1 or separators[0] in '"\r\n':
@@ -24,7 +24,8 @@ def delimited_tables(name: str, lines: Iterator[str], options: ReadOptions) -> l
         if (size := size + len(line)) > MAX_LINE_CHARACTERS:
             break
     for separator in separators:
-        # The sample is only looked at. The rows come from a second pass, which reports what is wrong with them.
+        # The sample only serves to choose the layout, so errors in it are ignored. The rows are parsed again, with
+        # checks.
         sample = list(_rows(name, head, separator, False))
         tables.append(Table(name, sample, _rows(name, chain(head, lines), separator, True), separator=separator))
     return tables
@@ -37,7 +38,8 @@ def _rows(name: str, lines: Iterable[str], separator: str, checked: bool) -> Ite
         for line in lines:
             taken.append(line)
             yield line
-        taken.append("")  # so that a quote left open on the last line shows, too
+        # A quote that is left open on the last line then seems to span two lines, and gets checked too.
+        taken.append("")
 
     number = 1
     try:

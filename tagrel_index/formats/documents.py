@@ -106,6 +106,7 @@ def _shallow(events: Iterator[tuple[str, str, Any]]) -> Iterator[tuple[str, str,
 
 
 def _records_prefix(head: list[tuple[str, str, Any]], options: ReadOptions) -> str | None:
+    """The ijson path of the records, judged by the document's first events. None for a map from images to tags."""
     if not head or head[0][1] != "start_map":
         return "item"
     keys: dict[str, set[str]] = {}
@@ -124,7 +125,7 @@ def _records_prefix(head: list[tuple[str, str, Any]], options: ReadOptions) -> s
 
 
 def _flat(item: Any, depth: int, path: str = "") -> list[dict[str, str]]:
-    """An object's cells. One that lists its tags or queries as objects gives a record for each."""
+    """An object as records of cells. An object that lists its tags or queries as objects gives a record for each."""
     if not isinstance(item, dict):
         raise ValueError('expected an object such as {"image": ..., "tag": ...}')
     if depth > MAX_NESTING:

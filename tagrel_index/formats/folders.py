@@ -34,15 +34,15 @@ class ImageFile:
 
 @dataclass
 class Scan:
-    """A place is the relative path of a file or a folder."""
+    """What a scan found. A place is the path of a file or a folder, relative to the scanned folder."""
 
     files: list[ImageFile] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)  # by reason
     other_kinds: Counter[str] = field(default_factory=Counter)  # the suffixes of the OTHER_FILES
     folders: set[str] = field(default_factory=set)  # the places that were entered
-    unreachable: set[str] = field(default_factory=set)  # the places whose images are unseen, rather than gone
+    unreachable: set[str] = field(default_factory=set)  # the places that cannot be read; their images may still exist
     excluded: set[str] = field(default_factory=set)  # the places that were left out on purpose
-    links: list[Path] = field(default_factory=list)  # to the images and folders that were taken
+    links: list[Path] = field(default_factory=list)  # the symbolic links among the images and folders that were taken
 
     def leave_out(self, place: str, reason: str) -> None:
         self.skipped[reason] += 1
@@ -145,6 +145,6 @@ def _pattern(given: str) -> str:
 
 
 def _is_excluded(path: Path, relative: str, patterns: list[str]) -> bool:
-    """A pattern fits the end of a path. One with a leading slash starts at the imported folder, or at the root."""
+    """A pattern matches the end of a path. With a leading slash, it starts at the imported folder or at `/`."""
     spellings = (f"/{relative}", printable(str(path)))
     return any(PurePosixPath(spelling.casefold()).match(pattern) for pattern in patterns for spelling in spellings)

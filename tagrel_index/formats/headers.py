@@ -2,7 +2,7 @@
 
 import unicodedata
 
-# Best first: of `id` and `file name`, the file name is the image.
+# Each field's names, the most telling first. In a table with the columns `id` and `file name`, the image is the latter.
 _NAMES = {
     "image": """image imagekey imagepath imagefile imagefilename imagename filepath relativepath path filename file
         sourcefile photo picture img pic imageid photoid imgid pictureid photoname imgname imgpath imagekeys images

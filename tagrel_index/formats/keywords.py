@@ -1,4 +1,4 @@
-"""The keywords that a person gave an image, in the file or beside it. Never tagrel's own."""
+"""The keywords that a person gave an image, in the file or beside it. Tags that tagrel wrote are left out."""
 
 import logging
 import re
@@ -66,7 +66,7 @@ class Sidecar:
 def read_keywords(
     path: Path, more: Iterable[str] = (), options: ReadOptions | None = None, beside: Companions | None = None
 ) -> Keywords:
-    """The keywords and then `more`; each tag once, as first spelled.
+    """The image's keywords, followed by the tags in `more`. Each tag comes once, as it was first spelled.
 
     A keyword that cannot be a tag is left out with a warning. Raises InputError for a broken sidecar.
     """
@@ -134,7 +134,7 @@ def folder_records(folder: Path, options: ReadOptions) -> Iterator[Record]:
 
 
 def sidecars_of(image: Path, beside: Companions) -> list[Sidecar]:
-    """Those that describe this image. `a.xmp` may be about another file of its stem, and then it is left out."""
+    """The image's sidecars. `a.xmp` is left out if it describes another file of the same stem, such as a raw file."""
     raw_beside = not is_raw(image) and any(map(is_raw, beside.siblings))
     found = []
     for path in filter(Path.exists, beside.sidecars):
@@ -151,7 +151,7 @@ def is_named_for(sidecar: Path, image: Path) -> bool:
 
 
 def image_keywords(embedded: Embedded, options: ReadOptions) -> list[Keyword]:
-    """The person's keywords inside the image. Takes tagrel's entries out of its packet on the way."""
+    """The keywords that a person put inside the image. This also removes tagrel's entries from `embedded.packet`."""
     # An editor that saves our tags into the image also copies them to IPTC.
     echoes = take_out_machine_tags(embedded.packet).echoes
     lists = listed(embedded.packet)
@@ -160,6 +160,7 @@ def image_keywords(embedded: Embedded, options: ReadOptions) -> list[Keyword]:
     for written in embedded.older_keywords():
         entry = unescaped(_JUNK.sub("\ufffd", written))
         stem, keyword = same(entry.rstrip("\ufffd")), parse(entry, FLAT)
+        # IPTC cuts a long keyword short. The stump is dropped if XMP has the whole keyword.
         cut = len(written.encode()) >= _IPTC_BYTES - 3 and any(whole.startswith(stem) for whole in known)
         ours = stem in echoes or (len(keyword) > 1 and keyword[0] in (TAG_ROOT, SUSPECT_ROOT))
         if keyword and not cut and not ours:
@@ -186,7 +187,7 @@ def _kind(suffix: str) -> str:
 
 
 def _usable(keywords: Iterable[str], path: Path) -> dict[str, str]:
-    """The tag of each keyword that can be one, under the keyword's `same` form."""
+    """The keywords that can be tags, each cleaned and keyed by its `same` form. The others get a warning."""
     usable = []
     for keyword in unique(keywords):
         try:

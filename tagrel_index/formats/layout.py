@@ -36,7 +36,7 @@ class Table:
 
 @dataclass
 class Layout:
-    start: int  # of the data, in the sample
+    start: int  # the place in the sample of the first row of data
     header: list[str]  # empty when the table has none
     columns: dict[str, int]  # by field
     more_tags: list[int] = field(default_factory=list)  # tag 2, tag 3, ...
@@ -70,7 +70,7 @@ def with_header(kind: str, sample: list[Row], options: ReadOptions) -> Layout | 
 
 
 def without_header(kind: str, sample: list[Row], options: ReadOptions) -> Layout | None:
-    """Columns in their plain order, if the user says so or the first row is plainly data."""
+    """The columns in their default order, if the user says that there is no header or the first row is clearly data."""
     first = next((row for _, row in sample if any(cell.strip() for cell in row)), [])
     fields = COLUMNS[kind]
     if len(first) < (3 if kind == "searches" else 2):
@@ -78,8 +78,8 @@ def without_header(kind: str, sample: list[Row], options: ReadOptions) -> Layout
     if options.no_header and options.columns:
         columns = _named_columns(kind, [""] * len(first), [], options) or {}
         return Layout(0, [], columns) if {"image", fields[1]} <= columns.keys() else None
-    counted = kind != "tags" and len(first) > 2 and re.match(r"\s*(-?\d|(yes|no|true|false)\s*$)", first[2].lower())
-    if not options.no_header and (options.columns or not (counted or _is_file_name(first[0]))):
+    has_value = kind != "tags" and len(first) > 2 and re.match(r"\s*(-?\d|(yes|no|true|false)\s*$)", first[2].lower())
+    if not options.no_header and (options.columns or not (has_value or _is_file_name(first[0]))):
         return None
     width = max(index + 1 for _, row in sample for index, cell in enumerate(row) if cell.strip())
     if kind == "tags" and (width != 3 or not all(cell.isdigit() for cell in column(sample, 2))):
@@ -92,6 +92,7 @@ def _is_file_name(cell: str) -> bool:
 
 
 def _named_columns(kind: str, header: list[str], data: list[Row], options: ReadOptions) -> dict[str, int] | None:
+    """The column of each field that the user or the header names. None if a column that the user named is missing."""
     names = [folded(name) for name in header]
     columns = {}
     for name, wanted in options.columns.items():
@@ -120,7 +121,10 @@ def _named_columns(kind: str, header: list[str], data: list[Row], options: ReadO
 
 
 def _is_wide(layout: Layout, data: list[Row]) -> bool:
-    """Whether most columns hold yes and no. If so, makes them the layout's concepts, even one headed `label`."""
+    """Whether the table has a column of yes and no for each tag. If so, those columns become `layout.concepts`.
+
+    A column can be such a tag even if its header, such as `label`, usually names a field.
+    """
     concepts, others = list[int](), list[int]()
     for index, name in enumerate(layout.header):
         if name.strip() and index != layout.columns["image"] and folded(name) != "id":

@@ -15,9 +15,10 @@ _NAMED = {"space": " ", "tab": "\t", "\\t": "\t", "none": ""}
 
 
 def splitter(sample: Sequence[str], plural: bool, repeated: bool, given: str | None) -> Callable[[str], list[str]]:
-    """How to take a column's cells apart, judged by its first cells, its header, and whether images have many rows.
+    """A function that splits a cell of this column into tags.
 
-    Raises ValueError where the cells can be read in two ways.
+    The separator is `given`, or else is guessed from the `sample` of cells, from whether the header is `plural`, and
+    from whether images are `repeated` on several rows. Raises ValueError if the cells can be read in two ways.
     """
     mark = _mark(sample, plural, repeated) if given is None else _NAMED.get(given, given)
 

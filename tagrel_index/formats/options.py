@@ -1,4 +1,4 @@
-"""What a user can say about a file that does not speak for itself. Each field is the flag of the same name."""
+"""The options that say how to read a file when guessing is not enough. Most fields are flags of the same name."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

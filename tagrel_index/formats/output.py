@@ -9,7 +9,8 @@ from datetime import date, time
 from decimal import Decimal
 from typing import Any, Literal, TextIO
 
-# Leading apostrophes count too, so that taking one off on reading restores every text exactly.
+# Matches text that a spreadsheet would run as a formula. Such text gets an apostrophe on writing, and loses one on
+# reading. The pattern also matches it behind apostrophes of its own, so that every text survives that round trip.
 FORMULA = re.compile(r"'*(?:\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r])")
 
 

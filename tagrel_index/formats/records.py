@@ -86,7 +86,7 @@ def _file_records(kind: str, source: Source, options: ReadOptions) -> Iterator[R
 
 
 def _format(kind: str, name: str, start: str, options: ReadOptions) -> str:
-    """By content first: a file's extension is often wrong, and standard input has none."""
+    """Guess the format, by the content before the name: an extension is often wrong, and standard input has none."""
     name, first = Path(name).name.lower().removesuffix(".gz"), re.split(r"[\r\n]", start, maxsplit=1)[0].rstrip()
     if re.match(r"""\{\s*["}]|\[\s*[\[{"\]]""", start):
         one_a_line = first[0] + first[-1] in ("{}", "[]") and not re.match(r"\[\s*[\[{]", first)

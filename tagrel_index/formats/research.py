@@ -38,7 +38,8 @@ def webupv(name: str, lines: Iterator[str], options: ReadOptions) -> Iterator[Re
             where, words = f"{name}, line {number}", (line or "").split()
             if not words and not (key or "").strip():
                 continue
-            if line is None or key is None:  # every line may be out of step, so there is no skipping this
+            # Any line may be paired with the wrong image, so --skip-bad-rows does not apply.
+            if line is None or key is None:
                 shorter = name if line is None else options.ids
                 raise InputError(f"{where}: {shorter} has ended, but it must match the other file line for line")
             try:

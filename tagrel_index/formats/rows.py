@@ -21,7 +21,7 @@ Reading = Callable[[list[str]], Sequence[tuple[Any, ...]]]  # a row's cells to t
 
 
 def table_records(kind: str, readings: Sequence[Table], options: ReadOptions) -> Iterator[Record]:
-    """The records of the first way to read a file (each separator gives one) in which the columns make sense."""
+    """The records of the first of `readings` in which the columns make sense. Each separator gives one reading."""
     for find in (without_header,) if options.no_header else (with_header, without_header):
         for table in readings:
             if layout := find(kind, table.sample, options):

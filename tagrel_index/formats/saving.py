@@ -1,4 +1,4 @@
-"""Saving a file in someone else's folder: whole or not at all, and still theirs afterwards."""
+"""Saving a file in someone else's folder. It is written whole or not at all, and keeps its owner."""
 
 import os
 import secrets
@@ -12,7 +12,7 @@ _READ_AND_WRITE = 0o666
 
 
 def check_writable(path: Path) -> None:
-    """Root may write anything, so the mode is asked as well."""
+    """Refuse a read-only file. The mode is checked too, because `os.access` lets root write anything."""
     if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & _ANY_WRITER):
         raise PermissionError(0, "it is read-only")
 
@@ -35,8 +35,8 @@ def save(path: Path, content: bytes, like: Path) -> None:
                 os.utime(draft)  # editors notice a changed sidecar by its time
             draft.replace(real)
         else:
-            # Only root can give a file away, and a hard link would part from its twin. The draft has shown that the
-            # disk has room, and outlives a crash in the middle of this write.
+            # Replacing the file would change its owner or break its hard links, so it is overwritten in place. Writing
+            # the draft has shown that the disk has room, and the draft remains if this write is cut short by a crash.
             _write(real, content, 0)
     finally:
         draft.unlink(missing_ok=True)

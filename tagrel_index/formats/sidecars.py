@@ -1,7 +1,8 @@
 """Giving tags back as XMP sidecars. The image itself is never written.
 
-Each write takes all of tagrel's entries out of the sidecar, which leaves what people have put there, and then adds
-them afresh. So the copies of the image's metadata follow the image, and a person's edits outlast every export.
+Each write first removes all of tagrel's entries from the sidecar, which leaves what people have put there, and then
+adds tagrel's entries afresh. So the metadata that was copied from the image stays up to date, and a person's edits
+survive every export.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -42,7 +43,8 @@ def write_sidecar(
 def remove_machine_tags(image: Path, beside: Companions | None = None, options: ReadOptions | None = None) -> bool:
     """Take all that tagrel wrote out of the image's sidecars, and delete one that held nothing else. True if any."""
     beside, options = beside or companions_of(image), options or ReadOptions()
-    # A raw file may have been a photo of its own before its JPEG came, and the first release wrote in its sidecar.
+    # The raw file's sidecars are cleaned too. It may have been indexed as a photo of its own, before its JPEG came or
+    # by an earlier release of tagrel.
     of_raws = [remove_machine_tags(raw, around, options) for raw, around in beside.raws]
     removed = any(of_raws)
     for path in beside.sidecars:
@@ -71,7 +73,7 @@ class Draft:
 
     @classmethod
     def for_image(cls, image: Path, beside: Companions, naming: Naming, options: ReadOptions) -> "Draft":
-        """`naming` is `a.jpg.xmp` (append) or `a.xmp` (replace). Append also takes an `a.xmp` that is the image's."""
+        """`naming` chooses `a.jpg.xmp` (append) or `a.xmp` (replace). Append reuses an `a.xmp` that stands alone."""
         if not image.is_file():
             raise InputError(f"{image}: the image is not there, so it gets no sidecar")
         sidecars = sidecars_of(image, beside)
@@ -86,7 +88,10 @@ class Draft:
         suspects: Sequence[str] | None = None,
         scores: Mapping[str, float] | None = None,
     ) -> bool:
-        """None leaves that part as it is. A tag that a person already gave stays theirs. True if the file changed."""
+        """Write the sidecar, and return whether the file changed.
+
+        None leaves that part as it is. A tag that a person has already given is not written as a machine tag.
+        """
         packet, marks = self._sidecar.packet, self._sidecar.marks
         barred = self._theirs | set(map(same, self.rejected))
         results = {
@@ -116,7 +121,8 @@ class Draft:
         packet, marks = self._sidecar.packet, self._sidecar.marks
         tags, others = results[record.TAGS], [sidecar.packet for sidecar in self._others]
         suspects = [tag for tag in results[record.SUSPECTS] if same(tag) not in marks.dismissed]
-        # Once a person has edited a list of copies, it is no longer whole without them.
+        # If a person has edited a list into which keywords were copied, the copies must go back even when there are no
+        # machine tags. Otherwise the list would hold only what the person added.
         edited = marks.deleted or any(map(packet.has, marks.copied_lists))
         if marks.seeded:
             copy_properties(packet, marks, others, self._embedded)
@@ -135,7 +141,7 @@ class Draft:
             packet.put(record.OWN_LIST, "True")
 
     def _hand_over(self) -> None:
-        """Leave a sidecar that a person has added to as theirs, with the copies that it needs and no record."""
+        """Remove tagrel's own properties from a sidecar that a person has added to. The copied metadata stays."""
         packet, marks = self._sidecar.packet, self._sidecar.marks
         if (marks.own_list or marks.deleted) and not any(map(packet.has, SEPARATORS)):
             packet.list_of(FLAT)  # with no list at all, the image's keywords would come back

@@ -62,7 +62,7 @@ def encoding_of(data: bytes) -> str:
 
 
 def as_text(source: Source, encoding: str | None) -> io.TextIOWrapper:
-    """Bytes that the encoding lacks become surrogates, which the check of each cell refuses with their row."""
+    """The source as text. Undecodable bytes become surrogates, which `cells.text` later refuses with their row."""
     if encoding is None and (encoding := encoding_of(source.head)).endswith("1252"):
         log.warning(
             "%s is not Unicode and is read as Windows-1252; if letters look wrong, give --encoding", source.name

@@ -50,6 +50,6 @@ def read_tag_list(path: Path | str, encoding: str | None = None) -> list[tuple[s
 
 def read_parents(path: str) -> list[tuple[str, str, str]]:
     """(where, tag, parent) from a table with the columns `tag` and `parent`. A row with no parent is passed over."""
-    # It is a table of owner tags in all but name, with a tag in the place of the image.
+    # The table is read as one of owner tags: its tag stands in for the image, and its parent for the owner tag.
     options = ReadOptions(columns={"image": "tag", "tag": "parent", "position": ""}, list_separator="none", about="tag")
     return [(record.where, record.image, record.values[0]) for record in read_records("tags", path, options)]

@@ -96,7 +96,7 @@ class VocabularyFile:
         return self._read(part) if part in self.contents.features.fitted else None
 
     def model(self, place: int) -> bytes:
-        """Of the tag at this place in `contents.tags`."""
+        """The stored model of the tag at this place in `contents.tags`."""
         return self._read(f"models/{place}")
 
     def _read(self, name: str) -> bytes:

@@ -72,7 +72,8 @@ def _text(cell: Any) -> str:
         digits = len(cell.number_format) if re.fullmatch("0+", cell.number_format or "") else 0
         return str(int(value)).zfill(digits)
     if isinstance(value, float):
-        return f"{value:.4f}" if re.fullmatch(r"-?\d+\.\d{3}", str(value)) else str(value)  # 1.234 is no thousand
+        # A number such as 1.234 gets a fourth decimal, so that it is not read later as one thousand and more.
+        return f"{value:.4f}" if re.fullmatch(r"-?\d+\.\d{3}", str(value)) else str(value)
     if isinstance(value, datetime) and value.time() == time():
         return value.date().isoformat()
     return "" if value is None else str(value)

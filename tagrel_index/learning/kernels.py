@@ -82,7 +82,7 @@ class LinearKernel:
         return view
 
     def steadiest(self, penalty: float) -> Floats:
-        """The direction (d,) that all the vectors have in common: their mean, without the axes along which they vary."""
+        """The direction (d,) that all vectors have in common: their mean, without the axes along which they vary."""
         if self._axes is None:
             return np.asarray(self._centre)
         varying = self._variances / (self._variances + penalty * self._variances.sum())

@@ -13,7 +13,7 @@ from tagrel_index.errors import InputError, NotAllowedError, OutOfReachError, Se
 from tagrel_index.limits import MAX_DOWNLOAD_BYTES, MAX_DOWNLOAD_SECONDS, MAX_REDIRECTS
 
 CONNECT_SECONDS = 5
-_PASSING = {408, 425, 429}  # these statuses, like those from 500, ask to come back later
+_TRY_LATER = {408, 425, 429}  # after these statuses, as after a server error, a later try may succeed
 
 
 def download(address: str, roots: Collection[str]) -> bytes:
@@ -33,7 +33,7 @@ def download(address: str, roots: Collection[str]) -> bytes:
 
 
 async def _follow(url: httpx2.URL, roots: Collection[httpx2.URL]) -> bytes:
-    """It is asynchronous so that one deadline can end it, however slowly a server sends."""
+    """Fetch the address and follow its redirects. It is asynchronous so that one deadline can end a slow answer."""
     asked = url
     client = httpx2.AsyncClient(
         verify=_trust(),
@@ -55,7 +55,7 @@ async def _follow(url: httpx2.URL, roots: Collection[httpx2.URL]) -> bytes:
 async def _body(response: httpx2.Response) -> bytes:
     where, status = _shown(response.url), response.status_code
     if status != httpx2.codes.OK:
-        kind = OutOfReachError if status in _PASSING or response.is_server_error else UnreadableError
+        kind = OutOfReachError if status in _TRY_LATER or response.is_server_error else UnreadableError
         raise kind(f"cannot read {where}: the server answered {status} {httpx2.codes.get_reason_phrase(status)}")
     if response.headers.get("content-encoding", "identity").lower() != "identity":
         raise UnreadableError(f"cannot read {where}: the server compressed it, though asked not to")
@@ -89,7 +89,7 @@ def _parsed_roots(roots: Collection[str]) -> list[httpx2.URL]:
 
 
 def _is_under(url: httpx2.URL, root: httpx2.URL) -> bool:
-    # The parser has resolved plain dots. Servers also resolve those that are escaped, or end in a semicolon.
+    # The parser has already resolved a plain `..`. Servers also resolve one that is escaped or followed by a semicolon.
     steps = unquote(url.path).replace("\\", "/").split("/")
     return (
         (url.scheme, url.host, url.port, url.userinfo) == ("https", root.host, root.port, b"")
@@ -99,7 +99,7 @@ def _is_under(url: httpx2.URL, root: httpx2.URL) -> bool:
 
 
 def _shown(url: httpx2.URL) -> str:
-    """Without its query, which may be a signature."""
+    """The address for a message. Its query is left out, because that may hold a signature."""
     return f"{url.scheme}://{url.netloc.decode()}{url.path}"
 
 

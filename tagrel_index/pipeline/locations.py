@@ -15,7 +15,7 @@ from tagrel_index.store import roots
 
 
 def location_of(path: Path) -> str:
-    """An absolute path as text for the database: itself, or a file URI when its name is not valid Unicode."""
+    """An absolute path as text for the database. One with unprintable or undecodable characters becomes a file URI."""
     return str(path) if str(path).isprintable() else path.as_uri()
 
 
@@ -48,7 +48,11 @@ def read(db: Connection, location: str) -> bytes:
 
 
 def _is_lasting(error: OSError, path: Path | None) -> bool:
-    """Whether waiting cannot help. A disk that is not mounted looks like a folder that is missing or empty."""
+    """Whether trying again later cannot help.
+
+    A missing file counts as lasting only if its folder has other entries. A folder that is missing or empty may be a
+    disk that is not mounted.
+    """
     if isinstance(error, FileNotFoundError) and path is not None:
         with suppress(OSError):
             return any(path.parent.iterdir())
@@ -93,7 +97,8 @@ def _read_object(db: Connection, location: str) -> bytes:
     try:
         _check_size(bucket.info(location, refresh=True)["size"])
         return bytes(bucket.cat_file(location))
-    except BotoCoreError as error:  # s3fs turns the server's answers into OSError, but not the lack of one
+    # S3fs raises OSError when the server refuses, and this when the server does not answer.
+    except BotoCoreError as error:
         raise OutOfReachError(f"cannot read {location}: {type(error).__name__}") from error
 
 

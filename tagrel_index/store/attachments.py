@@ -56,6 +56,6 @@ def compare(db: Connection, table: str | None) -> int:
 
 
 def watch(db: Connection) -> None:
-    """Queue the comparison of the tables that have changed unseen, or whose time has come."""
+    """Queue a comparison of each table that has changed without its trigger firing, or whose periodic one is due."""
     if value(db, "select has_function_privilege('tagrel._watch_attachments()', 'execute')"):
         call(db, "_watch_attachments")

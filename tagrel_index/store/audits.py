@@ -109,7 +109,7 @@ def queue(db: Connection, audit_id: int) -> list[Question]:
 def certified(
     db: Connection, audit_id: int | None = None, limit: int | None = None, offset: int = 0
 ) -> Iterator[Certified]:
-    """Of one audit, or of all."""
+    """The certified pairs of one audit, or of all audits."""
     sql = """
         select * from tagrel.certified where :id is null or audit_id = :id
         order by audit_id, image_key, tag limit :limit offset :offset

@@ -33,7 +33,8 @@ begin
     end if;
 end $$;
 """
-# The change feed goes back in time with the rest, so the cursors that applications hold must be refused.
+# A restore also takes the change feed back to an earlier state. It gets a new history, so that the cursors that
+# applications hold are refused.
 _VOID_CURSORS = """
 do $$ begin
     if to_regclass('tagrel.feed_state') is not null then
@@ -57,9 +58,9 @@ def back_up(engine: Engine, path: Path) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".tagrel-") as folder:
         draft = Path(folder, "backup")
         draft.touch(mode=0o600)
-        passing = [f"--exclude-table-data=tagrel.{table}" for table in ("workers", "kombu_message", "bookmarks")]
-        passing.append("--exclude-table=tagrel.graph_*")  # workers build it again, where the server has pgvector
-        command = [_program("pg_dump"), "--format=custom", "--schema=tagrel", *passing, f"--file={draft}"]
+        left_out = [f"--exclude-table-data=tagrel.{table}" for table in ("workers", "kombu_message", "bookmarks")]
+        left_out.append("--exclude-table=tagrel.graph_*")  # workers build it again, where the server has pgvector
+        command = [_program("pg_dump"), "--format=custom", "--schema=tagrel", *left_out, f"--file={draft}"]
         done = subprocess.run([*command, _address(engine)], env=_environment(engine), capture_output=True, text=True)
         if done.returncode:
             raise SetupError(f"cannot write {path}: {_one_line(done.stderr)}")
@@ -118,7 +119,7 @@ def _check_replaceable(db: Connection, replace: bool) -> None:
 
 
 def _program(name: str) -> str:
-    """That of the newest server on this machine, which can read every older one, or else a client's."""
+    """The path of a PostgreSQL program. The newest server's is preferred, because it can read every older server."""
     with suppress(SetupError):
         if (path := find_programs() / name).exists():
             return str(path)
@@ -128,7 +129,7 @@ def _program(name: str) -> str:
 
 
 def _address(engine: Engine) -> str:
-    """Without the password, which other users of the machine could read in the list of processes."""
+    """The --dbname argument. It has no password, because other users could read that in the list of processes."""
     return f"--dbname={public_url(engine)}"
 
 

@@ -65,7 +65,7 @@ class Cluster:
         self.home = home
         self.data = home / "postgres"
         self.account = _server_account()
-        # Not under the home: a socket's path may have 107 bytes at most.
+        # The socket is not under the home folder, because a socket's path may have 107 bytes at most.
         self.sockets = Path("/tmp", f"tagrel-{hashlib.sha256(bytes(home)).hexdigest()[:16]}")
 
     @property
@@ -92,15 +92,16 @@ class Cluster:
                 self._create()
             self._make_socket_folder()
             options = f"-k {self.sockets} -p 5432"
-            # A server that is recovering or shutting down, or that of a deleted home, holds its locks a while.
-            for patience in reversed(range(20)):
+            # Starting is tried for ten seconds. A server that is still recovering or shutting down, or one whose home
+            # was deleted, may hold the lock files for a while.
+            for tries_left in reversed(range(20)):
                 try:
                     self._control("start", "--log", str(self.data.resolve() / "server.log"), "--options", options)
                     return
                 except SetupError:
                     if self.running():
                         return
-                    if not patience:
+                    if not tries_left:
                         raise
                     time.sleep(0.5)
 
@@ -117,6 +118,8 @@ class Cluster:
             raise SetupError(f"the data folder {self.data.readlink()} is gone. Restore it, or delete {self.data}.")
         for socket_file in self.sockets.glob(".s.PGSQL.*"):
             socket_file.unlink()  # left by the server of an earlier home at this path
+        # Under root the server has an account of its own, which may be unable to enter the home folder. The data then
+        # lives under /var/lib/tagrel, and the home has a link to it.
         reachable = self._run(["test", "-x", str(self.home)]).returncode == 0
         draft = self.home / "postgres.new" if reachable else Path("/var/lib/tagrel", secrets.token_hex(8))
         shutil.rmtree(draft, ignore_errors=True)
@@ -170,7 +173,7 @@ class Cluster:
 
 
 def _server_account() -> pwd.struct_passwd:
-    """PostgreSQL will not run as root."""
+    """The account that runs the server: the current one, except under root, as which PostgreSQL will not run."""
     if os.geteuid() != 0:
         return pwd.getpwuid(os.geteuid())
     try:

@@ -58,7 +58,7 @@ def public_url(engine: Engine) -> str:
 
 
 def autocommit(engine: Engine) -> Connection:
-    """For single statements on rows that others need: a client frozen before COMMIT would hold them."""
+    """A connection that commits each statement at once, so that a frozen client cannot keep rows locked."""
     return engine.connect().execution_options(isolation_level="AUTOCOMMIT")
 
 
@@ -68,7 +68,7 @@ def run(db: Connection, sql: str, /, **parameters: object) -> int:
 
 
 def rows(db: Connection, kind: Callable[..., Row], sql: str, /, **parameters: object) -> list[Row]:
-    """The rows as `kind`, whose fields the query's columns must be named for."""
+    """The rows as instances of `kind`. The query's columns must have the names of its fields."""
     return [kind(**row) for row in db.execute(text(sql), parameters).mappings()]
 
 
@@ -77,7 +77,7 @@ def first(db: Connection, kind: Callable[..., Row], sql: str, /, **parameters: o
 
 
 def pairs(db: Connection, sql: str, /, **parameters: object) -> dict[Any, Any]:
-    """The second column by the first."""
+    """A dictionary from each row's first column to its second."""
     return {row[0]: row[1] for row in db.execute(text(sql), parameters)}
 
 
@@ -101,7 +101,7 @@ def stream(db: Connection, kind: Callable[..., Row], sql: str, /, **parameters: 
 
 
 def lock(db: Connection, name: str, shared: bool = False) -> None:
-    """Hold a named lock until the transaction ends. It is tagrel._lock's, and works before there is a schema."""
+    """Hold a named lock until the transaction ends. It is the same lock as tagrel._lock takes, but needs no schema."""
     function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
     run(db, f"select {function}(hashtext('tagrel'), hashtext(:name))", name=name)
 

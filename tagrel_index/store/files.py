@@ -115,7 +115,7 @@ def write(db: Connection, folder: str, updates: Sequence[FileUpdate]) -> None:
 
 
 def _write_captions(db: Connection) -> None:
-    """As with keywords: what has left the file goes, and only what is new to the file is added."""
+    """Captions follow the rule of keywords: those that have left the file are deleted, and only new ones are added."""
     run(
         db,
         """

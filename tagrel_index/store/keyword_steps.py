@@ -16,7 +16,7 @@ class Step(NamedTuple):
     tag: str
     parent: str
     name: str
-    """The tag's, with aliases followed, as is `parent_name`."""
+    """The normalised name of `tag`, with aliases followed. `parent_name` is the same for `parent`."""
     parent_name: str
     state: State
 

@@ -1,4 +1,4 @@
-"""Holding images while their results are written. Never waiting for a row means never deadlocking an application."""
+"""Locking images while their results are written. No row is waited for, so an application cannot be deadlocked."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -21,5 +21,5 @@ def hold_free(db: Connection, query: str, strength: str, ids: Collection[int]) -
 
 
 def lock_stripes(db: Connection, ids: Collection[int], shared: bool) -> None:
-    """Shared by jobs for single images, and taken alone by the job for a range."""
+    """Lock the stripes that hold these images. Jobs for single images share a lock; the job for a range does not."""
     run(db, "select tagrel._lock_images(cast(:ids as bigint[]), :shared)", ids=list(ids), shared=shared)

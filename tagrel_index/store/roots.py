@@ -40,7 +40,7 @@ def register(db: Connection, name: str, location: str) -> None:
 
 
 def remember_encoding(db: Connection, name: str, given: str | None) -> str | None:
-    """The folder's code page: the one that is given now, or else the last that was."""
+    """The folder's text encoding. One that is given is stored; otherwise the last one that was given is returned."""
     if given is not None:
         run(db, "update tagrel.roots set encoding = :given where name = :name", name=name, given=given)
     found: str | None = value(db, "select encoding from tagrel.roots where name = :name", name=name)

@@ -13,7 +13,7 @@ class Sidecar(NamedTuple):
     key: str
     uri: str | None
     content: Any  # a list of tags, or the probability of each; None with nothing to write
-    encoding: str | None  # of the metadata in its folder
+    encoding: str | None  # the encoding that was given for the metadata in its folder
     rejected: list[str]  # the tags that its sidecar was last seen to reject
 
 

@@ -23,7 +23,7 @@ class Token(NamedTuple):
 
 
 class Session(NamedTuple):
-    """It has a person's `name` and `role`, or else the `seal` of a token from the server's settings."""
+    """A signed-in browser. A person's token gives it `name` and `role`; a token from the settings gives it `seal`."""
 
     name: str | None
     role: Role | None

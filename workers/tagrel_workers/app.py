@@ -13,7 +13,7 @@ from tagrel_index.store.jobs import Lane
 
 TASK = "tagrel.work"
 CONNECTIONS_PER_PROCESS = 2
-"""A worker has one for its batch or the broker, and one for its heartbeat. A dispatcher listens on one of its two."""
+"""A worker uses one for its batch or the broker, and one for its heartbeat. A dispatcher keeps one for LISTEN."""
 
 
 def queue_of(lane: Lane) -> str:
@@ -22,7 +22,8 @@ def queue_of(lane: Lane) -> str:
 
 def make_app(settings: Settings, engine: Engine | None = None) -> Celery:
     """`engine` serves as the broker when the settings name none."""
-    # These outrank any configuration, and are meant for the Celery of the application that tagrel runs beside.
+    # CELERY_ variables would override the configuration below. They are meant for the Celery of an application that
+    # runs beside tagrel, so they are removed.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
     app = Celery("tagrel", fixups=[])

@@ -17,7 +17,8 @@ from tagrel_workers.outage import Outage
 
 log = logging.getLogger(__name__)
 
-# NOTIFY is lost when nobody listens, never arrives through PgBouncer, and is not sent by an attachment's light mode.
+# The dispatcher polls as well as listens. A NOTIFY is lost when nobody listens, never arrives through PgBouncer, and is
+# not sent by the trigger of a table that is attached in the light mode.
 POLL_SECONDS = 0.25
 WATCH_SECONDS = 5
 
@@ -58,7 +59,8 @@ def _listen(engine: Engine, app: Celery, broker: Outage, database: Outage) -> No
 
 
 def _wake(app: Celery, lane: Lane) -> None:
-    # A connection of its own declares the queue again, which a restarted or flushed broker has forgotten.
+    # Each message gets a new connection, because that declares the queue again. A broker that was restarted or flushed
+    # has forgotten it.
     with app.connection_for_write() as connection:
         connection.ensure_connection(max_retries=0)
         app.send_task(TASK, queue=queue_of(lane), connection=connection, retry=False)

@@ -24,12 +24,13 @@ log = logging.getLogger(__name__)
 
 # One thread a process: the workers already fill the cores.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
-# glibc would hand each batch's arrays back to the system, and the next batch would fault every page in again.
+# Without these, glibc returns each batch's arrays to the system, and the next batch pays to get the memory back.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 
 SHARE_OF_SERVER = 3  # one machine's workers take at most a third of an application's max_connections
 LEFT_IN_PRIVATE_CLUSTER = 25  # for the pages, commands and psql
 OTHER_PROCESSES = 3  # the supervisor, the dispatcher and the uploads worker
+FALSE_START_SECONDS = 30
 
 
 def bulk_roles(settings: Settings, engine: Engine) -> list[str]:
@@ -78,8 +79,9 @@ class Supervisor:
             if child.process.poll() is not None and time.monotonic() - child.started > 1:
                 log.warning("a %s process ended with status %s; starting another", child.role, child.process.returncode)
                 self._bury(child, crashed=True)
-                # A positive status is Python's own error; an image that kills its worker does so by a signal.
-                broken = child.process.returncode > 0 and time.monotonic() - child.started < 30
+                # An early exit with a positive status is a Python error, so the process cannot start. That is different
+                # from a decoder that crashes on one image, which ends its worker by a signal.
+                broken = child.process.returncode > 0 and time.monotonic() - child.started < FALSE_START_SECONDS
                 self._false_starts = self._false_starts + 1 if broken else 0
                 if self._false_starts > len(self._children):
                     raise SetupError("the workers cannot start; their errors are above, and `tagrel doctor` may help")

@@ -19,7 +19,8 @@ _IN_QUEUE = "from tagrel.kombu_message where queue_id = (select id from tagrel.k
 class Channel(kombu_sql.Channel):  # type: ignore[misc]
     """Each operation is one statement on the process's own engine.
 
-    kombu's keep a connection to themselves, keep delivered rows for ever, and block every worker if one freezes.
+    kombu's own operations are replaced because they keep a connection to themselves, never delete delivered rows, and
+    block every worker if one freezes.
     """
 
     def database(self) -> Connection:
@@ -59,7 +60,7 @@ class Transport(kombu_sql.Transport):  # type: ignore[misc]
     connection_errors = (DBAPIError, PendingRollbackError)
 
     def establish_connection(self) -> Any:
-        """Really connect. Otherwise Celery believes that it has reconnected, and retries with no pause."""
+        """Open a real connection. Otherwise, in an outage, Celery believes that it is back and retries at once."""
         established = super().establish_connection()
         self._avail_channels[-1].database().close()
         return established

@@ -23,7 +23,8 @@ from tagrel_workers.outage import Outage
 
 log = logging.getLogger(__name__)
 
-SECONDS_PER_MESSAGE = 20  # then the worker returns to the broker, which may be waiting for a sign of life
+# A worker runs batches for this long on one message. Then it returns to Celery, so that the broker hears from it.
+SECONDS_PER_MESSAGE = 20
 STUCK_AFTER_SECONDS = 2 * 3600
 
 
@@ -95,7 +96,7 @@ class Worker:
             time.sleep(min(2, self._settings.lease_seconds / 4))
 
     def _follow_deletions(self) -> None:
-        """Another machine's worker may have handled a deletion that this machine's index files still hold."""
+        """Remove deleted images from this machine's index files, since the forget job may have run elsewhere."""
         outage, seen = Outage(), 0
         while True:
             time.sleep(self._settings.lease_seconds)

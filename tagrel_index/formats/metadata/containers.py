@@ -38,7 +38,7 @@ class Blocks:
 
 
 def find_blocks(path: Path, blocks: Blocks) -> None:
-    """Fill `blocks`, so that what was found before any damage is kept. What is no image has none."""
+    """Fill `blocks` in place, so that what was found before an error is kept. A file that is no image adds nothing."""
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         head = file.read(16)
         if head.startswith(b"\x89PNG"):
@@ -76,7 +76,7 @@ def _by_pillow(source: Path | io.BytesIO, blocks: Blocks) -> None:
 
 
 def _png(file: IO[bytes], blocks: Blocks) -> None:
-    """Pillow's own opening stops at the pixels, and metadata may follow them."""
+    """Reads the chunks one by one, because `Image.open` stops at the pixels and metadata may follow them."""
     file.seek(8)
     chunks = PngImagePlugin.PngStream(file)
     with suppress(struct.error):  # the file is cut short
@@ -87,7 +87,7 @@ def _png(file: IO[bytes], blocks: Blocks) -> None:
     if packet := chunks.im_info.get("xmp") or chunks.im_text.get("XML:com.adobe.xmp", "").encode("latin-1"):
         blocks.xmp.append(packet)
     for title, text in chunks.im_text.items():
-        # ImageMagick, GIMP and Exiv2 store a block in lines: none, its name, its length, then hexadecimal.
+        # ImageMagick, GIMP and Exiv2 store a block as text: an empty line, its name, its length, then hexadecimal.
         if profile := re.fullmatch(r"raw profile type (xmp|iptc|8bim|exif|app1)", title.lower()):
             data = bytes.fromhex("".join(text.split("\n")[3:]))
             if profile[1] in ("iptc", "8bim"):
@@ -100,7 +100,7 @@ def _png(file: IO[bytes], blocks: Blocks) -> None:
 
 
 def _tiff(file: IO[bytes], blocks: Blocks) -> None:
-    """Also most raw files, and TIFFs whose pixels Pillow cannot read."""
+    """Reads TIFF files, even those whose pixels Pillow cannot decode, and most raw files."""
     with _mapped(file) as data:
         if data[:4] in _ALMOST_TIFF:
             data[:4] = b"II*\0" if data[:2] == b"II" else b"MM\0*"

@@ -31,7 +31,7 @@ class Embedded:
     gps: dict[int, Any]
 
     def older_keywords(self) -> list[str]:
-        """Those outside XMP: IPTC's, and the ones that Windows keeps in EXIF."""
+        """The keywords outside XMP: those of IPTC, and those that Windows keeps in EXIF."""
         return [*self.iptc.get(IPTC_KEYWORDS, []), *self.exif.get(ExifTags.Base.XPKeywords, "").split(";")]
 
     def older_creators(self) -> list[str]:
@@ -64,7 +64,11 @@ def read_embedded(path: Path, encoding: str | None = None) -> Embedded:
 
 
 def as_text(data: bytes, encoding: str | None, path: Path) -> str:
-    """Writers leave out IPTC's charset marker or set it wrongly, and one library holds many kinds, so UTF-8 wins."""
+    """Decode as UTF-8 if that is possible, and otherwise as `encoding` or a guess.
+
+    IPTC's charset marker is ignored, because writers leave it out or set it wrongly. UTF-8 is tried even when an
+    encoding is given, because one photo library holds files from many programs.
+    """
     data = data.partition(b"\0")[0]
     with suppress(UnicodeDecodeError):
         return data.decode()

@@ -61,7 +61,7 @@ _TURNED = range(2, 9)
 
 
 def as_xmp(embedded: Embedded) -> Packet:
-    """All but the keywords. Where IPTC and EXIF both have a field, IPTC's counts, since a person wrote it."""
+    """The fields other than keywords. Where IPTC and EXIF both have one, IPTC's is used, because a person wrote it."""
     packet = Packet()
     for number, name in _LISTS_FROM_IPTC.items():
         packet.add(name, filter(None, map(_storable, embedded.iptc.get(number, []))))

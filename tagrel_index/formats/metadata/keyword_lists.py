@@ -90,7 +90,7 @@ def split(text: str, separator: str | None, known: Collection[str] = (), alone: 
 
 
 def _at_commas(text: str, known: Collection[str], alone: bool) -> list[str]:
-    """A comma may belong to a keyword, as in `Paris, France`, so it takes a sign that the entry is a list."""
+    """Split at commas only if something shows that the entry is a list, since `Paris, France` is one keyword."""
     parts = [part.strip() for part in _COMMA.split(text) if part.strip()]
     repeats_others = all(same(part) in known for part in parts)
     unspaced = any(text[comma.end() : comma.end() + 1].strip() for comma in _COMMA.finditer(text))
@@ -100,7 +100,10 @@ def _at_commas(text: str, known: Collection[str], alone: bool) -> list[str]:
 
 
 def _without_notes(keywords: list[Keyword]) -> list[Keyword]:
-    """darktable also puts each step of its notes among the flat keywords, and an export may keep only those."""
+    """Drop the editors' notes to themselves, such as darktable|format|jpg.
+
+    darktable also lists each step of a note as a flat keyword, and an exported file may have only those.
+    """
     notes = [keyword for keyword in keywords if len(keyword) > 1 and same(keyword[0]) in _NOTE_ROOTS]
     others = [keyword for keyword in keywords if keyword not in notes]
     flat = {same(keyword[0]) for keyword in others if len(keyword) == 1}

@@ -1,7 +1,7 @@
-"""tagrel's entries in an XMP packet: taking them out, and noticing on the way what a person has done to them.
+"""Removing tagrel's entries from an XMP packet, and noticing which of them a person has changed or deleted.
 
-Everything that tagrel writes is also recorded in its own namespace, which editors carry along untouched. So whatever
-the record has and the packet lacks, a person has deleted.
+Everything that tagrel writes is also recorded in tagrel's own namespace, which editors keep untouched. So an entry that
+is in that record but no longer in the packet was deleted by a person.
 """
 
 from collections import Counter
@@ -35,7 +35,8 @@ DELETED_KEYWORDS = "tagrel:DeletedKeywords"
 COPIED_PROPERTIES = "tagrel:CopiedProperties"
 OWN_LIST = "tagrel:OwnList"
 
-# A path has no way to escape its separator, and darktable cuts an entry at each comma.
+# A path cannot escape its separator, and darktable cuts an entry at each comma. So inside a tag, those characters are
+# written as others that look the same.
 _LOOKALIKES = {"|": {"|": "\u00a6", ",": "\u201a"}, "/": {"/": "\u2215"}}
 _ORIGINALS = str.maketrans({twin: mark for marks in _LOOKALIKES.values() for mark, twin in marks.items()})
 
@@ -57,7 +58,7 @@ class Marks:
     own_list: bool = False  # whether the packet has a person's list, which replaces the image's
 
     def hides(self, keyword: Keyword) -> bool:
-        """A keyword that was deleted from one list is gone from the flat and the hierarchical lists alike."""
+        """Whether a person deleted this keyword. Deleting its flat or its hierarchical form counts for both."""
         steps = identity(keyword)
         return any(
             steps == gone or (steps[-1] == gone[-1] and 1 in (len(steps), len(gone)))
@@ -103,7 +104,7 @@ def _take_out_branch(packet: Packet, root: str) -> dict[str, set[str]]:
 
 
 def take_out_machine_tags(packet: Packet) -> Marks:
-    """The tags, suspects and scores alone, also after another program rewrote them."""
+    """Remove only the machine tags, suspects and scores. They are found even if another program has rewritten them."""
     marks = Marks()
     written, marks.suspects, marks.scores = packet.pop(TAGS), packet.pop(SUSPECTS), packet.pop(SCORES)
     tagged, doubted = _take_out_branch(packet, TAG_ROOT), _take_out_branch(packet, SUSPECT_ROOT)
@@ -114,14 +115,17 @@ def take_out_machine_tags(packet: Packet) -> Marks:
     if SUSPECT_ROOT in flat:
         ours |= {SUSPECT_ROOT}.union(*doubted.values())
 
-    # A person who has since given the same keyword shows by a path outside our branch, or by a second flat entry.
+    # A person may since have given the same keyword. It then has a path outside tagrel's branch, or a second flat
+    # entry.
     filed = steps_of(keyword for name, keywords in listed(packet).items() if name != FLAT for keyword in keywords)
     surplus = {_key(entry): entry for entry in packet.get(FLAT) if _key(entry) in ours}
     packet.remove(FLAT, [entry for key, entry in surplus.items() if key not in filed or flat[key] > 1])
     theirs = filed | set(map(_key, packet.get(FLAT)))
     marks.echoes = ours - theirs
 
-    # An editor may know only one of the lists. Two of them are always written, and the others where they exist.
+    # An editor may delete a tag from only the one list that it knows. So a tag counts as removed if any list that
+    # should have it lacks it. The flat list and Lightroom's are always written, and the others only where they are in
+    # use.
     witnesses = [flat.keys() | tagged[FLAT], tagged[LIGHTROOM], *filter(None, (tagged[DIGIKAM], tagged[WINDOWS]))]
     offered = unique([*written, *packet.pop(REJECTED_TAGS)])  # an editor's undo puts a rejected tag back
     marks.tags = [tag for tag in offered if all(_key(tag) in witness for witness in witnesses)]

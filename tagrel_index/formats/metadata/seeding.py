@@ -30,7 +30,7 @@ _OF_THE_FILE = (
 
 
 def copy_properties(packet: Packet, marks: Marks, other_sidecars: Sequence[Packet], embedded: Embedded) -> None:
-    """Add and record each property that the packet lacks, unless a person took it out."""
+    """Copy each property that the packet lacks, and record it as a copy. One that a person deleted stays out."""
     older = as_xmp(embedded)
     if older.has("tiff:Orientation"):
         embedded.packet.pop("tiff:Orientation")  # many programs turn a photo by its EXIF alone
@@ -44,7 +44,9 @@ def copy_properties(packet: Packet, marks: Marks, other_sidecars: Sequence[Packe
 
 
 def copy_keywords(packet: Packet, marks: Marks, own: list[Keyword], sources: Sequence[Packet]) -> list[str]:
-    """Add and record the person's keywords in each list that is not theirs. Returns the lists that editors will read.
+    """Copy the person's keywords into each list that the person did not make, and record them as copies.
+
+    Returns the names of the lists that editors will read.
 
     An editor reads one list only, so a list of machine tags alone would hide the person's keywords.
     """
@@ -70,7 +72,7 @@ def copy_keywords(packet: Packet, marks: Marks, own: list[Keyword], sources: Seq
 
 
 def _belongs_in_sidecar(name: str, source: Packet) -> bool:
-    """An exported photo records the edits that made it. Found in a sidecar, they would be applied again."""
+    """Whether a property may be copied. Edits that a photo was exported with may not: they would be applied again."""
     if name.startswith("darktable:"):
         return name == "darktable:colorlabels"
     if name.startswith("crs:"):

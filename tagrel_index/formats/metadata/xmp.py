@@ -49,7 +49,7 @@ _EMPTY = f"""<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
 
 
 def same(keyword: str) -> str:
-    """Equal for two spellings of one keyword."""
+    """A form of the keyword that ignores case, spacing and Unicode form, for comparing keywords."""
     return " ".join(unicodedata.normalize("NFC", keyword).casefold().split())
 
 
@@ -107,7 +107,7 @@ class Packet:
         return etree.tostring(self._tree, encoding="utf-8") + b"\n"
 
     def made_by_tagrel(self) -> bool:
-        """Every editor puts its own name here when it saves."""
+        """Whether tagrel made the document and no editor has saved it since, which would change the toolkit's name."""
         return self._tree.getroot().get(_TOOLKIT) == "tagrel"
 
     def disown(self) -> None:
@@ -136,7 +136,7 @@ class Packet:
         return [unescaped(text.strip()) for text in texts if text and text.strip()]
 
     def digest(self, name: str) -> str:
-        """Stands for a property's value, however an editor has laid it out as elements and attributes."""
+        """A digest of a property's value. It stays the same when an editor rearranges elements and attributes."""
         texts = []
         for description, tag in self._places(name):
             texts.append(description.get(tag, ""))
@@ -145,7 +145,7 @@ class Packet:
         return hashlib.sha256(repr(sorted(text.strip() for text in texts if text.strip())).encode()).hexdigest()[:8]
 
     def contents(self) -> dict[str, str]:
-        """Equal for two documents that say the same."""
+        """The digest of each property, for telling whether two documents say the same."""
         return {name: self.digest(name) for name in self.names()}
 
     def put(self, name: str, value: str) -> None:

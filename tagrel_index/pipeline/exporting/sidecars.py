@@ -1,4 +1,4 @@
-"""Giving results back as XMP sidecars beside the images, and hearing what people did to the earlier ones."""
+"""Writing results to XMP sidecars, and storing the tags that people removed from sidecars as judgments."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -20,7 +20,8 @@ from tagrel_index.store import sidecar_contents, sidecar_rejections
 from tagrel_index.store.sidecar_contents import Sidecar
 from tagrel_index.store.sidecar_rejections import Seen
 
-_LISTINGS_KEPT = 64  # images come in the order of their keys, so a folder returns only after its subfolders
+# Images come in the order of their keys, so a folder's listing is needed again only after those of its subfolders.
+_LISTINGS_KEPT = 64
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class SidecarExport:
         if in_photo_library(photo.path.parent):
             return "inside a photo library"
         draft, content = Draft.for_image(photo.path, photo.beside, naming, photo.reading), photo.stored.content
-        keywords = self._hear(photo) if draft.rejected or photo.stored.rejected else None
+        keywords = self._store_rejections(photo) if draft.rejected or photo.stored.rejected else None
         if what == "suspects":
             changed = draft.save(suspects=content or [])
         elif what == "scores":
@@ -64,15 +65,16 @@ class SidecarExport:
             draft.rejected = [tag for tag in draft.rejected if same(tag) not in overruled]
             put_back = [tag for tag in photo.stored.rejected if tag in keywords.machine_tags]
             changed = draft.save([*(content or []), *put_back])
-            self._hear(photo)  # so that removing an overruled tag a second time counts again
+            # This forgets the overruled rejections, so that removing such a tag a second time counts as a new "no".
+            self._store_rejections(photo)
         return "changed" if changed else "unchanged"
 
     def _remove(self, photo: _Photo) -> str:
         if photo.beside.sidecars:
-            self._hear(photo)  # their record of what people removed is about to go
+            self._store_rejections(photo)  # the sidecars' record of what people removed is about to be deleted
         return "changed" if remove_machine_tags(photo.path, photo.beside, photo.reading) else "unchanged"
 
-    def _hear(self, photo: _Photo) -> Keywords:
+    def _store_rejections(self, photo: _Photo) -> Keywords:
         """Store the photo's rejected tags as judgments, as an import would."""
         keywords = read_keywords(photo.path, (), photo.reading, photo.beside)
         if keywords.rejected or photo.stored.rejected:
@@ -90,7 +92,8 @@ class SidecarExport:
                 if path is None or not path.is_file():
                     counts["without a file"] += 1
                     continue
-                # A writer chose the uri, so both the image and the sidecar's folder must lie under a root.
+                # Whoever may insert images chose this uri, so both the image and the sidecar's folder must lie under a
+                # root.
                 allowed_path(self.db, path)
                 allowed_path(self.db, path.parent)
                 beside = listing(path.parent).companions(path.name)

@@ -11,13 +11,13 @@ from tagrel_index.store.database import run
 
 
 def export_vocabulary(db: Connection, file: IO[bytes]) -> Contents:
-    """This must come first in its transaction, which then sees one moment while workers go on."""
+    """Call this first in a transaction. It takes a snapshot, so the file is consistent while workers go on."""
     run(db, "set transaction isolation level repeatable read")
     stored = feature_sets.active(db)
     if not (stored and stored.width and (learned := vocabulary.learned_tags(db, stored.id))):
         raise InputError("nothing is learned yet, so there is no vocabulary to export; `tagrel tags` says why")
     fitted = {part: content for part in get_args(Fitted) if (content := feature_sets.fitted(db, stored.id, part))}
-    # The path of a user's own model means nothing on another machine, where its identity finds it.
+    # The path of a user's own model means nothing on another machine, so it is left out. The identity is enough.
     name = "".join(stored.name.partition("onnx:")[:2])
     contents = Contents(
         format=FORMAT,

@@ -73,7 +73,7 @@ def _with_same_bytes(missing: list[KnownFile], new: Mapping[str, ImageFile], tra
 def _with_same_picture(
     db: Connection, missing: list[KnownFile], new: Mapping[str, ImageFile], track: Track
 ) -> Iterator[tuple[str, str]]:
-    """A file whose metadata was edited, or that was turned by it, still gives its stored preview, byte for byte.
+    """Finds files whose metadata was edited, their orientation included. They still give exactly the stored preview.
 
     Only files with the name of a missing one, or nearly its size, are decoded.
     """
@@ -101,7 +101,7 @@ def _previews(file: ImageFile) -> Iterator[bytes]:
 
 
 def _of_same_shot(missing: list[KnownFile], new: Mapping[str, ImageFile]) -> Iterator[tuple[str, str]]:
-    """A raw file and its JPEG are one photo, which passes from one to the other when the JPEG comes or goes."""
+    """A raw file and its JPEG are one photo. It takes the JPEG's key when that appears, and the raw's when it goes."""
     shots = {_shot(row.key): row.key for row in missing}
     for key, file in new.items():
         if (old := shots.get(_shot(key))) is None:

@@ -1,4 +1,4 @@
-"""Telling photos that were deleted from those that are only out of sight, and what may be removed unasked."""
+"""Telling deleted photos from those that are only offline, and deciding which may be removed without asking."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class Absent:
 
 @dataclass(frozen=True)
 class Doubtful:
-    """A removal that waits for a person's yes."""
+    """A removal that would delete many judgments, and needs to be confirmed."""
 
     keys: list[str]
     judgments: int
@@ -32,7 +32,10 @@ class Doubtful:
 
 
 def sort_absent(name: str, keys: Iterable[str], found: Scan) -> Absent:
-    """An unmounted disk leaves a broken link, or a folder with no image in it. A deleted folder leaves neither."""
+    """Sort the missing images into gone, excluded and offline.
+
+    An unmounted disk leaves a broken link, or a folder with no image in it. A deleted folder leaves neither.
+    """
     absent = Absent()
     occupied = {place for file in found.files for place in _places(file.relative)}
     occupied |= {place for left_out in found.excluded for place in _places(left_out)}
@@ -63,7 +66,8 @@ def prune(db: Connection, absent: Absent, confirmed: bool) -> Doubtful | None:
     keys = [*absent.gone, *absent.excluded]
     if not keys:
         return None
-    with db.begin_nested() as trial:  # the judgments that a copy would take over are not at stake
+    # A dry run, so that the judgments which would pass to a copy are not counted as lost.
+    with db.begin_nested() as trial:
         judgments.pass_to_copies(db, keys)
         judged = judgments.counts(db, keys)
         trial.rollback()

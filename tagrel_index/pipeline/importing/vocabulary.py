@@ -1,4 +1,4 @@
-"""Taking a trained vocabulary in: all of it, or nothing. A release then puts its models into service."""
+"""Importing a trained vocabulary, wholly or not at all. A release then puts its models into service."""
 
 from typing import IO, NamedTuple
 
@@ -19,7 +19,7 @@ from tagrel_index.store import feature_sets, stored_settings, tag_surveys, user_
 from tagrel_index.store.database import explain, lock
 from tagrel_index.store.feature_sets import StoredSet
 
-# What bytes raise that pass their checksum and were not written by tagrel.
+# The errors that come from reading a blob which passes its checksum but was not written by tagrel.
 _MALFORMED = (ValueError, LookupError, TypeError, SafetensorError)
 
 
@@ -49,7 +49,7 @@ def import_vocabulary(db: Connection, settings: Settings, stream: IO[bytes], nam
 
 
 def _matching_set(db: Connection, settings: Settings, file: VocabularyFile) -> StoredSet:
-    """The collection's feature set, if it is the file's. What the collection has left open is taken from the file."""
+    """The collection's feature set, which must match the file's. What it has not fixed yet is taken from the file."""
     theirs = file.contents.features
     if not feature_sets.all_sets(db):
         begin_set(db, settings, _first_set_name(db, theirs))
@@ -111,7 +111,7 @@ def _grid(file: VocabularyFile) -> Grid | None:
 
 
 def _opened(blob: bytes, tag: str, grid: Grid | None, width: int) -> TagModel:
-    """The model has scored a vector here, so that it cannot fail in every worker later."""
+    """Read the model and try it on one vector, so that a bad one is refused now and does not fail in every worker."""
     try:
         model = TagModel.from_bytes(blob)
         scores = Scorer([model], grid, reconciled=False).score(np.zeros((1, width), dtype=np.float32))

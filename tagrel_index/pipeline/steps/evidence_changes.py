@@ -17,7 +17,7 @@ _TOTALS = {
 
 
 def count_changes(old: Evidence, new: Evidence, new_pixels: Container[int]) -> dict[int, Counts]:
-    """By tag. Every statement about an image with new pixels counts as changed."""
+    """The changes for each tag's id. All the evidence about an image with new pixels counts as changed."""
     counts: defaultdict[int, dict[str, Any]] = defaultdict(lambda: dict.fromkeys(Counts._fields, 0))
     for statement in old.keys() | new.keys():
         tag_id, source, image_id = statement

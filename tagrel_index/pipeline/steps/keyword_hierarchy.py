@@ -16,7 +16,8 @@ log = logging.getLogger(__name__)
 def adopt_keyword_steps(db: Connection) -> None:
     """Imply each new step, unless that would close a cycle or its keyword has several meanings.
 
-    An import only notes the steps. `imply` takes the lock on tags, which an import would hold for as long as it runs.
+    An import only notes the steps, and leaves this to the survey. `imply` takes the lock on tags, and an import that
+    called it would hold that lock for as long as it runs.
     """
     if not keyword_steps.any_new(db):
         return
@@ -44,13 +45,17 @@ def adopt_keyword_steps(db: Connection) -> None:
 
 
 def _on_one_path(parents: set[str], above: Mapping[str, set[str]]) -> bool:
-    """True of `bird` and `animal`. Not of `France` and `Texas`, each of which has a Paris of its own."""
+    """Whether one of a keyword's parents lies below all the others, as `bird` lies below `animal`.
+
+    If not, the keyword has several meanings, as has a Paris that is filed under both `France` and `Texas`.
+    """
     return len(parents) < 2 or any(parents <= {parent} | reached(above, parent) for parent in parents)
 
 
 def _adopt(db: Connection, step: Step, implied: defaultdict[str, set[str]]) -> None:
     closes_cycle = step.name in {step.parent_name} | reached(implied, step.parent_name)
-    if closes_cycle or step.parent_name in implied[step.name]:  # a step that an admin gave first stays theirs
+    # A step that an admin gave already is not marked as ours, so that it is never taken back from here.
+    if closes_cycle or step.parent_name in implied[step.name]:
         keyword_steps.set_state(db, step, "passed over")
     else:
         relations.imply(db, step.tag, step.parent)

@@ -38,7 +38,7 @@ def relate(db: Connection, stored: StoredSet | None) -> None:
     relations.replace(db, old, new)
     moved = {name for name in old.keys() | new.keys() if _place(old.get(name)) != _place(new.get(name))}
     if moved:
-        # One answer may now overrule another on the same image, or no longer do so.
+        # A judgment on one tag also bears on its relatives, so the judged images of these tags must be surveyed again.
         unsurveyed_images.mark_and_survey(db, judgments.images_with_any(db, moved))
         feed.note_tags(db, moved)
     if _values(old) != _values(new):
@@ -54,7 +54,11 @@ def _values(related: Mapping[str, Relation]) -> set[str]:
 
 
 def _fields(db: Connection, stored: StoredSet | None, tags: Sequence[Totals]) -> dict[str, list[int]]:
-    """Each field's values, as places in `tags`. A list outranks a spelling, and both outrank what is recognised."""
+    """Each field's values, as places in `tags`.
+
+    A tag belongs to the first field that claims it: one declared with a list of values, then one declared by the
+    spelling field:value, then one that was recognised.
+    """
     declared = fields.declared(db)
     free = dict(enumerate(tags))
     found: dict[str, list[int]] = {}
@@ -96,7 +100,7 @@ def _parents(tags: Sequence[Totals], implications: Sequence[Implication]) -> dic
     """Each tag's parents, as places in `tags`. A blocked tag is passed over: its children get its parents."""
     above: defaultdict[str, set[str]] = defaultdict(set)
     for tag, parent in implications:
-        # An alias can close a cycle that `imply` would have refused. The later step then gives way.
+        # An alias can close a cycle that `imply` would have refused. The later implication is then ignored.
         if tag != parent and tag not in reached(above, parent):
             above[tag].add(parent)
     places = {tag.name: place for place, tag in enumerate(tags)}
