@@ -162,16 +162,20 @@ def service(new_service):
         yield made
 
 
-@pytest.fixture(scope="session")
-def _learned_template(new_service):
+def _database_that_has_learned(new_service, images):
     with new_service() as made:
-        images = subjects()
-        images["boat/25"][1].append("dog")
-        for number, (_, tags) in enumerate(images.values()):
-            tags += ["Canon"] * (number % 3 == 0) + ["rare"] * (number < 2)
         made.add_vectors(images)
         made.settle()
         return made.engine.url.database
+
+
+@pytest.fixture(scope="session")
+def _learned_template(new_service):
+    images = subjects()
+    images["boat/25"][1].append("dog")
+    for number, (_, tags) in enumerate(images.values()):
+        tags += ["Canon"] * (number % 3 == 0) + ["rare"] * (number < 2)
+    return _database_that_has_learned(new_service, images)
 
 
 @pytest.fixture
@@ -186,12 +190,9 @@ def learned(new_service, _learned_template):
 
 @pytest.fixture(scope="session")
 def _shop_template(new_service):
-    with new_service() as made:
-        images = products()
-        images["blue/boot/15"][1].append("colour:red")
-        made.add_vectors(images)
-        made.settle()
-        return made.engine.url.database
+    images = products()
+    images["blue/boot/15"][1].append("colour:red")
+    return _database_that_has_learned(new_service, images)
 
 
 @pytest.fixture

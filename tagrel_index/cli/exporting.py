@@ -9,7 +9,7 @@ import click
 
 from tagrel_index.cli.options import together
 from tagrel_index.cli.output import counted, json_option, rejections_remark, say, tracked
-from tagrel_index.cli.session import database, settings, workbench
+from tagrel_index.cli.session import database, workbench
 from tagrel_index.errors import TagrelError
 from tagrel_index.formats.output import write_rows
 
@@ -119,10 +119,8 @@ def _export(
         if form != "xmp":
             write_rows(header, rows(db), sys.stdout, "json" if as_json else form)
             return
-        from tagrel_index.logs import set_up_logging
         from tagrel_index.pipeline.exporting.sidecars import SidecarExport
 
-        set_up_logging(settings())
         run = SidecarExport(db, lambda error: say(str(error)), partial(tracked, "Writing sidecars"))
         counts = run.remove() if remove else run.write(what, naming, tags)
     say(f"Sidecars: {counted(counts)}.")

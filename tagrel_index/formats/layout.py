@@ -29,9 +29,9 @@ class Table:
     separator: str | None = None
 
     @classmethod
-    def of(cls, name: str, rows: Iterator[Row], unit: str = "row", separator: str | None = None) -> "Table":
+    def of(cls, name: str, rows: Iterator[Row], unit: str = "row") -> "Table":
         sample = list(islice(rows, SAMPLE_ROWS))
-        return cls(name, sample, chain(sample, rows), unit, separator)
+        return cls(name, sample, chain(sample, rows), unit)
 
 
 @dataclass

@@ -24,22 +24,6 @@ from tagrel_index.formats.saving import check_writable, save
 Naming = Literal["append", "replace"]
 
 
-def write_sidecar(
-    image: Path,
-    tags: Sequence[str] | None,
-    naming: Naming = "append",
-    suspects: Sequence[str] | None = None,
-    scores: Mapping[str, float] | None = None,
-) -> Path | None:
-    """Put machine tags, suspects and scores in the image's sidecar, in place of those written before.
-
-    None leaves that part as it is. Returns the sidecar, or None with nothing to write.
-    """
-    draft = Draft.for_image(image, companions_of(image), naming, ReadOptions())
-    draft.save(tags, suspects, scores)
-    return draft.path if draft.holds_results else None
-
-
 def remove_machine_tags(image: Path, beside: Companions | None = None, options: ReadOptions | None = None) -> bool:
     """Take all that tagrel wrote out of the image's sidecars, and delete one that held nothing else. True if any."""
     beside, options = beside or companions_of(image), options or ReadOptions()
@@ -69,7 +53,6 @@ class Draft:
         self.rejected = [tag for tag in removed if same(tag) not in self._theirs]
         """The machine tags that a person removed. They are not written again while they are in this list."""
         self._was_written = packet.contents() != self._before
-        self.holds_results = False
 
     @classmethod
     def for_image(cls, image: Path, beside: Companions, naming: Naming, options: ReadOptions) -> "Draft":
@@ -102,15 +85,15 @@ class Draft:
         }
         if any(NOT_XML.search(escaped(value)) for values in results.values() for value in values):
             raise InputError(f"{self.path}: a tag holds a NUL character or is not valid Unicode")
-        self.holds_results = any(results.values())
-        if not self.holds_results and not self._was_written:
+        holds_results = any(results.values())
+        if not holds_results and not self._was_written:
             return False
-        if not (self.holds_results or packet.names() or marks.deleted or marks.edited or marks.own_list):
+        if not (holds_results or packet.names() or marks.deleted or marks.edited or marks.own_list):
             self._on_disk(self._delete)
             return True
         mended = packet.make_ordered(DIGIKAM)  # the first release made it a Bag, which digiKam does not read
         self._fill(results)
-        if not self.holds_results:
+        if not holds_results:
             self._hand_over()
         if packet.contents() == self._before and not mended:
             return False

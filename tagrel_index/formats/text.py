@@ -67,10 +67,7 @@ def as_text(source: Source, encoding: str | None) -> io.TextIOWrapper:
         log.warning(
             "%s is not Unicode and is read as Windows-1252; if letters look wrong, give --encoding", source.name
         )
-    try:
-        return io.TextIOWrapper(io.BufferedReader(source, 1 << 16), encoding, "surrogateescape", newline="")
-    except LookupError:
-        raise InputError(f"--encoding {encoding}: no such encoding; try utf-8, cp1251 or shift_jis") from None
+    return io.TextIOWrapper(io.BufferedReader(source, 1 << 16), encoding, "surrogateescape", newline="")
 
 
 def lines_of(text: io.TextIOWrapper, name: str, limit: int = MAX_LINE_CHARACTERS) -> Iterator[str]:

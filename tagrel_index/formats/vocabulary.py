@@ -15,13 +15,13 @@ from tagrel_index.limits import MAX_QUERY_CHARACTERS
 _DESCRIPTIONS = ("description", "definition", "prompt", "phrase", "text")
 
 
-def read_tag_list(path: Path | str, encoding: str | None = None) -> list[tuple[str, str | None]]:
+def read_tag_list(path: Path | str) -> list[tuple[str, str | None]]:
     """One tag a line, each with an optional description after a tab, comma or semicolon.
 
     A header, empty lines and `# comments` are passed over, and a tag that comes twice counts once.
     """
     with open_source(str(path)) as source:
-        lines = ("\n" if re.match(r"#\s", line) else line for line in lines_of(as_text(source, encoding), source.name))
+        lines = ("\n" if re.match(r"#\s", line) else line for line in lines_of(as_text(source, None), source.name))
         readings = delimited_tables(source.name, lines, ReadOptions())
         table = max(readings, key=lambda table: sum(len(row) > 1 for _, row in table.sample))
         start, at_tag, at_description = 0, 0, slice(1, None)

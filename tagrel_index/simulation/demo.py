@@ -8,6 +8,7 @@ from random import Random
 from tagrel_index.simulation.logs import simulate_clicks, simulate_searches
 from tagrel_index.simulation.scenes import draw_scene
 
+SEED = 0
 IMAGES = 240
 UNTAGGED = 0.15  # the share of images whose owner wrote nothing
 WRITTEN = 0.75  # otherwise, the chance that a true tag was written
@@ -25,9 +26,9 @@ truth.csv     what each picture really shows, for `tagrel evaluate --truth`
 """
 
 
-def write_demo(folder: Path, seed: int = 0) -> None:
+def write_demo(folder: Path) -> None:
     """Write the pictures to `folder`/demo, and their evidence and truth beside it."""
-    random = Random(seed)
+    random = Random(SEED)
     (folder / "demo").mkdir(parents=True, exist_ok=True)
     truth = {}
     for number in range(1, IMAGES + 1):
@@ -38,9 +39,9 @@ def write_demo(folder: Path, seed: int = 0) -> None:
 
     tags = [(image, tag) for image, shown in truth.items() for tag in _owner_tags(shown, concepts, random)]
     _write(folder / "tags.csv", ["image", "tag"], tags)
-    clicks = simulate_clicks(truth, seed, depth=12, searches=40, skill=2.5)
+    clicks = simulate_clicks(truth, SEED, depth=12, searches=40, skill=2.5)
     _write(folder / "clicks.csv", ["image", "query", "clicks"], clicks)
-    searches = simulate_searches(truth, seed, depth=8, skill={"google": 3.0, "bing": 2.5})
+    searches = simulate_searches(truth, SEED, depth=8, skill={"google": 3.0, "bing": 2.5})
     _write(folder / "searches.csv", ["image", "query", "rank", "engine"], searches)
     wide = ([image, *(int(concept in shown) for concept in concepts)] for image, shown in truth.items())
     _write(folder / "truth.csv", ["image", *concepts], wide)

@@ -6,6 +6,17 @@ import numpy as np
 import tifffile
 from PIL import Image
 
+from tagrel_index.formats.companions import companions_of
+from tagrel_index.formats.options import ReadOptions
+from tagrel_index.formats.sidecars import Draft
+
+
+def write_sidecar(image, tags, naming="append", suspects=None, scores=None):
+    """Write one image's sidecar as an export does. Returns its path, or None if there is no such file afterwards."""
+    draft = Draft.for_image(image, companions_of(image), naming, ReadOptions())
+    draft.save(tags, suspects, scores)
+    return draft.path if draft.path.exists() else None
+
 
 def xmp(flat=None, lightroom=None, digikam=None, creator=None, more=""):
     """A packet with the lists that are given. An empty list is written too."""

@@ -7,7 +7,8 @@ import pytest
 from tagrel_index.formats.keywords import read_keywords
 from tagrel_index.formats.metadata.xmp import same
 from tagrel_index.formats.output import write_rows
-from tagrel_index.formats.sidecars import remove_machine_tags, write_sidecar
+from tagrel_index.formats.sidecars import remove_machine_tags
+from tests.formats.samples import write_sidecar
 
 CONTROLS = [*range(1, 32), *range(127, 160), 0xFFFE, 0xFFFF]
 TAGS = [*(f"n{code}{chr(code)}b" for code in CONTROLS), "\x01", "_x0001_", "_x005F_", "_x0002\x03", "_x0041_"]

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from tagrel_index.formats.keywords import read_keywords
-from tagrel_index.formats.sidecars import remove_machine_tags, write_sidecar
-from tests.formats.samples import xmp
+from tagrel_index.formats.sidecars import remove_machine_tags
+from tests.formats.samples import write_sidecar, xmp
 
 WHY_MISSING = (
     "scripts/test does not install darktable on macOS" if sys.platform == "darwin" else "darktable-cli is not installed"

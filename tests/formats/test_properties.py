@@ -17,9 +17,10 @@ from tagrel_index.formats.keywords import read_keywords
 from tagrel_index.formats.lists import splitter
 from tagrel_index.formats.output import write_rows
 from tagrel_index.formats.records import KINDS
-from tagrel_index.formats.sidecars import remove_machine_tags, write_sidecar
+from tagrel_index.formats.sidecars import remove_machine_tags
 from tagrel_index.formats.vectors import read_vectors
 from tagrel_index.formats.vocabulary import read_tag_list
+from tests.formats.samples import write_sidecar
 
 seeded = settings(
     derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
