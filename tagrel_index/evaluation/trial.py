@@ -98,6 +98,7 @@ def _without(collection: Collection, rows: Ints) -> Collection:
         judgments=None if collection.judgments is None else collection.judgments[kept],
         owners=None if collection.owners is None else collection.owners[kept],
         sampled=None if collection.sampled is None else collection.sampled[kept],
+        groups=None if collection.groups is None else np.asarray(collection.groups)[kept],
         neighbours=neighbours,
         grid=collection.grid or Grid.fit(collection.vectors, collection.histograms),
     )

@@ -103,6 +103,14 @@ def test_tag_ranking_puts_a_true_tag_before_a_false_one():
     assert np.mean(scores[one_of_each][right[one_of_each]] > scores[one_of_each][wrong[one_of_each]]) > 0.9
 
 
+def test_baselines_train_on_a_collection_that_has_items_or_copies():
+    trial = make_trial()
+    trial = replace(trial, collection=replace(trial.collection, groups=np.arange(400) // 2))
+    assert FROM_PIXELS["linear SVM"](trial).std() > 0
+    [split] = trial.splits
+    assert split.training.groups.tolist() == [row // 2 for row in range(280)]
+
+
 def test_the_random_walk_by_hand():
     np.testing.assert_allclose(random_walk(np.array([1.0, 0]), np.array([[1.0, 1], [0, 1]])), [2 / 3, 1 / 3])
 
