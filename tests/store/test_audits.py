@@ -67,6 +67,16 @@ def test_an_audit_is_counted_once_however_many_rows_are_joined_to_it(audited, do
     assert verdicts_read(joined) == verdicts_read("select judged, pairs from tagrel.audits") > 0
 
 
+def test_an_audits_lower_bound_is_worked_out_once_however_many_rows_are_joined_to_it(audited):
+    answer(audited, audited.value("select tagrel.start_audit(0.9, tag => 'boat')"))
+    with audited.engine.begin() as db:
+        db.exec_driver_sql("set local track_functions = 'pl'")
+        joined = "select state, low from tagrel.audits left join generate_series(1, 50) on true"
+        [(state, low)] = set(db.exec_driver_sql(joined))
+        calls = db.exec_driver_sql("select pg_stat_get_xact_function_calls('tagrel._proven_precision'::regproc)")
+        assert (state, low < 0.9, calls.scalar()) == ("unreachable", True, 1)
+
+
 def test_the_evidence_follows_a_worked_example(service):
     # The claim is that 3 of 10 are wrong. Right: 0.85 / 0.7. Wrong: a half. Right, with 2 of 8 left: 0.875 / 0.75.
     expected = (None, pytest.approx(0.85 / 0.7 * 0.5 * 0.875 / 0.75))

@@ -213,19 +213,22 @@ where p.step <= passed.step and p.answer is not false;
 comment on view tagrel.certified is
     'The suggestions that may be accepted unattended: at 95% confidence, each audit''s are as precise as it asked.';
 
--- The counts are joined, so that each is made once for an audit, and not for each row that a caller joins to it.
+-- The figures come from joined subqueries, so that each is worked out once for an audit, and not for each row that
+-- a caller joins to it.
 create or replace view tagrel.audits as
-select a.id as audit_id, now.state, answered.judged,
-    (select avg(answer::integer)::real from unnest(now.answers) answer where s.step is not null) as estimate,
-    -- A proven step was chosen because it passed, so a higher bound from the same answers would not be valid.
-    case when now.proven and s.step is not null then a.min_precision::real
-        when s.step is not null then tagrel._proven_precision(now.answers, s.pairs) end as low,
+select a.id as audit_id, now.state, answered.judged, measured.estimate, measured.low,
     s.threshold, passed.pairs, a.min_precision::real, tagrel.spelling(a.tag) as tag, a.field,
     (select coalesce(max(pairs), 0) from tagrel.audit_steps where audit_id = a.id) as suggestions,
     s.pairs as above_threshold, a.max_judgments, a.started_at, a.listed_at
 from tagrel.audit_records a
 cross join tagrel._audit_standing(a) now
 left join tagrel.audit_steps s on s.audit_id = a.id and s.step = now.step and now.state <> 'outdated'
+left join lateral (
+    select (select avg(answer::integer)::real from unnest(now.answers) answer) as estimate,
+        -- A proven step was chosen because it passed, so a higher bound from the same answers would not be valid.
+        case when now.proven then a.min_precision::real else tagrel._proven_precision(now.answers, s.pairs) end as low
+    where s.step is not null offset 0
+) measured on true
 left join lateral (
     select count(distinct (image_id, tag_id)) as judged from tagrel._audit_answers where audit_id = a.id
 ) answered on true
