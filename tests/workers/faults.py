@@ -59,7 +59,7 @@ class FaultRun:
         service.run("db", "upgrade")
         (service.home / "sitecustomize.py").write_text(POISON)
         environment = {
-            "PYTHONPATH": str(service.home),
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(service.home), os.environ.get("PYTHONPATH")])),
             "TAGREL_LEASE_SECONDS": str(LEASE_SECONDS),
             "TAGREL_WORKERS": "2",
         }
