@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks import scale
+from benchmarks import growing
 from benchmarks.features import CACHE
-from benchmarks.review import concept_service
 from benchmarks.growing import idle, workers
+from benchmarks.review import concept_service
 from benchmarks.scale import seconds_of
 from tagrel_index.features.decoding import decode
 from tagrel_index.features.extractor import Places
@@ -32,7 +32,7 @@ CORES = 2
 def simulated_service():
     with tempfile.TemporaryDirectory() as home, Service(Path(home)) as service:
         service.run("db", "start")
-        scale.load(service, 12_000)
+        growing.load(service, 12_000)
         service.run("wait")
         yield service
 

@@ -15,6 +15,8 @@ Item = TypeVar("Item")
 Report = Callable[[str, int, int | None], None]
 
 SECONDS_BETWEEN_LINES = 10
+LONGEST_UNBROKEN = 16
+"""In a narrow terminal, a column of cells up to this long is left whole, and the longer columns are wrapped."""
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -47,10 +49,14 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], as_json: b
     from rich.table import Column, Table
     from rich.text import Text
 
-    columns = (Column(Text(harmless(name)), overflow="fold") for name in header)
+    lines = [[harmless(_cell(value)) for value in row] for row in (header, *rows)]
+    columns = (
+        Column(Text(cells[0]), overflow="fold", no_wrap=max(map(len, cells)) <= LONGEST_UNBROKEN)
+        for cells in zip(*lines, strict=True)
+    )
     table = Table(*columns, box=box.SIMPLE_HEAD)
-    for row in rows:
-        table.add_row(*(Text(harmless(_cell(value))) for value in row))
+    for line in lines[1:]:
+        table.add_row(*map(Text, line))
     Console().print(table)
 
 
@@ -63,6 +69,10 @@ def _cell(value: object) -> str:
         return f"{value:%Y-%m-%d %H:%M:%S}"
     if isinstance(value, memoryview):
         return f"({len(value):,} bytes)"
+    if isinstance(value, list):
+        return ", ".join(map(_cell, value))
+    if isinstance(value, dict):
+        return ", ".join(f"{name}={_cell(given)}" for name, given in value.items())
     return "" if value is None else str(value)
 
 

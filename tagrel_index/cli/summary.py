@@ -44,7 +44,7 @@ def summarise(db: Connection, folder: str, mark: int, seconds: float, as_json: b
         f"Images       {counted(now.images)}",
         f"Tags         {counted(now.tags)} ({facts['trained']:,} trained in this run)",
         f"Annotations  {facts['annotations']:,} on {facts['annotated_images']:,} images",
-        f"Suspects     {facts['suspects']:,} owner tags that the picture does not support",
+        f"Suspects     {suspects:,} owner tag{'s' * (suspects != 1)} that the picture does not support",
         *_how_it_is_tagged(db),
         *_proposed(db),
         f"Time         {seconds:.0f} s",

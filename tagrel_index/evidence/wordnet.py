@@ -51,12 +51,17 @@ def load_wordnet() -> WordNet | None:
     from nltk.corpus.reader.wordnet import WordNetCorpusReader
 
     class PlainReader(WordNetCorpusReader):  # type: ignore[misc]
-        """Reads Princeton's own files, which lack two things that nltk's copy has and that nouns do not need."""
+        """Reads Princeton's own files, which lack two things that nltk's copy has and that nouns do not need.
+
+        Every worker loads the index. So it is read in one go, and the other parts of speech are left out.
+        """
 
         def open(self, file: str) -> Any:
             if file == "lexnames":
                 return io.StringIO("".join(f"{number}\tfile{number}\t0\n" for number in range(45)))
-            return super().open(file)
+            if file == "index.noun":
+                return io.StringIO(Path(self.root, file).read_text(encoding="utf-8"))
+            return super().open(file) if "noun" in file else io.StringIO()
 
         def map_wn(self, version: str = "wordnet") -> None:
             return None

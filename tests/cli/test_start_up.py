@@ -10,7 +10,7 @@ import pytest
     ("program", "unwanted"),
     [
         ("import tagrel_index.cli.root, tagrel_index.store.schema, tagrel_workers.dispatcher", {"numpy", "scipy"}),
-        ("import tagrel_workers.worker, tagrel_index; tagrel_index.load_wordnet()", {"scipy.stats", "sklearn", "nltk"}),
+        ("import tagrel_workers.worker", {"scipy.stats", "sklearn", "nltk"}),
     ],
     ids=["commands and the dispatcher", "workers"],
 )

@@ -105,7 +105,8 @@ comment on view tagrel.field_status is 'The fields, declared by an admin or reco
 
 create or replace view tagrel.tagging as
 select field, (estimate -> 'written')::real as written, (estimate -> 'wrong')::real as wrong,
-    (estimate -> 'selective')::boolean as selective
+    -- Free tags of which under a tenth are written are learned as if their owners were selective.
+    (estimate -> 'selective')::boolean or (field is null and (estimate -> 'written')::real < 0.1) as selective
 from (
     select null as field, tagging as estimate from tagrel.feature_sets
     where state = 'active' and (tagging -> 'examples')::integer > 0
