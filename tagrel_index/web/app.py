@@ -8,7 +8,7 @@ from fastapi.staticfiles import StaticFiles
 from sqlalchemy import Engine
 
 from tagrel_index.settings import Settings
-from tagrel_index.web import audit_pages, pages, parameters, problems, review_pages, sign_in
+from tagrel_index.web import parameters, problems
 from tagrel_index.web.api import (
     audits,
     changes,
@@ -27,6 +27,7 @@ from tagrel_index.web.api import (
 from tagrel_index.web.backend import Backend
 from tagrel_index.web.guard import Guard
 from tagrel_index.web.metrics import RequestMetrics, Timed
+from tagrel_index.web.pages.routers import PAGES
 from tagrel_index.web.rights import Doorkeeper
 from tagrel_index.web.shapes import Problem
 
@@ -70,7 +71,7 @@ def create_app(settings: Settings, engine: Engine) -> FastAPI:
             part.router, prefix="/api/v1", responses={"4XX": {"model": Problem}, 503: {"model": Problem}}
         )
     app.add_api_route("/metrics", operations.metrics, include_in_schema=False)
-    for router in (pages.router, review_pages.router, audit_pages.router, sign_in.router):
+    for router in PAGES:
         app.include_router(router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     problems.answer_errors(app)

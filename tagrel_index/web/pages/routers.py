@@ -1,0 +1,5 @@
+"""The routers of all the pages."""
+
+from tagrel_index.web.pages import audits, image, review, search, service, sign_in, tags, upload
+
+PAGES = [part.router for part in (search, image, review, audits, tags, upload, service, sign_in)]

@@ -1,0 +1,21 @@
+"""The page for uploading photos."""
+
+from fastapi import APIRouter, Request, Response
+
+from tagrel_index.store import (
+    images,
+    status,
+)
+from tagrel_index.web.backend import Shared
+from tagrel_index.web.rendering import render
+
+router = APIRouter()
+
+SHOWN_UPLOADS = 60
+
+
+@router.get("/upload")
+def upload_page(request: Request, backend: Shared) -> Response:
+    with backend.reading() as db:
+        recent, workers = images.listed(db, prefix=images.UPLOADS, limit=SHOWN_UPLOADS), status.any_worker(db)
+    return render(request, "upload.html", recent=recent, workers=workers, limit=backend.settings.max_upload_mb)
