@@ -1,6 +1,7 @@
 """Why an image has its score for a tag."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,29 @@ from tagrel_index.store.vectors import Vectors
 
 SHOWN_EXAMPLES = 3
 
+# What each source of evidence says of one image. The number is the evidence's strength.
+_EVIDENCE = {
+    "owner": "Its owner wrote this tag.",
+    "click": "People who searched for the tag clicked on it (clicks: {:,.0f}).",
+    "search": "A search engine returned it for the tag.",
+    "caption": "Its caption mentions the tag.",
+}
+# What a model can learn from. `regression` and `ridge` are two methods that read the examples of every source at once.
+_SOURCES = {
+    "owner": "owners' tags",
+    "click": "search clicks",
+    "search": "search results",
+    "caption": "captions",
+    "judgment": "reviewers' answers",
+    "name": "the meaning of the tag's name",
+    "field": "comparing the tag with the other values of its field",
+    "regression": "all its examples taken together",
+    "ridge": "all its examples taken together",
+}
+# A model's weights add up to 1. A sentence leaves out a source below the first, and says "mostly" from the second.
+_NOTICEABLE_WEIGHT = 0.05
+_LEADING_WEIGHT = 0.6
+
 
 @dataclass(frozen=True)
 class Explanation:
@@ -37,19 +61,37 @@ class Explanation:
     """The keys of the training examples that look most like the image."""
 
     def in_words(self) -> str:
-        phrases = {
-            "owner": "its owner's tag number {:.0f}",
-            "click": "{:,.0f} clicks",
-            "search": "search relevance {:.2f}",
-            "caption": "its own text mentions it",
-        }
-        parts = [phrases[source].format(self.evidence[source]) for source in phrases if source in self.evidence]
-        if self.source_weights.keys() != {"name"}:
-            parts.append(
-                f"{self.votes} of {self.neighbours} neighbours vote for it ({self.expected_votes:.1f} by chance)"
-            )
-        weights = ", ".join(f"{source} {weight:.2f}" for source, weight in self.source_weights.items() if weight)
-        return "; ".join([*parts, f"learned from {weights}"])
+        """Whole sentences: what is known of this image, what its look-alikes say, and what the model learned from."""
+        direct = [words.format(self.evidence[source]) for source, words in _EVIDENCE.items() if source in self.evidence]
+        return " ".join(filter(None, [*direct, self._votes_in_words(), sources_in_words(self.source_weights)]))
+
+    def _votes_in_words(self) -> str:
+        # A model that rests on its name alone had too few examples for their votes to mean anything.
+        if self.source_weights.keys() == {"name"} or not self.neighbours:
+            return ""
+        votes = {0: "none has", 1: "1 has"}.get(self.votes, f"{self.votes} have")
+        by_chance = "hardly any" if self.expected_votes < 0.5 else f"about {self.expected_votes:.0f}"
+        return (
+            f"Of the {self.neighbours} images that look most like it, {votes} this tag; "
+            f"of {self.neighbours} random ones, {by_chance} would."
+        )
+
+
+def sources_in_words(source_weights: Mapping[str, float]) -> str:
+    """One sentence on what a model learned from, with the weightiest source first."""
+    weights: defaultdict[str, float] = defaultdict(float)
+    for source, weight in source_weights.items():
+        weights[_SOURCES.get(source, source)] += weight
+    named = [words for words, weight in weights.items() if weight >= _NOTICEABLE_WEIGHT]
+    if not named:
+        return ""
+    first, *others = sorted(named, key=lambda words: -weights[words])
+    if not others:
+        return f"The model learned from {first}."
+    *middle, last = others
+    if weights[first] >= _LEADING_WEIGHT:
+        return f"The model learned mostly from {first}, and partly from {' and '.join(others)}."
+    return f"The model learned from {', '.join([first, *middle])} and {last}."
 
 
 def explain(bench: Workbench, db: Connection, image_id: int, tags: Sequence[str]) -> dict[str, Explanation]:
