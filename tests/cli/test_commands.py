@@ -65,7 +65,7 @@ def test_search_show_and_suspects(tagrel):
     assert blue["why"]["votes"] > red["why"]["votes"]
     assert red["why"]["evidence"] == {"owner": 1}
     assert all("blue" in key for key in blue["why"]["similar_examples"])
-    assert "neighbours vote" in tagrel.table("show", "red0")[0]["why"]
+    assert "images that look most like it" in tagrel.table("show", "red0")[0]["why"]
 
 
 def test_exports(tagrel):
