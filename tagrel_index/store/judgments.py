@@ -107,14 +107,14 @@ def accepted(db: Connection, keys: Sequence[str], tags: Sequence[str]) -> set[st
     return set(column(db, sql, keys=list(keys), tags=list(tags))) if keys else set()
 
 
-def accepted_by(db: Connection, reviewer: str, keys: Sequence[str], tags: Sequence[str]) -> set[str]:
-    """Those of the images on which this reviewer's yes to one of the tags is the latest answer."""
+def own_answers(db: Connection, reviewer: str, keys: Sequence[str], tag: str) -> dict[str, bool]:
+    """A reviewer's own latest answer for a tag, by image, whatever other people have said since."""
     sql = """
-        select image_key from tagrel._latest_judgments
-        where relevant and reviewer = :reviewer and image_key = any (cast(:keys as text[]))
-          and name = any (array(select tagrel._name(unnest(cast(:tags as text[])))))
+        select distinct on (image_key) image_key, relevant from tagrel._all_judgments
+        where image_key = any (cast(:keys as text[])) and name = (select tagrel._name(:tag)) and reviewer = :reviewer
+        order by image_key, id desc
     """
-    return set(column(db, sql, reviewer=reviewer, keys=list(keys), tags=list(tags))) if keys and tags else set()
+    return pairs(db, sql, reviewer=reviewer, keys=list(keys), tag=tag)
 
 
 def judged_images(db: Connection, tag: str) -> list[int]:

@@ -110,3 +110,12 @@ def is_learning(db: Connection, tag: str) -> bool:
             tag=tag,
         )
     )
+
+
+def is_changing(db: Connection) -> bool:
+    """Whether a worker has yet to bring the list of tags up to date with what people decided."""
+    sql = """
+        select exists (select from tagrel.jobs where kind in ('survey', 'release'))
+            or exists (select from tagrel.releases where state <> 'done')
+    """
+    return bool(value(db, sql))

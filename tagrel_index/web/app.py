@@ -1,7 +1,6 @@
 """The application: its routes, behind the guard."""
 
 from importlib.metadata import version
-from pathlib import Path
 
 from fastapi import Depends, FastAPI
 from fastapi.staticfiles import StaticFiles
@@ -21,6 +20,7 @@ from tagrel_index.web.api import (
     reviewing,
     search,
     tables,
+    tag_changes,
     tags,
     vocabulary,
 )
@@ -28,6 +28,7 @@ from tagrel_index.web.backend import Backend
 from tagrel_index.web.guard import Guard
 from tagrel_index.web.metrics import RequestMetrics, Timed
 from tagrel_index.web.pages.routers import PAGES
+from tagrel_index.web.rendering import STATIC
 from tagrel_index.web.rights import Doorkeeper
 from tagrel_index.web.shapes import Problem
 
@@ -45,6 +46,7 @@ _API = (
     audits,
     people,
     tags,
+    tag_changes,
     proposals,
     fields,
     vocabulary,
@@ -58,7 +60,7 @@ def create_app(settings: Settings, engine: Engine) -> FastAPI:
         title="tagrel",
         version=version("tagrel"),
         description=DESCRIPTION.strip(),
-        docs_url=None,  # both load their scripts from the network
+        docs_url=None,  # FastAPI's two documentation pages load their scripts from the network.
         redoc_url=None,
         dependencies=[Depends(parameters.refuse_unknown)],
         generate_unique_id_function=lambda route: route.name,
@@ -73,7 +75,7 @@ def create_app(settings: Settings, engine: Engine) -> FastAPI:
     app.add_api_route("/metrics", operations.metrics, include_in_schema=False)
     for router in PAGES:
         app.include_router(router, include_in_schema=False)
-    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    app.mount("/static", StaticFiles(directory=STATIC))
     problems.answer_errors(app)
     app.add_middleware(Guard, settings=settings)
     app.add_middleware(Timed, metrics=app.state.requests)

@@ -14,12 +14,13 @@ from tagrel_index.store.database import autocommit
 
 
 class Backend:
-    """Routes open their own connections, so that a write is committed before it is answered."""
+    """Each route opens its own connection in a `with` block, so a write is committed before the response leaves."""
 
     def __init__(self, settings: Settings, engine: Engine) -> None:
         self.settings = settings
         self.writing = engine.begin
-        # Searches by tag spend their time in Python. Twenty at once get a third less done than three at a time do.
+        # A search by tag spends most of its time in Python, where threads only slow each other down. Letting three run
+        # at a time answers about half as many again as letting twenty run.
         self.searching = threading.Semaphore(3)
         self._engine = engine
         self._bench = Workbench(settings, engine)
@@ -30,7 +31,7 @@ class Backend:
 
     @contextmanager
     def bench(self) -> Iterator[tuple[Workbench, Connection]]:
-        """One request at a time. Those that wait hold no connection."""
+        """Lend the workbench to one request at a time. The connection opens after the wait, so waiters use none."""
         with self._bench_in_use, self.reading() as db:
             yield self._bench, db
 

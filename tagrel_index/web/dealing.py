@@ -1,4 +1,4 @@
-"""Giving each person cards of their own."""
+"""Sharing out a queue, so that two reviewers are not asked the same thing. A card is one image with one tag."""
 
 from collections.abc import Callable, Sequence
 
@@ -12,11 +12,14 @@ from tagrel_index.web.backend import Backend
 def deal(
     backend: Backend, holder: str | None, queue: Callable[[Connection, int], Sequence[Card]], limit: int
 ) -> tuple[Sequence[Card], bool]:
-    """Up to `limit` cards of a queue, and whether some were left to other people. No holder gets its first cards."""
+    """Reserve up to `limit` cards of a queue for `holder`. Also returns whether some were skipped as other people's.
+
+    With no holder, nothing is reserved or skipped, and the queue's first cards are returned.
+    """
     with backend.reading() as db:
         if holder is None:
             return queue(db, limit)[:limit], False
-        # Twice the limit, in case someone else is being dealt the same ones at this moment.
+        # Read twice the limit, because somebody else may reserve some of these cards before this request does.
         cards = queue(db, 2 * limit + dealt_cards.held_by_others(db, holder))
     with backend.writing() as db:
         dealt = dealt_cards.deal(db, holder, cards, limit)

@@ -1,4 +1,4 @@
-"""A search as the page and the API ask for it: its parameters, its turn, and its pages."""
+"""What the search page and the API share: a search's parameters, waiting for a free slot, paging, and facets."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ from tagrel_index.web.shapes import MAX_PAGE, Key, Phrase, Tag
 MAX_TAGS = 20
 PATIENCE = 10  # seconds that a search waits for its turn
 NEAREST = 2000
-"""A phrase or a likeness ranks every image. An offset reaches this many of the best, and a cursor all."""
+"""A search by phrase or likeness ranks every image. Paging by offset stops after this many; a cursor goes on."""
 COUNTED = 1000
 """Facets count this many of the best results, unless more are asked for."""
 
@@ -66,12 +66,12 @@ class Results(NamedTuple):
     next: UUID | None = None
     """The cursor of the next page, if there is one."""
     previous: UUID | None = None
-    """That of the page before, unless it is the first."""
+    """The cursor of the page before. The first page needs none."""
 
 
 @contextmanager
 def in_turn(backend: Backend, asked: Search) -> Iterator[None]:
-    """A search by phrase or likeness takes longer, and must not hold up those by tag."""
+    """Wait for one of the slots for searches by tag. Other searches take longer, so they run without taking a slot."""
     if asked.by_vector or not asked.tag:
         yield
         return

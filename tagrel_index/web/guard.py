@@ -1,4 +1,4 @@
-"""The checks that every request passes before its body is read. A new route is guarded without asking."""
+"""The checks that every request passes before its body is read. They cover every route, new ones included."""
 
 import re
 from urllib.parse import unquote_to_bytes
@@ -10,17 +10,21 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tagrel_index.settings import Settings
+from tagrel_index.web.advice import Link, Refusal
 from tagrel_index.web.problems import EXPECTED_ERRORS, answer
 from tagrel_index.web.rights import Right, Visitor, tokens_in_use
 
 MAX_JSON_MB = 16
-FORM_ALLOWANCE = 1 << 20  # for the fields beside an uploaded file
+FORM_ALLOWANCE = 1 << 20  # bytes that an upload may have beyond its file, for the form's other fields
 
+# These paths need no token.
 _OPEN = re.compile(r"/(api/v1/health|openapi\.json|sign-in|sign-out|static/.*)")
+# These answer everyone alike, so the visitor is not looked up in the database.
 _SAME_FOR_ALL = re.compile(r"/(api/v1/health|static/.*)")
 _JUDGING = re.compile(r"/api/v1/judgments(/\d+)?")
-_SEARCH = "/api/v1/search"  # a picture is posted to it, and nothing changes
+_SEARCH = "/api/v1/search"  # A POST to it carries a picture to search by, and changes nothing.
 _LOOPBACK = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
+_SIGN_IN = Link("Sign in", "/sign-in")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -65,7 +69,8 @@ class Guard:
 
     def _check(self, request: Request) -> None:
         path, writes = request.scope["path"], request.method not in ("GET", "HEAD", "OPTIONS")
-        # A web page can point a name of its own at 127.0.0.1. With tokens in use that gains it nothing.
+        # A hostile site can point its own domain name at 127.0.0.1, and so read this server through the user's browser
+        # (DNS rebinding). It has no token, so the check is needed only where no token is asked for.
         if not (tokens_in_use(self._settings) or _LOOPBACK.fullmatch(request.headers.get("host", ""))):
             raise HTTPException(403, "the Host header is not this machine's; other names need TAGREL_ADMIN_TOKEN set")
         if writes and _is_cross_site(request):
@@ -73,11 +78,14 @@ class Guard:
         if not _OPEN.fullmatch(path):
             right, changes = request.state.visitor.right, writes and path != _SEARCH
             if right is Right.NONE:
-                raise HTTPException(401, "this needs a valid token, sent as `Authorization: Bearer TOKEN`")
+                cause = "this needs a valid token, sent as `Authorization: Bearer TOKEN`"
+                raise Refusal(401, cause, "You are signed out.", _SIGN_IN)
             if changes and right is Right.READ:
-                raise HTTPException(403, "the read token cannot change anything; this needs the admin token")
+                cause = "the read token cannot change anything; this needs the admin token"
+                raise Refusal(403, cause, "You are signed in to read only, so nothing was changed.", _SIGN_IN)
             if changes and right is Right.REVIEW and not _JUDGING.fullmatch(path):
-                raise HTTPException(403, "a reviewer may give and withdraw judgments; this needs an admin's token")
+                cause = "a reviewer may give and withdraw judgments; this needs an admin's token"
+                raise Refusal(403, cause, "Only an admin may do this, and you are signed in as a reviewer.", _SIGN_IN)
         if "\0" in path or b"\0" in unquote_to_bytes(request.scope["query_string"]):
             raise HTTPException(400, "the address holds a NUL character, which no key or tag can")
         self._check_size(request, int(request.headers.get("content-length", 0)))
@@ -95,7 +103,7 @@ def check_upload_size(settings: Settings, size: int) -> None:
 
 
 def _is_cross_site(request: Request) -> bool:
-    """Browsers say where a request comes from, and a page cannot forge that. Other clients say nothing."""
+    """Browsers name the site that a request comes from, in headers that a page cannot forge. Programs send neither."""
     if site := request.headers.get("sec-fetch-site"):
         return site not in ("same-origin", "none")
     origin = request.headers.get("origin")

@@ -70,7 +70,8 @@ class Timed:
 
         async def send_timed(message: Message) -> None:
             if message["type"] == "http.response.start":
-                route = getattr(scope.get("endpoint"), "__name__", "other")  # a path would let clients mint series
+                # The label is the function's name. With the path, any client could create series without limit.
+                route = getattr(scope.get("endpoint"), "__name__", "other")
                 self._metrics.seconds.labels(route, message["status"]).observe(time.perf_counter() - started)
             await send(message)
 

@@ -1,4 +1,4 @@
-"""Refusing a query parameter that a route does not know. Ignored, a misspelled filter would give a wrong answer."""
+"""Refusing a query parameter that a route does not know. Ignoring a misspelled filter would give wrong results."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ SHOWN_CHARACTERS = 60
 
 
 async def refuse_unknown(request: Request) -> None:
-    """The application runs this before every route, so a new one need not ask for it."""
+    """The application runs this before every route, so it covers new routes too."""
     if not request.query_params:
         return
     known = set(_names(request.scope["route"].dependant))

@@ -1,6 +1,4 @@
-"""Every error as a status and a cause: JSON for programs, a page for people."""
-
-from collections.abc import Mapping
+"""Answering every error: programs get its status and cause as JSON, and people get advice."""
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -11,11 +9,15 @@ from starlette.exceptions import HTTPException
 from tagrel_index.errors import InputError, SetupError, TagrelError
 from tagrel_index.logs import without_secrets
 from tagrel_index.store.database import DATABASE_ERRORS, explain, is_outage
+from tagrel_index.web.advice import advise
 from tagrel_index.web.rendering import render, url
 
 EXPECTED_ERRORS = (HTTPException, RequestValidationError, TagrelError, PoolTimeoutError, *DATABASE_ERRORS)
 SHOWN_MISTAKES = 5
-# By SQLSTATE, or by its class. 40 to 57 are deadlocks, shortages and time-outs, which pass.
+FROM_A_PAGE = "tagrel-page"
+"""The header that the pages' scripts send, since a person will read their errors."""
+# The HTTP status of a database error, by its SQLSTATE or by that code's first two characters. The classes that give 503
+# are deadlocks, shortages and time-outs, so the same request may work a moment later.
 _DATABASE_STATUS = {
     "P0002": 404,
     "55000": 409,
@@ -28,26 +30,26 @@ _DATABASE_STATUS = {
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
 
 
-def problem(request: Request, status: int, cause: str, headers: Mapping[str, str] | None = None) -> Response:
-    path, query = request.scope["path"], request.scope["query_string"].decode("latin-1")
-    if path.startswith(("/api/", "/metrics")) or "text/html" not in request.headers.get("accept", ""):
-        response: Response = JSONResponse({"detail": cause}, status)
-    elif status == 401:
-        return RedirectResponse(url("/sign-in", then=f"{path}?{query}".rstrip("?")), 303)
-    else:
-        response = render(request, "problem.html", status, code=status, cause=cause)
-    response.headers.update({**_HEADERS.get(status, {}), **(headers or {})})
-    return response
-
-
 def answer(request: Request, error: Exception) -> Response:
     status, cause = _diagnose(error)
     cause = without_secrets(cause, request.app.state.backend.settings) if status >= 500 else cause
-    return problem(request, status, cause, getattr(error, "headers", None))
+    path, query = request.scope["path"], request.scope["query_string"].decode("latin-1")
+    response: Response
+    if FROM_A_PAGE in request.headers:
+        text, link = advise(error, status, cause)
+        response = JSONResponse({"detail": text, "link": link and link._asdict()}, status)
+    elif path.startswith(("/api/", "/metrics")) or "text/html" not in request.headers.get("accept", ""):
+        response = JSONResponse({"detail": cause}, status)
+    elif status == 401:
+        return RedirectResponse(url("/sign-in", then=f"{path}?{query}".rstrip("?")), 303)
+    else:
+        response = render(request, "problem.html", status, code=status, advice=advise(error, status, cause))
+    response.headers.update({**_HEADERS.get(status, {}), **(getattr(error, "headers", None) or {})})
+    return response
 
 
 def answer_errors(app: FastAPI) -> None:
-    # Starlette logs what reaches the handler of Exception, and nothing else.
+    # Starlette logs only what reaches the handler of Exception. So each expected kind is registered by itself.
     for kind in (*EXPECTED_ERRORS, Exception):
         app.add_exception_handler(kind, answer)
 

@@ -1,41 +1,31 @@
-"""Templates, and the few functions that they call."""
+"""Filling in the templates."""
 
-from datetime import UTC, datetime
+import re
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
+from tagrel_index.web import wording
 from tagrel_index.web.rights import Right, tokens_in_use
+
+STATIC = Path(__file__).with_name("static")
+_AFTER_A_SEPARATOR = re.compile(r"(?<=[:/_|.])(?=\w)")
 
 
 def url(path: str, **parameters: object) -> str:
-    """Keys and tags travel in the query, where no browser or proxy tidies their dots and slashes away."""
+    """An address without its empty parameters. Keys and tags go in the query, since browsers alter `..` in a path."""
     query = urlencode({name: given for name, given in parameters.items() if given}, doseq=True, quote_via=quote)
     return f"{path}?{query}" if query else path
 
 
-def percent(probability: float) -> str:
-    """A model is never certain, so rounding does not make it look so."""
-    return f"{min(max(probability, 0.01), 0.99):.0%}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def duration(seconds: float) -> str:
-    for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
-        if seconds >= length:
-            return counted(int(seconds // length), unit)
-    return counted(max(int(seconds), 1), "second")
-
-
-def ago(moment: datetime) -> str:
-    seconds = (datetime.now(UTC) - moment).total_seconds()
-    return "just now" if seconds < 60 else f"{duration(seconds)} ago"
+def breakable(name: str) -> Markup:
+    """Escape a tag or a key, and let a line break after the marks between its parts, as in `colour:red`."""
+    return Markup("<wbr>").join(_AFTER_A_SEPARATOR.split(name))
 
 
 _templates = Environment(
@@ -46,8 +36,17 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals["url"] = url
-_templates.filters.update(percent=percent, counted=counted, duration=duration, ago=ago, number="{:,}".format)
+_templates.globals.update(url=url, scripts=sorted(path.name for path in STATIC.glob("*.js")))
+_templates.filters.update(
+    ago=wording.ago,
+    breakable=breakable,
+    counted=wording.counted,
+    duration=wording.duration,
+    number="{:,}".format,
+    percent=wording.percent,
+    sentence=wording.sentence,
+    tag_reason=wording.tag_reason,
+)
 
 
 def render(request: Request, template: str, status_code: int = 200, /, **values: Any) -> HTMLResponse:
@@ -60,5 +59,5 @@ def render(request: Request, template: str, status_code: int = 200, /, **values:
         tokens_in_use=tokens_in_use(request.app.state.backend.settings),
         **values,
     )
-    # Going back must not show a page from before the last judgment.
+    # The browser must not keep a copy, or its Back button would show the page as it was before the last judgment.
     return HTMLResponse(page, status_code, {"Cache-Control": "no-store"})

@@ -33,14 +33,14 @@ _RIGHT_OF_ROLE = {"reader": Right.READ, "reviewer": Right.REVIEW, "admin": Right
 class Visitor:
     right: Right = Right.NONE
     name: str = "admin"
-    """The reviewer of their judgments."""
+    """The name that their judgments are stored under."""
     has_own_token: bool = False
     session: str | None = None
-    """Names the browser that signed in, and is no secret."""
+    """Identifies the browser that signed in. It is a digest of the cookie, so it cannot be used to sign in."""
 
     @property
     def card_holder(self) -> str | None:
-        """None for those who cannot judge, or cannot be told apart."""
+        """Whom review cards are reserved for. None if the visitor may not judge, or has no token or session."""
         if self.right < Right.REVIEW:
             return None
         return f"person {self.name}" if self.has_own_token else self.session
@@ -91,7 +91,11 @@ class Doorkeeper:
         return cookie
 
     def _try(self, request: Request, token: str) -> tuple[Visitor, int | None]:
-        """Different wrong tokens count, so a program that repeats a revoked one locks nobody out."""
+        """Find whose token this is, and the id of its row if it is a personal one.
+
+        Only different wrong tokens count as guesses. So a program that keeps sending one revoked token does not lock
+        out the people at its address.
+        """
         address = request.client.host if request.client else ""
         with self._guesses_in_use:
             guessed = self._guesses.get(address, frozenset())
@@ -128,4 +132,5 @@ class Doorkeeper:
 
 
 def _seal(cookie: str, token: str) -> bytes:
+    """Ties a session to a shared token without storing the token. Changing the token then ends the session."""
     return hmac.digest(cookie.encode(), token.encode(), "sha256")

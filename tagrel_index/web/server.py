@@ -49,6 +49,6 @@ def _listen(settings: Settings, host: str, port: int) -> socket.socket:
     except (OSError, UnicodeError) as error:
         cause = str(getattr(error, "strerror", error)).partition(" (")[0]
         raise SetupError(f"cannot listen on {host}, port {port}: {cause}. Choose another --port or --host.") from None
-    # asyncio sets this only on sockets of its own making. Without it a small response waits 40 ms for an ACK.
+    # asyncio sets TCP_NODELAY only on the sockets that it creates. Without it, a small response is delayed by 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, TypeVar
 
-from fastapi import HTTPException, Query, Request
+from fastapi import Query, Request
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from tagrel_index.limits import MAX_CAPTION_CHARACTERS, MAX_KEY_BYTES, MAX_QUERY_CHARACTERS, MAX_TAG_CHARACTERS
+from tagrel_index.web.advice import Refusal
 
 MAX_ROWS = 10_000
 MAX_PAGE = 1000
@@ -43,7 +44,7 @@ Offset = Annotated[int, Query(ge=0, le=10**9)]
 
 
 class Posted(BaseModel):
-    """A misspelled field is refused, where ignoring it would do something else than was meant."""
+    """The body of a request. An unknown field is refused: ignoring a misspelled one would do what nobody meant."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -57,11 +58,11 @@ class Page(BaseModel):
 
 
 def next_page(request: Request, found: Sequence[object], limit: int, offset: int) -> str | None:
-    """`found` was asked for one row more than `limit`."""
+    """The address of the next page. The caller fetches one row more than `limit`, which shows whether there is one."""
     if len(found) <= limit:
         return None
     return f"{request.url.path}?{request.url.include_query_params(offset=offset + limit).query}"
 
 
-def no_image(key: str) -> HTTPException:
-    return HTTPException(404, f"there is no image {key!r}")
+def no_image(key: str) -> Refusal:
+    return Refusal(404, f"there is no image {key!r}", f"There is no image “{key}”. It may have been deleted.")

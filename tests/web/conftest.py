@@ -64,17 +64,17 @@ def browser():
 def visit(browser):
     """Opens a browser session. The test fails on a script error, an alert, or a request to any other address.
 
-    A question is answered with yes, and kept in `page.questions`.
+    A question is kept in `page.questions`, and answered with yes while `page.agrees`.
     """
     trouble = []
 
     def answer(page, dialog):
         (trouble if dialog.type == "alert" else page.questions).append(dialog.message)
-        dialog.accept()
+        (dialog.accept if page.agrees else dialog.dismiss)()
 
     def open_session(address, **options):
         page = sessions.enter_context(browser.new_context(base_url=address, **options)).new_page()
-        page.questions = []
+        page.questions, page.agrees = [], True
         page.on("pageerror", lambda error: trouble.append(error))
         page.on("dialog", lambda dialog: answer(page, dialog))
         page.on("console", lambda line: "Content Security Policy" in line.text and trouble.append(line.text))

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Annotated, TypeVar
 
-from fastapi import APIRouter, Body
+from fastapi import APIRouter, Body, HTTPException
 from pydantic import AliasChoices, BaseModel, Field
 from sqlalchemy import Connection
 
 from tagrel_index.limits import MAX_TAG_CHARACTERS
-from tagrel_index.store import images, input_tables
+from tagrel_index.store import images, input_tables, owner_tags
 from tagrel_index.web.backend import Backend, Shared
 from tagrel_index.web.shapes import Caption, Key, OneOrMany, Phrase, Posted, Tag, Words, no_image
 
@@ -64,6 +64,14 @@ def _add(backend: Backend, kind: str, rows: Sequence[Row]) -> Added:
 def add_owner_tags(backend: Shared, rows: Annotated[OneOrMany[OwnerTag], Body()]) -> Added:
     """Add owner tags. A pair that is there already is passed over."""
     return _add(backend, "tags", rows)
+
+
+@router.delete("/tags", status_code=204)
+def remove_owner_tag(backend: Shared, image: Key, tag: Tag) -> None:
+    """Remove an owner tag from an image. The image's file is not changed."""
+    with backend.writing() as db:
+        if not owner_tags.remove(db, image, tag):
+            raise HTTPException(404, f"{image!r} has no owner tag {tag!r}")
 
 
 @router.post("/clicks", status_code=201)

@@ -108,7 +108,7 @@ def _store(backend: Backend, form: Upload) -> str:
     check_upload_size(backend.settings, file.size or 0)
     name, content = (file.filename or "").replace("\0", ""), file.file.read()
     try:
-        check_header(content)  # a worker decodes the rest
+        check_header(content)  # Only the header is checked here. A worker decodes the picture.
     except InputError as error:
         raise HTTPException(415, f"{name}: {error if content else 'the file is empty'}") from None
     inside = keywords_inside(content) if form.keywords else Keywords([], None)
@@ -164,6 +164,12 @@ def delete_image(backend: Shared, key: str) -> None:
     with backend.writing() as db:
         if not images.delete(db, [key]):
             raise no_image(key)
+
+
+@router.delete("/images", status_code=204)
+def delete_image_by_query(backend: Shared, key: Key) -> None:
+    """The same, for any key: a path cannot carry one such as `..`."""
+    delete_image(backend, key)
 
 
 @router.get("/previews", response_class=Response, responses={200: {"content": {"image/jpeg": {}, "image/svg+xml": {}}}})

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from tagrel_index.store import judgments, review_history, review_queues, tag_status
 from tagrel_index.web.api.evidence import Added, Row, of_known_images
+from tagrel_index.web.api.precautions import UnlessBlocked, refuse_blocked
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.dealing import deal
 from tagrel_index.web.rights import Asking, Right, Visitor
@@ -99,13 +100,20 @@ def review_queue(
 
 
 @router.post("/judgments", status_code=201)
-def judge(backend: Shared, visitor: Asking, rows: Annotated[OneOrMany[Judgment], Body()]) -> Judged:
+def judge(
+    backend: Shared,
+    visitor: Asking,
+    rows: Annotated[OneOrMany[Judgment], Body()],
+    unless_blocked: UnlessBlocked = False,
+) -> Judged:
     """Say yes or no to pairs. It counts at once in every result, retraining follows, and it is safe to repeat."""
     reviewer, *others = {row.reviewer or visitor.name for row in rows}
     if others:
         raise HTTPException(422, "one request holds one reviewer's answers")
     _acting_as(visitor, reviewer)
     with backend.writing() as db:
+        if unless_blocked:
+            refuse_blocked(db, list({row.tag for row in rows}))
         kept, unknown = of_known_images(db, rows)
         stored = judgments.add(db, reviewer, [(row.image, row.tag, row.relevant) for row in kept])
     return Judged(added=stored.new, unknown=unknown, ids=stored.ids)

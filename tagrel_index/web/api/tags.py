@@ -8,6 +8,7 @@ from pydantic import AliasChoices, BaseModel, Field
 
 from tagrel_index.store import images, models, tag_status, tags
 from tagrel_index.store.database import call
+from tagrel_index.web.api.precautions import UnlessBlocked, UnlessExists, refuse_blocked, refuse_existing
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.rights import Asking
 from tagrel_index.web.shapes import (
@@ -80,11 +81,6 @@ class Block(Named):
     blocked: bool = True
 
 
-class Alias(Posted):
-    alias: Tag
-    tag: Tag | None = Field(description="Null makes the alias a tag of its own again.")
-
-
 class Rollback(Named):
     version: int | None = Field(default=None, ge=1, lt=2**31, description="Default: the one before the active one.")
 
@@ -124,9 +120,19 @@ def list_versions(backend: Shared, tag: Tag) -> Versions:
 
 
 @router.post("/tags/add", status_code=202)
-def add_tag(backend: Shared, visitor: Asking, asked: NewTag) -> Named:
-    """Ask for a tag, from its name or from images that show it."""
+def add_tag(
+    backend: Shared,
+    visitor: Asking,
+    asked: NewTag,
+    unless_exists: UnlessExists = False,
+    unless_blocked: UnlessBlocked = False,
+) -> Named:
+    """Ask for a tag, from its name or from images that show it. A tag that is blocked is unblocked."""
     with backend.writing() as db:
+        if unless_exists:
+            refuse_existing(db, asked.tag)
+        if unless_blocked:
+            refuse_blocked(db, [asked.tag])
         if unknown := set(asked.examples) - images.known(db, asked.examples):
             raise no_image(min(unknown))
         return Named(tag=tags.ask_for(db, asked.tag, asked.description, asked.examples, visitor.name))
@@ -137,13 +143,6 @@ def block_tag(backend: Shared, asked: Block) -> None:
     """Hide a tag from every result and stop learning it, or undo that."""
     with backend.writing() as db:
         call(db, "block_tag", asked.tag, asked.blocked)
-
-
-@router.post("/tags/alias", status_code=204)
-def alias_tag(backend: Shared, asked: Alias) -> None:
-    """Count the evidence of one tag towards another, or undo that."""
-    with backend.writing() as db:
-        call(db, "alias_tag", asked.alias, asked.tag)
 
 
 @router.post("/tags/rollback", status_code=202)

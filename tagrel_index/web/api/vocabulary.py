@@ -45,7 +45,8 @@ def freeze_tag(backend: Shared, asked: Freeze) -> None:
 @router.post("/models/export", response_class=StreamingResponse, responses={200: {"content": {"application/zip": {}}}})
 def export_models(backend: Shared) -> StreamingResponse:
     """The trained vocabulary as one file. It is a POST because only an admin may have the models."""
-    file = TemporaryFile()  # noqa: SIM115  # it outlives this call; a slow client then holds no transaction open
+    # The export goes to a file first, so that a slow download holds no transaction open. `_chunks` closes the file.
+    file = TemporaryFile()  # noqa: SIM115
     with backend.writing() as db:
         export_vocabulary(db, file)
     headers = {"Content-Disposition": 'attachment; filename="vocabulary.zip"', "Content-Length": str(file.tell())}

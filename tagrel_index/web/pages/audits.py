@@ -22,7 +22,7 @@ FEWEST_ANSWERS_TO_PLOT = 10
 
 @dataclass(frozen=True)
 class Plot:
-    """Places shares of the suggestions, and precisions, in the picture's own units."""
+    """Turns a coverage and a precision into SVG coordinates. The vertical axis runs from `lowest` to 1."""
 
     lowest: float
     left = 48
@@ -50,10 +50,10 @@ def audit_page(
     with backend.reading() as db:
         audit = known_audit(db, id)
         queue = audits.queue(db, id)
-        # While people judge, the page shows them no opinion of tagrel's.
+        # The plot stays hidden while answers are still needed, because seeing what the models expect would bias them.
         curve = [] if audit.state in ("open", "outdated") else audits.curve(db, id)
     holder = None if shared else visitor.card_holder
-    # An audit asks little at a time, so one person leaves half of it to a colleague.
+    # An audit's queue is short. Each person gets half of it at most, so that a colleague has something to answer.
     hand = min(limit, max(FEWEST_CARDS, len(queue) // 2)) if holder else limit
     pairs, others = deal(backend, holder, lambda *_: queue, hand)
     measured = [point for point in curve if point.judged >= FEWEST_ANSWERS_TO_PLOT]

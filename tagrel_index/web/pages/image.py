@@ -1,6 +1,8 @@
 """The page of one image: its tags, and the reasons for each."""
 
-from fastapi import APIRouter, Request, Response
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
 
 from tagrel_index.errors import InputError
 from tagrel_index.pipeline.questions.explain import explain
@@ -11,38 +13,51 @@ from tagrel_index.store import (
     relevance,
     search,
     status,
+    tag_usage,
 )
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.rendering import render
-from tagrel_index.web.shapes import Key, no_image
+from tagrel_index.web.shapes import Key, Tag, no_image
 
 router = APIRouter()
 
-SHOWN_EXAMPLES = 24
+LESS_LIKELY_TAGS = 3
+SHOWN_SIMILAR = 12
+SHOWN_COPIES = 24
+MOST_KEPT_TAGS = 30
 
 
 @router.get("/image")
-def image_page(request: Request, backend: Shared, key: Key) -> Response:
+def image_page(
+    request: Request,
+    backend: Shared,
+    key: Key,
+    also: Annotated[list[Tag] | None, Query(max_length=MOST_KEPT_TAGS)] = None,
+) -> Response:
+    """`also` names more tags to list. The page refreshes itself with those that it shows, so that none vanishes."""
     with backend.bench() as (bench, db):
         if not (found := images.listed(db, [key])):
             raise no_image(key)
         [image] = found
-        tags = relevance.of_image(db, key, relevance.likeliest_tags(db, key, len(image.annotations) + 3))
-        why = explain(bench, db, image.id, [row.tag for row in tags])
+        likeliest = relevance.likeliest_tags(db, key, len(image.annotations) + LESS_LIKELY_TAGS)
+        tags = relevance.of_image(db, key, [*likeliest, *(also or ())])
+        names = [row.tag for row in tags]
         try:
-            similar = [row.image_key for row in search.find(db, search.Query(like_image=key), 12)]
+            similar = [row.image_key for row in search.find(db, search.Query(like_image=key), SHOWN_SIMILAR)]
         except InputError:
-            similar = []  # it has no vector yet, and the page says so
-        workers, answers = status.any_worker(db), judgments.standing_answers(db, [key])
-        copied = [other for group in copies.listed(db, key) for other in group.images if other != key][:SHOWN_EXAMPLES]
-    return render(
-        request,
-        "image.html",
-        image=image,
-        tags=tags,
-        answers=answers,
-        why=why,
-        similar=similar,
-        copies=copied,
-        workers=workers,
-    )
+            similar = []  # The image has no vector yet, which the page says.
+        copied = [other for group in copies.listed(db, key) for other in group.images if other != key]
+        return render(
+            request,
+            "image.html",
+            image=image,
+            is_upload=key.startswith(images.UPLOADS),
+            tags=tags,
+            kept=[row.tag for row in tags if not row.user_tagged][:MOST_KEPT_TAGS],
+            blocked={usage.tag for usage in tag_usage.of(db, names) if usage.blocked},
+            answers=judgments.standing_answers(db, [key]),
+            why=explain(bench, db, image.id, names),
+            similar=similar,
+            copies=copied[:SHOWN_COPIES],
+            workers=status.any_worker(db),
+        )

@@ -18,7 +18,8 @@ from tagrel_index.store import (
 )
 from tagrel_index.web.backend import Backend, Shared
 from tagrel_index.web.finding import COUNTED, Results, Search, count_facets, find, in_turn, query_of
-from tagrel_index.web.pages.typed import read_typed
+from tagrel_index.web.pages.overview import read_overview
+from tagrel_index.web.pages.typed import BETWEEN_PHRASES, phrases_in, read_typed
 from tagrel_index.web.rendering import render, url
 from tagrel_index.web.shapes import PageNumber, Words
 
@@ -38,11 +39,20 @@ class SearchPage(Search):
 def search_page(request: Request, backend: Shared, asked: Annotated[SearchPage, Query()]) -> Response:
     here = partial(url, "/", **asked.model_dump(by_alias=True, exclude={"q", "page", "cursor"}))
     if asked.q.strip():
+        # What was typed joins what is asked already, and the browser is sent to the address of the whole search.
         typed = read_typed(backend, asked.q)
         tags = {"tag": dict.fromkeys(asked.tag + typed.tags), "not": dict.fromkeys(asked.none_of + typed.excluded)}
-        return RedirectResponse(here(**tags, text=typed.phrase or asked.text), 303)
+        phrases = dict.fromkeys(phrases_in(asked.text) + phrases_in(typed.phrase))
+        return RedirectResponse(here(**tags, text=BETWEEN_PHRASES.join(phrases)), 303)
     with in_turn(backend, asked):
         return _results(request, backend, asked, here)
+
+
+@router.get("/overview")
+def overview_panel(request: Request, backend: Shared) -> Response:
+    """The front page's panels alone. The page asks for them again while workers are busy."""
+    with backend.reading() as db:
+        return render(request, "overview.html", overview=read_overview(db, backend.settings))
 
 
 def _results(request: Request, backend: Backend, asked: SearchPage, here: Callable[..., str]) -> Response:
@@ -58,23 +68,26 @@ def _results(request: Request, backend: Backend, asked: SearchPage, here: Callab
     with backend.reading() as db:
         hits: list[Any] = found.hits if asked.is_given else images.listed(db, limit=IMAGES_PER_PAGE + 1, offset=offset)
         unlearned = [row for row in tag_status.versions_in_use(db, asked.tag + asked.none_of) if row.version is None]
+        keys, reviewer = [hit.image for hit in hits], request.state.visitor.name
+        is_front_page = hits and not asked.is_given and asked.page == 1
         return render(
             request,
             "search.html",
             asked=asked,
+            phrases=phrases_in(asked.text),
             here=here,
             hits=hits[:IMAGES_PER_PAGE],
             more=found.next or len(hits) > IMAGES_PER_PAGE,
-            # A page that was reached by its number alone goes on by numbers.
+            # A cursor leaves out what earlier pages showed. A page that was opened by its number has no such record.
             cursors=(None, None) if offset else (found.previous, found.next),
             counts=counts,
             accepted=judgments.accepted(
                 db, [hit.image for hit in hits if asked.tag and hit.probability == 1], asked.tag
             ),
-            own_yes=judgments.accepted_by(db, request.state.visitor.name, [hit.image for hit in hits], asked.tag),
+            own_answers=judgments.own_answers(db, reviewer, keys, asked.tag[0]) if len(asked.tag) == 1 else {},
             refusal=refusal,
             unlearned=unlearned,
             unsearchable=search.unsearchable(db, [row.tag for row in unlearned]),
-            common=[] if asked.is_given else [row for row in tag_status.listed(db, limit=18) if row.version],
+            overview=read_overview(db, backend.settings) if is_front_page else None,
             floor=stored_settings.read(db).floor,
         )

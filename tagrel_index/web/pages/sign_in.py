@@ -26,7 +26,7 @@ def sign_in(request: Request, token: Annotated[str, Form()] = "", then: Annotate
     if not (cookie := request.app.state.doorkeeper.sign_in(request, token.strip())):
         return render(request, "sign_in.html", 403, then=then, refused=True)
     response = RedirectResponse(then if _OWN_PAGE.fullmatch(then) else "/", 303)
-    # Behind a TLS proxy this request may be plain, but the browser says where its form was.
+    # Behind a TLS proxy this request arrives as plain HTTP. The Origin header still shows that the browser used HTTPS.
     secure = request.scope["scheme"] == "https" or request.headers.get("origin", "").startswith("https:")
     response.set_cookie(COOKIE, cookie, httponly=True, samesite="lax", secure=secure)
     return response

@@ -1,12 +1,13 @@
 """The pages of the vocabulary: the list of tags, the proposals, one tag, and the panel that follows its training."""
 
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
 
-from tagrel_index.pipeline.questions.changes import changes
+from tagrel_index.pipeline.questions.changes import Changes, changes
+from tagrel_index.pipeline.questions.explain import sources_in_words
 from tagrel_index.store import (
     captions,
     fields,
@@ -18,9 +19,11 @@ from tagrel_index.store import (
     search,
     status,
     tag_status,
+    tag_usage,
     tagging,
     tags,
 )
+from tagrel_index.web.advice import Link, Refusal
 from tagrel_index.web.backend import Backend, Shared
 from tagrel_index.web.rendering import render, url
 from tagrel_index.web.shapes import PageNumber, Tag, Words
@@ -28,43 +31,29 @@ from tagrel_index.web.shapes import PageNumber, Tag, Words
 router = APIRouter()
 
 TAGS_PER_PAGE = 50
+SHOWN_MATCHES = 12
 SHOWN_EXAMPLES = 24
 
 
-@router.get("/learning")
-def learning_panel(request: Request, backend: Shared, tag: Tag, since: int | None = None) -> Response:
-    """How a tag's retraining goes, and what it has changed since a version (default: the one now active)."""
-    with backend.reading() as db:
-        learning = _learning(db, tag)
-    since = since if since is not None else (learning["status"] and learning["status"].version) or 0
-    return render(
-        request, "learning.html", tag=tag, since=since, changed=_changed(backend, learning, since), **learning
-    )
+class Learning(NamedTuple):
+    """How one tag's training stands."""
 
+    busy: bool
+    status: tag_status.TagStatus | None
+    """None until a worker has seen a word that was only just written or judged."""
+    versions: list[models.Version]
+    workers: bool
 
-def _learning(db: Connection, tag: str) -> dict[str, Any]:
-    # Busy is read first, so that a page which stops polling has seen the last state.
-    return {
-        "busy": tag_status.is_learning(db, tag),
-        "status": tag_status.of(db, tag),
-        "versions": models.versions(db, tag),
-        "workers": status.any_worker(db),
-    }
-
-
-def _changed(backend: Backend, learning: dict[str, Any], since: int, shown: int = 4) -> object:
-    """Old versions are pruned, so the comparison starts at the oldest that is left."""
-    status = learning["status"]
-    kept = [row.version for row in learning["versions"] if row.version >= since and row.state != "rejected"]
-    if not (kept and status.version and min(kept) < status.version):
-        return None
-    with backend.bench() as (bench, db):
-        return changes(bench, db, status.tag, min(kept), status.version, shown)
+    @property
+    def version(self) -> int:
+        """The version in use, or 0 if there is none."""
+        return (self.status and self.status.version) or 0
 
 
 @router.get("/tags")
 def tags_page(request: Request, backend: Shared, q: Words = "", state: Words = "", page: PageNumber = 1) -> Response:
     with backend.reading() as db:
+        changing = tag_status.is_changing(db)  # This is read first for the reason given in `_learning`.
         found = tag_status.listed(db, q, state or None, TAGS_PER_PAGE + 1, (page - 1) * TAGS_PER_PAGE)
         return render(
             request,
@@ -79,6 +68,8 @@ def tags_page(request: Request, backend: Shared, q: Words = "", state: Words = "
             states=tag_status.counted_by_state(db),
             fields=fields.listed(db),
             estimates={row.field: row.in_words() for row in tagging.listed(db)},
+            busy=changing or any(row.training for row in found),
+            workers=status.any_worker(db),
         )
 
 
@@ -94,25 +85,57 @@ def proposals_page(request: Request, backend: Shared) -> Response:
 @router.get("/tag")
 def tag_page(request: Request, backend: Shared, name: Tag) -> Response:
     with backend.reading() as db:
-        learning = _learning(db, name)
-        if (status := learning["status"]) is None and not learning["busy"]:
-            raise HTTPException(404, f"there is no tag {name!r}. Start it on the Tags page.")
-        model = models.active(db, name)
+        learning, tag = _learning(db, name), _known_tag(db, name)
+        model = models.active(db, tag)
         details = {
-            "aliases": tags.aliases(db, name),
-            "steps": relations.steps_of(db, name),
-            "best": search.find(db, search.Query([name]), 12),
+            "aliases": tags.aliases(db, tag),
+            "steps": relations.steps_of(db, tag),
+            "best": search.find(db, search.Query([tag]), SHOWN_MATCHES),
+            "sources": sources_in_words(model.source_weights) if model else "",
             "positives": _keys(db, model.positives if model else []),
             "hard_negatives": _keys(db, model.hard_negatives if model else []),
+            "removable": tag_usage.is_removable(db, tag),
         }
-    earlier = [
-        row.version for row in learning["versions"] if row.state == "retired" and row.version < (status.version or 0)
-    ]
-    changed = _changed(backend, learning, max(earlier), shown=6) if earlier else None
-    return render(request, "tag.html", tag=status.tag if status else name, changed=changed, **learning, **details)
+    earlier = [row.version for row in learning.versions if row.state == "retired" and row.version < learning.version]
+    changed = _changed(backend, tag, learning, max(earlier), shown=6) if earlier else None
+    return render(request, "tag.html", tag=tag, changed=changed, **learning._asdict(), **details)
+
+
+@router.get("/learning")
+def learning_panel(request: Request, backend: Shared, tag: Tag, since: int | None = None) -> Response:
+    """How a tag's retraining goes, and what it has changed since a version (default: the one now in use)."""
+    with backend.reading() as db:
+        learning = _learning(db, tag)
+    since = learning.version if since is None else since
+    changed = _changed(backend, tag, learning, since, shown=4)
+    return render(request, "learning.html", tag=tag, since=since, changed=changed, **learning._asdict())
+
+
+def _known_tag(db: Connection, name: str) -> str:
+    """The tag as the views spell it."""
+    [usage] = tag_usage.of(db, [name])
+    if not usage.exists:
+        raise Refusal(404, f"there is no tag “{name}”", link=Link("Find it or start it", url("/tags", q=name)))
+    return usage.tag
+
+
+def _learning(db: Connection, tag: str) -> Learning:
+    # A page stops refreshing once it is told that nothing is busy. Reading that first ensures that the state which it
+    # is left with is the final one.
+    busy = tag_status.is_learning(db, tag)
+    return Learning(busy, tag_status.of(db, tag), models.versions(db, tag), status.any_worker(db))
+
+
+def _changed(backend: Backend, tag: str, learning: Learning, since: int, shown: int) -> Changes | None:
+    """Compare the version in use with version `since`, or with the oldest that is still kept if that one was pruned."""
+    kept = [row.version for row in learning.versions if row.version >= since and row.state != "rejected"]
+    if not kept or min(kept) >= learning.version:
+        return None
+    with backend.bench() as (bench, db):
+        return changes(bench, db, tag, min(kept), learning.version, shown)
 
 
 def _keys(db: Connection, image_ids: list[int]) -> list[str]:
-    """Those of the first images that still exist."""
+    """The keys of the first of these images that have not been deleted."""
     keys = images.keys(db, image_ids)
     return [keys[image] for image in image_ids if image in keys][:SHOWN_EXAMPLES]

@@ -7,6 +7,8 @@ from tagrel_index.store import feature_sets
 from tagrel_index.store.search import unsearchable
 from tagrel_index.web.backend import Backend
 
+BETWEEN_PHRASES = ", "
+"""A search has one text. Several phrases are joined by this, and read as one description."""
 _BETWEEN_PARTS = re.compile(r",|\s(?=-\S)")
 
 
@@ -17,8 +19,12 @@ class Typed:
     phrase: str = ""
 
 
+def phrases_in(text: str | None) -> list[str]:
+    return [phrase for phrase in (text or "").split(BETWEEN_PHRASES) if phrase]
+
+
 def read_typed(backend: Backend, typed: str) -> Typed:
-    """Commas separate, a leading minus excludes, and quotes make a phrase. A tag may hold any of them itself."""
+    """Commas separate, a leading minus excludes, and quotes make a phrase. A known tag is taken as it stands."""
     whole = typed.strip()
     parts = [part.strip() for part in _BETWEEN_PARTS.split(whole) if part.strip()]
     with backend.reading() as db:
@@ -35,7 +41,7 @@ def read_typed(backend: Backend, typed: str) -> Typed:
         else:
             others.append(part)
     if others and _reads_phrases(backend):
-        read.phrase = ", ".join(others).strip('"')
+        read.phrase = BETWEEN_PHRASES.join(part.strip('"') for part in others)
     else:
         read.tags += [tag for part in others for tag in (part.split() if known >= set(part.split()) else [part])]
     return read

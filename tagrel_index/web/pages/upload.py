@@ -4,6 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from tagrel_index.store import (
     images,
+    owner_tags,
     status,
 )
 from tagrel_index.web.backend import Shared
@@ -17,5 +18,12 @@ SHOWN_UPLOADS = 60
 @router.get("/upload")
 def upload_page(request: Request, backend: Shared) -> Response:
     with backend.reading() as db:
-        recent, workers = images.listed(db, prefix=images.UPLOADS, limit=SHOWN_UPLOADS), status.any_worker(db)
-    return render(request, "upload.html", recent=recent, workers=workers, limit=backend.settings.max_upload_mb)
+        recent = images.listed(db, prefix=images.UPLOADS, limit=SHOWN_UPLOADS)
+        return render(
+            request,
+            "upload.html",
+            recent=recent,
+            written=owner_tags.of_images(db, [image.image for image in recent]),
+            workers=status.any_worker(db),
+            limit=backend.settings.max_upload_mb,
+        )

@@ -7,4 +7,5 @@ import { resend } from "./outbox.js";
 import { search } from "./search.js";
 import { upload } from "./upload.js";
 
-for (const start of [act, complete, search, choose, judge, resend, upload, keepLive]) start();
+// `judge` may put back the cards of an earlier visit, so it runs before `choose` ticks them.
+for (const start of [act, complete, search, judge, choose, resend, upload, keepLive]) start();

@@ -1,11 +1,16 @@
-// An input with data-complete offers the tags that match what is typed.
+// An input with data-complete offers the tags that match what is typed. With data-complete="submit", choosing one
+// also submits the form.
 
+import { create } from "./messages.js";
+import { quoteTag } from "./names.js";
 import { api } from "./requests.js";
 
+// In a field that takes a list, only the last tag is completed. The search box also allows a minus before it.
+const BEFORE_THE_LAST_TAG = { many: /^(.*,\s*)?/, search: /^(.*(,\s*-?|\s-)|-)?/ };
 let lists = 0;
 
 function attach(input) {
-  const list = Object.assign(document.createElement("ul"), { id: `completions-${++lists}`, role: "listbox", hidden: true });
+  const list = create("ul", { id: `completions-${++lists}`, role: "listbox", hidden: true });
   let chosen = -1;
   let typing;
   Object.assign(input, { role: "combobox", autocomplete: "off", ariaAutoComplete: "list", ariaExpanded: "false" });
@@ -33,18 +38,17 @@ function attach(input) {
 
   async function offer() {
     const typed = input.value;
-    // The search box takes a list, and a minus before a tag.
-    const before = input.name === "q" ? typed.match(/^(.*(,\s*-?|\s-)|-)?/)[0] : "";
+    const before = typed.match(BEFORE_THE_LAST_TAG[input.dataset.tags] ?? /^/)[0];
     const containing = typed.slice(before.length).trim();
     if (!containing) return show([]);
     const found = await api("GET", `/api/v1/tags?${new URLSearchParams({ containing, limit: 8 })}`).catch(() => null);
     if (!found || input.value !== typed || document.activeElement !== input) return;
     show(
       found.results.map(({ tag, examples, state }, index) => {
-        const option = Object.assign(document.createElement("li"), { id: `${list.id}-${index}`, role: "option" });
+        const option = create("li", { id: `${list.id}-${index}`, role: "option" });
         const note = state === "ready" ? examples.toLocaleString("en") : state.replaceAll("_", " ");
-        option.dataset.text = before + tag;
-        option.append(tag, Object.assign(document.createElement("small"), { textContent: note }));
+        option.dataset.text = before + (["one", "many"].includes(input.dataset.tags) ? quoteTag(tag) : tag);
+        option.append(tag, create("small", { textContent: note }));
         return option;
       }),
     );
@@ -56,7 +60,10 @@ function attach(input) {
     typing = setTimeout(offer, 100);
   });
   input.addEventListener("blur", () => show([]));
-  input.form.addEventListener("submit", () => show([]));
+  input.form.addEventListener("submit", () => {
+    clearTimeout(typing);
+    show([]);
+  });
   input.addEventListener("keydown", (event) => {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     if (list.hidden) return;

@@ -1,4 +1,4 @@
-// Panels that show how the retraining of the tags under review goes. One that is busy refreshes itself.
+// The panels beside the cards that show how retraining goes, one for each of the tags that were answered last.
 
 import { refresh } from "./live.js";
 
@@ -13,6 +13,7 @@ export function follow(tag) {
     panels.get(tag).dataset.live = `/learning?${new URLSearchParams({ tag })}`;
   }
   const panel = panels.get(tag);
+  // A panel that is busy refreshes itself already.
   const polling = panel.isConnected && panel.querySelector("[data-busy]");
   shown.prepend(panel);
   shown.children[FOLLOWED_TAGS]?.remove();

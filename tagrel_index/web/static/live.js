@@ -1,42 +1,31 @@
-// An element with data-live="ADDRESS" is fetched again after a change, and for as long as it holds [data-busy].
+// An element with data-live="ADDRESS" is fetched again after every change that the user makes. While it contains an
+// element with data-busy, it is also fetched about once a second.
 
-import { fetchPage, toast } from "./requests.js";
+import { complain } from "./messages.js";
+import { patchRegion } from "./patching.js";
+import { fetchPage, mayPass } from "./requests.js";
 
 const PAUSE = 1000;
+// Each region's latest load. An earlier one that finishes after it has begun is thrown away.
 const loads = new WeakMap();
-
-// Patching, where replacing would lose the focus, typed text and open details.
-function patch(old, fresh) {
-  if (old.nodeType !== Node.ELEMENT_NODE) {
-    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
-    return;
-  }
-  if (old.matches(".completing")) return;
-  for (const { name } of [...old.attributes]) if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
-  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  const unused = [...old.childNodes];
-  [...fresh.childNodes].forEach((child, place) => {
-    const found = unused.findIndex((node) => node.nodeName === child.nodeName && node.id === child.id);
-    const node = found < 0 ? child : unused.splice(found, 1)[0];
-    if (node !== child) patch(node, child);
-    if (old.childNodes[place] !== node) old.insertBefore(node, old.childNodes[place] ?? null);
-  });
-  for (const node of unused) node.remove();
-}
 
 export async function refresh(region) {
   const load = Symbol();
   const started = performance.now();
   loads.set(region, load);
-  const page = await fetchPage(region.dataset.live).catch((error) => toast(error.message, true));
-  if (loads.get(region) !== load) return;
-  if (page) {
-    const focused = document.activeElement;
-    patch(region, page.getElementById(region.id) ?? page.body.firstElementChild);
-    if (document.activeElement !== focused) focused.focus({ preventScroll: true });
+  let again;
+  try {
+    const page = await fetchPage(region.dataset.live);
+    if (loads.get(region) !== load) return;
+    patchRegion(region, page.getElementById(region.id) ?? page.body.firstElementChild);
+    again = region.querySelector("[data-busy]:not([inert] *)");
+  } catch (error) {
+    complain(error);
+    again = mayPass(error);
+    if (!again) for (const spinner of region.querySelectorAll(".working")) spinner.remove();
   }
-  // A slow server is asked less often.
-  if (!page || region.querySelector("[data-busy]")) refreshSoon(region, PAUSE + 3 * (performance.now() - started));
+  // The pause grows with the time that the server took, so that a busy server is asked less often.
+  if (again && loads.get(region) === load) refreshSoon(region, PAUSE + 3 * (performance.now() - started));
 }
 
 function refreshSoon(region, pause) {

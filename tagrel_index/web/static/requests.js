@@ -1,16 +1,18 @@
-// Talking to the server, and telling the user when that fails.
+// Talking to the server. A failure is thrown as an Error with three properties: a `message` that a person can read,
+// the HTTP `status` (0 if the server did not answer), and sometimes a `link` to a page that helps.
 
-const SIGNED_OUT = "You are signed out. Sign in again in another tab, or reload this page.";
+export const problem = (message, status, link) => Object.assign(new Error(message), { status, link });
 
-// An error's `status` is the server's, or 0 when there was no answer.
-async function send(address, options) {
-  const response = await fetch(address, options).catch(() => {
-    throw Object.assign(new Error("The server does not answer."), { status: 0 });
+async function send(address, options = {}) {
+  // This header asks the server to word its errors for a person.
+  const headers = { ...options.headers, "Tagrel-Page": "true" };
+  const response = await fetch(address, { ...options, headers }).catch(() => {
+    throw problem("The server does not answer.", 0);
   });
   if (response.ok) return response;
-  const { status, statusText } = response;
-  const { detail } = await response.json().catch(() => ({ detail: statusText || `The server answered ${status}.` }));
-  throw Object.assign(new Error(status === 401 ? SIGNED_OUT : detail), { status });
+  const { detail, link } = await response.json().catch(() => ({ detail: `The server answered with error ${response.status}.` }));
+  if (link?.address === "/sign-in") link.address += `?${new URLSearchParams({ then: location.pathname + location.search })}`;
+  throw problem(detail, response.status, link);
 }
 
 export async function api(method, address, body, signal) {
@@ -24,12 +26,5 @@ export async function fetchPage(address) {
   return new DOMParser().parseFromString(await (await send(address)).text(), "text/html");
 }
 
-let fading;
-
-export function toast(text, bad = false) {
-  const element = document.getElementById("toast");
-  element.textContent = text;
-  element.className = bad ? "shown bad" : "shown";
-  clearTimeout(fading);
-  fading = setTimeout(() => element.classList.remove("shown"), bad ? 7000 : 2500);
-}
+// Whether the same request may succeed later: the server is away or busy, or the user has yet to sign in again.
+export const mayPass = ({ status }) => !status || status === 401 || status === 429 || status > 500;

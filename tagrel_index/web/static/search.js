@@ -1,6 +1,7 @@
 // The search box, its slider, and searching by a picture.
 
-import { api, toast } from "./requests.js";
+import { complain } from "./messages.js";
+import { api } from "./requests.js";
 
 export function search() {
   const form = document.querySelector("form.search");
@@ -18,7 +19,7 @@ export function search() {
     if (key === "Backspace" && !box.value && !repeat) [...form.querySelectorAll(".chip a")].at(-1)?.click();
   });
   slider?.addEventListener("input", () => (slider.nextElementSibling.value = `${Math.round(100 * slider.value)}%`));
-  // Each press of an arrow key is a change, so wait for the last.
+  // Each press of an arrow key fires a change, so the search waits until they have stopped.
   slider?.addEventListener("change", () => {
     slider.name = slider.value === slider.min ? "" : "min_probability";
     clearTimeout(sliding);
@@ -36,8 +37,8 @@ export function search() {
       for (const name of ["like", "page", "cursor"]) asked.delete(name);
       asked.set("picture", answer.picture);
       location.search = asked;
-    } catch ({ message }) {
-      toast(message, true);
+    } catch (error) {
+      complain(error);
     }
   });
 }

@@ -1,0 +1,40 @@
+"""What the front page says of the collection: what was learned, what looks wrong, and what is certified.
+
+It reads the service's status and the first rows of each queue. It counts no images or pairs of its own, because that
+would take longer as the collection grows.
+"""
+
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from tagrel_index.settings import Settings
+from tagrel_index.store import audit_outcomes, review_queues, status, stored_settings, tag_status
+
+COMMON_TAGS = 10
+COUNTED_CARDS = 50
+SHOWN_AUDITS = 3
+
+
+@dataclass(frozen=True)
+class Overview:
+    status: status.Status
+    common_tags: list[tag_status.TagStatus]
+    """The commonest tags that tagrel can suggest."""
+    min_examples: int
+    doubtful: list[review_queues.Card]
+    """The first cards of the queue. There is one more than `counted_cards` if the queue goes on."""
+    missing: list[review_queues.Card]
+    audits: list[audit_outcomes.Outcome]
+    counted_cards: int = COUNTED_CARDS
+
+
+def read_overview(db: Connection, settings: Settings) -> Overview:
+    return Overview(
+        status=status.read(db, settings),
+        common_tags=[row for row in tag_status.listed(db, limit=COMMON_TAGS) if row.state in ("ready", "name_only")],
+        min_examples=stored_settings.read(db).min_examples,
+        doubtful=review_queues.queue(db, "doubtful", None, COUNTED_CARDS + 1),
+        missing=review_queues.queue(db, "missing", None, COUNTED_CARDS + 1),
+        audits=audit_outcomes.newest(db, SHOWN_AUDITS),
+    )

@@ -1,0 +1,41 @@
+// Adding cards to a queue as the reviewer nears its end. The grid's data-source is the address of the queue's page.
+
+import { cards, cursor, grid, moveTo, unanswered } from "./cards.js";
+import { complain } from "./messages.js";
+import { sent } from "./outbox.js";
+import { fetchPage } from "./requests.js";
+
+const BATCH = 24;
+const LARGEST_LIMIT = 1000;
+const $ = (id) => document.getElementById(id);
+let refilling = Promise.resolve();
+let refillWaits = false;
+
+// A refill waits until every answer has been sent, or the server would offer the answered cards again.
+function refillSoon() {
+  if (refillWaits) return;
+  refillWaits = true;
+  refilling = refilling.then(sent).then(refill).catch(complain);
+}
+
+// This asks for the start of the queue again, and not for a next page, so that new cards come from the newest model.
+async function refill() {
+  refillWaits = false;
+  const pair = ({ dataset }) => JSON.stringify([dataset.image, dataset.tag]);
+  const page = await fetchPage(`${grid.dataset.source}&limit=${Math.min(BATCH + unanswered().length, LARGEST_LIMIT)}`);
+  // An audit's page has no queue once the audit is over. Reloading shows its result.
+  if (!page.getElementById("queue")) return sent() ? refillSoon() : location.reload();
+  const shown = new Set(cards().map(pair));
+  const fresh = [...page.querySelectorAll("#queue .card")].filter((card) => !shown.has(pair(card))).slice(0, BATCH);
+  for (const card of fresh) card.tabIndex = -1;
+  grid.append(...fresh);
+  for (const id of ["end", "progress"]) $(id)?.replaceChildren(...(page.getElementById(id)?.childNodes ?? []));
+  $("end").hidden = unanswered().length > 0;
+  if (cursor.pastTheEnd) moveTo(fresh[0]);
+}
+
+export function keepFilled() {
+  const nearsTheEnd = () => grid.children.length - cards().indexOf(cursor.card) <= BATCH / 2;
+  grid.addEventListener("moved", () => (nearsTheEnd() || !unanswered().length) && refillSoon());
+  addEventListener("scrollend", () => $("end").hidden && grid.getBoundingClientRect().bottom < innerHeight && refillSoon());
+}
