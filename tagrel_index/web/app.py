@@ -3,7 +3,6 @@
 from importlib.metadata import version
 
 from fastapi import Depends, FastAPI
-from fastapi.staticfiles import StaticFiles
 from sqlalchemy import Engine
 
 from tagrel_index.settings import Settings
@@ -24,11 +23,11 @@ from tagrel_index.web.api import (
     tags,
     vocabulary,
 )
+from tagrel_index.web.assets import serve_assets
 from tagrel_index.web.backend import Backend
 from tagrel_index.web.guard import Guard
 from tagrel_index.web.metrics import RequestMetrics, Timed
 from tagrel_index.web.pages.routers import PAGES
-from tagrel_index.web.rendering import STATIC
 from tagrel_index.web.rights import Doorkeeper
 from tagrel_index.web.shapes import Problem
 
@@ -75,7 +74,7 @@ def create_app(settings: Settings, engine: Engine) -> FastAPI:
     app.add_api_route("/metrics", operations.metrics, include_in_schema=False)
     for router in PAGES:
         app.include_router(router, include_in_schema=False)
-    app.mount("/static", StaticFiles(directory=STATIC))
+    serve_assets(app)
     problems.answer_errors(app)
     app.add_middleware(Guard, settings=settings)
     app.add_middleware(Timed, metrics=app.state.requests)

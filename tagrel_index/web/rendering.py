@@ -1,7 +1,6 @@
 """Filling in the templates."""
 
 import re
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -11,9 +10,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from tagrel_index.web import wording
+from tagrel_index.web.assets import ASSETS, SCRIPTS
 from tagrel_index.web.rights import Right, tokens_in_use
 
-STATIC = Path(__file__).with_name("static")
 _AFTER_A_SEPARATOR = re.compile(r"(?<=[:/_|.])(?=\w)")
 
 
@@ -36,7 +35,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals.update(url=url, scripts=sorted(path.name for path in STATIC.glob("*.js")))
+_templates.globals.update(url=url, assets=ASSETS, scripts=SCRIPTS)
 _templates.filters.update(
     ago=wording.ago,
     breakable=breakable,

@@ -15,6 +15,28 @@ def serving(service, command="serve", port=0):
     assert "Traceback" not in process.log.read_text()
 
 
+@contextmanager
+def session(browser, address, **options):
+    """A page with cookies of its own. Its end fails after a script error, an alert, or a request to another address.
+
+    A question is kept in `page.questions`, and answered with yes while `page.agrees`.
+    """
+
+    def answer(dialog):
+        (page.trouble if dialog.type == "alert" else page.questions).append(dialog.message)
+        (dialog.accept if page.agrees else dialog.dismiss)()
+
+    with browser.new_context(base_url=address, **options) as context:
+        page = context.new_page()
+        page.trouble, page.questions, page.agrees = [], [], True
+        page.on("pageerror", lambda error: page.trouble.append(error))
+        page.on("dialog", answer)
+        page.on("console", lambda line: "Content Security Policy" in line.text and page.trouble.append(line.text))
+        page.on("request", lambda request: request.url.startswith(address) or page.trouble.append(request.url))
+        yield page
+    assert not page.trouble
+
+
 def shown(page, selector=".card"):
     return page.locator(selector).evaluate_all("cards => cards.map(card => card.dataset.image)")
 

@@ -5,6 +5,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.service import colour_image
+from tests.web.browsing import session
 
 TAGGED = {"red": "red", "green": "green", "blue": "blue", "yellow": None}
 BROWSERS = (
@@ -62,25 +63,6 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Opens a browser session. The test fails on a script error, an alert, or a request to any other address.
-
-    A question is kept in `page.questions`, and answered with yes while `page.agrees`.
-    """
-    trouble = []
-
-    def answer(page, dialog):
-        (trouble if dialog.type == "alert" else page.questions).append(dialog.message)
-        (dialog.accept if page.agrees else dialog.dismiss)()
-
-    def open_session(address, **options):
-        page = sessions.enter_context(browser.new_context(base_url=address, **options)).new_page()
-        page.questions, page.agrees = [], True
-        page.on("pageerror", lambda error: trouble.append(error))
-        page.on("dialog", lambda dialog: answer(page, dialog))
-        page.on("console", lambda line: "Content Security Policy" in line.text and trouble.append(line.text))
-        page.on("request", lambda request: request.url.startswith(address) or trouble.append(request.url))
-        return page
-
+    """Opens browser sessions, as `browsing.session` does."""
     with ExitStack() as sessions:
-        yield open_session
-    assert not trouble
+        yield lambda address, **options: sessions.enter_context(session(browser, address, **options))

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from tagrel_index.web.pages import typed
 from tagrel_index.web.server import serving
 from tests.service import colour_image, eventually
-from tests.web.browsing import judgments, shown
+from tests.web.browsing import judgments, session, shown
 
 ADMIN = "admin-secret"
 PHONE, DESK = {"width": 360, "height": 700}, {"width": 1280, "height": 800}
@@ -53,11 +53,23 @@ def site(_site):
     _site.sql("delete from tagrel.images where key ~ '^uploads/'")
 
 
+@pytest.fixture(scope="module")
+def _page(browser, _site):
+    with session(browser, _site.address) as page:
+        yield page
+
+
 @pytest.fixture
-def page(visit, site):
-    page = visit(site.address, viewport=DESK)
-    page.request.post("/sign-in", form={"token": ADMIN}, max_redirects=0)
-    return page
+def page(_page, site):
+    """One tab serves all the tests, so that the scripts and previews are fetched once."""
+    _page.set_viewport_size(DESK)
+    if not _page.context.cookies():
+        _page.request.post("/sign-in", form={"token": ADMIN}, max_redirects=0)
+    _page.questions, _page.agrees = [], True
+    yield _page
+    _page.evaluate("sessionStorage.clear()")
+    trouble, _page.trouble = _page.trouble, []
+    assert not trouble
 
 
 def button(page, name):
@@ -311,14 +323,12 @@ def test_an_image_that_is_deleted_meanwhile_loses_its_tick_and_its_card(page, si
 # Words
 
 
-@pytest.mark.parametrize("screen", [PHONE, DESK], ids=["phone", "desk"])
-def test_no_word_is_broken_or_cut_off(page, site, screen):
+def test_no_word_is_broken_or_cut_off(page, site):
     key = "uploads/holiday/Mountainside panorama.png"
     add_image(site, key, colour_image("red", 90)[:200])
     site.sql("insert into tagrel.user_tags values (:key, :tag)", key=key, tag=LONG_TAG)
     site.sql("insert into tagrel.judgments values ('yellow/1', :tag, true)", tag=LONG_TAG)
     site.until("exists (table tagrel.failures)")
-    page.set_viewport_size(screen)
     for path, name in {
         "/": LONG_TAG,
         "/tags": LONG_TAG,
@@ -330,8 +340,10 @@ def test_no_word_is_broken_or_cut_off(page, site, screen):
         f"/review?queue=uncertain&tag={LONG_TAG}": LONG_TAG,
     }.items():
         page.goto(path)
-        assert name in page.locator("main").inner_text(), path
-        assert page.evaluate(UNREADABLE_WORDS) == [], path
+        for screen in (PHONE, DESK):
+            page.set_viewport_size(screen)
+            assert name in page.locator("main").inner_text(), path
+            assert page.evaluate(UNREADABLE_WORDS) == [], (path, screen)
 
 
 def test_an_error_is_a_plain_sentence_with_a_way_on(page, site):

@@ -26,7 +26,7 @@ def test_the_front_page_says_what_to_do_at_each_stage(client_of, service):
         service.sql("insert into tagrel.user_tags values (:key, :tag)", key=key, tag=tag)
     service.settle()
     page = front_page(client)
-    for said in ("Next: check the written tags", "learned 2 tags from 120 images", "1 written tag does not seem"):
+    for said in ("Next: check the owner tags", "learned 2 tags from 120 images", "1 owner tag does not seem"):
         assert said in page
 
     service.sql("insert into tagrel.judgments values ('boat/25', 'dog', false)")
@@ -52,9 +52,10 @@ def test_a_reason_is_whole_sentences():
     )
     by_name = Explanation({}, {"name": 1.0}, 0, 20, 0, [])
     assert by_name.in_words() == "The model learned from the meaning of the tag's name."
-    assert sources_in_words({"owner": 0.28, "ridge": 0.35, "regression": 0.35, "click": 0.02}) == (
-        "The model learned mostly from all its examples taken together, and partly from owners' tags."
+    assert sources_in_words({"name": 0.3, "owner": 0.2, "ridge": 0.25, "regression": 0.24, "click": 0.01}) == (
+        "The model learned mostly from owners' tags, and partly from the meaning of the tag's name."
     )
+    assert sources_in_words({"owner": 0, "ridge": 1}) == "The model learned from its examples."
 
 
 @pytest.mark.parametrize(

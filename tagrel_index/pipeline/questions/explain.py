@@ -1,6 +1,5 @@
 """Why an image has its score for a tag."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -29,7 +28,7 @@ _EVIDENCE = {
     "search": "A search engine returned it for the tag.",
     "caption": "Its caption mentions the tag.",
 }
-# What a model can learn from. `regression` and `ridge` are two methods that read the examples of every source at once.
+# What a model can learn from.
 _SOURCES = {
     "owner": "owners' tags",
     "click": "search clicks",
@@ -38,9 +37,9 @@ _SOURCES = {
     "judgment": "reviewers' answers",
     "name": "the meaning of the tag's name",
     "field": "comparing the tag with the other values of its field",
-    "regression": "all its examples taken together",
-    "ridge": "all its examples taken together",
 }
+# These two methods have weights of their own in a model, but they read the examples of every source at once.
+_POOLED = ("regression", "ridge")
 # A model's weights add up to 1. A sentence leaves out a source below the first, and says "mostly" from the second.
 _NOTICEABLE_WEIGHT = 0.05
 _LEADING_WEIGHT = 0.6
@@ -79,9 +78,7 @@ class Explanation:
 
 def sources_in_words(source_weights: Mapping[str, float]) -> str:
     """One sentence on what a model learned from, with the weightiest source first."""
-    weights: defaultdict[str, float] = defaultdict(float)
-    for source, weight in source_weights.items():
-        weights[_SOURCES.get(source, source)] += weight
+    weights = _by_source(source_weights)
     named = [words for words, weight in weights.items() if weight >= _NOTICEABLE_WEIGHT]
     if not named:
         return ""
@@ -92,6 +89,18 @@ def sources_in_words(source_weights: Mapping[str, float]) -> str:
     if weights[first] >= _LEADING_WEIGHT:
         return f"The model learned mostly from {first}, and partly from {' and '.join(others)}."
     return f"The model learned from {', '.join([first, *middle])} and {last}."
+
+
+def _by_source(source_weights: Mapping[str, float]) -> dict[str, float]:
+    """The weights by each source's words, with those of the pooled methods shared out among the sources of examples."""
+    weights = {source: weight for source, weight in source_weights.items() if source not in _POOLED}
+    pooled = sum(source_weights.get(method, 0) for method in _POOLED)
+    of_examples = {source: weight for source, weight in weights.items() if source in evidence.SOURCES and weight > 0}
+    for source, weight in of_examples.items():
+        weights[source] += pooled * weight / sum(of_examples.values())
+    if not of_examples:
+        weights["its examples"] = pooled
+    return {_SOURCES.get(source, source): weight for source, weight in weights.items()}
 
 
 def explain(bench: Workbench, db: Connection, image_id: int, tags: Sequence[str]) -> dict[str, Explanation]:

@@ -9,10 +9,7 @@ export const create = (name, properties) => Object.assign(document.createElement
 export const anchor = ({ label, address }) => create("a", { textContent: label, href: address });
 export const counted = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 
-export function clearMessage() {
-  toast.className = "";
-  toast.replaceChildren();
-}
+export const clearMessage = () => toast.replaceChildren();
 
 function show(className, milliseconds, ...content) {
   toast.className = className;
@@ -21,9 +18,9 @@ function show(className, milliseconds, ...content) {
   fading = setTimeout(clearMessage, milliseconds);
 }
 
-export const tell = (text) => show("shown", GOOD_NEWS_MS, text);
+export const tell = (text) => show("", GOOD_NEWS_MS, text);
 
 export function complain({ message, link }) {
   const close = create("button", { className: "plain", textContent: "×", ariaLabel: "Close the message", onclick: clearMessage });
-  show("shown bad", ERROR_MS, create("span", { textContent: message }), ...(link ? [anchor(link)] : []), close);
+  show("bad", ERROR_MS, create("span", { textContent: message }), ...(link ? [anchor(link)] : []), close);
 }

@@ -15,6 +15,9 @@ export function holdRows(element) {
   rows.forEach((row, place) => (row.style.minHeight = heights[place]));
 }
 
+// Closing a row's details is meant to make it shorter. This event does not bubble, so it is caught on its way down.
+document.addEventListener("toggle", ({ target }) => target.closest("[data-steady] > *")?.style.removeProperty("min-height"), true);
+
 export function patchRegion(old, fresh) {
   const focused = document.activeElement;
   const top = pressedRow?.getBoundingClientRect().top;
