@@ -49,6 +49,12 @@ def signed_in(visit, site):
     return sign_in
 
 
+def intercept_judgments(page, handler, **options):
+    """On a busy machine, a page that is open already may send its next request past a new route. A fresh one cannot."""
+    page.route("**/judgments", handler, **options)
+    page.reload()
+
+
 def said(site):
     return site.sql("select reviewer, relevant from tagrel.judgments order by id")
 
@@ -73,8 +79,8 @@ def test_two_people_on_one_queue_get_different_cards(signed_in):
 
 def test_a_lost_response_stores_one_answer_and_undo_survives_a_missing_one(signed_in, site):
     page = signed_in("Ann", "/review?queue=missing&tag=dog")
+    intercept_judgments(page, lambda route: (route.fetch(), route.abort()), times=1)
     first, second = shown(page)[:2]
-    page.route("**/judgments", lambda route: (route.fetch(), route.abort()), times=1)
     page.keyboard.press("y")
     expect(page.locator("#unsaved")).to_contain_text("1 answer is not saved yet")
     expect(page.locator("#unsaved")).to_be_hidden()
@@ -89,8 +95,8 @@ def test_a_lost_response_stores_one_answer_and_undo_survives_a_missing_one(signe
 
 def test_answers_given_while_the_server_is_away_outlast_a_reload(signed_in, site):
     page = signed_in("Ann", "/review?queue=missing&tag=dog")
+    intercept_judgments(page, lambda route: route.abort())
     keys = shown(page)[:3]
-    page.route("**/judgments", lambda route: route.abort())
     for key in "yny":
         page.keyboard.press(key)
     expect(page.locator("#unsaved")).to_contain_text("3 answers are not saved yet")
