@@ -1,14 +1,12 @@
 """The application: its routes, behind the guard."""
 
 from importlib.metadata import version
-from pathlib import Path
 
 from fastapi import Depends, FastAPI
-from fastapi.staticfiles import StaticFiles
 from sqlalchemy import Engine
 
 from tagrel_index.settings import Settings
-from tagrel_index.web import audit_pages, pages, parameters, problems, review_pages, sign_in
+from tagrel_index.web import parameters, problems
 from tagrel_index.web.api import (
     audits,
     changes,
@@ -21,12 +19,15 @@ from tagrel_index.web.api import (
     reviewing,
     search,
     tables,
+    tag_changes,
     tags,
     vocabulary,
 )
+from tagrel_index.web.assets import serve_assets
 from tagrel_index.web.backend import Backend
 from tagrel_index.web.guard import Guard
 from tagrel_index.web.metrics import RequestMetrics, Timed
+from tagrel_index.web.pages.routers import PAGES
 from tagrel_index.web.rights import Doorkeeper
 from tagrel_index.web.shapes import Problem
 
@@ -44,6 +45,7 @@ _API = (
     audits,
     people,
     tags,
+    tag_changes,
     proposals,
     fields,
     vocabulary,
@@ -57,7 +59,7 @@ def create_app(settings: Settings, engine: Engine) -> FastAPI:
         title="tagrel",
         version=version("tagrel"),
         description=DESCRIPTION.strip(),
-        docs_url=None,  # both load their scripts from the network
+        docs_url=None,  # FastAPI's two documentation pages load their scripts from the network.
         redoc_url=None,
         dependencies=[Depends(parameters.refuse_unknown)],
         generate_unique_id_function=lambda route: route.name,
@@ -70,9 +72,9 @@ def create_app(settings: Settings, engine: Engine) -> FastAPI:
             part.router, prefix="/api/v1", responses={"4XX": {"model": Problem}, 503: {"model": Problem}}
         )
     app.add_api_route("/metrics", operations.metrics, include_in_schema=False)
-    for router in (pages.router, review_pages.router, audit_pages.router, sign_in.router):
+    for router in PAGES:
         app.include_router(router, include_in_schema=False)
-    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    serve_assets(app)
     problems.answer_errors(app)
     app.add_middleware(Guard, settings=settings)
     app.add_middleware(Timed, metrics=app.state.requests)
