@@ -75,6 +75,7 @@ def queries(service):
         "doubtful_queue": lambda db, _: review_queues.queue(db, "doubtful", None, 50),
         "status": lambda db, _: status.read(db, service.settings),
         "metrics": lambda *_: client.get("/metrics").raise_for_status(),
+        "front_page": lambda *_: client.get("/").raise_for_status(),
     }
     with autocommit(service.engine) as db:
         for asked, askings in ((for_each_tag, ASKINGS), (for_the_collection, 9)):

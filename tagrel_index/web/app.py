@@ -1,6 +1,7 @@
 """The application: its routes, behind the guard."""
 
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import Depends, FastAPI
 from sqlalchemy import Engine
@@ -54,8 +55,17 @@ _API = (
 )
 
 
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """The guard checks tokens before any route does, so FastAPI cannot see that they exist."""
+        schema = super().openapi()
+        schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        schema["security"] = [{}, {"token": []}]
+        return schema
+
+
 def create_app(settings: Settings, engine: Engine) -> FastAPI:
-    app = FastAPI(
+    app = _App(
         title="tagrel",
         version=version("tagrel"),
         description=DESCRIPTION.strip(),
@@ -78,8 +88,4 @@ def create_app(settings: Settings, engine: Engine) -> FastAPI:
     problems.answer_errors(app)
     app.add_middleware(Guard, settings=settings)
     app.add_middleware(Timed, metrics=app.state.requests)
-
-    schema = app.openapi()
-    schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-    schema["security"] = [{}, {"token": []}]
     return app
