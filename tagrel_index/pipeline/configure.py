@@ -15,7 +15,7 @@ MULTILINGUAL_FEATURES = "siglip2+dinov2"
 # Images in a batch. With no model to run, an image takes a fiftieth of the time.
 EXTRACTED_AT_ONCE, COPIED_AT_ONCE = 16, 256
 
-_RETRAIN = {"preset", "kernel", "fusion", "seed"}
+_RETRAIN = {"preset", "kernel", "fusion", "seed", "language"}
 _READ_LOGS = {"preset", "min_examples", "vocabulary", "engine_weights", "default_engine_weight"}
 
 

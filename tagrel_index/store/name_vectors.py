@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from sqlalchemy import Connection
 
+from tagrel_index.evidence.words import ENGLISH
 from tagrel_index.store.database import pairs, rows, run
 from tagrel_index.store.vectors import Vectors
 
@@ -17,7 +18,7 @@ class Unnamed(NamedTuple):
 
 
 def missing(db: Connection, set_id: int, tag_ids: Collection[int]) -> list[Unnamed]:
-    """Those of the tags that are wanted, and whose vectors are not stored yet."""
+    """Those of the tags that are wanted, and whose vectors are not stored yet, or are for another language."""
     return rows(
         db,
         Unnamed,
@@ -28,7 +29,10 @@ def missing(db: Connection, set_id: int, tag_ids: Collection[int]) -> list[Unnam
             where wanted and tag_id = any (cast(:ids as integer[]))) t
         where not exists (
             select from tagrel.name_vectors n
-            where n.feature_set_id = :id and n.phrase = t.phrase and (n.scene is not null or not t.with_scene))
+            where n.feature_set_id = :id and n.phrase = t.phrase and (
+                not t.with_scene
+                or n.scene is not null
+                    and to_jsonb(n.scene_language) = (select value from tagrel.settings where name = 'language')))
         order by tag_id
         """,
         id=set_id,
@@ -36,14 +40,19 @@ def missing(db: Connection, set_id: int, tag_ids: Collection[int]) -> list[Unnam
     )
 
 
-def write(db: Connection, set_id: int, names: Mapping[str, Vectors], scenes: Mapping[str, Vectors]) -> None:
+def write(
+    db: Connection, set_id: int, names: Mapping[str, Vectors], scenes: Mapping[str, Vectors], language: str = ENGLISH
+) -> None:
     run(
         db,
         """
-        insert into tagrel.name_vectors as n
-        select :id, * from unnest(cast(:phrases as text[]), cast(:vectors as bytea[]), cast(:scenes as bytea[]))
-        on conflict (feature_set_id, phrase) do update set scene = coalesce(excluded.scene, n.scene)
+        insert into tagrel.name_vectors
+        select :id, *, :language
+        from unnest(cast(:phrases as text[]), cast(:vectors as bytea[]), cast(:scenes as bytea[]))
+        on conflict (feature_set_id, phrase) do update set scene = excluded.scene, scene_language = :language
+        where excluded.scene is not null
         """,
+        language=language,
         id=set_id,
         phrases=list(names),
         vectors=[vector.astype("<f4").tobytes() for vector in names.values()],

@@ -110,3 +110,25 @@ def test_scene_vectors_take_away_what_the_phrases_share():
         return np.array([["dog" in text, "cat" in text, 1] for text in texts], dtype=float)
 
     assert scene_vectors(embed, ["dog", "cat"]) == pytest.approx(np.array([[1, 0, 0.3], [0, 1, 0.3]]))
+
+
+@pytest.mark.parametrize(
+    ("text", "language", "read"),
+    [
+        ("pies", "pl", {"a photo with pies in it", "zdjęcie, na którym jest pies"}),
+        ("dog", "pl", {"a photo with dog in it"}),  # what the service reads in place of the starter word
+        ("boot", "de", {"a photo with boot in it", "ein foto mit boot"}),  # an English starter word, and a German one
+        ("cane", "it", {"cane"}),
+        ("σκύλος", "el", {"a photo with σκύλος in it"}),
+    ],
+)
+def test_a_name_is_read_in_phrases_of_its_own_language(text, language, read):
+    asked = []
+
+    def embed(texts):
+        asked.extend(texts)
+        return np.ones((len(texts), 2))
+
+    assert scene_vectors(embed, [text], language).shape == (1, 2)
+    backgrounds = ("background", "w tle", "hintergrund")
+    assert {said for said in asked if text in said and not any(word in said for word in backgrounds)} == read

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from tagrel_index.features.extractors.user_model import UserModel
 from tests.pipeline.test_survey import survey_only
-from tests.service import products, simulated_product, subjects
+from tests.service import COLOURS, colour_image, products, simulated_product, subjects
 
 CAPTIONED = "select tag, captioned from tagrel.tag_status where captioned > 0"
 
@@ -107,3 +108,29 @@ def test_an_alias_is_accepted_or_refused_with_one_call(service, client_of):
     assert client.post("/api/v1/tags/alias", json={"alias": "Hund", "tag": "dog"}).status_code == 204
     assert client.delete("/api/v1/proposals/aliases", params={"alias": "DOGS", "tag": "dog"}).status_code == 204
     assert client.get("/api/v1/proposals").json()["aliases"] == []
+
+
+def test_a_new_language_has_the_names_read_in_its_own_phrases(colour_service, monkeypatch):
+    asked = []
+
+    def embed_names(self, texts):
+        asked.extend(texts)
+        return np.eye(self.width, dtype=np.float32)[[len(text) for text in texts]]
+
+    monkeypatch.setattr(UserModel, "has_names", True)
+    monkeypatch.setattr(UserModel, "embed_names", embed_names)
+    colour_service.configure(starter_vocabulary=False)
+    for colour in COLOURS:
+        colour_service.sql("select tagrel.add_image(:key, content => :png)", key=colour, png=colour_image(colour))
+    colour_service.sql("select tagrel.add_tag('See')")
+    colour_service.settle()
+    assert "a photo with see in it" in asked
+    assert "ein foto mit see" not in asked
+
+    colour_service.configure(language="de")
+    colour_service.settle()
+    assert asked.count("ein foto mit see") == 1
+    assert colour_service.versions() == {"See": 2}
+    colour_service.sql("select tagrel.retrain()")
+    colour_service.settle()
+    assert asked.count("ein foto mit see") == 1

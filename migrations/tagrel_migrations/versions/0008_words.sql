@@ -3,6 +3,9 @@ alter table tagrel.tag_surveys add captioned integer not null default 0;
 -- What was last read from the file, so that a changed title replaces the old one and leaves other captions alone.
 alter table tagrel.files add captions text[] not null default '{}';
 
+-- The language of the phrases behind `scene`. When the collection's is another, they are embedded again.
+alter table tagrel.name_vectors add scene_language text not null default 'en';
+
 -- Kept by the survey, for each described image that has a caption.
 create table tagrel.caption_words (
     image_id bigint primary key,

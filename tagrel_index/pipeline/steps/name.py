@@ -2,13 +2,13 @@
 
 from tagrel_index.evidence.names import scene_vectors
 from tagrel_index.pipeline.caches.workbench import Workbench
-from tagrel_index.store import counters, feature_sets, name_vectors
+from tagrel_index.store import counters, feature_sets, name_vectors, stored_settings
 from tagrel_index.store.jobs import Batch
 
 
 def name(bench: Workbench, batch: Batch) -> None:
     with bench.engine.connect() as db:
-        stored = feature_sets.for_training(db)
+        stored, language = feature_sets.for_training(db), stored_settings.read(db).language
         tags = name_vectors.missing(db, stored.id, batch.subjects) if stored else []
     features = bench.features(stored) if stored and tags else None
     names, scenes = {}, {}
@@ -17,8 +17,8 @@ def name(bench: Workbench, batch: Batch) -> None:
         phrases, in_scenes = [tag.phrase for tag in tags], [tag.phrase for tag in tags if tag.with_scene]
         names = dict(zip(phrases, features.embed_names(phrases), strict=True))
         if in_scenes:
-            scenes = dict(zip(in_scenes, scene_vectors(features.embed_names, in_scenes), strict=True))
+            scenes = dict(zip(in_scenes, scene_vectors(features.embed_names, in_scenes, language), strict=True))
     with batch.result() as db:
         if stored and names:
-            name_vectors.write(db, stored.id, names, scenes)
+            name_vectors.write(db, stored.id, names, scenes, language)
             counters.bump(db, "collection")
