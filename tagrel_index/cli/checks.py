@@ -83,7 +83,7 @@ def _attachments() -> str:
 def _device() -> str:
     if problem := device().problem:
         raise Advice(problem)
-    return f"GPU, through {device().provider}, in float32" if device().is_gpu else "CPU, in int8"
+    return f"GPU, through {device().provider}, in float32 and in batches" if device().is_gpu else "CPU, in int8"
 
 
 def _wordnet() -> str:

@@ -60,6 +60,15 @@ class Extractor(ABC):
     def describe(self, image: Image, codebook: bytes | None) -> Floats:
         """The vector of an upright RGB image."""
 
+    @property
+    def batches(self) -> bool:
+        """Whether `describe_all` is worth waiting for. If so, it must not refuse any image."""
+        return False
+
+    def describe_all(self, images: Sequence[Image], codebook: bytes | None) -> Floats:
+        """The vectors of several images, shape (images, width)."""
+        return np.array([self.describe(image, codebook) for image in images])
+
     def learn_codebook(self, images: Iterable[Image]) -> bytes:
         raise InputError("These features have no codebook; sift2013 and sift2014 have one.")
 

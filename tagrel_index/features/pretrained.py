@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 from abc import abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,7 +26,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-GRAPH_FORMAT = 1  # raise it when the files change and the vectors do not: caches are rebuilt, collections are kept
+# Raise one when its files change and the vectors do not: caches are rebuilt, and collections are kept.
+GRAPH_FORMATS = {"int8": 1, "float32": 2}
 
 
 class Pretrained(Extractor):
@@ -44,16 +46,35 @@ class Pretrained(Extractor):
     def build(cls, files: list[Path], folder: Path, int8: bool) -> None:
         """Write image.onnx, and whatever else the extractor runs, into `folder`."""
 
+    @abstractmethod
+    def pool(self, tokens: Floats) -> Floats:
+        """An image's vector, from the tokens that image.onnx gives for it."""
+
+    @property
+    def batches(self) -> bool:
+        """Not in int8, which takes its scale from the whole input: a vector must not depend on its batch."""
+        return device().is_gpu if self._int8 is None else not self._int8
+
     @property
     def identity(self) -> str:
         return f"{self.name}-{self.files[0].sha256[:8]}-{self.side}px-int8"
 
+    @property
+    def _built_folder(self) -> Path:
+        form = "float32" if self.batches else "int8"
+        version = hashlib.sha256(f"{self.identity} {GRAPH_FORMATS[form]}".encode()).hexdigest()[:8]
+        return self.places.cache / f"{self.name}-{form}-{version}"
+
+    @property
+    def at_hand(self) -> bool:
+        """Whether the graphs are built, or the user's folder has the files to build them from."""
+        folder = self.places.model_folder
+        return self._built_folder.is_dir() or bool(folder and all(file.lies_in(folder) for file in self.files))
+
     @cached_property
     def folder(self) -> Path:
         """The built graphs. Asking for them builds them."""
-        int8 = not device().is_gpu if self._int8 is None else self._int8
-        version = hashlib.sha256(f"{self.identity} {GRAPH_FORMAT}".encode()).hexdigest()[:8]
-        folder = self.places.cache / f"{self.name}-{'int8' if int8 else 'float32'}-{version}"
+        folder = self._built_folder
         if not folder.is_dir():
             from filelock import FileLock
 
@@ -61,7 +82,7 @@ class Pretrained(Extractor):
                 self.places.cache.mkdir(parents=True, exist_ok=True)
                 with FileLock(self.places.cache / f"{self.name}.lock"):
                     if not folder.is_dir():
-                        self._build_apart(folder, int8)
+                        self._build_apart(folder, int8=not self.batches)
             except OSError as error:
                 raise SetupError(f"Cannot build {self.name} in {self.places.cache}: {error}") from error
         return folder
@@ -99,13 +120,17 @@ class Pretrained(Extractor):
     def _image_graph(self) -> Any:
         return self.open_graph("image.onnx")
 
-    def run(self, image: Image) -> Floats:
-        """One image at a time: int8 takes its scale from the whole input, and a vector must not depend on its batch."""
+    def describe(self, image: Image, codebook: bytes | None = None) -> Floats:
+        vector: Floats = self.describe_all([image], codebook)[0]
+        return vector
+
+    def describe_all(self, images: Sequence[Image], codebook: bytes | None = None) -> Floats:
         from PIL.Image import Resampling
 
-        pixels = np.asarray(image.resize((self.side, self.side), Resampling.BICUBIC), np.float32) / 255
-        output: Floats = self._image_graph.run(None, {"pixels": pixels})[0][0]
-        return output
+        pixels = np.array([image.resize((self.side, self.side), Resampling.BICUBIC) for image in images], np.float32)
+        pixels /= 255
+        outputs = (self._image_graph.run(None, {"pixels": own})[0] for own in ([pixels] if self.batches else pixels))
+        return np.array([self.pool(tokens) for output in outputs for tokens in output])
 
 
 if __name__ == "__main__":

@@ -65,6 +65,11 @@ class FeatureSet:
         """Vectors may be compared only when their sets have the same identity (and the same codebook)."""
         return "+".join(part.identity for part in self._parts)
 
+    @property
+    def width(self) -> int:
+        """The length of a vector."""
+        return sum(part.width for part in self._parts)
+
     def prepare(self) -> None:
         """Download the models and build their graphs, once per machine. Raises SetupError."""
         for part in self._parts:
@@ -77,6 +82,15 @@ class FeatureSet:
     def describe(self, image: Image, codebook: bytes | None = None) -> Floats:
         """The vector, shape (d,), of an upright RGB image."""
         return _join([part.weight * part.describe(image, codebook) for part in self._parts])
+
+    @property
+    def batches(self) -> bool:
+        """Whether the models run on a GPU, where `describe_all` gives them many images at once."""
+        return all(part.batches for part in self._parts)
+
+    def describe_all(self, images: Sequence[Image], codebook: bytes | None = None) -> Floats:
+        """The vectors, shape (images, d), of one or more upright RGB images."""
+        return _join([part.weight * part.describe_all(images, codebook) for part in self._parts])
 
     def embed_names(self, texts: Sequence[str]) -> Floats:
         """Rows, shape (texts, d), such that `describe(image) @ row` is the cosine between the image and the text.

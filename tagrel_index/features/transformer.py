@@ -13,6 +13,8 @@ Three things make it accurate in int8, and the first two leave the function unch
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
@@ -107,7 +109,7 @@ def mixing(width: int) -> Array:
 class Transformer:
     """A graph under construction, saved when its `with` block ends. Values are known by their names.
 
-    Tokens have shape (1, tokens, width), and are held rotated: `enter` rotates, and `leave` is the way back.
+    Tokens have shape (images, tokens, width), and are held rotated: `enter` rotates, and `leave` is the way back.
     """
 
     def __init__(self, path: Path, width: int, heads: int, gelu: Literal["none", "tanh"], int8: bool) -> None:
@@ -165,25 +167,42 @@ class Transformer:
         rounded = np.rint(mapping.matrix / scale).astype(np.int8)
         return self.op("DynamicQuantizeMatMul", x, rounded, scale, "", mapping.offset, domain=MICROSOFT)
 
+    @contextmanager
+    def unrounded(self) -> Iterator[None]:
+        """What is added inside this block stays in float32."""
+        int8, self.int8 = self.int8, False
+        try:
+            yield
+        finally:
+            self.int8 = int8
+
     def standardise(self, x: str) -> str:
         return self.op("LayerNormalization", x, np.ones(self.width, np.float32), epsilon=1e-6)
 
-    def attention(self, query: str | Array, key: str, value: str) -> str:
+    def attention(self, query: str, key: str, value: str) -> str:
         return self.op("MultiHeadAttention", query, key, value, num_heads=self.heads, domain=MICROSOFT)
 
     def split(self, x: str, parts: int) -> list[str]:
         return self._node("Split", (x,), parts, axis=-1, num_outputs=parts)
 
     def embed_patches(self, side: int, projection: Affine, positions: Array) -> str:
-        """Tokens of the input "pixels" (side, side, 3). The square table of positions is resized to fit."""
+        """Tokens of the input "pixels": one image (side, side, 3) in int8, and any number of them in float32.
+
+        The square table of positions is resized to fit.
+        """
         patch, trained = math.isqrt(len(projection.matrix) // 3), math.isqrt(len(positions))
         count = side // patch
-        x = self.op("Reshape", self.input("pixels", [side, side, 3]), np.array([count, patch, count, patch * 3]))
-        x = self.op("Reshape", self.op("Transpose", x, perm=[0, 2, 1, 3]), np.array([1, count * count, -1]))
+        pixels = self.input("pixels", [side, side, 3] if self.int8 else ["images", side, side, 3])
+        x = self.op("Transpose", self.op("Reshape", pixels, np.array([-1, patch, count, patch * 3])), perm=[0, 2, 1, 3])
+        x = self.op("Reshape", x, np.array([-1, count * count, len(projection.matrix)]))
         table = self.enter(positions).T.reshape(1, self.width, trained, trained)
         resized = self.op("Resize", table, "", "", np.array([1, self.width, count, count]), mode="cubic")
         resized = self.op("Transpose", self.op("Reshape", resized, np.array([1, self.width, -1])), perm=[0, 2, 1])
         return self.op("Add", self.exact(x, projection.then(self.enter)), resized)
+
+    def for_each_image(self, token: Array, x: str) -> str:
+        """A learned token (1, 1, width), repeated for each image of the tokens `x`."""
+        return self.op("Expand", token, self.op("Concat", self.op("Shape", x, end=1), np.array([1, 1]), axis=0))
 
     def layer(self, x: str, layer: Layer, last_token_only: bool = False) -> str:
         # The same rotation of a head's queries and keys changes no attention weight; that of its values is undone.

@@ -38,6 +38,19 @@ def test_the_rotated_graph_computes_the_plain_layer(tmp_path, int8, tolerance):
     np.testing.assert_allclose(found, plain_layer(x, layer), atol=tolerance)
 
 
+def test_a_float_graph_gives_each_image_of_a_batch_what_it_gets_alone(tmp_path):
+    random, side, patch = np.random.default_rng(0), 6, 2
+    layer = build(tmp_path / "layer.onnx", int8=False)
+    projection = Affine.linear(random.standard_normal((patch * patch * 3, WIDTH)))
+    with Transformer(tmp_path / "image.onnx", WIDTH, HEADS, "none", int8=False) as graph:
+        patches = graph.embed_patches(side, projection, random.standard_normal((4, WIDTH), "f4"))
+        first = graph.for_each_image(random.standard_normal((1, 1, WIDTH), "f4"), patches)
+        graph.layer(graph.op("Concat", first, patches, axis=1), layer)
+    session, images = open_session(tmp_path / "image.onnx"), random.random((3, side, side, 3), "f4")
+    alone = [session.run(None, {"pixels": image[None]})[0][0] for image in images]
+    np.testing.assert_allclose(session.run(None, {"pixels": images})[0], alone, atol=1e-5)
+
+
 def test_no_pair_of_int8_products_can_saturate_sixteen_bits(tmp_path):
     build(tmp_path / "layer.onnx", int8=True)
     arrays = map(numpy_helper.to_array, onnx.load(tmp_path / "layer.onnx").graph.initializer)

@@ -1,18 +1,12 @@
-"""DINOv2-small: the class token joined to the mean patch token."""
-
-from __future__ import annotations
+"""DINOv2: the class token joined to the mean patch token."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tagrel_index.features.extractor import Floats, unit
 from tagrel_index.features.pretrained import Pretrained
 from tagrel_index.features.published import PublishedFile
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
 
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406])
 IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225])
@@ -22,6 +16,7 @@ class Dinov2(Pretrained):
     name = "dinov2"
     side = 168
     width = 768
+    heads = 6
     files = (
         PublishedFile(
             "facebook/dinov2-small",
@@ -31,8 +26,7 @@ class Dinov2(Pretrained):
         ),
     )
 
-    def describe(self, image: Image, codebook: bytes | None = None) -> Floats:
-        tokens = self.run(image)
+    def pool(self, tokens: Floats) -> Floats:
         return unit(np.concatenate([unit(tokens[0]), unit(tokens[1:].mean(axis=0))]))
 
     @classmethod
@@ -51,14 +45,30 @@ class Dinov2(Pretrained):
                 contract=weights.dense(f"{name}.mlp.fc2").then(scales[1]),
             )
 
-        with Transformer(folder / "image.onnx", width=384, heads=6, gelu="none", int8=int8) as graph:
+        with Transformer(folder / "image.onnx", width=cls.width // 2, heads=cls.heads, gelu="none", int8=int8) as graph:
             positions = weights["embeddings.position_embeddings"][0]
             projection = weights.patches("embeddings.patch_embeddings.projection", IMAGENET_MEAN, IMAGENET_DEVIATION)
             patches = graph.embed_patches(cls.side, projection, positions[1:])
-            x = graph.op("Concat", graph.enter(weights["embeddings.cls_token"] + positions[0]), patches, axis=1)
+            first = graph.for_each_image(graph.enter(weights["embeddings.cls_token"] + positions[0]), patches)
+            x = graph.op("Concat", first, patches, axis=1)
             for index in range(12):
                 x = graph.layer(x, layer(f"encoder.layer.{index}"))
             graph.exact(graph.standardise(x), graph.leave.then(weights.norm("layernorm")))
 
 
-EXTRACTORS = {"dinov2": Dinov2}
+class Dinov2Base(Dinov2):
+    name = "dinov2-base"
+    side = 224
+    width = 1536
+    heads = 12
+    files = (
+        PublishedFile(
+            "facebook/dinov2-base",
+            "model.safetensors",
+            346_345_912,
+            "d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",
+        ),
+    )
+
+
+EXTRACTORS = {"dinov2": Dinov2, "dinov2-base": Dinov2Base}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,8 +15,6 @@ from tagrel_index.features.pretrained import Pretrained
 from tagrel_index.features.published import PublishedFile
 
 if TYPE_CHECKING:
-    from PIL.Image import Image
-
     from tagrel_index.features.transformer import Layer, Weights
 
 REPOSITORY = "google/siglip-base-patch16-224"
@@ -34,6 +33,7 @@ class Siglip(Pretrained):
     logit_bias = -12.932
     name_boundary = -7.0
     padding = END
+    float_layers = 0  # so many of the image tower's first layers are never rounded to int8
     files = (
         PublishedFile(
             REPOSITORY,
@@ -49,8 +49,8 @@ class Siglip(Pretrained):
         ),
     )
 
-    def describe(self, image: Image, codebook: bytes | None = None) -> Floats:
-        return unit(self.run(image)[0])
+    def pool(self, tokens: Floats) -> Floats:
+        return unit(tokens[0])
 
     def embed_names(self, texts: Sequence[str]) -> Floats:
         graph = self.open_graph("text.onnx")
@@ -77,7 +77,7 @@ class Siglip(Pretrained):
         from tagrel_index.features.transformer import Weights
 
         weights = Weights(files[0])
-        _build_image_tower(weights, folder, cls.side, int8)
+        _build_image_tower(weights, folder, cls.side, int8, cls.float_layers)
         _build_text_tower(weights, folder, int8)
         cls.keep_tokenizer(files[1], folder)
 
@@ -98,7 +98,7 @@ def _layer(weights: Weights, name: str) -> Layer:
     )
 
 
-def _build_image_tower(weights: Weights, folder: Path, side: int, int8: bool) -> None:
+def _build_image_tower(weights: Weights, folder: Path, side: int, int8: bool, float_layers: int) -> None:
     from tagrel_index.features.transformer import Affine, Transformer
 
     with Transformer(folder / "image.onnx", width=768, heads=12, gelu="tanh", int8=int8) as graph:
@@ -106,12 +106,13 @@ def _build_image_tower(weights: Weights, folder: Path, side: int, int8: bool) ->
         projection = weights.patches("vision_model.embeddings.patch_embedding", half, half)
         x = graph.embed_patches(side, projection, weights["vision_model.embeddings.position_embedding.weight"])
         for index in range(12):
-            x = graph.layer(x, _layer(weights, f"vision_model.encoder.layers.{index}"))
+            with graph.unrounded() if index < float_layers else nullcontext():
+                x = graph.layer(x, _layer(weights, f"vision_model.encoder.layers.{index}"))
 
         # The head: one learned query attends to all the patches.
         head = "vision_model.head"
         matrix, offset = weights[f"{head}.attention.in_proj_weight"].T, weights[f"{head}.attention.in_proj_bias"]
-        query = Affine(matrix[:, :768], offset[:768])(weights[f"{head}.probe"])
+        query = graph.for_each_image(Affine(matrix[:, :768], offset[:768])(weights[f"{head}.probe"]), x)
         key_value = weights.norm("vision_model.post_layernorm").then(Affine(matrix[:, 768:], offset[768:]))
         key, value = graph.split(graph.dense(graph.standardise(x), graph.leave.then(key_value)), 2)
         x = graph.exact(

@@ -15,8 +15,9 @@ class Siglip2(Siglip):
     name = "siglip2"
     logit_scale = 112.669
     logit_bias = -16.772
-    name_boundary = -7.0
+    name_boundary = -8.0
     padding = 0
+    float_layers = 1  # in int8 that one layer would make two thirds of the error
     files = (
         PublishedFile(
             REPOSITORY,
@@ -32,6 +33,10 @@ class Siglip2(Siglip):
         ),
     )
 
+    @property
+    def identity(self) -> str:
+        return f"{super().identity}-{self.float_layers}float"
+
     def tokenise(self, texts: Sequence[str]) -> Iterator[list[int]]:
         for text in texts:
             # It was trained on lower-case text, and its tokenizer does not see to that.
@@ -43,4 +48,11 @@ class Siglip2(Siglip):
         word_pieces.store_pieces(published, folder / "pieces.sqlite")
 
 
-EXTRACTORS = {"siglip2": Siglip2}
+class Siglip2Full(Siglip2):
+    """At the size that it was trained on, which makes out more of the print on a package."""
+
+    name = "siglip2-224"
+    side = 224
+
+
+EXTRACTORS = {"siglip2": Siglip2, "siglip2-224": Siglip2Full}

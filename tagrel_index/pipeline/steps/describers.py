@@ -1,6 +1,7 @@
 """Working out one image's preview and vectors. Nothing here changes what is stored of an image."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -48,6 +49,7 @@ class Describer:
         self._extractors = list(_extractors(bench, db, sets))
         self._user_sets = [stored for stored in sets if stored.from_user]
         self._given: Mapping[int, Vectors | None] = user_vectors.read(db, image_ids) if self._user_sets else {}
+        self._put_off: defaultdict[_Extractor, list[tuple[Update, Image.Image]]] = defaultdict(list)
 
     def describe(self, source: Source) -> Update:
         """For an image that is new, or whose pixels may have changed."""
@@ -65,7 +67,7 @@ class Describer:
         due = self._extractors if changed else self._lacking(source)
         picture = decode(content) if content is not None and (changed or due) else None
         if picture:
-            update.vectors |= _extract(due, picture)
+            self._extract(due, picture, update)
         elif changed:
             update.withdrawn |= {extractor.set_id for extractor in due}
         if changed or (update.vectors and not source.described):
@@ -78,8 +80,23 @@ class Describer:
             return self.describe(source)
         update = self._from_user(source, just_written=True)
         if source.has_pixels and (due := self._lacking(source)):
-            update.vectors |= _extract(due, self._original_or_preview(source, may_wait))
+            self._extract(due, self._original_or_preview(source, may_wait), update)
         return update
+
+    def finish(self) -> None:
+        """Complete the updates given so far. A GPU gets all their pictures in one call."""
+        while self._put_off:
+            extractor, waiting = self._put_off.popitem()
+            found = extractor.features.describe_all([picture for _, picture in waiting], extractor.codebook)
+            for (update, _), vector in zip(waiting, found, strict=True):
+                update.vectors[extractor.set_id] = vector
+
+    def _extract(self, extractors: Sequence[_Extractor], picture: Image.Image, update: Update) -> None:
+        for extractor in extractors:
+            if extractor.features.batches:
+                self._put_off[extractor].append((update, picture))
+            else:
+                update.vectors[extractor.set_id] = extractor.features.describe(picture, extractor.codebook)
 
     def _lacking(self, source: Source) -> list[_Extractor]:
         return [extractor for extractor in self._extractors if source.revision_in(extractor.set_id) is None]
@@ -108,10 +125,6 @@ class Describer:
         if source.revision_in(old.id) is None and len(vector) == old.width:
             update.vectors[old.id] = vector
         return update
-
-
-def _extract(extractors: Sequence[_Extractor], picture: Image.Image) -> dict[int, Vectors]:
-    return {each.set_id: each.features.describe(picture, each.codebook) for each in extractors}
 
 
 def _extractors(bench: Workbench, db: Connection, sets: Sequence[StoredSet]) -> Iterator[_Extractor]:
