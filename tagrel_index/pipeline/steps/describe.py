@@ -58,6 +58,7 @@ def _run(bench: Workbench, batch: Batch, work: Callable[[Describer, Source], Upd
                 updates[image] = work(describer, source)
             except InputError as error:
                 errors[image] = error
+        describer.finish()
         for stored in sets:
             for image, cause in refusals(db, stored, _vectors_in(stored, updates)).items():
                 errors[image] = InputError(cause)
