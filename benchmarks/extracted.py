@@ -1,16 +1,24 @@
 """Vectors that the data sets do not bring along. They are computed once, in small pieces, so a stopped run resumes."""
 
+import csv
+import math
 import os
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.mirflickr import cached
+from benchmarks import labelled
+from benchmarks.mirflickr import cached, cached_neighbours
+from tagrel_index.evidence.collection import Names
+from tagrel_index.evidence.fields import SUBJECT, field_and_value, name_text
+from tagrel_index.evidence.names import scene_vectors
 from tagrel_index.features.decoding import decode
 from tagrel_index.features.sets import feature_set
 
 _AT_ONCE = 50
+_BROUGHT = ["siglip", "dinov2"]  # the two halves of the vectors that come with each data set
 
 
 @cache
@@ -28,4 +36,73 @@ def image_vectors(name, paths):
 
 
 def text_vectors(name, texts):
-    return cached(repr((features(name).identity, list(texts))).encode(), lambda: features(name).embed_names(texts))
+    """Rows for the whole set. They are kept under its text model alone, so sets that share one share them."""
+    parts = name.split("+")
+    reader = next(part for part in parts if features(part).has_names)
+    key = repr((features(reader).identity, list(texts))).encode()
+    rows = cached(key, lambda: features(reader).embed_names(texts)) * math.sqrt(len(parts))
+    return np.hstack([rows if part == reader else np.zeros((len(rows), features(part).width)) for part in parts])
+
+
+def paths_of(folder, part):
+    with np.load(folder / (f"{part}-vectors.npz" if folder.name == "mirflickr" else f"{part}.npz")) as file:
+        return [folder / part / Path(key).name for key in file["keys"]]
+
+
+def spellings(folder):
+    """The tags as the data set spells them, in the order of `labelled.load`'s columns."""
+    with (folder / "collection-truth.csv").open(encoding="utf-8") as file:
+        return sorted({row["tag"] for row in csv.DictReader(file)})
+
+
+def described(name, folder, part, brought):
+    """The set's vectors of the first images in `part`, which is "collection" or "uploads".
+
+    `brought` is the data set's own vectors of them. Grocery's are not used: they were made before its photos were
+    compressed again, and are better than any that the files can give.
+    """
+
+    def of_extractor(extractor):
+        if extractor in _BROUGHT and folder.name != "grocery":
+            return np.hsplit(brought * np.float32(math.sqrt(2)), 2)[_BROUGHT.index(extractor)]
+        return image_vectors(extractor, paths_of(folder, part)[: len(brought)])
+
+    parts = [of_extractor(extractor) for extractor in name.split("+")]
+    return np.hstack(parts) / np.float32(math.sqrt(len(parts)))
+
+
+def names_of(name, texts, **options):
+    """Each text's vector and phrases, as the service stores them. `options` go to `scene_vectors`."""
+    chosen = features(name)
+    scenes = scene_vectors(lambda phrases: text_vectors(name, phrases), texts, **options)
+    bare = text_vectors(name, texts).astype(np.float32)
+    return Names(bare, chosen.logit_scale, chosen.logit_bias, scenes, chosen.name_boundary)
+
+
+def load(folder, collection, name, images=None):
+    """As `labelled.load`, with another feature set. `images` keeps only the first so many of each part."""
+    data, folder = labelled.load(folder, collection), Path(folder) / collection
+    vectors = described(name, folder, "collection", data.collection.vectors[:images])
+    evidence = {"owner": data.collection.evidence["owner"][:images]}
+    # Texts are slow to embed, so only the tags that are measured get theirs, and the commonest.
+    named = np.flatnonzero(data.collection.names.scenes.any(axis=1))
+    tags = data.collection.tags if collection == "mirflickr" else spellings(folder)
+    own = names_of(name, [name_text(tags[tag], field_and_value(tags[tag])[0] or SUBJECT) for tag in named])
+    bare, scenes = np.zeros((2, len(tags), vectors.shape[1]), np.float32)
+    bare[named], scenes[named] = own.vectors, own.scenes
+    learned_from = replace(
+        data.collection,
+        vectors=vectors,
+        evidence=evidence,
+        neighbours=cached_neighbours(vectors),
+        names=replace(own, vectors=bare, scenes=scenes),
+        grid=None,
+    )
+    uploads = described(name, folder, "uploads", data.uploads[:images])
+    return replace(
+        data,
+        collection=learned_from,
+        truth=data.truth[:images],
+        uploads=uploads,
+        uploads_truth=data.uploads_truth[:images],
+    )
