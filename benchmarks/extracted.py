@@ -79,8 +79,8 @@ def names_of(name, texts, **options):
     return Names(bare, chosen.logit_scale, chosen.logit_bias, scenes, chosen.name_boundary)
 
 
-def load(folder, collection, name, images=None):
-    """As `labelled.load`, with another feature set. `images` keeps only the first so many of each part."""
+def load(folder, collection, name, images=None, uploads=None):
+    """As `labelled.load`, with another feature set. `images` and `uploads` keep only the first so many."""
     data, folder = labelled.load(folder, collection), Path(folder) / collection
     vectors = described(name, folder, "collection", data.collection.vectors[:images])
     evidence = {"owner": data.collection.evidence["owner"][:images]}
@@ -98,11 +98,10 @@ def load(folder, collection, name, images=None):
         names=replace(own, vectors=bare, scenes=scenes),
         grid=None,
     )
-    uploads = described(name, folder, "uploads", data.uploads[:images])
     return replace(
         data,
         collection=learned_from,
         truth=data.truth[:images],
-        uploads=uploads,
-        uploads_truth=data.uploads_truth[:images],
+        uploads=described(name, folder, "uploads", data.uploads[:uploads]),
+        uploads_truth=data.uploads_truth[:uploads],
     )

@@ -29,10 +29,10 @@ def difference(scores, others, truth):
     return "{:+.3f} to {:+.3f}".format(*np.quantile(gains, [0.025, 0.975]))
 
 
-def rows_of(folder, collection, sets, images):
+def rows_of(folder, collection, sets, images, uploads):
     first = None
     for name in sets:
-        data = extracted.load(folder, collection, name, images)
+        data = extracted.load(folder, collection, name, images, uploads)
         answers, truth = answers_of(data, learn(data, Recipe())), data.uploads_truth
         gain = "" if first is None else difference(answers.score, first, truth)
         first, shown = answers.score if first is None else first, truth.any(axis=0)
@@ -46,9 +46,11 @@ def main():
     parser.add_argument("folder", nargs="?", type=Path, default=labelled.DEFAULT_FOLDER)
     parser.add_argument("--features", nargs="+", default=["siglip+dinov2", "siglip2+dinov2"])
     parser.add_argument("--only", nargs="+", choices=labelled.NAMES, default=labelled.NAMES)
-    parser.add_argument("--images", type=int, help="keep only the first so many of each collection, and of its uploads")
+    parser.add_argument("--images", type=int, help="keep only the first so many of each collection")
+    parser.add_argument("--uploads", type=int, help="and so many of its uploads (default: the same number)")
     given = parser.parse_args()
-    rows = (row for name in given.only for row in rows_of(given.folder, name, given.features, given.images))
+    sizes = given.images, given.uploads or given.images
+    rows = (row for name in given.only for row in rows_of(given.folder, name, given.features, *sizes))
     print_table("On the uploads", ["collection", "images; uploads", "features", "mAP", "gain", "F1"], rows)
 
 

@@ -60,21 +60,16 @@ class Pretrained(Extractor):
         return f"{self.name}-{self.files[0].sha256[:8]}-{self.side}px-int8"
 
     @property
-    def _built_folder(self) -> Path:
+    def destination(self) -> Path:
+        """Where the graphs are, or will be once they are built."""
         form = "float32" if self.batches else "int8"
         version = hashlib.sha256(f"{self.identity} {GRAPH_FORMATS[form]}".encode()).hexdigest()[:8]
         return self.places.cache / f"{self.name}-{form}-{version}"
 
-    @property
-    def at_hand(self) -> bool:
-        """Whether the graphs are built, or the user's folder has the files to build them from."""
-        folder = self.places.model_folder
-        return self._built_folder.is_dir() or bool(folder and all(file.lies_in(folder) for file in self.files))
-
     @cached_property
     def folder(self) -> Path:
         """The built graphs. Asking for them builds them."""
-        folder = self._built_folder
+        folder = self.destination
         if not folder.is_dir():
             from filelock import FileLock
 

@@ -46,9 +46,6 @@ class PublishedFile:
             )
         return path
 
-    def lies_in(self, model_folder: Path) -> bool:
-        return (model_folder / self._relative).is_file()
-
     @property
     def _relative(self) -> str:
         return f"{self.repository.partition('/')[2]}/{self.name}"

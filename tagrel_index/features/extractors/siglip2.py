@@ -48,11 +48,4 @@ class Siglip2(Siglip):
         word_pieces.store_pieces(published, folder / "pieces.sqlite")
 
 
-class Siglip2Full(Siglip2):
-    """At the size that it was trained on, which makes out more of the print on a package."""
-
-    name = "siglip2-224"
-    side = 224
-
-
-EXTRACTORS = {"siglip2": Siglip2, "siglip2-224": Siglip2Full}
+EXTRACTORS = {"siglip2": Siglip2}

@@ -1,0 +1,50 @@
+"""SigLIP 2. No test downloads it: the real model is tried only where it has been built already."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tagrel_index.features import word_pieces
+from tagrel_index.features.extractor import Places
+from tagrel_index.features.extractors.siglip2 import Siglip2
+from tagrel_index.pipeline.configure import first_set_name
+from tests.features.test_pretrained import CACHE
+
+
+def test_colours_are_told_apart_by_their_names_in_any_script():
+    extractor = Siglip2(Places(CACHE))
+    if not extractor.destination.is_dir():
+        pytest.skip("SigLIP 2 has not been built here, and is a download of 1.5 GB")
+    images = extractor.describe_all([Image.new("RGB", (40, 30), colour) for colour in ("red", "blue")])
+    *names, unreadable = extractor.embed_names(["ROT", "blau", "红色", "蓝色", "красный", "синий", "?!"])
+    cosines = (np.array(names) @ images.T).reshape(3, 2, 2)  # by language, name and image
+    assert cosines.argmax(axis=1).tolist() == [[0, 1]] * 3
+    assert not unreadable.any()
+
+
+def test_pieces_on_disk_are_merged_in_the_order_of_their_ranks(tmp_path):
+    space = word_pieces.SPACE
+    pieces = [*(f"<0x{byte:02X}>" for byte in range(256)), space, "a", "b", "c", "ab", "bc", f"{space}a"]
+    merges = [["b", "c"], ["a", "b"], [space, "a"]]
+    vocabulary = {piece: number for number, piece in enumerate(pieces)}
+    description = {
+        "version": "1.0",
+        "added_tokens": [],
+        "normalizer": {"type": "Replace", "pattern": {"String": " "}, "content": space},
+        "model": {"type": "BPE", "byte_fallback": True, "vocab": vocabulary, "merges": merges},
+    }
+    (tmp_path / "tokenizer.json").write_text(json.dumps(description))
+    word_pieces.store_pieces(tmp_path / "tokenizer.json", tmp_path / "pieces.sqlite")
+    found = [pieces[number] for number in word_pieces.encode(tmp_path / "pieces.sqlite", "abc ab acé")]
+    assert found == ["a", "bc", space, "ab", f"{space}a", "c", "<0xC3>", "<0xA9>"]
+
+
+def test_a_new_collection_takes_it_unless_its_language_is_english(service):
+    chosen = []
+    for language in ("en", "ja"):
+        service.configure(language=language)
+        with service.engine.connect() as db:
+            chosen.append(first_set_name(db))
+    assert chosen == ["siglip+dinov2", "siglip2+dinov2"]
