@@ -4,6 +4,8 @@ import pytest
 from tagrel_index.errors import InputError
 from tagrel_index.features.extractor import unit
 from tagrel_index.features.sets import feature_set, join_reference, name_rows
+from tagrel_index.store import jobs
+from tests.service import colour_image
 
 
 @pytest.mark.parametrize("name", ["", "clip", "siglip+", "dinov2+dinov2", "onnx", "dinov2:big"])
@@ -34,3 +36,16 @@ def test_a_set_without_a_text_model_says_which_to_use(tmp_path):
 def test_name_rows_give_the_cosine_with_the_siglip_half():
     siglip, dinov2, texts = unit(np.random.default_rng(0).normal(size=(3, 4, 768)))
     np.testing.assert_allclose(join_reference(siglip, dinov2) @ name_rows(texts).T, siglip @ texts.T, atol=1e-6)
+
+
+def test_a_set_whose_model_cannot_be_had_does_not_hold_up_the_next(new_service, tiny_features, tmp_path):
+    with new_service(model_folder=tmp_path, cache=tmp_path) as service:
+        service.sql("select tagrel.add_image('red', content => :png)", png=colour_image("red"))
+        service.settle()
+        assert service.column("select state from tagrel.image_status") == ["pending"]
+        service.configure(features=tiny_features)
+        with service.engine.begin() as db:
+            jobs.unblock(db)
+        service.settle()
+        assert service.column("select state from tagrel.image_status") == ["done"]
+        assert service.column("select name from tagrel.feature_sets where state = 'active'") == [tiny_features]

@@ -129,6 +129,8 @@ class Describer:
 
 def _extractors(bench: Workbench, db: Connection, sets: Sequence[StoredSet]) -> Iterator[_Extractor]:
     for stored in sets:
+        if stored is not sets[-1] and stored.width is None:
+            continue  # it was given up before its first vector, perhaps because its model cannot be had
         try:
             features = bench.features(stored)
         except SetupError:
