@@ -1,7 +1,8 @@
 """Giving tags back as XMP sidecars. The image itself is never written.
 
-Each write takes all of tagrel's entries out of the sidecar, which leaves what people have put there, and then adds
-them afresh. So the copies of the image's metadata follow the image, and a person's edits outlast every export.
+Each write first removes all of tagrel's entries from the sidecar, which leaves what people have put there, and then
+adds tagrel's entries afresh. So the metadata that was copied from the image stays up to date, and a person's edits
+survive every export.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -23,26 +24,11 @@ from tagrel_index.formats.saving import check_writable, save
 Naming = Literal["append", "replace"]
 
 
-def write_sidecar(
-    image: Path,
-    tags: Sequence[str] | None,
-    naming: Naming = "append",
-    suspects: Sequence[str] | None = None,
-    scores: Mapping[str, float] | None = None,
-) -> Path | None:
-    """Put machine tags, suspects and scores in the image's sidecar, in place of those written before.
-
-    None leaves that part as it is. Returns the sidecar, or None with nothing to write.
-    """
-    draft = Draft.for_image(image, companions_of(image), naming, ReadOptions())
-    draft.save(tags, suspects, scores)
-    return draft.path if draft.holds_results else None
-
-
 def remove_machine_tags(image: Path, beside: Companions | None = None, options: ReadOptions | None = None) -> bool:
     """Take all that tagrel wrote out of the image's sidecars, and delete one that held nothing else. True if any."""
     beside, options = beside or companions_of(image), options or ReadOptions()
-    # A raw file may have been a photo of its own before its JPEG came, and the first release wrote in its sidecar.
+    # The raw file's sidecars are cleaned too. It may have been indexed as a photo of its own, before its JPEG came or
+    # by an earlier release of tagrel.
     of_raws = [remove_machine_tags(raw, around, options) for raw, around in beside.raws]
     removed = any(of_raws)
     for path in beside.sidecars:
@@ -67,11 +53,10 @@ class Draft:
         self.rejected = [tag for tag in removed if same(tag) not in self._theirs]
         """The machine tags that a person removed. They are not written again while they are in this list."""
         self._was_written = packet.contents() != self._before
-        self.holds_results = False
 
     @classmethod
     def for_image(cls, image: Path, beside: Companions, naming: Naming, options: ReadOptions) -> "Draft":
-        """`naming` is `a.jpg.xmp` (append) or `a.xmp` (replace). Append also takes an `a.xmp` that is the image's."""
+        """`naming` chooses `a.jpg.xmp` (append) or `a.xmp` (replace). Append reuses an `a.xmp` that stands alone."""
         if not image.is_file():
             raise InputError(f"{image}: the image is not there, so it gets no sidecar")
         sidecars = sidecars_of(image, beside)
@@ -86,7 +71,10 @@ class Draft:
         suspects: Sequence[str] | None = None,
         scores: Mapping[str, float] | None = None,
     ) -> bool:
-        """None leaves that part as it is. A tag that a person already gave stays theirs. True if the file changed."""
+        """Write the sidecar, and return whether the file changed.
+
+        None leaves that part as it is. A tag that a person has already given is not written as a machine tag.
+        """
         packet, marks = self._sidecar.packet, self._sidecar.marks
         barred = self._theirs | set(map(same, self.rejected))
         results = {
@@ -97,15 +85,15 @@ class Draft:
         }
         if any(NOT_XML.search(escaped(value)) for values in results.values() for value in values):
             raise InputError(f"{self.path}: a tag holds a NUL character or is not valid Unicode")
-        self.holds_results = any(results.values())
-        if not self.holds_results and not self._was_written:
+        holds_results = any(results.values())
+        if not holds_results and not self._was_written:
             return False
-        if not (self.holds_results or packet.names() or marks.deleted or marks.edited or marks.own_list):
+        if not (holds_results or packet.names() or marks.deleted or marks.edited or marks.own_list):
             self._on_disk(self._delete)
             return True
         mended = packet.make_ordered(DIGIKAM)  # the first release made it a Bag, which digiKam does not read
         self._fill(results)
-        if not self.holds_results:
+        if not holds_results:
             self._hand_over()
         if packet.contents() == self._before and not mended:
             return False
@@ -116,7 +104,8 @@ class Draft:
         packet, marks = self._sidecar.packet, self._sidecar.marks
         tags, others = results[record.TAGS], [sidecar.packet for sidecar in self._others]
         suspects = [tag for tag in results[record.SUSPECTS] if same(tag) not in marks.dismissed]
-        # Once a person has edited a list of copies, it is no longer whole without them.
+        # If a person has edited a list into which keywords were copied, the copies must go back even when there are no
+        # machine tags. Otherwise the list would hold only what the person added.
         edited = marks.deleted or any(map(packet.has, marks.copied_lists))
         if marks.seeded:
             copy_properties(packet, marks, others, self._embedded)
@@ -135,7 +124,7 @@ class Draft:
             packet.put(record.OWN_LIST, "True")
 
     def _hand_over(self) -> None:
-        """Leave a sidecar that a person has added to as theirs, with the copies that it needs and no record."""
+        """Remove tagrel's own properties from a sidecar that a person has added to. The copied metadata stays."""
         packet, marks = self._sidecar.packet, self._sidecar.marks
         if (marks.own_list or marks.deleted) and not any(map(packet.has, SEPARATORS)):
             packet.list_of(FLAT)  # with no list at all, the image's keywords would come back
