@@ -72,8 +72,8 @@ def _alone(study: Study, contest: Contest, claims: Floats, odds: Floats, truth: 
     chance = fit_sigmoid(claims, positive * 1.0, study.weights(positive))
     if positive.all():
         return Calibration(probability, chance, visual=False)
-    visual = contest.quality >= study.recipe.gate or is_visual(odds, positive, study.recipe.gate)
-    return Calibration(probability, chance, None if study.scarce else auc(odds, positive), visual)
+    visual = contest.quality >= study.recipe.gate or (positive.any() and is_visual(odds, positive, study.recipe.gate))
+    return Calibration(probability, chance, None if study.scarce else auc(odds, positive), bool(visual))
 
 
 def corrections(contest: Contest, tag: int, rows: Ints) -> Ints:

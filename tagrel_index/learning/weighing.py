@@ -13,6 +13,9 @@ _BIAS_PRIOR, _WIDE_PRIOR = 3.0, 0.05
 # When the pictures say little, "the field is often left blank" and "images often have no value" explain the blanks
 # equally well. This small cost for each image with no value favours the first, which is far commoner.
 _COST_OF_NONE = 0.02
+# Over all the images, that cost is at most this much for each that was given a value. Otherwise a handful of values in
+# a large collection would be spread over all of it, with certainty.
+_COST_PER_GIVEN = 0.5
 
 
 def weigh(scores: Floats, offsets: Floats, testimony: Testimony, rows: Ints) -> tuple[Floats, Floats, Floats]:
@@ -26,6 +29,7 @@ def weigh(scores: Floats, offsets: Floats, testimony: Testimony, rows: Ints) -> 
     spreads[spreads == 0] = 1
     scores = (scores / spreads[:, None, None]).astype(np.float32)
     precision = np.append(np.full(classes - 1, _BIAS_PRIOR), _WIDE_PRIOR)
+    cost = min(_COST_OF_NONE, _COST_PER_GIVEN * float(1 - testimony.at_face_value()[rows, -1].mean()))
 
     def unpacked(point: Floats) -> tuple[Floats, Floats, Floats]:
         weights, biases, acts = np.split(point, [scorers, scorers + classes])
@@ -41,10 +45,10 @@ def weigh(scores: Floats, offsets: Floats, testimony: Testimony, rows: Ints) -> 
         posterior, none = joint / totals, prior[:, -1:]
         # The gradient of a mixture's log-likelihood is the expected counts less the predicted ones. Each act is
         # counted once more, so that none becomes impossible.
-        by_logit = prior - posterior - _COST_OF_NONE * none * prior
-        by_logit[:, -1:] += _COST_OF_NONE * none
+        by_logit = prior - posterior - cost * none * prior
+        by_logit[:, -1:] += cost * none
         acts = habits * np.einsum("saik,sik->sa", outcomes, posterior / likelihoods) + 1
-        surprise = -np.log(totals).sum(dtype=np.float64) + _COST_OF_NONE * none.sum() - np.log(habits).sum()
+        surprise = -np.log(totals).sum(dtype=np.float64) + cost * none.sum() - np.log(habits).sum()
         return surprise + (precision @ biases**2 + _WIDE_PRIOR * weights @ weights) / 2, np.concatenate(
             [
                 np.tensordot(scores, by_logit, 2) + _WIDE_PRIOR * weights,

@@ -89,6 +89,15 @@ def test_a_small_field_that_is_mostly_left_blank_is_filled_in(seed):
     assert (said[np.arange(len(true)), true] > 0.5).mean() > 0.9
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_handful_of_values_in_a_large_collection_makes_nobody_sure():
+    vectors = pictures(np.zeros((3000, 2)), np.random.default_rng(0), noise=0.3)  # they say nothing of the field
+    written = np.zeros((len(vectors), 2))
+    written[:20, 0] = written[20:25, 1] = 1
+    said = probabilities(learn_all(collection_of(vectors, written, is_field=True)), vectors)
+    assert (said.max(axis=1) > 0.95).mean() < 0.01
+
+
 def test_a_foreign_picture_gets_no_value():
     collection, _ = catalogue(400, 0.8, noise=0.1)
     foreign = np.random.default_rng(1).normal(scale=0.1, size=(50, WIDTH)) + np.eye(WIDTH)[10]
