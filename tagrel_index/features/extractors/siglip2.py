@@ -15,8 +15,9 @@ class Siglip2(Siglip):
     name = "siglip2"
     logit_scale = 112.669
     logit_bias = -16.772
-    name_boundary = -7.0
+    name_boundary = -8.0
     padding = 0
+    float_layers = 1  # in int8 that one layer would make two thirds of the error
     files = (
         PublishedFile(
             REPOSITORY,
@@ -31,6 +32,10 @@ class Siglip2(Siglip):
             "cb9140fae3ac5122c972d37adf83e1248471a38147ad76f8215c8872c6fd8322",
         ),
     )
+
+    @property
+    def identity(self) -> str:
+        return f"{super().identity}-{self.float_layers}float"
 
     def tokenise(self, texts: Sequence[str]) -> Iterator[list[int]]:
         for text in texts:
