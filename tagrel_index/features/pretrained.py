@@ -59,17 +59,12 @@ class Pretrained(Extractor):
     def identity(self) -> str:
         return f"{self.name}-{self.files[0].sha256[:8]}-{self.side}px-int8"
 
-    @property
-    def destination(self) -> Path:
-        """Where the graphs are, or will be once they are built."""
-        form = "float32" if self.batches else "int8"
-        version = hashlib.sha256(f"{self.identity} {GRAPH_FORMATS[form]}".encode()).hexdigest()[:8]
-        return self.places.cache / f"{self.name}-{form}-{version}"
-
     @cached_property
     def folder(self) -> Path:
         """The built graphs. Asking for them builds them."""
-        folder = self.destination
+        form = "float32" if self.batches else "int8"
+        version = hashlib.sha256(f"{self.identity} {GRAPH_FORMATS[form]}".encode()).hexdigest()[:8]
+        folder = self.places.cache / f"{self.name}-{form}-{version}"
         if not folder.is_dir():
             from filelock import FileLock
 

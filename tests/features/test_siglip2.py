@@ -1,4 +1,4 @@
-"""SigLIP 2. No test downloads it: the real model is tried only where it has been built already."""
+"""SigLIP 2. The real model is a download of 1.5 GB, so only a slow test runs it."""
 
 import json
 
@@ -13,10 +13,9 @@ from tagrel_index.pipeline.configure import first_set_name
 from tests.features.test_pretrained import CACHE
 
 
+@pytest.mark.slow
 def test_colours_are_told_apart_by_their_names_in_any_script():
     extractor = Siglip2(Places(CACHE))
-    if not extractor.destination.is_dir():
-        pytest.skip("SigLIP 2 has not been built here, and is a download of 1.5 GB")
     images = extractor.describe_all([Image.new("RGB", (40, 30), colour) for colour in ("red", "blue")])
     *names, unreadable = extractor.embed_names(["ROT", "blau", "红色", "蓝色", "красный", "синий", "?!"])
     cosines = (np.array(names) @ images.T).reshape(3, 2, 2)  # by language, name and image

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tagrel_index.features import starter_vectors
 from tagrel_index.features.extractor import Floats, unit
 from tagrel_index.features.pretrained import Pretrained
 from tagrel_index.features.published import PublishedFile
@@ -53,6 +54,13 @@ class Siglip(Pretrained):
         return unit(tokens[0])
 
     def embed_names(self, texts: Sequence[str]) -> Floats:
+        vectors = starter_vectors.known(self.name)
+        if new := [text for text in texts if text not in vectors]:
+            vectors = vectors | dict(zip(new, self.read_texts(new), strict=True))
+        return unit(np.array([vectors[text] for text in texts], np.float32).reshape(-1, self.width))
+
+    def read_texts(self, texts: Sequence[str]) -> Floats:
+        """Run the text tower. It is in memory only during this call."""
         graph = self.open_graph("text.onnx")
         vectors = np.zeros((len(texts), self.width), np.float32)
         for row, ids in enumerate(self.tokenise(texts)):
