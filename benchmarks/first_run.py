@@ -1,4 +1,4 @@
-"""A first `tagrel index` of a few real photos, with the starter vocabulary and without it. The models are built already.
+"""A first `tagrel index` of a few real photos, with and without the starter words. The models are built already.
 
 python -m benchmarks.first_run [MIRFLICKR] [--photos 21]
 
@@ -38,7 +38,8 @@ def main():
             shutil.copy(path, photos)
         turns = [[seconds(photos, starters) for starters in (False, True)] for _ in range(_TURNS)]
     bare, whole = map(statistics.median, zip(*turns, strict=True))
-    print_table("Median seconds", ["describing alone", "with the starter words", "ratio"], [[bare, whole, whole / bare]])
+    header = ["describing alone", "with the starter words", "ratio"]
+    print_table("Median seconds", header, [[bare, whole, whole / bare]])
 
 
 if __name__ == "__main__":
