@@ -56,9 +56,10 @@ def test_its_schema_is_that_of_a_fresh_database(restored, service):
     """So a change to the SQL cannot come without a revision."""
 
     def schema(database):
-        # A restored database prints some expressions with other brackets and casts, and each dump has a random key.
+        # A restored database prints some expressions with other brackets, casts and names for constants, and each dump
+        # has a random key.
         dump = run("pg_dump", database, "--schema-only", "--schema=tagrel")
-        return re.sub(r"(?m)^\\.*|[()]|::\w+", "", dump).splitlines()
+        return re.sub(r"(?m)^\\.*|[()]|::\w+| AS text\b", "", dump).splitlines()
 
     assert schema(restored) == schema(service)
 
@@ -89,5 +90,5 @@ def test_an_upgrade_keeps_the_applications_views_and_the_work_that_was_under_way
 def test_an_upgraded_collection_has_its_field_recognised(restored):
     restored.sql("select tagrel.retrain('dog')")
     restored.settle()
-    assert restored.sql("select field, origin from tagrel.field_status") == [("subject", "recognised")]
+    assert restored.column("select field from tagrel.field_status where origin = 'recognised'") == ["subject"]
     assert restored.stale_scores() == restored.stale_annotations() == []

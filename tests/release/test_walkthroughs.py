@@ -96,18 +96,20 @@ def test_your_own_features(service, tmp_path):
 
 
 def test_the_http_examples(colour_service, tmp_path):
-    for colour, tag in ("red", "dog"), ("blue", "cat"), ("green", "snow"):
+    for colour, tag in ("red", "cactus"), ("blue", "night"), ("green", "snow"):
         for number in range(12):
             add = "select tagrel.add_image(:key, content => :content, tags => array[:tag])"
             colour_service.sql(add, key=f"{tag}/{number}", content=colour_image(colour, number), tag=tag)
     colour_service.settle()
-    (tmp_path / "dog.jpg").write_bytes(colour_image("red", 99))
+    (tmp_path / "photo.jpg").write_bytes(colour_image("red", 99))
     assert shutil.which("curl"), "scripts/test installs curl"
     with colour_service.running("up", "--port", 0) as server:
         address = eventually(lambda: re.search(r"Serving on (\S+)", server.log.read_text()))[1]
-        script = blocks("docs/http.md", "sh")[0].replace("http://127.0.0.1:8000", address)
+        script = "".join(block for block in blocks("docs/http.md", "sh") if "$api" in block)
+        script = script.replace("http://127.0.0.1:8000", address)
         printed = shell(colour_service, script.replace("curl", "curl --fail-with-body --noproxy '*'"), tmp_path)
-    assert '"annotations":[{"tag":"dog"' in printed
+    assert '"annotations":[{"tag":"cactus"' in printed
+    assert colour_service.sql("select image_key, tag from tagrel.judgments") == [("uploads/photo.jpg", "snow")]
 
 
 def test_the_library():

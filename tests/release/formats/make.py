@@ -9,10 +9,13 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from tagrel_index.pipeline.questions.lookup import all_scores
+from tagrel_index.store import proposed_aliases, tokens
 from tagrel_index.store.cluster import Cluster, find_programs
 from tagrel_index.store.schema import REVISIONS
-from tests.service import Service, subjects
+from tests.service import Service, subject_vector, subjects
 
 QUERIES = [
     "select key, uri, owner from tagrel.images",
@@ -27,7 +30,24 @@ QUERIES = [
     "select image_key, probability from tagrel.search('{puppy}', max_rows => 10)",
     "select tag, state, examples, version, description from tagrel.tag_status",
     "select tag, version, state from tagrel.model_versions",
+    "select key, item from tagrel.images where item is not null",
+    "select image_key, text from tagrel.captions",
+    "select image_key, tag, reviewer from tagrel.judgments",
+    "select field, origin, tags from tagrel.field_status",
+    "select image_key, field, tag, probability from tagrel.field_values",
+    "select item, field, tag, probability from tagrel.item_values",
+    "select tag, implies, frozen from tagrel.tag_status",
+    "select audit_id, state, judged, threshold, pairs, min_precision, field from tagrel.audits",
+    "select audit_id, image_key, tag from tagrel.certified",
+    "select audit_id, image_key, tag from tagrel.audit_queue",
+    "select table_name::text, mode, related_tables::text, images from tagrel.attachment_status",
+    "select image_key, deleted, tags, fields from tagrel.changes()",
+    "select image_key from tagrel.similar_images('cat/0', max_rows => 5)",
 ]
+ANSWER_AUDITS = """
+    insert into tagrel.judgments (image_key, tag, relevant, reviewer)
+    select image_key, tag, tag = 'size:' || split_part(image_key, '/', 1), 'Zoë' from tagrel.audit_queue
+"""
 
 
 def answers(service, queries):
@@ -43,6 +63,10 @@ def scores(service):
 def fill(service):
     images = subjects(each=12, tagged=8)
     images["boat/11"][1].append("dog")
+    rng = np.random.default_rng(0)
+    for size in ("small", "large"):
+        for number in range(30):
+            images[f"{size}/{number}"] = (subject_vector(size, rng), [f"size:{size}"] if number < 22 else [])
     service.add_vectors(images)
     service.sql(
         """
@@ -53,7 +77,13 @@ def fill(service):
         create table photos (id integer, path text, keywords text);
         insert into photos values (1, null, 'cat; Straße');
         select tagrel.attach('photos', 'id', 'path', tags_column => 'keywords'), tagrel.alias_tag('puppy', 'dog'),
-            tagrel.block_tag('sailing'), tagrel.add_tag('tree', 'an oak')
+            tagrel.block_tag('sailing'), tagrel.add_tag('tree', 'an oak');
+        create table albums (photo_id integer, title text);
+        insert into albums values (1, 'Ein Boot im Hafen');
+        select tagrel.attach_related('photos', 'albums', 'photo_id', 'id', title_column => 'title');
+        insert into tagrel.captions select key, 'A large box' from tagrel.images where key like 'large/_';
+        update tagrel.images set item = 'one box' where key in ('small/0', 'small/29');
+        select tagrel.add_field('size'), tagrel.imply('dog', 'animal')
         """
     )
     service.settle()
@@ -61,6 +91,15 @@ def fill(service):
         service.configure(**setting, max_tags=7)
         service.settle()
     service.sql("select tagrel.roll_back('dog', 1), tagrel.roll_back('tree', 2)")
+    service.settle()
+    with service.engine.begin() as db:
+        tokens.issue(db, "Zoë", "admin")
+        proposed_aliases.refuse(db, "cat", "boat")
+    service.sql("select tagrel.freeze_tag('size:small'), tagrel.start_audit(0.6, field => 'size')")
+    service.settle()
+    while service.sql(ANSWER_AUDITS):
+        service.settle()
+    service.sql("select tagrel.start_audit(0.9, tag => 'size:small')")
     service.settle()
 
 
