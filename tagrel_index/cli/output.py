@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, TypeVar
@@ -39,8 +39,10 @@ def rejections_remark(count: int) -> str:
     return f'Machine tags that were removed from sidecars, now stored as a "no": {count:,}.'
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], as_json: bool = False) -> None:
-    """A table in a terminal, CSV in a pipe."""
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[Any]], as_json: bool = False, spare: Collection[str] = ()
+) -> None:
+    """A table in a terminal, CSV in a pipe. A terminal does without the `spare` columns that hold only zeros."""
     if as_json or not sys.stdout.isatty():
         write_rows(header, rows, sys.stdout, "json" if as_json else "csv")
         return
@@ -49,13 +51,16 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], as_json: b
     from rich.table import Column, Table
     from rich.text import Text
 
-    lines = [[harmless(_cell(value)) for value in row] for row in (header, *rows)]
+    shown = [
+        [harmless(_cell(value)) for value in (name, *values)]
+        for name, *values in zip(header, *rows, strict=True)
+        if name not in spare or any(values)
+    ]
     columns = (
-        Column(Text(cells[0]), overflow="fold", no_wrap=max(map(len, cells)) <= LONGEST_UNBROKEN)
-        for cells in zip(*lines, strict=True)
+        Column(Text(cells[0]), overflow="fold", no_wrap=max(map(len, cells)) <= LONGEST_UNBROKEN) for cells in shown
     )
     table = Table(*columns, box=box.SIMPLE_HEAD)
-    for line in lines[1:]:
+    for line in zip(*(cells[1:] for cells in shown), strict=True):
         table.add_row(*map(Text, line))
     Console().print(table)
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     from tagrel_index.store.images import Image
     from tagrel_index.store.relevance import ImageTag
+    from tagrel_index.store.tag_status import TagStatus
 
 
 def find_image(db: Connection, given: str) -> Image:
@@ -43,12 +44,13 @@ def find_image(db: Connection, given: str) -> Image:
 def show(image: str, asked: tuple[str, ...], as_json: bool) -> None:
     """One image's tags, and why: its evidence, its neighbours' votes, and the examples most like it."""
     from tagrel_index.pipeline.questions.explain import explain
-    from tagrel_index.store import relevance
+    from tagrel_index.store import relevance, tag_status
 
     with database().connect() as db:
         found = find_image(db, image)
         tags = relevance.of_image(db, found.image, asked)
         why = explain(workbench(), db, found.id, [row.tag for row in tags])
+        unexplained = {row.tag: tag_status.of(db, row.tag) for row in tags if row.tag not in why}
     if as_json:
         explained = [{**row._asdict(), "why": asdict(why[row.tag]) if row.tag in why else None} for row in tags]
         click.echo(json.dumps({"image": found.image, "state": found.state, "error": found.error, "tags": explained}))
@@ -61,11 +63,15 @@ def show(image: str, asked: tuple[str, ...], as_json: bool) -> None:
             + (
                 (why[row.tag].in_words(), " ".join(why[row.tag].similar_examples))
                 if row.tag in why
-                else ("no model", "")
+                else (_no_model(unexplained[row.tag]), "")
             )
             for row in tags
         ),
     )
+
+
+def _no_model(status: TagStatus | None) -> str:
+    return f"no model: {status.reason}" if status and status.reason else "no model"
 
 
 def _standing(row: ImageTag) -> str:

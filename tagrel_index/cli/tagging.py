@@ -40,7 +40,8 @@ def tags(context: click.Context, as_json: bool) -> None:
         with database().connect() as db:
             found = tag_status.every(db)
         header = (*TAG_COLUMNS[:3], "owner_tags", "clicked", "searched", "judgments", *TAG_COLUMNS[3:], "captioned")
-        print_table(header, ([getattr(row, name) for name in header] for row in found), as_json)
+        rows = ([getattr(row, name) for name in header] for row in found)
+        print_table(header, rows, as_json, spare=("clicked", "searched", "judgments", "captioned"))
 
 
 @tags.command()

@@ -218,3 +218,11 @@ def test_pruning_many_judgments_asks_at_a_terminal_and_refuses_without_one(colou
     os.close(keyboard)
     os.close(terminal)
     assert colour_service.column("select image_key from tagrel.judgments") == ["photos/kept.png"]
+
+
+def test_show_says_why_a_tag_has_no_model(colour_service):
+    colour_service.sql(
+        "select tagrel.add_image('one', content => :content, tags => '{wall}')", content=colour_image("red")
+    )
+    colour_service.settle()
+    assert [row["why"] for row in colour_service.table("show", "one")] == ["no model: has 1 of the 5 examples needed"]

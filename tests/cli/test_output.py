@@ -12,3 +12,15 @@ def test_a_narrow_terminal_wraps_the_long_column_and_spells_out_lists(capsys, mo
     printed = capsys.readouterr().out
     assert all(cell in printed for cell in ("too_few_examples", "dog, cat", "hue=red"))
     assert printed.count("word") == 40
+
+
+def test_a_spare_column_of_zeros_is_left_out_of_a_terminal_but_not_of_a_pipe(capsys, monkeypatch):
+    def header():
+        print_table(["tag", "examples", "clicked", "searched"], [["dog", 0, 0, 0], ["cat", 0, 0, 3]], spare=spare)
+        printed = capsys.readouterr().out
+        return [name for name in ("examples", "clicked", "searched") if name in printed]
+
+    spare = ["clicked", "searched"]
+    assert header() == ["examples", "clicked", "searched"]
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert header() == ["examples", "searched"]

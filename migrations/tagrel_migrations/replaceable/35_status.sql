@@ -74,8 +74,9 @@ cross join lateral (
         when t.blocked then array['blocked', 'blocked by an admin']
         when t.hidden then array['alias', 'another name for ' || t.stands_for]
         when not m.visual then array['not_visual', format(
-            'the pictures do not predict it (held-out AUC %s), so it is kept out of annotations and suspects',
-            coalesce(round(m.quality::numeric, 2)::text, 'unknown'))]
+            'the pictures do not predict it clearly enough (held-out AUC %s, from %s examples), '
+            'so it is kept out of annotations and suspects',
+            coalesce(round(m.quality::numeric, 2)::text, 'unknown'), coalesce(s.examples, 0))]
         when m.name_only and t.frozen then array['name_only', 'rests on its name, and is frozen']
         when m.name_only then array['name_only', 'rests on its name; examples or judgments will improve it']
         when m.damaged then array['ready', 'its model is damaged, and scores no new image; retrain it or roll it back']
