@@ -23,6 +23,7 @@ from tagrel_index.features.extractor import Places
 from tagrel_index.features.extractors.dinov2 import Dinov2
 from tagrel_index.features.extractors.siglip import Siglip
 from tagrel_index.features.sets import feature_set
+from tagrel_index.pipeline.configure import DEFAULT_FEATURES
 from tests.service import Service, eventually
 
 CORES = 2
@@ -140,7 +141,7 @@ def _bare(paths):
 
 
 def _latencies(service, paths):
-    features, contents = feature_set("siglip+dinov2", None, CACHE), (path.read_bytes() for path in paths)
+    features, contents = feature_set(DEFAULT_FEATURES, None, CACHE), (path.read_bytes() for path in paths)
     alone = statistics.median(seconds_of(lambda: features.describe(decode(next(contents)))) for _ in range(20))
 
     def upload():

@@ -74,7 +74,7 @@ class Extractor(ABC):
 
     def embed_names(self, texts: Sequence[str]) -> Floats:
         """Unit vectors in the images' space; a zero row for a text that the model cannot read."""
-        raise InputError("These features cannot read text. Use a feature set with siglip, such as siglip+dinov2.")
+        raise InputError("These features cannot read text. Use a feature set with siglip, such as siglip2+dinov2.")
 
 
 def unit(vectors: NDArray[Any]) -> Floats:

@@ -46,6 +46,10 @@ class PublishedFile:
             )
         return path
 
+    def is_in(self, model_folder: Path) -> bool:
+        """Whether a file of this name is there. `locate` checks its content."""
+        return (model_folder / self._relative).exists()
+
     @property
     def _relative(self) -> str:
         return f"{self.repository.partition('/')[2]}/{self.name}"

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def feature_set(name: str, model_folder: Path | None, cache: Path) -> FeatureSet:
-    """The set called `name`: extractors joined by "+", such as "siglip+dinov2", "sift2013" or "onnx:PATH".
+    """The set called `name`: extractors joined by "+", such as "siglip2+dinov2", "sift2013" or "onnx:PATH".
 
     Published models come from `model_folder`, or from the hub when it is None. Their graphs are built into `cache`.
     """
@@ -32,7 +32,7 @@ def feature_set(name: str, model_folder: Path | None, cache: Path) -> FeatureSet
     names = (joined + colon).split("+")
     if not known.keys() >= set(names) or len(set(names)) < len(names):
         choices = ", ".join(key.replace(":", ":PATH") for key in sorted(known))
-        raise InputError(f"Unknown feature set {name!r}. Choose from {choices}, or join several as in siglip+dinov2.")
+        raise InputError(f"Unknown feature set {name!r}. Choose from {choices}, or join several as in siglip2+dinov2.")
     parts = [known[key](Places(cache, model_folder, argument)) for key in names]
     if len(parts) > 1 and any(part.histograms for part in parts):
         raise InputError(f"Feature set {name!r}: histograms of visual words cannot be joined to other features.")

@@ -5,13 +5,15 @@ from collections.abc import Mapping
 from sqlalchemy import Connection, Engine
 
 from tagrel_index.evidence.words import ENGLISH
+from tagrel_index.features.extractors.siglip import Siglip
+from tagrel_index.features.extractors.siglip2 import Siglip2
 from tagrel_index.features.sets import feature_set
 from tagrel_index.settings import Settings
 from tagrel_index.store import feature_sets, jobs, queries, stored_settings, user_vectors
 from tagrel_index.store.database import call, lock
 
-DEFAULT_FEATURES = "siglip+dinov2"
-MULTILINGUAL_FEATURES = "siglip2+dinov2"
+DEFAULT_FEATURES = "siglip2+dinov2"
+OLDER_FEATURES = "siglip+dinov2"
 # Images in a batch. With no model to run, an image takes a fiftieth of the time.
 EXTRACTED_AT_ONCE, COPIED_AT_ONCE = 16, 256
 
@@ -40,19 +42,22 @@ def configure(engine: Engine, settings: Settings, asked: Mapping[str, object] | 
     return {name: stored[name] for name in sorted(changes)}
 
 
-def first_set_name(db: Connection) -> str:
+def first_set_name(db: Connection, settings: Settings) -> str:
     """The feature set of a collection that has none yet."""
     chosen = stored_settings.read(db)
     if chosen.features != "auto":
         return chosen.features
     if user_vectors.exist(db):
         return "vectors"
-    return DEFAULT_FEATURES if chosen.language == ENGLISH else MULTILINGUAL_FEATURES
+    # A machine that was given the older model by hand cannot download the newer one, and in English does not need it.
+    folder = settings.model_folder
+    has_only_the_older = folder and Siglip.files[0].is_in(folder) and not Siglip2.files[0].is_in(folder)
+    return OLDER_FEATURES if has_only_the_older and chosen.language == ENGLISH else DEFAULT_FEATURES
 
 
 def begin_first_set(db: Connection, settings: Settings, has_pixels: bool) -> None:
     """Images with no pixels leave the choice open: their vectors may be on the way."""
-    name = first_set_name(db)
+    name = first_set_name(db, settings)
     if has_pixels or feature_sets.is_from_user(name):
         begin_set(db, settings, name)
 
@@ -69,7 +74,7 @@ def prepare_models(engine: Engine, settings: Settings) -> None:
         if not jobs.exist(db, "describe", "redescribe", "name"):
             return
         target = feature_sets.newest(db)
-        name = target.name if target else first_set_name(db)
+        name = target.name if target else first_set_name(db, settings)
     if not feature_sets.is_from_user(name):
         feature_set(name, settings.model_folder, settings.cache).prepare()
 

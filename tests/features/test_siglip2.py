@@ -9,7 +9,7 @@ from PIL import Image
 from tagrel_index.features import word_pieces
 from tagrel_index.features.extractor import Places
 from tagrel_index.features.extractors.siglip2 import Siglip2
-from tagrel_index.pipeline.configure import first_set_name
+from tagrel_index.pipeline.configure import begin_set, first_set_name
 from tests.features.test_pretrained import CACHE
 
 
@@ -40,10 +40,30 @@ def test_pieces_on_disk_are_merged_in_the_order_of_their_ranks(tmp_path):
     assert found == ["a", "bc", space, "ab", f"{space}a", "c", "<0xC3>", "<0xA9>"]
 
 
-def test_a_new_collection_takes_it_unless_its_language_is_english(service):
-    chosen = []
-    for language in ("en", "ja"):
-        service.configure(language=language)
-        with service.engine.connect() as db:
-            chosen.append(first_set_name(db))
-    assert chosen == ["siglip+dinov2", "siglip2+dinov2"]
+@pytest.mark.parametrize(
+    ("language", "in_the_folder", "expected"),
+    [
+        ("en", None, "siglip2+dinov2"),
+        ("en", [], "siglip2+dinov2"),
+        ("en", ["siglip", "siglip2"], "siglip2+dinov2"),
+        ("en", ["siglip"], "siglip+dinov2"),
+        ("ja", ["siglip"], "siglip2+dinov2"),
+    ],
+)
+def test_a_new_collection_takes_it_unless_the_machine_was_given_only_the_older_model(
+    service, tmp_path, language, in_the_folder, expected
+):
+    for name in in_the_folder or []:
+        (tmp_path / f"{name}-base-patch16-224").mkdir()
+        (tmp_path / f"{name}-base-patch16-224" / "model.safetensors").touch()
+    settings = service.settings.model_copy(update={"model_folder": None if in_the_folder is None else tmp_path})
+    service.configure(language=language)
+    with service.engine.connect() as db:
+        assert first_set_name(db, settings) == expected
+
+
+def test_a_collection_that_has_features_keeps_them(service):
+    with service.engine.begin() as db:
+        begin_set(db, service.settings, "siglip+dinov2")
+    service.configure(max_tags=3)
+    assert service.sql("select name, state from tagrel.feature_sets") == [("siglip+dinov2", "active")]

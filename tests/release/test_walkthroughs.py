@@ -66,7 +66,8 @@ def test_a_folder_of_photos_with_the_real_models(new_service, tmp_path):
         exif, keywords = Image.Exif(), [row.split(",")[1] for row in rows if row.startswith(path.name)]
         exif[ExifTags.Base.XPKeywords] = ";".join(keywords * (number % 2)).encode("utf-16-le")
         Image.open(path).save(tmp_path / "Pictures" / path.name, exif=exif)
-    with new_service(starter_vocabulary=False) as service:  # its 533 names would take a minute
+    # The older SigLIP is half the download, and the 533 starter words would take most of a minute.
+    with new_service(features="siglip+dinov2", starter_vocabulary=False) as service:
         service.sql("select tagrel.add_tag('beach')")
         guide = "".join(blocks("docs/guides/photo-library.md", "sh"))
         guide = guide.replace("152.jpg", "052.jpg").replace("moon", "beach")  # a further name would need a training

@@ -52,7 +52,7 @@ def _matching_set(db: Connection, settings: Settings, file: VocabularyFile) -> S
     """The collection's feature set, which must match the file's. What it has not fixed yet is taken from the file."""
     theirs = file.contents.features
     if not feature_sets.all_sets(db):
-        begin_set(db, settings, _first_set_name(db, theirs))
+        begin_set(db, settings, _first_set_name(db, settings, theirs))
     ours, *coming = feature_sets.all_sets(db)
     if coming:
         raise InputError(f"this collection's features are being changed to {coming[0].name}; import it after that")
@@ -69,11 +69,11 @@ def _matching_set(db: Connection, settings: Settings, file: VocabularyFile) -> S
     return ours
 
 
-def _first_set_name(db: Connection, theirs: Features) -> str:
+def _first_set_name(db: Connection, settings: Settings, theirs: Features) -> str:
     if stored_settings.read(db).features != "auto" or (
         user_vectors.exist(db) and not feature_sets.is_from_user(theirs.name)
     ):
-        return first_set_name(db)
+        return first_set_name(db, settings)
     if "onnx:" in theirs.name:
         raise InputError("its features come from a model of your own. First run: tagrel settings features onnx:PATH")
     return theirs.name
