@@ -62,7 +62,7 @@ def extraction(folder, count=100):
         totals += seconds
         note = f"cosine to the reference {cosines.mean():.3f}, at least {cosines.min():.3f}"
         yield f"extraction, {kind.name}", "float32", *seconds, note
-    yield "extraction, the default set", "float32", *totals, ""
+    yield "extraction, siglip+dinov2", "float32", *totals, ""
 
 
 def sift(folder):
