@@ -94,7 +94,7 @@ class Pretrained(Extractor):
         if built.returncode:
             cause = built.stderr.strip().rpartition("\n")[2] or f"exit status {built.returncode}"
             raise SetupError(
-                f"Cannot build {self.name} ({cause}). It needs 1 GB of memory and 1 GB in {partial.parent}."
+                f"Cannot build {self.name} ({cause}). It needs 1 GB of memory and 2 GB in {partial.parent}."
             )
         partial.rename(folder)
         shutil.rmtree(downloads, ignore_errors=True)
