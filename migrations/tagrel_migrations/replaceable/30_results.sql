@@ -1,7 +1,7 @@
 -- The results, and the one rule that they all follow: a judgment outranks the model.
 --
 -- Every pair of an image and a tag is either in _judged_pairs, where a person's answer stands, or in _unjudged_pairs,
--- where the model's does. Whatever shows a result joins one of the two.
+-- where the model's does. Whatever shows a result joins one of the two, or asks _verdict.
 
 -- Of several judgments of a pair, the latest counts.
 create or replace view tagrel._latest_judgments as
@@ -99,7 +99,7 @@ return greatest(probability * factor / (probability * factor + 1 - probability),
 -- The pairs that their model would doubt if the owner had written them. A held-out probability is from a model that
 -- never saw the image, and counts that its owner wrote the tag. Any other has its odds raised for that here.
 create or replace view tagrel._doubts as
-select s.image_id, s.entry_id, m.tag_id, fair.probability, h.correction
+select s.image_id, s.entry_id, m.tag_id, fair.probability, h.correction, m.name, m.tag, m.field
 from tagrel.scores s
 join tagrel._active_models m using (entry_id)
 left join tagrel._held_out_scores h using (image_id, model_id)
@@ -109,20 +109,20 @@ where m.visual and m.quality is not null  -- a model that leans on its name is t
   and fair.probability < (select suspect_below from tagrel._settings);
 
 -- An image that came after the training has no held-out correction. Its field's likeliest value serves, if it is sure.
+--
+-- Joined to _unjudged_pairs, this would have more tables than the planner reorders, and it would pair every image with
+-- every model first. So it asks for the verdict itself.
 create or replace view tagrel._doubted_pairs as
-select image_id, image_key, tag, probability, (
+select doubted.image_id, i.key as image_key, doubted.tag, doubted.probability, (
         select m.tag from tagrel._active_models m
-        where m.field = doubted.field and tagrel._verdict(image_key, m.name) is not false and m.tag_id = coalesce(
-            correction, (
+        where m.field = doubted.field and tagrel._verdict(i.key, m.name) is not false and m.tag_id = coalesce(
+            doubted.correction, (
                 select s.tag_id from tagrel.selections s join tagrel._active_models other using (tag_id)
                 where s.image_id = doubted.image_id and other.field = doubted.field and s.probability >= 0.8))
     ) as suggestion
-from (
-    select distinct image_id, image_key, p.tag, p.field, d.probability, d.correction
-    from tagrel._owner_tags u
-    join tagrel._unjudged_pairs p using (image_key, name)
-    join tagrel._doubts d using (image_id, tag_id)
-) doubted;
+from tagrel._doubts doubted join tagrel._images i on i.id = doubted.image_id
+where doubted.name = any (array(select u.name from tagrel._owner_tags u where u.image_key = i.key))
+  and (select tagrel._verdict(i.key, doubted.name) from tagrel.judgments j where j.image_key = i.key limit 1) is null;
 
 -- The annotations. A tag that is doubted is none, whatever a model that learned from the image makes of it.
 create or replace view tagrel._chosen_pairs as
