@@ -88,3 +88,31 @@ def test_a_first_click_log_is_not_compared_with_itself(learned):
     with learned.engine.connect() as db:
         survey.gather(db)
         assert db.scalar(text("select seq_tup_read from pg_stat_xact_user_tables where relname = 'queries'")) < 60_000
+
+
+def test_the_suspects_are_found_without_pairing_every_image_with_every_model(learned):
+    def most_rows(node):
+        return max([node["Actual Rows"] * node["Actual Loops"], *map(most_rows, node.get("Plans", []))])
+
+    images, models = 2000, 200
+    learned.sql(
+        """
+        insert into tagrel.images (key) select 'more/' || n from generate_series(1, :images) n;
+        insert into tagrel.tags (name, spelling) select 'tag ' || n, 'tag ' || n from generate_series(1, :models) n;
+        insert into tagrel.models overriding system value
+            select (jsonb_populate_record(m, jsonb_build_object('id', 1000 + t.id, 'tag_id', t.id))).*
+            from tagrel.models m, tagrel.tags t
+            where m.id = (select model_id from tagrel._active_models where name = 'dog') and t.name ^@ 'tag ';
+        insert into tagrel.entries (release_id, tag_id, model_id, state, floor)
+            select (select max(id) from tagrel.releases), tag_id, id, 'active', 0.1 from tagrel.models where id > 1000;
+        create temp view pairs as
+            select * from tagrel.images, tagrel._active_models where key ^@ 'more/' and (id + entry_id) % 50 = 0;
+        insert into tagrel.scores select id, entry_id, 0, 1e-6 from pairs;
+        insert into tagrel.user_tags select key, tag from pairs;
+        analyze
+        """,
+        images=images,
+        models=models,
+    )
+    [explained] = learned.value("explain (analyze, timing off, format json) table tagrel.suspect_tags")
+    assert images < explained["Plan"]["Actual Rows"] <= most_rows(explained["Plan"]) < images * models / 10
