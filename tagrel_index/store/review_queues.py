@@ -24,7 +24,8 @@ class Card(NamedTuple):
 # An array, because the planner turns EXISTS into a scan of the whole table for each model.
 _OWNED = "m.name = any (array(select name from tagrel._owner_tags where image_key = p.image_key))"
 # The more tags take part, the fewer pairs each one offers.
-_SHARE = "least(:limit, 1 + 1000 / (select greatest(count(*), 1) from asked))"
+_MOST = "1 + 1000 / (select greatest(count(*), 1) from asked)"
+_SHARE = f"least(:limit, {_MOST})"
 
 
 # Close calls teach most, but asked alone they show only one slice of the ranking. So each tenth of the probability
@@ -32,7 +33,7 @@ _SHARE = "least(:limit, 1 + 1000 / (select greatest(count(*), 1) from asked))"
 _TENTHS = f"""(
     select (tenth / 10.0)::real as low, (case tenth when 9 then 2 else (tenth + 1) / 10.0 end)::real as high,
         (tenth + 0.2) * (9.8 - tenth) as weight
-    from generate_series(0, 9) tenth order by weight desc limit {_SHARE})
+    from generate_series(0, 9) tenth order by weight desc limit {_MOST})
 """
 
 

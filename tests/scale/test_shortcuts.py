@@ -72,3 +72,11 @@ def test_the_status_counts_what_the_view_of_images_shows(learned):
     learned.add_vectors(subjects(["dog"], each=3))
     learned.settle()
     compare()
+
+
+def test_a_short_page_of_the_uncertain_queue_is_the_head_of_a_long_one(learned):
+    learned.sql("update tagrel.scores set probability = 0.9 + probability / 20")  # no close call is left
+    with learned.engine.connect() as db:
+        whole = review_queues.queue(db, "uncertain", "dog", 20)
+        assert len(whole) == 20
+        assert [review_queues.queue(db, "uncertain", "dog", limit) for limit in (1, 3)] == [whole[:1], whole[:3]]
