@@ -10,6 +10,10 @@
 create or replace function tagrel._vectors_for_a_centre() returns integer language sql immutable return 200;
 create or replace function tagrel._vectors_for_a_graph() returns integer language sql immutable return 2000;
 
+-- The best images for a text may look unlike each other, so they lie all over the graph. In a large one, even pgvector's
+-- widest search can miss 40% of them, and a text is left to the sketches.
+create or replace function tagrel._largest_graph_for_a_text() returns integer language sql immutable return 30000;
+
 -- The numbers of a stored vector, with their places from 1. PostgreSQL has no cast from bytes to floating point.
 create or replace function tagrel._numbers(vector bytea) returns table (place integer, number float8)
 language sql immutable as $$
@@ -211,7 +215,9 @@ declare
     breadth constant bigint := (needed + cardinality(left_out) + 50) * case when is_text then 8 else 2 end;
     earlier_breadth text;
 begin
-    if breadth > widest_search or tagrel._graph(set_id) is null then
+    if breadth > widest_search or tagrel._graph(set_id) is null or (is_text and (
+        select sum(change) from tagrel.tallies where feature_set_id = set_id) > tagrel._largest_graph_for_a_text())
+    then
         return;
     end if;
     unlinked := array(
