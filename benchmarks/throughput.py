@@ -23,7 +23,7 @@ from tagrel_index.features.extractor import Places
 from tagrel_index.features.extractors.dinov2 import Dinov2
 from tagrel_index.features.extractors.siglip import Siglip
 from tagrel_index.features.sets import feature_set
-from tagrel_index.pipeline.configure import DEFAULT_FEATURES
+from tagrel_index.pipeline.configure import OLDER_FEATURES
 from tests.service import Service, eventually
 
 CORES = 2
@@ -81,7 +81,7 @@ def _scores_against_copy(service):
 
 
 def photos(folder):
-    """Real workers with the default features, on the MIRFLICKR collection with its 300 commonest tags."""
+    """Real workers with `siglip+dinov2`, on the MIRFLICKR collection with its 300 commonest tags."""
     small = sorted((folder / "uploads").iterdir())
     with concept_service(folder, commonest=300) as service, tempfile.TemporaryDirectory() as scratch:
         service.sql("select tagrel.allow_root(unnest(:places))", places=[str(folder), scratch])
@@ -141,7 +141,7 @@ def _bare(paths):
 
 
 def _latencies(service, paths):
-    features, contents = feature_set(DEFAULT_FEATURES, None, CACHE), (path.read_bytes() for path in paths)
+    features, contents = feature_set(OLDER_FEATURES, None, CACHE), (path.read_bytes() for path in paths)
     alone = statistics.median(seconds_of(lambda: features.describe(decode(next(contents)))) for _ in range(20))
 
     def upload():
