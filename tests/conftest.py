@@ -99,6 +99,15 @@ def _no_outside_settings():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _only_slow_tests_fetch_siglip2(request, _no_outside_settings):
+    """The others must pass where only the older model can be had. A machine that lacks the newer one shows that."""
+    cached = set(Settings().cache.glob("siglip2*"))
+    yield
+    if not any(item.get_closest_marker("slow") for item in request.session.items):
+        assert set(Settings().cache.glob("siglip2*")) <= cached, "a test that is not marked slow has fetched SigLIP 2"
+
+
 @pytest.fixture(scope="session")
 def cluster():
     """One real PostgreSQL server for the whole run. Its `postgres` database holds a fresh schema to copy."""

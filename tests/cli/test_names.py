@@ -1,4 +1,4 @@
-"""The default feature set, for real: SigLIP and DINOv2 on the generated demo pictures."""
+"""Real models: SigLIP and DINOv2 on the generated demo pictures."""
 
 import csv
 import shutil
@@ -31,6 +31,7 @@ def test_names_alone_give_tags_and_the_starter_vocabulary_gives_way(service, dra
     monkeypatch.setattr(
         survey, "starter_words", lambda _: {word: word for word in ("lighthouse", "tree", "moon", "piano")}
     )
+    service.configure(features="siglip+dinov2")
     service.run("import", "images", folder)
     service.sql("insert into tagrel.user_tags select min(key), 'Trees' from tagrel.images")
     service.settle()
