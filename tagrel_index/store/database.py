@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import psycopg2
 import psycopg2.errors
-from sqlalchemy import URL, Connection, Engine, create_engine, func, make_url, select, text
+from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from tagrel_index.errors import InputError
@@ -33,7 +33,7 @@ def database_url(settings: Settings) -> URL:
 
 def connect(settings: Settings, connections: int = 10) -> Engine:
     """An engine for the configured database, which never opens more than `connections`, and none until it is used."""
-    return create_engine(
+    engine = create_engine(
         database_url(settings),
         pool_pre_ping=True,
         pool_size=connections,
@@ -41,6 +41,12 @@ def connect(settings: Settings, connections: int = 10) -> Engine:
         hide_parameters=True,
         connect_args={"connect_timeout": 10, "fallback_application_name": "tagrel", "client_encoding": "utf8"},
     )
+    event.listen(engine, "checkout", _end_autocommit)
+    return engine
+
+
+def _end_autocommit(driver: Any, *_: object) -> None:
+    driver.autocommit = False
 
 
 def connection_limits(db: Connection) -> tuple[int, int | None]:
@@ -58,8 +64,15 @@ def public_url(engine: Engine) -> str:
 
 
 def autocommit(engine: Engine) -> Connection:
-    """A connection that commits each statement at once, so that a frozen client cannot keep rows locked."""
-    return engine.connect().execution_options(isolation_level="AUTOCOMMIT")
+    """A connection that commits each statement at once, so that a frozen client cannot keep rows locked.
+
+    The engine must come from `connect`, which undoes this for the next user. SQLAlchemy's own AUTOCOMMIT level is not
+    used, because undoing it asks the server. If the server is gone just then, the pool loses that connection for good.
+    """
+    db = engine.connect()
+    driver: Any = db.connection.driver_connection
+    driver.autocommit = True
+    return db
 
 
 def run(db: Connection, sql: str, /, **parameters: object) -> int:
