@@ -69,7 +69,7 @@ def main():
     parser.add_argument("--precision", type=float, default=0.9)
     arguments = parser.parse_args()
     target, rows = arguments.precision, []
-    key = digest("benchmarks/audits.py", "migrations/*/replaceable/5[67]_*.sql", *MATHS)
+    key = digest("benchmarks/audits.py", "migrations/*/5[67]_*.sql", *MATHS)
     for name in arguments.only:
         data = arguments.folder.resolve() / name
         with (

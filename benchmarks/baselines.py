@@ -10,8 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.measures import Answers, mean_ap
-from tagrel_index.learning.calibration import f_threshold
 from tagrel_index.learning.recipe import SUSPECT_BELOW
+from tagrel_index.learning.scorers.calibration import f_threshold
 
 COSTS = (0.03, 0.1, 0.3, 1, 3, 15, 75, 375)
 FOLDS = 4

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from tagrel_index.store.database import autocommit
+from tagrel_index.store.database.connection import autocommit
 from tests.service import Service, eventually, subjects
 
 WORDS = ("dog", "cat", "boat", "tree")

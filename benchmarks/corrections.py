@@ -10,8 +10,9 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 from tagrel_index.pipeline.caches import screens
-from tagrel_index.store import review_queues, sketches, vectors
-from tagrel_index.store.database import autocommit
+from tagrel_index.store.database.connection import autocommit
+from tagrel_index.store.inputs import sketches, vectors
+from tagrel_index.store.review import review_queues
 
 BEST = "select image_key from tagrel.search(array[:tag], max_rows => 50)"
 ENTRY = "select coalesce(early_entry_id, entry_id) from tagrel._active_models where tag = :tag"

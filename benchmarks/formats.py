@@ -11,7 +11,7 @@ from pathlib import Path
 from PIL import Image
 
 from tagrel_index.features.decoding import decode
-from tagrel_index.formats.records import read_records
+from tagrel_index.formats.labels.records import read_records
 
 
 def write(folder: Path, rows: int) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 
 from benchmarks.simulated import BLOCK, World, tag_name
-from tagrel_index.store.database import autocommit
+from tagrel_index.store.database.connection import autocommit
 from tests.service import Service
 
 BLOCKS_PER_FILE = 10

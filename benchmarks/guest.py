@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from tagrel_index.store.database import call, value
+from tagrel_index.store.database.connection import call, value
 from tests.service import Service, eventually, products, subjects
 
 ROWS = 20_000

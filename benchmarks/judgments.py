@@ -17,7 +17,7 @@ from scipy import sparse
 from benchmarks import labelled
 from benchmarks.measures import mean_ap
 from benchmarks.runs import MATHS, digest, print_table, remembered
-from tagrel_index.learning.habits import estimate_tagging
+from tagrel_index.learning.noise.tagging_estimate import estimate_tagging
 from tagrel_index.learning.recipe import Recipe
 from tagrel_index.learning.training import learn_tag
 from tagrel_index.scoring.scorer import Scorer

@@ -14,7 +14,7 @@ from benchmarks import mirflickr
 from benchmarks.simulated import World
 from tagrel_index.evidence.collection import Collection
 from tagrel_index.evidence.neighbours import NeighbourIndex, neighbour_count
-from tagrel_index.learning.estimator import NegativeBootstrap
+from tagrel_index.learning.bootstrap.estimator import NegativeBootstrap
 from tagrel_index.learning.recipe import Recipe
 from tagrel_index.learning.training import learn_tag
 from tagrel_index.scoring.grid import SEGMENTS, Grid

@@ -19,9 +19,10 @@ import numpy as np
 from benchmarks.simulated import BLOCK, World
 from tagrel_index.features.sets import join_reference, name_rows
 from tagrel_index.scoring.sketches import unit_rows
-from tagrel_index.store import feature_sets, graphs, vectors
-from tagrel_index.store.database import autocommit, column, run, value
-from tagrel_index.store.schema import reach_server, upgrade
+from tagrel_index.store.database.connection import autocommit, column, run, value
+from tagrel_index.store.database.schema import reach_server, upgrade
+from tagrel_index.store.inputs import feature_sets, vectors
+from tagrel_index.store.search import graphs
 from tests.service import Service
 
 WIDTH, BEST, QUERIES, CHUNK = 1536, 50, 20, 2000

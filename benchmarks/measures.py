@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tagrel_index.learning.calibration import auc, average_precision
+from tagrel_index.learning.scorers.calibration import auc, average_precision
 
 BANDS = list(pairwise([0, 0.1, 0.3, 0.5, 0.7, 0.9, 1]))
 

@@ -19,8 +19,8 @@ from benchmarks.predictions import annotate
 from tagrel_index.annotation.selection import SELECTORS
 from tagrel_index.evidence.collection import owner_evidence
 from tagrel_index.evidence.names import scene_vectors
-from tagrel_index.learning.calibration import auc, average_precision
 from tagrel_index.learning.recipe import PRESETS, SUSPECT_BELOW
+from tagrel_index.learning.scorers.calibration import auc, average_precision
 from tagrel_index.learning.training import learn_tag
 from tagrel_index.scoring.scorer import Scorer
 

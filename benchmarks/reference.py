@@ -2,9 +2,11 @@
 
 from benchmarks import mirflickr
 from tagrel_index.features.sets import feature_set
-from tagrel_index.store import descriptions, feature_sets, jobs, unsurveyed_images, vectors
-from tagrel_index.store.database import pairs, run
-from tagrel_index.store.descriptions import Description
+from tagrel_index.store.database.connection import pairs, run
+from tagrel_index.store.inputs import descriptions, feature_sets, vectors
+from tagrel_index.store.inputs.descriptions import Description
+from tagrel_index.store.jobs import job_queue
+from tagrel_index.store.vocabulary import unsurveyed_images
 
 
 def add_described(service, folder, part):
@@ -25,6 +27,6 @@ def add_described(service, folder, part):
         previews = ((folder / part / key).read_bytes() for key in photos.keys)
         descriptions.write(db, {image: Description(None, own) for image, own in zip(ids, previews, strict=True)})
         vectors.write(db, stored.id, dict(zip(ids, photos.vectors, strict=True)))
-        jobs.enqueue(db, "score", ids)
+        job_queue.enqueue(db, "score", ids)
         unsurveyed_images.mark(db, ids)
-        jobs.enqueue(db, "survey")
+        job_queue.enqueue(db, "survey")

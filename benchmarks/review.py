@@ -14,9 +14,9 @@ from fastapi.testclient import TestClient
 
 from benchmarks import mirflickr
 from benchmarks.reference import add_described
-from tagrel_index.learning.calibration import average_precision
-from tagrel_index.store import releases
-from tagrel_index.store.feature_sets import active_set
+from tagrel_index.learning.scorers.calibration import average_precision
+from tagrel_index.store.inputs.feature_sets import active_set
+from tagrel_index.store.models import releases
 from tagrel_index.web.app import create_app
 from tests.service import Service
 

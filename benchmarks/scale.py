@@ -19,8 +19,11 @@ from fastapi.testclient import TestClient
 from benchmarks import corrections
 from benchmarks.growing import count, grow, idle, start_server, workers
 from benchmarks.simulated import BLOCK, TAGS, THEMES, World, tag_name
-from tagrel_index.store import relevance, review_queues, search, status
-from tagrel_index.store.database import autocommit, column
+from tagrel_index.store.database.connection import autocommit, column
+from tagrel_index.store.jobs import status
+from tagrel_index.store.results import relevance
+from tagrel_index.store.review import review_queues
+from tagrel_index.store.search import searches
 from tagrel_index.web.app import create_app
 from tests.service import Service, eventually
 
@@ -61,13 +64,13 @@ def queries(service):
     client = TestClient(create_app(service.settings, service.engine), base_url="http://127.0.0.1")
 
     def tags(n, *more):
-        return search.Query([tag_name(numbers[n] + each) for each in (0, *more)])
+        return searches.Query([tag_name(numbers[n] + each) for each in (0, *more)])
 
     for_each_tag = {
-        "best_50": lambda db, n: search.find(db, tags(n), 50),
+        "best_50": lambda db, n: searches.find(db, tags(n), 50),
         "best_50_from_the_view": lambda db, n: column(db, best, tag=tag_name(numbers[n])),
-        "two_related_tags": lambda db, n: search.find(db, tags(n, THEMES), 50),
-        "two_unrelated_tags": lambda db, n: search.find(db, tags(n, 1), 50),
+        "two_related_tags": lambda db, n: searches.find(db, tags(n, THEMES), 50),
+        "two_unrelated_tags": lambda db, n: searches.find(db, tags(n, 1), 50),
         "one_images_tags": lambda db, n: relevance.of_image(db, keys[n]),
         "doubtful_queue_of_a_tag": lambda db, n: review_queues.queue(db, "doubtful", tag_name(numbers[n]), 50),
     }

@@ -16,7 +16,7 @@ from sklearn.metrics import average_precision_score
 from benchmarks import labelled, main_job
 from benchmarks.measures import share
 from benchmarks.runs import print_table
-from tagrel_index.store.cluster import Cluster
+from tagrel_index.store.database.cluster import Cluster
 from tests.service import Service
 
 HOMES = Path(tempfile.gettempdir()) / "tagrel-served"

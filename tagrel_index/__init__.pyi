@@ -20,8 +20,8 @@ from .evidence.wordnet import load_wordnet as load_wordnet
 from .features.decoding import decode as decode
 from .features.sets import FeatureSet as FeatureSet
 from .features.sets import feature_set as feature_set
-from .learning.estimator import NegativeBootstrap as NegativeBootstrap
-from .learning.habits import estimate_tagging as estimate_tagging
+from .learning.bootstrap.estimator import NegativeBootstrap as NegativeBootstrap
+from .learning.noise.tagging_estimate import estimate_tagging as estimate_tagging
 from .learning.recipe import PRESETS as PRESETS
 from .learning.recipe import SUSPECT_BELOW as SUSPECT_BELOW
 from .learning.recipe import Recipe as Recipe

@@ -9,9 +9,9 @@ from fastapi.testclient import TestClient
 from sqlalchemy import create_engine
 
 from tagrel_index.settings import Settings
-from tagrel_index.store.cluster import Cluster
-from tagrel_index.store.database import autocommit, database_url
-from tagrel_index.store.schema import open_database
+from tagrel_index.store.database.cluster import Cluster
+from tagrel_index.store.database.connection import autocommit, database_url
+from tagrel_index.store.database.schema import open_database
 from tagrel_index.web.app import create_app
 from tests.features.tiny_model import write_tiny_model
 from tests.service import Service, products, subjects

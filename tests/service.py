@@ -22,9 +22,9 @@ from tagrel_index.pipeline.questions.lookup import all_scores
 from tagrel_index.pipeline.steps.runner import run_next
 from tagrel_index.pipeline.steps.score import selection_options
 from tagrel_index.settings import CollectionSettings, Settings
-from tagrel_index.store import workers
-from tagrel_index.store.cluster import Cluster
-from tagrel_index.store.database import autocommit, connect
+from tagrel_index.store.database.cluster import Cluster
+from tagrel_index.store.database.connection import autocommit, connect
+from tagrel_index.store.jobs import workers
 
 NOT_STUCK = "waiting_for is distinct from 'setup' and waiting_for is distinct from 'lock'"
 PUT_OFF_REPORTS = """

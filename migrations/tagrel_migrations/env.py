@@ -1,4 +1,4 @@
-"""Alembic's entry point. `tagrel_index.store.schema` supplies the connection, its lock and its transaction."""
+"""Alembic's entry point. `tagrel_index.store.database.schema` supplies the connection, its lock and its transaction."""
 
 from alembic import context
 

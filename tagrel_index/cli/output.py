@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
-from tagrel_index.formats.output import write_rows
+from tagrel_index.formats.tables.output import write_rows
 
 Item = TypeVar("Item")
 Report = Callable[[str, int, int | None], None]

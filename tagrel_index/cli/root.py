@@ -9,23 +9,12 @@ from typing import NoReturn
 
 import click
 
-from tagrel_index.cli import (
-    attaching,
-    auditing,
-    changes,
-    databases,
-    evaluating,
-    exporting,
-    importing,
-    operating,
-    reading,
-    relating,
-    reviewing,
-    searching,
-    serving,
-    tagging,
-    vocabulary,
-)
+from tagrel_index.cli import attach, audits, database, review, search
+from tagrel_index.cli.inputs import imports
+from tagrel_index.cli.jobs import services, status
+from tagrel_index.cli.models import evaluation, transfer, versions
+from tagrel_index.cli.results import exports, feed, show
+from tagrel_index.cli.vocabulary import fields, tags
 from tagrel_index.errors import TagrelError
 
 
@@ -39,21 +28,22 @@ def tagrel() -> None:
 
 
 for module in (
-    importing,
-    searching,
-    reading,
-    changes,
-    tagging,
-    relating,
-    vocabulary,
-    auditing,
-    reviewing,
-    exporting,
-    evaluating,
-    serving,
-    operating,
-    attaching,
-    databases,
+    imports,
+    search,
+    show,
+    feed,
+    tags,
+    fields,
+    versions,
+    transfer,
+    audits,
+    review,
+    exports,
+    evaluation,
+    services,
+    status,
+    attach,
+    database,
 ):
     for command in module.COMMANDS:
         tagrel.add_command(command)
@@ -84,7 +74,7 @@ def main() -> None:
     except Exception as error:
         from tagrel_index.cli.session import settings
         from tagrel_index.logs import without_secrets
-        from tagrel_index.store.database import DATABASE_ERRORS, explain
+        from tagrel_index.store.database.connection import DATABASE_ERRORS, explain
 
         if not isinstance(error, DATABASE_ERRORS):
             raise

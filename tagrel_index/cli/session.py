@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from tagrel_index.pipeline.caches.workbench import Workbench
     from tagrel_index.settings import Settings
-    from tagrel_index.store.status import Blocker
+    from tagrel_index.store.jobs.status import Blocker
 
 ACTIVITIES = {
     "describe": "Describing images",
@@ -41,7 +41,7 @@ def settings() -> Settings:
 
 @cache
 def database() -> Engine:
-    from tagrel_index.store.schema import open_database
+    from tagrel_index.store.database.schema import open_database
 
     return open_database(settings())
 
@@ -67,8 +67,9 @@ def workbench() -> Workbench:
 def drain(timeout: float | None = None) -> None:
     """Show progress until no job is left. Workers are started for as long as it takes, if none run."""
     from tagrel_index.pipeline.configure import prepare_models
-    from tagrel_index.store import attachments, jobs, status, workers
-    from tagrel_index.store.database import autocommit
+    from tagrel_index.store.attach import attachments
+    from tagrel_index.store.database.connection import autocommit
+    from tagrel_index.store.jobs import job_queue, status, workers
     from tagrel_workers.app import check_broker
     from tagrel_workers.supervisor import Supervisor, bulk_roles
 
@@ -77,7 +78,7 @@ def drain(timeout: float | None = None) -> None:
     mentioned: set[str] = set()
     looked = started
     with autocommit(engine) as db:
-        jobs.unblock(db)
+        job_queue.unblock(db)
         attachments.watch(db)
         if not workers.any_in_bulk_lane(db):
             prepare_models(engine, settings())

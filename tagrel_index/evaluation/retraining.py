@@ -8,10 +8,10 @@ from scipy import sparse
 from tagrel_index.arrays import Floats, Mask
 from tagrel_index.evaluation.trial import Split, Trial
 from tagrel_index.evidence.collection import Collection
-from tagrel_index.learning.bootstrap import negative_bootstrap
-from tagrel_index.learning.kernels import IntersectionKernel, LinearKernel
+from tagrel_index.learning.bootstrap.ensemble import negative_bootstrap
+from tagrel_index.learning.bootstrap.kernels import IntersectionKernel, LinearKernel
+from tagrel_index.learning.one_tag.training_set import TrainingSet
 from tagrel_index.learning.recipe import Recipe
-from tagrel_index.learning.study import Study
 from tagrel_index.learning.training import NotLearnable, learn_tag
 from tagrel_index.scoring.model import Sigmoid, TagModel, TagProfile
 from tagrel_index.scoring.scorer import Scorer, Scores
@@ -35,10 +35,10 @@ def ensemble_scores(trial: Trial, recipe: Recipe) -> Floats:
         grid = training.grid if recipe.kernel == "intersection" else None
         kernel = IntersectionKernel(training.vectors, grid) if grid else LinearKernel(training.vectors)
         for concept, tag in enumerate(trial.columns):
-            study = Study(training, tag, recipe)
-            for examples in map(study.examples, study.positives):
+            training_set = TrainingSet(training, tag, recipe)
+            for examples in map(training_set.examples, training_set.positives):
                 if examples.trainable:
-                    ensemble = negative_bootstrap(kernel, examples, recipe, study.rng)
+                    ensemble = negative_bootstrap(kernel, examples, recipe, training_set.rng)
                     part = kernel.export(ensemble.function, ensemble.bias)
                     model = TagModel(TagProfile(training.tags[tag]), (part,), as_is, as_is)
                     scores[split.tested, concept] += Scorer([model], training.grid).score(split.vectors).score[:, 0]

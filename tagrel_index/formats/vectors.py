@@ -14,8 +14,8 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats import cells
 from tagrel_index.formats.options import ReadOptions
+from tagrel_index.formats.tables import cells
 from tagrel_index.formats.text import open_lines
 from tagrel_index.limits import MAX_VECTOR_WIDTH
 

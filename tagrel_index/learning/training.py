@@ -8,14 +8,14 @@ from tagrel_index.arrays import Floats, Ints, Mask
 from tagrel_index.errors import TagrelError
 from tagrel_index.evidence.collection import Collection, Names
 from tagrel_index.evidence.semantic import Context, Lexicon
-from tagrel_index.learning.calibration import f_threshold
-from tagrel_index.learning.field_values import corrections, fit_value
-from tagrel_index.learning.fit import Fit
-from tagrel_index.learning.free_tags import fit_free_tag
-from tagrel_index.learning.own_text import text_shifts
+from tagrel_index.learning.one_tag.field_values import corrections, fit_value
+from tagrel_index.learning.one_tag.free_tags import fit_free_tag
+from tagrel_index.learning.one_tag.own_text import text_shifts
+from tagrel_index.learning.one_tag.training_set import MIN_JUDGED as MIN_JUDGED
+from tagrel_index.learning.one_tag.training_set import TrainingSet
 from tagrel_index.learning.recipe import Recipe
-from tagrel_index.learning.study import MIN_JUDGED as MIN_JUDGED
-from tagrel_index.learning.study import Study
+from tagrel_index.learning.scorers.calibration import f_threshold
+from tagrel_index.learning.scorers.fit import Fit
 from tagrel_index.scoring.model import TagModel, TagProfile, logistic
 
 _RELATED_TAGS = 50
@@ -56,19 +56,19 @@ class Learned:
 
 def learn_tag(collection: Collection, tag: int, recipe: Recipe) -> Learned:
     """Learn the tag in column `tag`. The same collection, recipe and name give the same model."""
-    study = Study(collection, tag, recipe)
-    names = _usable_names(study)
-    fit = fit_value(study, study.contest) if study.contest else fit_free_tag(study, names)
+    training = TrainingSet(collection, tag, recipe)
+    names = _usable_names(training)
+    fit = fit_value(training, training.field_model) if training.field_model else fit_free_tag(training, names)
     details = {
         "recipe": asdict(recipe),
-        "examples": study.count,
-        "positives": {source: len(rows) for source, rows in study.positives.items()},
-        "judgments": len(study.judged),
-        "tagging": {key: getattr(study.tagging, key) for key in ("written", "wrong", "selective")},
+        "examples": training.count,
+        "positives": {source: len(rows) for source, rows in training.positives.items()},
+        "judgments": len(training.judged),
+        "tagging": {key: getattr(training.tagging, key) for key in ("written", "wrong", "selective")},
     }
     calibration = fit.calibration
     model = TagModel(
-        _profile(study, fit),
+        _profile(training, fit),
         fit.parts,
         calibration.probability,
         calibration.owner_chance,
@@ -76,63 +76,65 @@ def learn_tag(collection: Collection, tag: int, recipe: Recipe) -> Learned:
         fit.source_weights,
         details,
     )
-    return _explain(study, fit, model)
+    return _explain(training, fit, model)
 
 
-def _usable_names(study: Study) -> Names | None:
+def _usable_names(training: TrainingSet) -> Names | None:
     """The names, if this tag has one to learn from. Raises NotLearnable when it has too little of everything."""
-    names = study.collection.names
-    if not (names and study.recipe.use_names and names.vectors[study.tag].any()):
+    names = training.collection.names
+    if not (names and training.recipe.use_names and names.vectors[training.tag].any()):
         names = None
-    if study.count < study.needed and not names:
-        raise NotLearnable(f"it has {study.count} example{'s' * (study.count != 1)}, and needs {study.needed}")
-    if study.count >= study.needed and study.labelled[study.pool].all():
+    if training.count < training.needed and not names:
+        raise NotLearnable(f"it has {training.count} example{'s' * (training.count != 1)}, and needs {training.needed}")
+    if training.count >= training.needed and training.labelled[training.pool].all():
         raise NotLearnable("every image has it, so there is nothing to tell them from")
     return names
 
 
-def _profile(study: Study, fit: Fit) -> TagProfile:
-    collection, tags = study.collection, study.collection.tags
-    has_threshold = study.well_judged and not study.contest
-    judged = logistic(fit.odds[study.places(study.judged)])
+def _profile(training: TrainingSet, fit: Fit) -> TagProfile:
+    collection, tags = training.collection, training.collection.tags
+    has_threshold = training.well_judged and not training.field_model
+    judged = logistic(fit.odds[training.places(training.judged)])
     return TagProfile(
-        tags[study.tag],
+        tags[training.tag],
         visual=fit.calibration.visual,
-        name_only=not study.count,
-        threshold=f_threshold(judged, study.verdicts) if has_threshold else None,
+        name_only=not training.count,
+        threshold=f_threshold(judged, training.verdicts) if has_threshold else None,
         related={
             tags[tag]: round(fcs, 3)
-            for tag, fcs in collection.derived(Context).nearest(study.tag, _RELATED_TAGS).items()
+            for tag, fcs in collection.derived(Context).nearest(training.tag, _RELATED_TAGS).items()
         },
-        synonyms=tuple(tags[tag] for tag in collection.derived(Lexicon).synonyms(study.tag)),
-        thorough=study.thorough,
-        field=study.field,
-        rivals=len(study.contest.values) - 1 if study.contest else 0,
-        ancestors=tuple(tags[tag] for tag in collection.families.above(study.tag) if tag != study.tag),
-        text_shifts=text_shifts(study, fit),
+        synonyms=tuple(tags[tag] for tag in collection.derived(Lexicon).synonyms(training.tag)),
+        thorough=training.thorough,
+        field=training.field,
+        rivals=len(training.field_model.values) - 1 if training.field_model else 0,
+        ancestors=tuple(tags[tag] for tag in collection.families.above(training.tag) if tag != training.tag),
+        text_shifts=text_shifts(training, fit),
     )
 
 
-def _explain(study: Study, fit: Fit, model: TagModel) -> Learned:
-    best_first = study.rows[np.argsort(-fit.odds)]
-    positives = study.mask(*study.positives.values()) | study.accepted
-    others = study.mask(study.rng.permutation(study.collection.sample)[:_HELD_OUT_SAMPLE])
-    kept = (study.carrying | study.is_judged | others)[study.rows]
-    rows = study.rows[kept]
-    labels = study.labelled[rows]
+def _explain(training: TrainingSet, fit: Fit, model: TagModel) -> Learned:
+    best_first = training.rows[np.argsort(-fit.odds)]
+    positives = training.mask(*training.positives.values()) | training.accepted
+    others = training.mask(training.rng.permutation(training.collection.sample)[:_HELD_OUT_SAMPLE])
+    kept = (training.carrying | training.is_judged | others)[training.rows]
+    rows = training.rows[kept]
+    labels = training.labelled[rows]
     suggested = np.full(len(rows), -1)
-    if study.contest:
-        suggested[study.carrying[rows]] = corrections(study.contest, study.tag, rows[study.carrying[rows]])
+    if training.field_model:
+        suggested[training.carrying[rows]] = corrections(
+            training.field_model, training.tag, rows[training.carrying[rows]]
+        )
     return Learned(
         model,
         positives=best_first[positives[best_first]],
-        hard_negatives=best_first[study.mask(fit.negatives)[best_first]][:_HARD_NEGATIVES_KEPT],
+        hard_negatives=best_first[training.mask(fit.negatives)[best_first]][:_HARD_NEGATIVES_KEPT],
         held_out_rows=rows,
         held_out_labels=labels,
         held_out_scores=fit.scores[kept].astype(np.float32),
         held_out_probabilities=np.where(labels, fit.when_written[kept], logistic(fit.odds[kept])).astype(np.float32),
         negatives=fit.understated,
-        negative_probabilities=logistic(fit.odds[study.places(fit.understated)]).astype(np.float32),
+        negative_probabilities=logistic(fit.odds[training.places(fit.understated)]).astype(np.float32),
         held_out_corrections=suggested,
         held_out_odds=fit.odds[kept].astype(np.float32),
     )

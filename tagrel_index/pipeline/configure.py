@@ -9,8 +9,10 @@ from tagrel_index.features.extractors.siglip import Siglip
 from tagrel_index.features.extractors.siglip2 import Siglip2
 from tagrel_index.features.sets import feature_set
 from tagrel_index.settings import Settings
-from tagrel_index.store import feature_sets, jobs, queries, stored_settings, user_vectors
-from tagrel_index.store.database import call, lock
+from tagrel_index.store.database import stored_settings
+from tagrel_index.store.database.connection import call, lock
+from tagrel_index.store.inputs import feature_sets, queries, user_vectors
+from tagrel_index.store.jobs import job_queue
 
 DEFAULT_FEATURES = "siglip2+dinov2"
 OLDER_FEATURES = "siglip+dinov2"
@@ -38,7 +40,7 @@ def configure(engine: Engine, settings: Settings, asked: Mapping[str, object] | 
         if changes.keys() & _READ_LOGS:
             queries.resurvey(db)
         if changes:
-            jobs.enqueue(db, "survey")
+            job_queue.enqueue(db, "survey")
     return {name: stored[name] for name in sorted(changes)}
 
 
@@ -71,7 +73,7 @@ def begin_set(db: Connection, settings: Settings, name: str) -> None:
 def prepare_models(engine: Engine, settings: Settings) -> None:
     """Download and build what the waiting jobs will need, here, where the user sees the progress."""
     with engine.connect() as db:
-        if not jobs.exist(db, "describe", "redescribe", "name"):
+        if not job_queue.exist(db, "describe", "redescribe", "name"):
             return
         target = feature_sets.newest(db)
         name = target.name if target else first_set_name(db, settings)
@@ -105,9 +107,9 @@ def _follow_features(db: Connection, settings: Settings, name: str) -> None:
         feature_sets.create(db, name, identity, "filling")
     _size_batches(db, name)
     # The vectors that the user has given so far belong to the active set. A new set of theirs waits for others.
-    jobs.enqueue_descriptions(db, failed_only=is_new and active.from_user and feature_sets.is_from_user(name))
-    jobs.enqueue(db, "survey")
+    job_queue.enqueue_descriptions(db, failed_only=is_new and active.from_user and feature_sets.is_from_user(name))
+    job_queue.enqueue(db, "survey")
 
 
 def _size_batches(db: Connection, name: str) -> None:
-    jobs.set_describing_batch(db, COPIED_AT_ONCE if feature_sets.is_from_user(name) else EXTRACTED_AT_ONCE)
+    job_queue.set_describing_batch(db, COPIED_AT_ONCE if feature_sets.is_from_user(name) else EXTRACTED_AT_ONCE)

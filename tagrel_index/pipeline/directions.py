@@ -7,8 +7,9 @@ from tagrel_index.errors import InputError
 from tagrel_index.features.decoding import decode
 from tagrel_index.limits import MAX_QUERY_CHARACTERS
 from tagrel_index.pipeline.caches.workbench import Workbench
-from tagrel_index.store import feature_sets, name_vectors, vectors
-from tagrel_index.store.feature_sets import active_set
+from tagrel_index.store.inputs import feature_sets, vectors
+from tagrel_index.store.inputs.feature_sets import active_set
+from tagrel_index.store.models import name_vectors
 
 
 def of_phrase(bench: Workbench, db: Connection, phrase: str) -> list[float]:

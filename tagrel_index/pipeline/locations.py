@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError, NotAllowedError, OutOfReachError, SetupError, UnreadableError
 from tagrel_index.limits import MAX_IMAGE_BYTES
-from tagrel_index.store import roots
+from tagrel_index.store.inputs import roots
 
 
 def location_of(path: Path) -> str:

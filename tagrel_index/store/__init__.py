@@ -1,1 +1,1 @@
-"""One module for each table or view, named for it; and the connection, the schema and the private cluster."""
+"""A folder for each subject, and in it a module for each table or view."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from tagrel_index.store.database import DATABASE_ERRORS
+from tagrel_index.store.database.connection import DATABASE_ERRORS
 from tagrel_index.web.wording import sentence
 
 

@@ -8,22 +8,10 @@ from sqlalchemy import Engine
 
 from tagrel_index.settings import Settings
 from tagrel_index.web import parameters, problems
-from tagrel_index.web.api import (
-    audits,
-    changes,
-    evidence,
-    fields,
-    images,
-    operations,
-    people,
-    proposals,
-    reviewing,
-    search,
-    tables,
-    tag_changes,
-    tags,
-    vocabulary,
-)
+from tagrel_index.web.api import attach, audits, jobs, models, results, search
+from tagrel_index.web.api.inputs import evidence, images
+from tagrel_index.web.api.review import judgments, people
+from tagrel_index.web.api.vocabulary import fields, proposals, tag_changes, tags
 from tagrel_index.web.assets import serve_assets
 from tagrel_index.web.backend import Backend
 from tagrel_index.web.guard import Guard
@@ -40,18 +28,18 @@ and the rest an admin's.
 _API = (
     search,
     images,
-    changes,
+    results,
     evidence,
-    reviewing,
+    judgments,
     audits,
     people,
     tags,
     tag_changes,
     proposals,
     fields,
-    vocabulary,
-    tables,
-    operations,
+    models,
+    attach,
+    jobs,
 )
 
 
@@ -81,7 +69,7 @@ def create_app(settings: Settings, engine: Engine) -> FastAPI:
         app.include_router(
             part.router, prefix="/api/v1", responses={"4XX": {"model": Problem}, 503: {"model": Problem}}
         )
-    app.add_api_route("/metrics", operations.metrics, include_in_schema=False)
+    app.add_api_route("/metrics", jobs.metrics, include_in_schema=False)
     for router in PAGES:
         app.include_router(router, include_in_schema=False)
     serve_assets(app)

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Engine
 
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.settings import Settings
-from tagrel_index.store.database import autocommit
+from tagrel_index.store.database.connection import autocommit
 
 
 class Backend:

@@ -9,7 +9,7 @@ from fastapi import HTTPException
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from tagrel_index.pipeline import directions
-from tagrel_index.store import bookmarks, search
+from tagrel_index.store.search import bookmarks, searches
 from tagrel_index.web.backend import Backend
 from tagrel_index.web.shapes import MAX_PAGE, Key, Phrase, Tag
 
@@ -83,8 +83,8 @@ def in_turn(backend: Backend, asked: Search) -> Iterator[None]:
         backend.searching.release()
 
 
-def query_of(backend: Backend, asked: Search) -> search.Query:
-    query = search.Query(
+def query_of(backend: Backend, asked: Search) -> searches.Query:
+    query = searches.Query(
         asked.tag,
         asked.none_of,
         asked.min_probability,
@@ -102,12 +102,12 @@ def query_of(backend: Backend, asked: Search) -> search.Query:
     return query
 
 
-def find(backend: Backend, query: search.Query, limit: int, offset: int, cursor: UUID | None) -> Results:
+def find(backend: Backend, query: searches.Query, limit: int, offset: int, cursor: UUID | None) -> Results:
     if offset >= NEAREST and (query.phrase_vector or query.like_image or query.like_vector):
         return Results([])
     with backend.reading() as db:
         shown, previous = bookmarks.trail(db, cursor) if cursor else (None, None)
-        found = search.find(db, query._replace(except_keys=shown), limit + 1, offset)
+        found = searches.find(db, query._replace(except_keys=shown), limit + 1, offset)
         hits = [Hit(image=row.image_key, **row._asdict()) for row in found[:limit]]
         following = bookmarks.after_page(db, cursor, [hit.image for hit in hits]) if len(found) > limit else None
     return Results(hits, following, previous)
@@ -125,8 +125,8 @@ class Facets(BaseModel):
     complete: bool = Field(description="Whether those are all that the search finds.")
 
 
-def count_facets(backend: Backend, query: search.Query, best: int) -> Facets:
+def count_facets(backend: Backend, query: searches.Query, best: int) -> Facets:
     with backend.reading() as db:
-        keys = [row.image_key for row in search.find(db, query, best + 1)]
-        counts = [Facet(**row._asdict()) for row in search.facets(db, keys[:best])]
+        keys = [row.image_key for row in searches.find(db, query, best + 1)]
+        counts = [Facet(**row._asdict()) for row in searches.facets(db, keys[:best])]
     return Facets(results=counts, counted=len(keys[:best]), complete=len(keys) <= best)

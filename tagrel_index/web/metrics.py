@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tagrel_index.store.status import Status
+from tagrel_index.store.jobs.status import Status
 
 _BY_KIND = {
     "jobs_queued": ("queued", "Jobs that wait for a worker."),

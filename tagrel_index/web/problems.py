@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 
 from tagrel_index.errors import InputError, SetupError, TagrelError
 from tagrel_index.logs import without_secrets
-from tagrel_index.store.database import DATABASE_ERRORS, explain, is_outage
+from tagrel_index.store.database.connection import DATABASE_ERRORS, explain, is_outage
 from tagrel_index.web.advice import advise
 from tagrel_index.web.rendering import render, url
 

@@ -11,7 +11,7 @@ from cachetools import TTLCache
 from fastapi import Depends, HTTPException, Request
 
 from tagrel_index.settings import Settings
-from tagrel_index.store import tokens
+from tagrel_index.store.review import tokens
 from tagrel_index.web.backend import Backend
 
 COOKIE = "tagrel_session"

@@ -4,7 +4,7 @@ from sklearn.metrics import f1_score
 
 from tagrel_index.annotation.selection import SELECTORS, expected_f_count, select
 from tagrel_index.errors import InputError
-from tagrel_index.learning.calibration import f_threshold
+from tagrel_index.learning.scorers.calibration import f_threshold
 from tagrel_index.scoring.model import TagProfile
 from tagrel_index.scoring.scorer import Scores
 

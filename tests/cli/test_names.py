@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import pytest
 
-from tagrel_index.pipeline.steps import survey
+from tagrel_index.pipeline.steps.survey import step
 from tagrel_index.simulation.demo import write_demo
 
 
@@ -29,7 +29,7 @@ def drawn(tmp_path_factory):
 def test_names_alone_give_tags_and_the_starter_vocabulary_gives_way(service, drawn, monkeypatch):
     folder, truth = drawn
     monkeypatch.setattr(
-        survey, "starter_words", lambda _: {word: word for word in ("lighthouse", "tree", "moon", "piano")}
+        step, "starter_words", lambda _: {word: word for word in ("lighthouse", "tree", "moon", "piano")}
     )
     service.configure(features="siglip+dinov2")
     service.run("import", "images", folder)

@@ -9,7 +9,10 @@ import pytest
 @pytest.mark.parametrize(
     ("program", "unwanted"),
     [
-        ("import tagrel_index.cli.root, tagrel_index.store.schema, tagrel_workers.dispatcher", {"numpy", "scipy"}),
+        (
+            "import tagrel_index.cli.root, tagrel_index.store.database.schema, tagrel_workers.dispatcher",
+            {"numpy", "scipy"},
+        ),
         ("import tagrel_workers.worker", {"scipy.stats", "sklearn", "nltk"}),
     ],
     ids=["commands and the dispatcher", "workers"],

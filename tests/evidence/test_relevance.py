@@ -11,7 +11,7 @@ from tagrel_index.evidence.names import scene_vectors
 from tagrel_index.evidence.semantic import Context, Lexicon, semantic_field
 from tagrel_index.evidence.voting import neighbour_votes
 from tagrel_index.evidence.wordnet import load_wordnet
-from tagrel_index.learning.positives import comb_sum, relevant_positives
+from tagrel_index.learning.bootstrap.positives import comb_sum, relevant_positives
 from tagrel_index.learning.recipe import Recipe
 
 

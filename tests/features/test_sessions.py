@@ -1,7 +1,7 @@
 import onnxruntime
 import pytest
 
-from tagrel_index.cli.checks import _device, _run
+from tagrel_index.cli.jobs.checks import _device, _run
 from tagrel_index.features.sessions import CPU, device
 
 

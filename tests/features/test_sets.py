@@ -4,7 +4,7 @@ import pytest
 from tagrel_index.errors import InputError
 from tagrel_index.features.extractor import unit
 from tagrel_index.features.sets import feature_set, join_reference, name_rows
-from tagrel_index.store import jobs
+from tagrel_index.store.jobs import job_queue
 from tests.service import colour_image
 
 
@@ -45,7 +45,7 @@ def test_a_set_whose_model_cannot_be_had_does_not_hold_up_the_next(new_service, 
         assert service.column("select state from tagrel.image_status") == ["pending"]
         service.configure(features=tiny_features)
         with service.engine.begin() as db:
-            jobs.unblock(db)
+            job_queue.unblock(db)
         service.settle()
         assert service.column("select state from tagrel.image_status") == ["done"]
         assert service.column("select name from tagrel.feature_sets where state = 'active'") == [tiny_features]

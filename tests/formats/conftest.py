@@ -4,7 +4,7 @@ import subprocess
 import pytest
 from PIL import Image
 
-from tagrel_index.formats.records import ReadOptions, read_records
+from tagrel_index.formats.labels.records import ReadOptions, read_records
 
 
 @pytest.fixture(scope="session")

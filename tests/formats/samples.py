@@ -8,7 +8,7 @@ from PIL import Image
 
 from tagrel_index.formats.companions import companions_of
 from tagrel_index.formats.options import ReadOptions
-from tagrel_index.formats.sidecars import Draft
+from tagrel_index.formats.photos.sidecars import Draft
 
 
 def write_sidecar(image, tags, naming="append", suspects=None, scores=None):

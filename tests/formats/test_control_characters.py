@@ -4,10 +4,10 @@ import io
 
 import pytest
 
-from tagrel_index.formats.keywords import read_keywords
-from tagrel_index.formats.metadata.xmp import same
-from tagrel_index.formats.output import write_rows
-from tagrel_index.formats.sidecars import remove_machine_tags
+from tagrel_index.formats.photos.keywords import read_keywords
+from tagrel_index.formats.photos.sidecars import remove_machine_tags
+from tagrel_index.formats.tables.output import write_rows
+from tagrel_index.formats.xmp.document import same
 from tests.formats.samples import write_sidecar
 
 CONTROLS = [*range(1, 32), *range(127, 160), 0xFFFE, 0xFFFF]

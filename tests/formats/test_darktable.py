@@ -8,8 +8,8 @@ import sys
 import pytest
 from PIL import Image
 
-from tagrel_index.formats.keywords import read_keywords
-from tagrel_index.formats.sidecars import remove_machine_tags
+from tagrel_index.formats.photos.keywords import read_keywords
+from tagrel_index.formats.photos.sidecars import remove_machine_tags
 from tests.formats.samples import write_sidecar, xmp
 
 WHY_MISSING = (

@@ -9,8 +9,8 @@ import tifffile
 from PIL import ExifTags, Image, PngImagePlugin
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats.keywords import read_keywords
-from tagrel_index.formats.records import ReadOptions, read_records
+from tagrel_index.formats.labels.records import ReadOptions, read_records
+from tagrel_index.formats.photos.keywords import read_keywords
 from tests.formats.samples import dng, iptc, iptc_resource, raw_file, xmp
 
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from tagrel_index.formats.output import write_rows
+from tagrel_index.formats.tables.output import write_rows
 
 
 def written(rows, form):

@@ -12,14 +12,14 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats import cells
-from tagrel_index.formats.keywords import read_keywords
-from tagrel_index.formats.lists import splitter
-from tagrel_index.formats.output import write_rows
-from tagrel_index.formats.records import KINDS
-from tagrel_index.formats.sidecars import remove_machine_tags
+from tagrel_index.formats.labels.records import KINDS
+from tagrel_index.formats.labels.tag_lists import read_tag_list
+from tagrel_index.formats.photos.keywords import read_keywords
+from tagrel_index.formats.photos.sidecars import remove_machine_tags
+from tagrel_index.formats.tables import cells
+from tagrel_index.formats.tables.lists import splitter
+from tagrel_index.formats.tables.output import write_rows
 from tagrel_index.formats.vectors import read_vectors
-from tagrel_index.formats.vocabulary import read_tag_list
 from tests.formats.samples import write_sidecar
 
 seeded = settings(

@@ -1,7 +1,7 @@
 import pytest
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats.records import read_records
+from tagrel_index.formats.labels.records import read_records
 
 
 def test_clickture_keeps_the_signs_in_keys_and_the_quotes_in_queries(read):

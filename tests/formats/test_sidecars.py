@@ -10,8 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats.keywords import read_keywords
-from tagrel_index.formats.sidecars import remove_machine_tags
+from tagrel_index.formats.photos.keywords import read_keywords
+from tagrel_index.formats.photos.sidecars import remove_machine_tags
 from tests.formats.samples import iptc, raw_file, write_sidecar, xmp
 
 EDITED = """<?xpacket begin="" id="W5M0MpCehiHzreSzNTczkc9d"?>

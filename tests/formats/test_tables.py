@@ -11,7 +11,7 @@ import openpyxl
 import pytest
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats.records import ReadOptions, read_records
+from tagrel_index.formats.labels.records import ReadOptions, read_records
 
 CLEAN = "image,query,clicks\n007,café,1200\nb.jpg,NA,3\n"
 CLICKS = [("007", "café", 1200), ("b.jpg", "NA", 3)]

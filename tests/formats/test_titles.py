@@ -4,8 +4,8 @@ import pytest
 from PIL import ExifTags, Image
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats.keywords import read_keywords
-from tagrel_index.formats.records import read_records
+from tagrel_index.formats.labels.records import read_records
+from tagrel_index.formats.photos.keywords import read_keywords
 from tests.formats.samples import xmp
 
 

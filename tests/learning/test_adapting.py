@@ -7,11 +7,11 @@ from scipy.optimize import approx_fprime
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from tagrel_index import Collection, Recipe, Scorer, Tagging, estimate_tagging, learn_tag
-from tagrel_index.learning import weighing
-from tagrel_index.learning.discriminant import Discriminant
-from tagrel_index.learning.kinship import principal_kernel
+from tagrel_index.learning.bootstrap.related_tags import principal_kernel
+from tagrel_index.learning.fields import softmax_weights
+from tagrel_index.learning.noise.label_noise import RATES, from_evidence
 from tagrel_index.learning.recipe import SUSPECT_BELOW
-from tagrel_index.learning.writing import RATES, from_evidence
+from tagrel_index.learning.scorers.discriminant import Discriminant
 
 WIDTH = 24
 
@@ -55,7 +55,7 @@ def test_the_discriminant_agrees_with_scikit_learn_on_many_images():
 
 
 def test_the_weighing_follows_the_gradient_of_its_own_loss(monkeypatch):
-    errors, minimize = [], weighing.minimize
+    errors, minimize = [], softmax_weights.minimize
 
     def checked(loss, start, **options):
         point = start + np.random.default_rng(0).normal(scale=0.2, size=len(start))
@@ -65,14 +65,14 @@ def test_the_weighing_follows_the_gradient_of_its_own_loss(monkeypatch):
         )
         return minimize(loss, start, **options)
 
-    monkeypatch.setattr(weighing, "minimize", checked)
+    monkeypatch.setattr(softmax_weights, "minimize", checked)
     estimate_tagging(catalogue(200, 0.7, 0.1)[0], "kind")
     assert len(errors) == 2
     assert max(errors) < 0.02
 
 
 @pytest.mark.parametrize(("written", "wrong"), [(1, 0), (0.8, 0.1), (0.3, 0.05), (0.6, 0.25)])
-def test_a_fields_habits_are_recovered_and_its_probabilities_are_honest(written, wrong):
+def test_a_fields_rates_are_recovered_and_its_probabilities_are_honest(written, wrong):
     collection, _ = catalogue(2000, written, wrong, noise=0.35)
     tagging = estimate_tagging(collection, "kind")
     assert (tagging.written, tagging.wrong) == pytest.approx((written * (1 - wrong), wrong), abs=0.06)
@@ -115,7 +115,7 @@ def test_a_suspect_value_comes_with_the_true_one():
 
 
 @pytest.mark.parametrize(("rate", "slips"), [(0.95, 0), (0.7, 0.02), (0.3, 0.005)])
-def test_the_habits_of_free_tags_are_recovered(rate, slips):
+def test_the_rates_of_free_tags_are_recovered(rate, slips):
     rng = np.random.default_rng(0)
     truth = rng.random((2000, 8)) < 0.2
     written = rng.random(truth.shape) < np.where(truth, rate, slips)

@@ -5,12 +5,12 @@ import pytest
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import check_estimator
 
-from tagrel_index.learning import estimator
-from tagrel_index.learning.bootstrap import Examples, negative_bootstrap
-from tagrel_index.learning.estimator import NegativeBootstrap
-from tagrel_index.learning.kernels import IntersectionKernel, LinearKernel
+from tagrel_index.learning.bootstrap import estimator
+from tagrel_index.learning.bootstrap.ensemble import Examples, negative_bootstrap
+from tagrel_index.learning.bootstrap.estimator import NegativeBootstrap
+from tagrel_index.learning.bootstrap.kernels import IntersectionKernel, LinearKernel
+from tagrel_index.learning.bootstrap.svm import solve
 from tagrel_index.learning.recipe import Recipe
-from tagrel_index.learning.svm import solve
 from tagrel_index.scoring.grid import Grid
 
 RNG = np.random.default_rng(0)

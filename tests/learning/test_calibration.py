@@ -3,9 +3,9 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from tagrel_index.learning.calibration import auc, average_precision, fit_sigmoid, platt
-from tagrel_index.learning.correction import recalibrated
-from tagrel_index.learning.fusion import coordinate_ascent, evidence_weights
+from tagrel_index.learning.one_tag.correction import recalibrated
+from tagrel_index.learning.scorers.calibration import auc, average_precision, fit_sigmoid, platt
+from tagrel_index.learning.scorers.fusion import coordinate_ascent, evidence_weights
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -4,9 +4,9 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from tagrel_index.evidence.collection import Collection
-from tagrel_index.learning.calibration import auc
-from tagrel_index.learning.correction import offset_regression
+from tagrel_index.learning.one_tag.correction import offset_regression
 from tagrel_index.learning.recipe import Recipe
+from tagrel_index.learning.scorers.calibration import auc
 from tagrel_index.learning.training import learn_tag
 from tagrel_index.scoring.grid import Grid
 from tagrel_index.scoring.scorer import Scorer

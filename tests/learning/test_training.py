@@ -7,8 +7,8 @@ from scipy import sparse
 from benchmarks import mirflickr
 from tagrel_index.annotation.selection import select
 from tagrel_index.evidence.collection import Collection, Names
-from tagrel_index.learning.calibration import auc, average_precision
 from tagrel_index.learning.recipe import PRESETS, SUSPECT_BELOW, Recipe, ablation
+from tagrel_index.learning.scorers.calibration import auc, average_precision
 from tagrel_index.learning.training import NotLearnable, learn_tag
 from tagrel_index.scoring.grid import Grid
 from tagrel_index.scoring.scorer import Scorer

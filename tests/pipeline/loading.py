@@ -1,6 +1,6 @@
 """Importing as the command line does, in this process."""
 
-from tagrel_index.formats.records import ReadOptions, read_records
+from tagrel_index.formats.labels.records import ReadOptions, read_records
 from tagrel_index.pipeline.importing.folder import FolderOptions, import_folder
 from tagrel_index.pipeline.importing.rows import import_records
 

@@ -8,7 +8,7 @@ from sqlalchemy import text
 
 from tagrel_index.pipeline import locations
 from tagrel_index.pipeline.importing.rows import import_vectors
-from tagrel_index.store.jobs import retry_due_failures
+from tagrel_index.store.jobs.job_queue import retry_due_failures
 from tests.features.tiny_model import write_tiny_model
 from tests.pipeline.loading import load, states
 from tests.service import colour_image, subject_vector, subjects
@@ -187,7 +187,7 @@ def test_an_oversized_vector_affects_its_own_image_alone(service, arrives, facto
 
 
 def test_a_deletion_does_not_make_a_worker_read_the_sample_again(learned, monkeypatch):
-    from tagrel_index.store import vectors
+    from tagrel_index.store.inputs import vectors
 
     learned.sql("select tagrel.retrain('dog')")
     learned.settle()

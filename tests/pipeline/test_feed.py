@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import text
 from sqlalchemy.exc import DBAPIError
 
-from tagrel_index.store.backup import back_up, restore
+from tagrel_index.store.database.backup import back_up, restore
 from tests.service import subjects
 
 RESULTS = """

@@ -150,7 +150,7 @@ def test_importing_a_file_twice_adds_nothing(colour_service, photos, kind, text,
 
 
 def test_tags_edited_while_the_job_runs_win_and_are_scored(indexed, monkeypatch):
-    from tagrel_index.pipeline.steps import describers
+    from tagrel_index.pipeline.steps.describe import describers
 
     def edit_then_decode(content):
         indexed.sql("update tagrel.user_tags set tag = 'blue' where image_key = 'late'")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tagrel_index.store import relations
+from tagrel_index.store.vocabulary import relations
 from tests.formats.samples import xmp
 from tests.pipeline.loading import load
 from tests.service import colour_image

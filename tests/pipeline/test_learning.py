@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from tagrel_index.evaluation.comparison import clearly_worse
-from tagrel_index.learning.calibration import auc
+from tagrel_index.learning.scorers.calibration import auc
 from tagrel_index.pipeline.caches import collections, samples
 from tagrel_index.pipeline.caches.scorers import Scorers
-from tagrel_index.pipeline.steps import train
-from tagrel_index.store import held_out_scores
+from tagrel_index.pipeline.steps.train import step
+from tagrel_index.store.models import held_out_scores
 from tests.service import subject_vector, subjects
 
 
@@ -94,8 +94,8 @@ def test_a_clearly_worse_model_is_kept_but_not_activated(learned, monkeypatch):
         np.random.default_rng(0).shuffle(outcome.held_out_scores)
         return outcome
 
-    real = train.learn_tag
-    monkeypatch.setattr(train, "learn_tag", learn_badly)
+    real = step.learn_tag
+    monkeypatch.setattr(step, "learn_tag", learn_badly)
     learned.sql("select tagrel.retrain('dog')")
     learned.settle()
     versions = "select version, state from tagrel.model_versions where tag = 'dog' order by 1"

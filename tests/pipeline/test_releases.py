@@ -139,14 +139,14 @@ def test_a_rollback_holds_at_every_point_of_a_retraining(two_versions, batches):
 
 
 def test_a_rollback_outlasts_a_training_that_is_running(two_versions, monkeypatch):
-    from tagrel_index.pipeline.steps import train
+    from tagrel_index.pipeline.steps.train import step
 
     def roll_back_meanwhile(*arguments):
         two_versions.sql("select tagrel.roll_back('dog')")
         return real(*arguments)
 
-    real = train.learn_tag
-    monkeypatch.setattr(train, "learn_tag", roll_back_meanwhile)
+    real = step.learn_tag
+    monkeypatch.setattr(step, "learn_tag", roll_back_meanwhile)
     two_versions.sql("select tagrel.retrain('dog')")
     two_versions.settle()
     assert two_versions.versions()["dog"] == 1

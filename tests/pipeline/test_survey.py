@@ -4,8 +4,9 @@ import random
 
 import pytest
 
-from tagrel_index.pipeline.steps import survey
-from tagrel_index.store import jobs, tags, workers
+from tagrel_index.pipeline.steps.survey import step
+from tagrel_index.store.jobs import job_queue, workers
+from tagrel_index.store.vocabulary import tags
 from tests.service import subjects
 
 WORDS = ["dog", "Dogs", "cat", "red", "car", "red car", "sea"]
@@ -41,7 +42,7 @@ def survey_only(service):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_random_changes_end_as_a_survey_of_everything_would(service, monkeypatch, seed):
-    monkeypatch.setattr(survey, "CHUNK", 25)
+    monkeypatch.setattr(step, "CHUNK", 25)
     rng, images = random.Random(seed), subjects(each=12, tagged=3)
     service.add_vectors(images)
     for change in rng.sample(CHANGES[:4] * 3 + CHANGES * 2, 36):
@@ -98,7 +99,7 @@ def test_surveys_that_overtake_a_queued_training_do_not_double_it(service):
     service.sql("delete from tagrel.jobs where kind = 'report'")
     batch = jobs_claimed(service)
     service.sql("select tagrel._enqueue('survey')")
-    survey.survey(service.bench, batch)
+    step.survey(service.bench, batch)
     service.settle()
     assert set(service.versions().values()) == {1}
 
@@ -106,4 +107,4 @@ def test_surveys_that_overtake_a_queued_training_do_not_double_it(service):
 def jobs_claimed(service):
     with service.engine.begin() as db:
         workers.heartbeat(db, "other", "bulk", 600)
-    return jobs.claim(service.engine, "other")
+    return job_queue.claim(service.engine, "other")

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tagrel_index.store.cluster import find_programs
-from tagrel_index.store.schema import REVISIONS, upgrade
+from tagrel_index.store.database.cluster import find_programs
+from tagrel_index.store.database.schema import REVISIONS, upgrade
 from tests.release.formats.make import answers, scores
 from tests.service import subjects
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tagrel_index import Scorer, TagModel
-from tagrel_index.store import review_queues
+from tagrel_index.store.review import review_queues
 
 HAS_EARLY_SCORES = "exists (select from tagrel.entries where state = 'early')"
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tagrel_index.pipeline.steps import describe
-from tagrel_index.store import feature_sets, vectors
+from tagrel_index.pipeline.steps.describe import step
+from tagrel_index.store.inputs import feature_sets, vectors
 from tests.service import subject_vector
 
 CAT = subject_vector("cat", np.random.default_rng(0)).astype(np.float32).tolist()
@@ -49,10 +49,10 @@ def test_a_refused_vector_leaves_the_accepted_one_in_use(learned, bad):
 
 
 def test_a_vector_that_changes_while_its_job_runs_is_left_to_the_next_job(learned, monkeypatch):
-    before, refusals = held(learned), describe.refusals
+    before, refusals = held(learned), step.refusals
     give(learned, CAT)
     with monkeypatch.context() as patch:
-        patch.setattr(describe, "refusals", lambda *arguments: give(learned, "{1,2}") or refusals(*arguments))
+        patch.setattr(step, "refusals", lambda *arguments: give(learned, "{1,2}") or refusals(*arguments))
         learned.until("exists (select from tagrel.vectors where former is not null)")
     assert held(learned) == before
     learned.settle()

@@ -7,7 +7,7 @@ from tagrel_index.scoring.model import Part, Sigmoid, TagModel, TagProfile
 from tagrel_index.scoring.scorer import Scorer
 from tagrel_index.scoring.screening import Screen, can_screen
 from tagrel_index.scoring.sketches import by_levels, by_signs, fit_frame, sketch
-from tagrel_index.store import vectors
+from tagrel_index.store.inputs import vectors
 from tests.service import subject_vector
 
 IMAGES, WIDTH, FLOOR = 20_000, 256, 0.1

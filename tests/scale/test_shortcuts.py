@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from tagrel_index.store import review_queues, status
+from tagrel_index.store.jobs import status
+from tagrel_index.store.review import review_queues
 from tests.service import subjects
 
 

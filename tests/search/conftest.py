@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tagrel_index.store.schema import open_database
+from tagrel_index.store.database.schema import open_database
 from tests.service import Service
 from tests.web.conftest import client, colours, trained
 

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 from benchmarks.duplicates import precision_and_recall
 from benchmarks.planted import KINDS, planted_copy
 from tagrel_index.evidence.sources import fold_groups
-from tagrel_index.store import feature_sets
+from tagrel_index.store.inputs import feature_sets
 
 ADD = "select tagrel.add_image(:key, content => :content, item => :item)"
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from sqlalchemy.exc import DBAPIError
 
-from tagrel_index.store.cluster import find_programs
-from tagrel_index.store.schema import upgrade
+from tagrel_index.store.database.cluster import find_programs
+from tagrel_index.store.database.schema import upgrade
 
 
 def found(service, arguments):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sqlalchemy.exc import DBAPIError
 
-from tagrel_index.store.schema import upgrade
+from tagrel_index.store.database.schema import upgrade
 
 WIDTH = 61  # no whole number of bytes
 RNG = np.random.default_rng(0)

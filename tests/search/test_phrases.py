@@ -8,8 +8,8 @@ from sqlalchemy import text
 from sqlalchemy.exc import DBAPIError
 
 from tagrel_index.features.decoding import decode
-from tagrel_index.store import feature_sets
-from tagrel_index.store.database import autocommit
+from tagrel_index.store.database.connection import autocommit
+from tagrel_index.store.inputs import feature_sets
 from tests.service import COLOURS, colour_image, eventually
 
 

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 from sqlalchemy.exc import DBAPIError
 
-from tagrel_index.store.database import autocommit
-from tagrel_index.store.schema import open_database, upgrade
+from tagrel_index.store.database.connection import autocommit
+from tagrel_index.store.database.schema import open_database, upgrade
 from tests.service import Service, colour_image
 
 

@@ -3,10 +3,10 @@ import subprocess
 import pytest
 
 from tagrel_index.errors import InputError
-from tagrel_index.store import schema
-from tagrel_index.store.backup import back_up, restore
-from tagrel_index.store.cluster import find_programs
-from tagrel_index.store.database import public_url
+from tagrel_index.store.database import schema
+from tagrel_index.store.database.backup import back_up, restore
+from tagrel_index.store.database.cluster import find_programs
+from tagrel_index.store.database.connection import public_url
 from tests.service import subjects
 
 

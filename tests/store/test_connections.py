@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 from sqlalchemy import Engine
 
-from tagrel_index.store.database import DATABASE_ERRORS, autocommit, connect, run, value
+from tagrel_index.store.database.connection import DATABASE_ERRORS, autocommit, connect, run, value
 
 
 @pytest.fixture

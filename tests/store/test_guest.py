@@ -7,8 +7,8 @@ import psycopg2
 import pytest
 from sqlalchemy.exc import DBAPIError
 
-from tagrel_index.store import attachments
-from tagrel_index.store.database import autocommit
+from tagrel_index.store.attach import attachments
+from tagrel_index.store.database.connection import autocommit
 from tests.service import eventually
 from tests.store import writers
 

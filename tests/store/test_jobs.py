@@ -1,7 +1,7 @@
 import pytest
 
-from tagrel_index.store import jobs, workers
-from tagrel_index.store.database import autocommit, run
+from tagrel_index.store.database.connection import autocommit, run
+from tagrel_index.store.jobs import job_queue, workers
 
 
 @pytest.fixture
@@ -18,55 +18,55 @@ def finish(batch):
 
 
 def test_duplicates_fold_into_one_job(service, db):
-    jobs.enqueue(db, "score", [1, 2, 1, 1])
-    batch = jobs.claim(service.engine, "one")
+    job_queue.enqueue(db, "score", [1, 2, 1, 1])
+    batch = job_queue.claim(service.engine, "one")
     assert batch.subjects == [1, 2]
     finish(batch)
-    assert jobs.claim(service.engine, "one") is None
+    assert job_queue.claim(service.engine, "one") is None
 
 
 def test_a_change_during_a_job_gets_a_job_of_its_own_afterwards(service, db):
-    jobs.enqueue(db, "score", [1])
-    first = jobs.claim(service.engine, "one")
-    jobs.enqueue(db, "score", [1])
-    assert jobs.claim(service.engine, "two") is None
+    job_queue.enqueue(db, "score", [1])
+    first = job_queue.claim(service.engine, "one")
+    job_queue.enqueue(db, "score", [1])
+    assert job_queue.claim(service.engine, "two") is None
     finish(first)
-    assert jobs.claim(service.engine, "two").subjects == [1]
+    assert job_queue.claim(service.engine, "two").subjects == [1]
 
 
 def test_a_job_waits_for_older_work_but_not_for_newer(service, db):
-    jobs.enqueue(db, "describe", [1])
-    jobs.enqueue(db, "survey")
-    describing = jobs.claim(service.engine, "one")
+    job_queue.enqueue(db, "describe", [1])
+    job_queue.enqueue(db, "survey")
+    describing = job_queue.claim(service.engine, "one")
     assert describing.kind == "describe"
-    assert jobs.claim(service.engine, "two") is None
-    jobs.enqueue(db, "describe", [2])
+    assert job_queue.claim(service.engine, "two") is None
+    job_queue.enqueue(db, "describe", [2])
     finish(describing)
-    assert jobs.claim(service.engine, "two").kind == "survey"
+    assert job_queue.claim(service.engine, "two").kind == "survey"
 
 
 def test_the_uploads_lane_takes_the_newest_upload_and_no_bulk_work(service, db):
     workers.heartbeat(db, "reserved", "uploads", 600)
-    jobs.enqueue(db, "describe", range(100))
-    assert jobs.claim(service.engine, "reserved") is None
-    jobs.enqueue(db, "describe", [500, 501], urgent=True)
-    assert jobs.claim(service.engine, "reserved").subjects == [501]
+    job_queue.enqueue(db, "describe", range(100))
+    assert job_queue.claim(service.engine, "reserved") is None
+    job_queue.enqueue(db, "describe", [500, 501], urgent=True)
+    assert job_queue.claim(service.engine, "reserved").subjects == [501]
 
 
 def test_a_late_result_is_refused(service, db):
-    jobs.enqueue(db, "score", [1])
-    late = jobs.claim(service.engine, "one")
+    job_queue.enqueue(db, "score", [1])
+    late = job_queue.claim(service.engine, "one")
     assert workers.reclaim(db) == 0
     workers.heartbeat(db, "one", "bulk", -1)
     assert workers.reclaim(db) == 1
-    assert jobs.claim(service.engine, "two").subjects == [1]
-    with pytest.raises(jobs.LeaseLostError):
+    assert job_queue.claim(service.engine, "two").subjects == [1]
+    with pytest.raises(job_queue.LeaseLostError):
         finish(late)
 
 
 def test_a_worker_frozen_inside_its_transaction_is_cut_off(service, db):
-    jobs.enqueue(db, "score", [1])
-    frozen = jobs.claim(service.engine, "one")
+    job_queue.enqueue(db, "score", [1])
+    frozen = job_queue.claim(service.engine, "one")
 
     def write_late():
         with frozen.result() as inside:
@@ -80,8 +80,8 @@ def test_a_worker_frozen_inside_its_transaction_is_cut_off(service, db):
 
 
 def test_a_job_that_kills_its_worker_ends_up_alone_and_fails(service, db):
-    jobs.enqueue(db, "describe", range(1, 17))
-    while batch := jobs.claim(service.engine, "one"):
+    job_queue.enqueue(db, "describe", range(1, 17))
+    while batch := job_queue.claim(service.engine, "one"):
         if 7 in batch.subjects:
             workers.leave(db, "one", crashed=True)
             workers.heartbeat(db, "one", "bulk", 600)
@@ -89,19 +89,19 @@ def test_a_job_that_kills_its_worker_ends_up_alone_and_fails(service, db):
             finish(batch)
     assert service.sql("select subject, attempts from tagrel.failed_jobs") == [(7, 5)]
     assert service.value("select tagrel.retry_failures()") == 1
-    assert jobs.claim(service.engine, "one").subjects == [7]
+    assert job_queue.claim(service.engine, "one").subjects == [7]
 
 
 def test_a_shutdown_costs_no_attempt(service, db):
-    jobs.enqueue(db, "describe", [1])
-    jobs.claim(service.engine, "one")
+    job_queue.enqueue(db, "describe", [1])
+    job_queue.claim(service.engine, "one")
     workers.leave(db, "one", crashed=False)
     assert service.sql("select attempts, lease from tagrel.jobs") == [(0, None)]
 
 
 def test_each_idle_worker_is_woken_once_when_there_is_work(db):
     assert workers.lanes_to_wake(db) == []
-    jobs.enqueue(db, "score", [1])
+    job_queue.enqueue(db, "score", [1])
     assert workers.lanes_to_wake(db) == ["bulk", "bulk"]
     assert workers.lanes_to_wake(db) == []
 

@@ -3,9 +3,11 @@
 import pytest
 from sqlalchemy import text
 
-from tagrel_index.pipeline.steps import survey
-from tagrel_index.store import relevance, review_queues, scores, search
-from tagrel_index.store.database import autocommit
+from tagrel_index.pipeline.steps.survey import step
+from tagrel_index.store.database.connection import autocommit
+from tagrel_index.store.results import relevance, scores
+from tagrel_index.store.review import review_queues
+from tagrel_index.store.search import searches
 from tests.service import eventually
 
 IMAGES = 8000
@@ -55,15 +57,15 @@ def rows_read(service, work):
 
 def survey_one_tag(db):
     db.execute(text("insert into tagrel.user_tags values ('cat/25', 'kitten')"))
-    survey.gather(db)
+    step.gather(db)
 
 
 @pytest.mark.parametrize(
     "work",
     [
-        pytest.param(lambda db: search.find(db, search.Query(["dog"]), 50), id="the best for a tag"),
-        pytest.param(lambda db: search.find(db, search.Query(["dog", "cat"]), 50), id="two tags"),
-        pytest.param(lambda db: search.find(db, search.Query(["dog"], ["cat"]), 20), id="an exclusion"),
+        pytest.param(lambda db: searches.find(db, searches.Query(["dog"]), 50), id="the best for a tag"),
+        pytest.param(lambda db: searches.find(db, searches.Query(["dog", "cat"]), 50), id="two tags"),
+        pytest.param(lambda db: searches.find(db, searches.Query(["dog"], ["cat"]), 20), id="an exclusion"),
         pytest.param(lambda db: relevance.of_image(db, "dog/0"), id="one image's tags"),
         pytest.param(lambda db: scores.written_pairs(db, [1, 2]), id="the pairs that an upload's owner wrote"),
         pytest.param(lambda db: review_queues.queue(db, "uncertain", "cat", 20), id="a review queue"),
@@ -86,7 +88,7 @@ def test_a_first_click_log_is_not_compared_with_itself(learned):
     learned.sql("insert into tagrel.clicks select 'dog/' || n % 30, 'dog ' || n from generate_series(1, 6000) n")
     learned.engine.dispose()
     with learned.engine.connect() as db:
-        survey.gather(db)
+        step.gather(db)
         assert db.scalar(text("select seq_tup_read from pg_stat_xact_user_tables where relname = 'queries'")) < 60_000
 
 

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tagrel_index.errors import SetupError
-from tagrel_index.store import cluster as cluster_module
-from tagrel_index.store.cluster import find_programs
-from tagrel_index.store.schema import MIGRATIONS, REVISIONS, open_database, upgrade
+from tagrel_index.store.database import cluster as cluster_module
+from tagrel_index.store.database.cluster import find_programs
+from tagrel_index.store.database.schema import MIGRATIONS, REVISIONS, open_database, upgrade
 from tests.service import subjects
 
 

@@ -9,8 +9,8 @@ from contextlib import closing
 import psycopg2
 
 from tagrel_index.pipeline.steps.runner import run_next
-from tagrel_index.store import workers
-from tagrel_index.store.database import autocommit
+from tagrel_index.store.database.connection import autocommit
+from tagrel_index.store.jobs import workers
 
 ISOLATIONS = ("read committed", "repeatable read", "serializable")
 TAGS = ["dog", "cat", "sea", "sand", "night"]

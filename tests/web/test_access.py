@@ -4,8 +4,8 @@ import pytest
 from pydantic import SecretStr
 
 from tagrel_index.errors import SetupError
-from tagrel_index.store.cluster import Cluster
-from tagrel_index.store.schema import open_database
+from tagrel_index.store.database.cluster import Cluster
+from tagrel_index.store.database.schema import open_database
 from tagrel_index.web.server import serving
 from tests.service import Service, colour_image
 

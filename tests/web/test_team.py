@@ -3,7 +3,7 @@
 import pytest
 from pydantic import SecretStr
 
-from tagrel_index.store import tokens
+from tagrel_index.store.review import tokens
 
 ADMIN = {"Authorization": "Bearer admin-secret"}
 PAIR = {"image": "dog/25", "tag": "dog"}

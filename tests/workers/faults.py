@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 import psutil
 from sqlalchemy.exc import DBAPIError
 
-from tagrel_index.store.cluster import Cluster
+from tagrel_index.store.database.cluster import Cluster
 from tagrel_workers.app import TASK, make_app
 from tests.service import COLOURS, colour_image, eventually
 

@@ -11,9 +11,9 @@ import psutil
 import pytest
 from moto.server import ThreadedMotoServer
 
-from tagrel_index.store.cluster import find_programs
-from tagrel_index.store.database import autocommit
-from tagrel_index.store.jobs import retrain_on_schedule
+from tagrel_index.store.database.cluster import find_programs
+from tagrel_index.store.database.connection import autocommit
+from tagrel_index.store.jobs.job_queue import retrain_on_schedule
 from tagrel_workers.supervisor import bulk_roles
 from tests.servers import PASSWORD, PgBouncer, RabbitMQ, Redis, free_port
 from tests.service import Service, colour_folder, colour_image, eventually

@@ -8,8 +8,8 @@ from sqlalchemy import Engine
 from tagrel_index.errors import SetupError
 from tagrel_index.logs import without_secrets
 from tagrel_index.settings import Settings
-from tagrel_index.store.database import connect
-from tagrel_index.store.jobs import Lane
+from tagrel_index.store.database.connection import connect
+from tagrel_index.store.jobs.job_queue import Lane
 
 TASK = "tagrel.work"
 CONNECTIONS_PER_PROCESS = 2

@@ -9,9 +9,10 @@ from celery import Celery
 from sqlalchemy import Engine
 
 from tagrel_index.settings import Settings
-from tagrel_index.store import attachments, workers
-from tagrel_index.store.database import autocommit, connect
-from tagrel_index.store.jobs import Lane, retrain_on_schedule, retry_due_failures
+from tagrel_index.store.attach import attachments
+from tagrel_index.store.database.connection import autocommit, connect
+from tagrel_index.store.jobs import workers
+from tagrel_index.store.jobs.job_queue import Lane, retrain_on_schedule, retry_due_failures
 from tagrel_workers.app import CONNECTIONS_PER_PROCESS, TASK, make_app, queue_of
 from tagrel_workers.outage import Outage
 

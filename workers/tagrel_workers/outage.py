@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tagrel_index.store.database import DATABASE_ERRORS, explain
+from tagrel_index.store.database.connection import DATABASE_ERRORS, explain
 
 log = logging.getLogger(__name__)
 

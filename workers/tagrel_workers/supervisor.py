@@ -16,8 +16,8 @@ from sqlalchemy import Engine
 
 from tagrel_index.errors import SetupError
 from tagrel_index.settings import Settings
-from tagrel_index.store import workers
-from tagrel_index.store.database import DATABASE_ERRORS, autocommit, connection_limits
+from tagrel_index.store.database.connection import DATABASE_ERRORS, autocommit, connection_limits
+from tagrel_index.store.jobs import workers
 from tagrel_workers.app import CONNECTIONS_PER_PROCESS
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from kombu.utils.json import dumps, loads
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError, PendingRollbackError, SADeprecationWarning
 
-from tagrel_index.store.database import autocommit, run, value
+from tagrel_index.store.database.connection import autocommit, run, value
 
 warnings.filterwarnings("ignore", category=SADeprecationWarning, module="kombu")
 

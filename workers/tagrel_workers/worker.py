@@ -12,12 +12,13 @@ from celery.worker import state
 
 from tagrel_index.pipeline.caches.samples import tidy_index_files
 from tagrel_index.pipeline.caches.workbench import Workbench
-from tagrel_index.pipeline.steps.describers import warm_up
+from tagrel_index.pipeline.steps.describe.describers import warm_up
 from tagrel_index.pipeline.steps.runner import run_next
 from tagrel_index.settings import Settings
-from tagrel_index.store import counters, workers
-from tagrel_index.store.database import autocommit, connect
-from tagrel_index.store.jobs import Lane
+from tagrel_index.store.database import counters
+from tagrel_index.store.database.connection import autocommit, connect
+from tagrel_index.store.jobs import workers
+from tagrel_index.store.jobs.job_queue import Lane
 from tagrel_workers.app import CONNECTIONS_PER_PROCESS, TASK, make_app, queue_of
 from tagrel_workers.outage import Outage
 

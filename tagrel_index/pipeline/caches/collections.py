@@ -16,20 +16,13 @@ from tagrel_index.pipeline.caches.groups import image_groups
 from tagrel_index.pipeline.caches.samples import CHUNK, TRAINED_UP_TO, Sample, Samples, relative_lengths
 from tagrel_index.pipeline.caches.scorers import family_columns, stored_grid
 from tagrel_index.settings import CollectionSettings
-from tagrel_index.store import (
-    counters,
-    evidence,
-    images,
-    name_vectors,
-    relations,
-    tag_surveys,
-    tagging,
-    trainings,
-    vectors,
-)
-from tagrel_index.store.feature_sets import StoredSet
-from tagrel_index.store.tag_surveys import SurveyedTag
-from tagrel_index.store.vectors import Ids, Vectors
+from tagrel_index.store.database import counters
+from tagrel_index.store.inputs import images, vectors
+from tagrel_index.store.inputs.feature_sets import StoredSet
+from tagrel_index.store.inputs.vectors import Ids, Vectors
+from tagrel_index.store.models import name_vectors, tagging, trainings
+from tagrel_index.store.vocabulary import evidence, relations, tag_surveys
+from tagrel_index.store.vocabulary.tag_surveys import SurveyedTag
 
 MAX_COLUMNS = 20_000
 EXTRA_NEIGHBOURS = 64  # of an example outside the sample; searching for them all would cost more than the training

@@ -5,8 +5,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sqlalchemy import Connection
 
-from tagrel_index.store import copies, images
-from tagrel_index.store.vectors import Ids
+from tagrel_index.store.inputs import images
+from tagrel_index.store.inputs.vectors import Ids
+from tagrel_index.store.search import copies
 
 
 def image_groups(db: Connection, ids: Ids) -> Ids | None:

@@ -9,8 +9,8 @@ from sqlalchemy import Connection
 
 from tagrel_index.arrays import Ints
 from tagrel_index.scoring.model import TagProfile
-from tagrel_index.store import evidence
-from tagrel_index.store.vectors import Ids
+from tagrel_index.store.inputs.vectors import Ids
+from tagrel_index.store.vocabulary import evidence
 
 
 class Mentions:

@@ -11,9 +11,9 @@ from sqlalchemy import Connection, Engine
 from tagrel_index.arrays import Floats, Ints
 from tagrel_index.evidence.collection import MAX_SAMPLE
 from tagrel_index.evidence.neighbours import NeighbourIndex, neighbour_count, neighbour_rows
-from tagrel_index.store import feature_sets, vectors
-from tagrel_index.store.feature_sets import StoredSet
-from tagrel_index.store.vectors import Ids, Vectors
+from tagrel_index.store.inputs import feature_sets, vectors
+from tagrel_index.store.inputs.feature_sets import StoredSet
+from tagrel_index.store.inputs.vectors import Ids, Vectors
 
 MAX_BYTES = 400 << 20
 CHUNK = 1000

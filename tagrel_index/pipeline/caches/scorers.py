@@ -14,12 +14,13 @@ from tagrel_index.scoring.families import reconcile
 from tagrel_index.scoring.grid import Grid
 from tagrel_index.scoring.model import TagModel, TagProfile
 from tagrel_index.scoring.scorer import Scorer, Scores
-from tagrel_index.store import feature_sets, models
-from tagrel_index.store.database import call
-from tagrel_index.store.feature_sets import StoredSet
-from tagrel_index.store.relations import Relation
-from tagrel_index.store.releases import Entry
-from tagrel_index.store.vectors import Ids, Vectors
+from tagrel_index.store.database.connection import call
+from tagrel_index.store.inputs import feature_sets
+from tagrel_index.store.inputs.feature_sets import StoredSet
+from tagrel_index.store.inputs.vectors import Ids, Vectors
+from tagrel_index.store.models import model_versions
+from tagrel_index.store.models.releases import Entry
+from tagrel_index.store.vocabulary.relations import Relation
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +89,7 @@ class Scorers:
         self._kept = {key: group for key, group in self._kept.items() if in_use.issuperset(key)}
 
     def read(self, db: Connection, model_id: int) -> TagModel | None:
-        return self._open(model_id, models.blobs(db, [model_id]).get(model_id))
+        return self._open(model_id, model_versions.blobs(db, [model_id]).get(model_id))
 
     def _groups(self, sizes: dict[int, int]) -> Iterator[tuple[int, ...]]:
         # While it loads, a group stands in memory as text, bytes and arrays, so it gets a small part of the budget.
@@ -104,7 +105,7 @@ class Scorers:
             yield tuple(group)
 
     def _load(self, db: Connection, stored: StoredSet, key: tuple[int, ...]) -> _Group:
-        blobs = models.blobs(db, key)
+        blobs = model_versions.blobs(db, key)
         opened = {model_id: model for model_id in key if (model := self._open(model_id, blobs.get(model_id)))}
         scorer = Scorer(list(opened.values()), stored_grid(db, stored), reconciled=False)
         group = _Group(list(opened), [model.profile for model in opened.values()], scorer)

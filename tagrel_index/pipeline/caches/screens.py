@@ -7,10 +7,11 @@ from sqlalchemy import Connection
 
 from tagrel_index.pipeline.caches.scorers import Scorers
 from tagrel_index.scoring.screening import Screen, can_screen
-from tagrel_index.store import feature_sets, models, sketches, vectors
-from tagrel_index.store.database import call
-from tagrel_index.store.feature_sets import StoredSet
-from tagrel_index.store.releases import Entry, Range
+from tagrel_index.store.database.connection import call
+from tagrel_index.store.inputs import feature_sets, sketches, vectors
+from tagrel_index.store.inputs.feature_sets import StoredSet
+from tagrel_index.store.models import model_versions
+from tagrel_index.store.models.releases import Entry, Range
 
 MOST_MODELS = 16
 """With more, most images come near some model's floor."""
@@ -49,6 +50,6 @@ class Screens:
         opened = [model for entry in staged if (model := self._scorers.read(db, entry.model_id)) and can_screen(model)]
         if frame is None or len(opened) < len(staged):
             return None
-        positives = models.some_positives(db, [entry.model_id for entry in staged], KNOWN_POSITIVES)
+        positives = model_versions.some_positives(db, [entry.model_id for entry in staged], KNOWN_POSITIVES)
         known = np.union1d(vectors.shuffled(db, stored.id, KNOWN_IMAGES)[0], np.array(positives, dtype=np.int64))
         return Screen(opened, [entry.floor for entry in staged], frame, vectors.read(db, stored, known)[1])

@@ -9,7 +9,7 @@ from tagrel_index.pipeline.caches.samples import Samples
 from tagrel_index.pipeline.caches.scorers import Scorers
 from tagrel_index.pipeline.caches.screens import Screens
 from tagrel_index.settings import Settings
-from tagrel_index.store.feature_sets import StoredSet
+from tagrel_index.store.inputs.feature_sets import StoredSet
 
 
 class Workbench:

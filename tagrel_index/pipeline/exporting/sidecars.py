@@ -11,14 +11,14 @@ from sqlalchemy import Connection
 from tagrel_index.errors import InputError
 from tagrel_index.formats.companions import Companions, Listing
 from tagrel_index.formats.folders import in_photo_library
-from tagrel_index.formats.keywords import Keywords, read_keywords
-from tagrel_index.formats.metadata.xmp import same
 from tagrel_index.formats.options import ReadOptions
-from tagrel_index.formats.sidecars import Draft, Naming, remove_machine_tags
+from tagrel_index.formats.photos.keywords import Keywords, read_keywords
+from tagrel_index.formats.photos.sidecars import Draft, Naming, remove_machine_tags
+from tagrel_index.formats.xmp.document import same
 from tagrel_index.pipeline.locations import allowed_path, local_path
-from tagrel_index.store import sidecar_contents, sidecar_rejections
-from tagrel_index.store.sidecar_contents import Sidecar
-from tagrel_index.store.sidecar_rejections import Seen
+from tagrel_index.store.inputs import sidecar_contents, sidecar_rejections
+from tagrel_index.store.inputs.sidecar_contents import Sidecar
+from tagrel_index.store.inputs.sidecar_rejections import Seen
 
 # Images come in the order of their keys, so a folder's listing is needed again only after those of its subfolders.
 _LISTINGS_KEPT = 64

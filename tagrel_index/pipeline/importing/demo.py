@@ -6,8 +6,8 @@ from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
 from tagrel_index.pipeline.locations import location_of
-from tagrel_index.store import images, roots
-from tagrel_index.store.database import call
+from tagrel_index.store.database.connection import call
+from tagrel_index.store.inputs import images, roots
 
 
 def _pictures(home: Path) -> Path:

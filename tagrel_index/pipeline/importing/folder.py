@@ -13,17 +13,19 @@ from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
 from tagrel_index.formats.folders import ImageFile, printable, scan
-from tagrel_index.formats.keywords import Keywords, file_keywords
 from tagrel_index.formats.options import ReadOptions
+from tagrel_index.formats.photos.keywords import Keywords, file_keywords
 from tagrel_index.limits import MAX_KEY_BYTES
 from tagrel_index.pipeline.importing.moves import Track, find_moves, stamp
 from tagrel_index.pipeline.importing.pruning import Doubtful, prune, sort_absent, within_reach
 from tagrel_index.pipeline.locations import location_of, read_file
-from tagrel_index.store import failures, images, keyword_steps, roots, sidecar_rejections
-from tagrel_index.store import files as stored_files
-from tagrel_index.store.database import lock
-from tagrel_index.store.files import FileUpdate, KnownFile
-from tagrel_index.store.sidecar_rejections import Seen
+from tagrel_index.store.database.connection import lock
+from tagrel_index.store.inputs import files as stored_files
+from tagrel_index.store.inputs import images, roots, sidecar_rejections
+from tagrel_index.store.inputs.files import FileUpdate, KnownFile
+from tagrel_index.store.inputs.sidecar_rejections import Seen
+from tagrel_index.store.jobs import failures
+from tagrel_index.store.vocabulary import keyword_steps
 
 log = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ from tagrel_index.features.decoding import decode, preview_bytes
 from tagrel_index.formats.companions import CAMERA_SUFFIXES, is_raw
 from tagrel_index.formats.folders import ImageFile, printable
 from tagrel_index.pipeline.locations import read_file
-from tagrel_index.store import descriptions
-from tagrel_index.store.files import KnownFile
+from tagrel_index.store.inputs import descriptions
+from tagrel_index.store.inputs.files import KnownFile
 
 Track = Callable[[str, list[str]], Iterable[str]]
 

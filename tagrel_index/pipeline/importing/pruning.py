@@ -7,7 +7,8 @@ from pathlib import PurePosixPath
 from sqlalchemy import Connection
 
 from tagrel_index.formats.folders import Scan
-from tagrel_index.store import images, judgments
+from tagrel_index.store.inputs import images
+from tagrel_index.store.review import judgments
 
 MOST_JUDGED_UNASKED = 4  # losing more judged photos than this at once is more likely a mishap than a wish
 

@@ -12,8 +12,10 @@ from sqlalchemy import Connection
 from tagrel_index.errors import InputError
 from tagrel_index.formats.kinds import Record
 from tagrel_index.formats.vectors import read_vectors
-from tagrel_index.store import feature_sets, imports, keyword_steps, stored_settings
-from tagrel_index.store.database import lock
+from tagrel_index.store.database import stored_settings
+from tagrel_index.store.database.connection import lock
+from tagrel_index.store.inputs import feature_sets, imports
+from tagrel_index.store.vocabulary import keyword_steps
 
 OnBadRow = Callable[[InputError], None] | None
 SHOWN_UNKNOWN = 20

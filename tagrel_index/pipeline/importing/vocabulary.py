@@ -15,9 +15,12 @@ from tagrel_index.scoring.grid import Grid
 from tagrel_index.scoring.model import TagModel
 from tagrel_index.scoring.scorer import Scorer
 from tagrel_index.settings import Settings
-from tagrel_index.store import feature_sets, stored_settings, tag_surveys, user_vectors, vocabulary
-from tagrel_index.store.database import explain, lock
-from tagrel_index.store.feature_sets import StoredSet
+from tagrel_index.store.database import stored_settings
+from tagrel_index.store.database.connection import explain, lock
+from tagrel_index.store.inputs import feature_sets, user_vectors
+from tagrel_index.store.inputs.feature_sets import StoredSet
+from tagrel_index.store.models import transfer
+from tagrel_index.store.vocabulary import tag_surveys
 
 # The errors that come from reading a blob which passes its checksum but was not written by tagrel.
 _MALFORMED = (ValueError, LookupError, TypeError, SafetensorError)
@@ -37,9 +40,9 @@ def import_vocabulary(db: Connection, settings: Settings, stream: IO[bytes], nam
         lock(db, "tags")
         stored = _matching_set(db, settings, file)
         are_new = _take_models(db, stored, file)
-        vocabulary.take_decisions(db, file.contents)
+        transfer.take_decisions(db, file.contents)
         tag_surveys.add_missing(db, stored_settings.read(db).language)
-        vocabulary.set_frozen(db, are_new, freeze)
+        transfer.set_frozen(db, are_new, freeze)
     except InputError as error:
         raise InputError(f"cannot import {name}: {error}. Nothing was changed.") from None
     except (DataError, IntegrityError) as error:  # such as a step that makes a cycle with this collection's own
@@ -61,7 +64,7 @@ def _matching_set(db: Connection, settings: Settings, file: VocabularyFile) -> S
             f"its models are for the features {theirs.name} ({theirs.identity}), and this collection has "
             f"{ours.name} ({ours.identity}). Change the setting `features` first, or train the tags here"
         )
-    waiting = vocabulary.width_of_waiting_vectors(db) if ours.from_user else None
+    waiting = transfer.width_of_waiting_vectors(db) if ours.from_user else None
     if (width := feature_sets.fix(db, ours.id, "width", waiting or theirs.width)) != theirs.width:
         raise InputError(f"its models are for features of {theirs.width} numbers, and this collection's have {width}")
     for part in theirs.fitted:
@@ -94,11 +97,11 @@ def _take_models(db: Connection, stored: StoredSet, file: VocabularyFile) -> dic
     for place, learned in enumerate(file.contents.tags):
         blob = file.model(place)
         model = _opened(blob, learned.tag, grid, file.contents.features.width)
-        if (tag_id := vocabulary.take_tag(db, learned)) in are_new:
+        if (tag_id := transfer.take_tag(db, learned)) in are_new:
             raise InputError(f"it lists the tag {learned.tag!r} twice")
-        are_new[tag_id] = not vocabulary.has_model(db, tag_id, stored.id, blob)
+        are_new[tag_id] = not transfer.has_model(db, tag_id, stored.id, blob)
         if are_new[tag_id]:
-            vocabulary.add_model(db, tag_id, stored.id, learned, model, blob)
+            transfer.add_model(db, tag_id, stored.id, learned, model, blob)
     return are_new
 
 

@@ -10,12 +10,10 @@ from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.scoring.blob import CorruptModel
 from tagrel_index.scoring.model import TagModel
 from tagrel_index.scoring.scorer import Scorer
-from tagrel_index.store import (
-    images,
-    judgments,
-    models,
-)
-from tagrel_index.store.feature_sets import active_set
+from tagrel_index.store.inputs import images
+from tagrel_index.store.inputs.feature_sets import active_set
+from tagrel_index.store.models import model_versions
+from tagrel_index.store.review import judgments
 
 
 @dataclass(frozen=True)
@@ -41,9 +39,9 @@ def changes(bench: Workbench, db: Connection, tag: str, before: int, after: int,
     Judged images are left out: what is of interest is what the model made of them for the others.
     """
     stored = active_set(db)
-    kept = [version for number in (before, after) if (version := models.numbered(db, tag, number, stored.id))]
+    kept = [version for number in (before, after) if (version := model_versions.numbered(db, tag, number, stored.id))]
     try:
-        old_model, new_model = (TagModel.from_bytes(models.blob(db, version.id)) for version in kept)
+        old_model, new_model = (TagModel.from_bytes(model_versions.blob(db, version.id)) for version in kept)
     except (CorruptModel, ValueError):
         return None
     sample = bench.samples.current(db, stored)

@@ -10,14 +10,10 @@ from tagrel_index.evidence.collection import MAX_SAMPLE
 from tagrel_index.evidence.neighbours import neighbour_count
 from tagrel_index.pipeline.caches.samples import Sample
 from tagrel_index.pipeline.caches.workbench import Workbench
-from tagrel_index.store import (
-    evidence,
-    feature_sets,
-    images,
-    models,
-    vectors,
-)
-from tagrel_index.store.vectors import Vectors
+from tagrel_index.store.inputs import feature_sets, images, vectors
+from tagrel_index.store.inputs.vectors import Vectors
+from tagrel_index.store.models import model_versions
+from tagrel_index.store.vocabulary import evidence
 
 SHOWN_EXAMPLES = 3
 
@@ -114,7 +110,7 @@ def explain(bench: Workbench, db: Connection, image_id: int, tags: Sequence[str]
     around = evidence.of_images(db, np.array([image_id, *neighbours]))
     explained = {}
     for tag in tags:
-        if (model := models.active(db, tag)) is None:
+        if (model := model_versions.active(db, tag)) is None:
             continue
         rows = around[around["tag_id"] == model.tag_id]
         direct = rows["image_id"] == image_id

@@ -7,15 +7,11 @@ from sqlalchemy import Connection
 
 from tagrel_index.errors import SetupError
 from tagrel_index.pipeline.caches.workbench import Workbench
-from tagrel_index.store import (
-    images,
-    models,
-    releases,
-    tag_status,
-    vectors,
-)
-from tagrel_index.store.feature_sets import StoredSet, active_set
-from tagrel_index.store.vectors import Ids, Vectors
+from tagrel_index.store.inputs import images, vectors
+from tagrel_index.store.inputs.feature_sets import StoredSet, active_set
+from tagrel_index.store.inputs.vectors import Ids, Vectors
+from tagrel_index.store.jobs import tag_status
+from tagrel_index.store.models import model_versions, releases
 
 CHUNK = 2000
 
@@ -24,7 +20,7 @@ def all_scores(bench: Workbench, db: Connection, tags: Sequence[str]) -> Iterato
     """(image, tag as asked, score, probability) for every image. Wrong tags are refused before the first row."""
     asked = {}
     for tag in tags:
-        if (model := models.active(db, tag)) is None:
+        if (model := model_versions.active(db, tag)) is None:
             raise tag_status.no_model(db, tag)
         asked[tag] = model.id
     stored = active_set(db)

@@ -14,15 +14,12 @@ from tagrel_index.pipeline.caches.collections import positions, recipe_for
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.importing.rows import stage_records
 from tagrel_index.pipeline.steps.score import selection_options
-from tagrel_index.store import (
-    evidence,
-    held_out_scores,
-    imports,
-    releases,
-    stored_settings,
-)
-from tagrel_index.store.feature_sets import active_set
-from tagrel_index.store.imports import Truth
+from tagrel_index.store.database import stored_settings
+from tagrel_index.store.inputs import imports
+from tagrel_index.store.inputs.feature_sets import active_set
+from tagrel_index.store.inputs.imports import Truth
+from tagrel_index.store.models import held_out_scores, releases
+from tagrel_index.store.vocabulary import evidence
 
 
 def build_trial(bench: Workbench, db: Connection, truth: Iterable[Record], folder: str | None = None) -> Trial:

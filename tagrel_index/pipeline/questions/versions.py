@@ -6,17 +6,14 @@ import numpy as np
 from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
-from tagrel_index.learning.calibration import auc
+from tagrel_index.learning.scorers.calibration import auc
 from tagrel_index.pipeline.caches.scorers import stored_grid
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.scoring.model import TagModel
 from tagrel_index.scoring.scorer import Scorer
-from tagrel_index.store import (
-    evidence,
-    held_out_scores,
-    models,
-)
-from tagrel_index.store.feature_sets import active_set
+from tagrel_index.store.inputs.feature_sets import active_set
+from tagrel_index.store.models import held_out_scores, model_versions
+from tagrel_index.store.vocabulary import evidence
 
 BEST = 100
 
@@ -26,16 +23,16 @@ def compare_versions(bench: Workbench, db: Connection, tag: str, numbers: Sequen
     stored = active_set(db)
     sample = bench.samples.current(db, stored)
     found = evidence.of_images(db, sample.ids)
-    states = {version.version: version.state for version in models.versions(db, tag)}
+    states = {version.version: version.state for version in model_versions.versions(db, tag)}
     columns, best = [], []
     for number in numbers:
-        version = models.numbered(db, tag, number, stored.id)
+        version = model_versions.numbered(db, tag, number, stored.id)
         if version is None:
             raise InputError(f"{tag!r} has no version {number}; `tagrel models list` shows those that are kept")
         own = found[found["tag_id"] == version.tag_id]
         labels = np.isin(sample.ids, np.setdiff1d(own["image_id"], own["image_id"][own["strength"] < 0]))
         scores = Scorer(
-            [TagModel.from_bytes(models.blob(db, version.id))], stored_grid(db, stored), reconciled=False
+            [TagModel.from_bytes(model_versions.blob(db, version.id))], stored_grid(db, stored), reconciled=False
         ).score(sample.vectors)
         fair = held_out_scores.substituted(db, version.id, sample.ids, scores.score[:, 0])
         best.append(set(np.argsort(-scores.score[:, 0])[:BEST].tolist()))

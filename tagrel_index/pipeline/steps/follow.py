@@ -1,8 +1,8 @@
 """The two steps for attached tables. Their work is in the SQL files 64_comparing.sql and 65_following.sql."""
 
 from tagrel_index.pipeline.caches.workbench import Workbench
-from tagrel_index.store.database import call
-from tagrel_index.store.jobs import Batch
+from tagrel_index.store.database.connection import call
+from tagrel_index.store.jobs.job_queue import Batch
 
 
 def follow(bench: Workbench, batch: Batch) -> None:

@@ -2,8 +2,9 @@
 
 from tagrel_index.pipeline.caches.samples import tidy_index_files
 from tagrel_index.pipeline.caches.workbench import Workbench
-from tagrel_index.store import counters, images, vectors
-from tagrel_index.store.jobs import Batch
+from tagrel_index.store.database import counters
+from tagrel_index.store.inputs import images, vectors
+from tagrel_index.store.jobs.job_queue import Batch
 
 
 def forget(bench: Workbench, batch: Batch) -> None:

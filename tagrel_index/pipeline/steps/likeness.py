@@ -6,9 +6,11 @@ link    brings some images' rows in the graph into line with their vectors
 
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.scoring.sketches import fit_frame
-from tagrel_index.store import feature_sets, graphs, jobs, sketches, vectors
-from tagrel_index.store.database import call
-from tagrel_index.store.jobs import Batch
+from tagrel_index.store.database.connection import call
+from tagrel_index.store.inputs import feature_sets, sketches, vectors
+from tagrel_index.store.jobs import job_queue
+from tagrel_index.store.jobs.job_queue import Batch
+from tagrel_index.store.search import graphs
 
 AT_ONCE = 2000
 
@@ -25,7 +27,7 @@ def sketch(_: Workbench, batch: Batch) -> None:
             frame = sketches.frame(db, stored.id)
             if frame and (missing := sketches.hold_missing(db, stored.id, AT_ONCE)):
                 sketches.add(db, stored.id, *vectors.read(db, stored, missing), frame)
-                jobs.enqueue(db, "sketch")  # for the rest
+                job_queue.enqueue(db, "sketch")  # for the rest
                 break
     with batch.result() as db:
         call(db, "_start_graphs")

@@ -9,9 +9,12 @@ from sqlalchemy import Connection
 
 from tagrel_index.features.copies import FINGERPRINT_BYTES, MOST_DISAGREEMENT, Nearest, Picture, disagreement
 from tagrel_index.pipeline.caches.workbench import Workbench
-from tagrel_index.store import copies, descriptions, jobs, unsurveyed_images
-from tagrel_index.store.database import autocommit
-from tagrel_index.store.jobs import Batch
+from tagrel_index.store.database.connection import autocommit
+from tagrel_index.store.inputs import descriptions
+from tagrel_index.store.jobs import job_queue
+from tagrel_index.store.jobs.job_queue import Batch
+from tagrel_index.store.search import copies
+from tagrel_index.store.vocabulary import unsurveyed_images
 
 AT_ONCE = 512  # images, which share one pass over the stored fingerprints
 
@@ -28,7 +31,7 @@ def match(bench: Workbench, batch: Batch) -> None:
         # Copies vouch for each other, so what was learned from them apart is out of date.
         unsurveyed_images.mark_and_survey(db, regrouped, new_pixels=True)
         if written and len(new) == AT_ONCE:
-            jobs.enqueue(db, "match")
+            job_queue.enqueue(db, "match")
 
 
 def _picture(db: Connection, image_id: int) -> Picture | None:

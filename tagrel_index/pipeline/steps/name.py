@@ -2,8 +2,10 @@
 
 from tagrel_index.evidence.names import scene_vectors
 from tagrel_index.pipeline.caches.workbench import Workbench
-from tagrel_index.store import counters, feature_sets, name_vectors, stored_settings
-from tagrel_index.store.jobs import Batch
+from tagrel_index.store.database import counters, stored_settings
+from tagrel_index.store.inputs import feature_sets
+from tagrel_index.store.jobs.job_queue import Batch
+from tagrel_index.store.models import name_vectors
 
 
 def name(bench: Workbench, batch: Batch) -> None:

@@ -1,9 +1,9 @@
-"""The release step. Every move that it makes is in tagrel_migrations/replaceable/20_releases.sql."""
+"""The release step. Every move that it makes is in 20_releases.sql."""
 
 from tagrel_index.pipeline.caches.workbench import Workbench
-from tagrel_index.store import tags
-from tagrel_index.store.database import call
-from tagrel_index.store.jobs import Batch
+from tagrel_index.store.database.connection import call
+from tagrel_index.store.jobs.job_queue import Batch
+from tagrel_index.store.vocabulary import tags
 
 
 def release(bench: Workbench, batch: Batch) -> None:

@@ -7,24 +7,24 @@ from contextlib import suppress
 
 from tagrel_index.errors import SetupError, TagrelError
 from tagrel_index.pipeline.caches.workbench import Workbench
-from tagrel_index.pipeline.steps.describe import describe, redescribe
+from tagrel_index.pipeline.steps.describe.step import describe, redescribe
 from tagrel_index.pipeline.steps.follow import compare, follow
 from tagrel_index.pipeline.steps.forget import forget
 from tagrel_index.pipeline.steps.likeness import link, sketch
 from tagrel_index.pipeline.steps.match import match
 from tagrel_index.pipeline.steps.name import name
-from tagrel_index.pipeline.steps.read import read
+from tagrel_index.pipeline.steps.phrases import read
 from tagrel_index.pipeline.steps.release import release
 from tagrel_index.pipeline.steps.report import report
 from tagrel_index.pipeline.steps.score import annotate, prescore, rescore, score
-from tagrel_index.pipeline.steps.survey import survey
-from tagrel_index.pipeline.steps.train import train
-from tagrel_index.store import jobs
-from tagrel_index.store.database import DATABASE_ERRORS, explain, is_disk_full, is_outage
+from tagrel_index.pipeline.steps.survey.step import survey
+from tagrel_index.pipeline.steps.train.step import train
+from tagrel_index.store.database.connection import DATABASE_ERRORS, explain, is_disk_full, is_outage
+from tagrel_index.store.jobs import job_queue
 
 log = logging.getLogger(__name__)
 
-STEPS: dict[str, Callable[[Workbench, jobs.Batch], None]] = {
+STEPS: dict[str, Callable[[Workbench, job_queue.Batch], None]] = {
     step.__name__: step
     for steps in (
         (describe, redescribe, score, sketch, link, match, forget),
@@ -37,15 +37,15 @@ STEPS: dict[str, Callable[[Workbench, jobs.Batch], None]] = {
 
 def run_next(bench: Workbench, worker: str) -> bool:
     """Claim and run one batch; False if there was none. A database outage is raised, and the lease runs out."""
-    batch = jobs.claim(bench.engine, worker)
+    batch = job_queue.claim(bench.engine, worker)
     if batch is None:
         return False
     started = time.monotonic()
     facts: dict[str, object] = {"kind": batch.kind, "jobs": len(batch.subjects)}
-    with suppress(jobs.LeaseLostError):
+    with suppress(job_queue.LeaseLostError):
         try:
             STEPS[batch.kind](bench, batch)
-        except jobs.LeaseLostError:
+        except job_queue.LeaseLostError:
             log.info("dropped a late or cancelled result", extra=facts)
         except Exception as error:
             if is_outage(error):
@@ -56,7 +56,7 @@ def run_next(bench: Workbench, worker: str) -> bool:
     return True
 
 
-def _handle(batch: jobs.Batch, error: Exception, facts: dict[str, object]) -> None:
+def _handle(batch: job_queue.Batch, error: Exception, facts: dict[str, object]) -> None:
     """What the machine lacks is waited for. Anything else costs the batch an attempt."""
     cause = explain(error) if isinstance(error, DATABASE_ERRORS) else f"{type(error).__name__}: {error}"
     if is_disk_full(error):

@@ -17,12 +17,15 @@ from tagrel_index.arrays import Mask
 from tagrel_index.pipeline.caches.scorers import Scored, family_columns
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.settings import CollectionSettings
-from tagrel_index.store import annotations, descriptions, feature_sets, jobs, releases, scores, vectors
-from tagrel_index.store.database import call
-from tagrel_index.store.jobs import Batch
-from tagrel_index.store.locks import lock_stripes
-from tagrel_index.store.releases import Entry, Range
-from tagrel_index.store.vectors import Ids
+from tagrel_index.store.database.connection import call
+from tagrel_index.store.database.locks import lock_stripes
+from tagrel_index.store.inputs import descriptions, feature_sets, vectors
+from tagrel_index.store.inputs.vectors import Ids
+from tagrel_index.store.jobs import job_queue
+from tagrel_index.store.jobs.job_queue import Batch
+from tagrel_index.store.models import releases
+from tagrel_index.store.models.releases import Entry, Range
+from tagrel_index.store.results import annotations, scores
 
 AT_ONCE = 1024  # images
 
@@ -107,7 +110,7 @@ def _annotate(bench: Workbench, db: Connection, span: Range) -> None:
         switched = [entry.id for entry in entries if entry.state == "replaced" or entry.release_id == span.release_id]
         touched = scores.images_scored_by(db, switched, span.first_image, span.last_image)
     held = descriptions.hold(db, touched)
-    jobs.enqueue(db, "score", held.locked)  # each waits for its lock on its own, and the release need not
+    job_queue.enqueue(db, "score", held.locked)  # each waits for its lock on its own, and the release need not
     scores.delete(db, held.ours, keep=[entry.id for entry in entries if entry.state != "replaced"])
     _store_annotations(db, held.ours, list(_score(bench, db, held.ours, active)))
 

@@ -7,8 +7,8 @@ from fastapi import APIRouter, HTTPException, Request
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
-from tagrel_index.store import audits
-from tagrel_index.store.database import call
+from tagrel_index.store.audits import audit_records
+from tagrel_index.store.database.connection import call
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.shapes import Limit, Offset, Page, Posted, Tag, next_page
 
@@ -26,7 +26,7 @@ class NewAudit(Posted):
 
 class Audit(BaseModel):
     audit_id: int
-    state: audits.State
+    state: audit_records.State
     summary: str
     judged: int
     estimate: float | None = Field(description="The share of right answers among the pairs that reach `threshold`.")
@@ -78,13 +78,13 @@ class Certified(Page):
     results: list[CertifiedPair]
 
 
-def known_audit(db: Connection, audit_id: int) -> audits.Audit:
-    if not (found := audits.numbered(db, audit_id)):
+def known_audit(db: Connection, audit_id: int) -> audit_records.Audit:
+    if not (found := audit_records.numbered(db, audit_id)):
         raise HTTPException(404, f"there is no audit {audit_id}")
     return found
 
 
-def _described(audit: audits.Audit) -> Audit:
+def _described(audit: audit_records.Audit) -> Audit:
     return Audit(summary=audit.in_words(), **audit._asdict())
 
 
@@ -92,14 +92,14 @@ def _described(audit: audits.Audit) -> Audit:
 def start_audit(backend: Shared, asked: NewAudit) -> Audit:
     """Find out which suggestions of a tag, of a field or of all reach a precision."""
     with backend.writing() as db:
-        return _described(known_audit(db, audits.start(db, **asked.model_dump())))
+        return _described(known_audit(db, audit_records.start(db, **asked.model_dump())))
 
 
 @router.get("/audits")
 def list_audits(backend: Shared) -> Audits:
     """Every audit, newest first."""
     with backend.reading() as db:
-        return Audits(results=[_described(audit) for audit in audits.listed(db)])
+        return Audits(results=[_described(audit) for audit in audit_records.listed(db)])
 
 
 @router.get("/audits/{audit_id}")
@@ -114,7 +114,7 @@ def audit_queue(backend: Shared, audit_id: AuditId) -> Questions:
     """The pairs to judge next. Post the answers as judgments, and ask again until it is empty."""
     with backend.reading() as db:
         known_audit(db, audit_id)
-        return Questions(results=[Question(image=key, tag=tag) for key, tag in audits.queue(db, audit_id)])
+        return Questions(results=[Question(image=key, tag=tag) for key, tag in audit_records.queue(db, audit_id)])
 
 
 @router.get("/audits/{audit_id}/curve")
@@ -122,7 +122,7 @@ def audit_curve(backend: Shared, audit_id: AuditId) -> Curve:
     """Precision against coverage, as the models expect it and as the answers show it."""
     with backend.reading() as db:
         known_audit(db, audit_id)
-        return Curve(results=[Point(**point._asdict()) for point in audits.curve(db, audit_id)])
+        return Curve(results=[Point(**point._asdict()) for point in audit_records.curve(db, audit_id)])
 
 
 @router.post("/audits/{audit_id}/renew")
@@ -146,6 +146,6 @@ def list_certified(
 ) -> Certified:
     """The suggestions that may be accepted unattended."""
     with backend.writing() as db:  # the rows are streamed, which takes a transaction
-        found = list(audits.certified(db, audit_id, limit + 1, offset))
+        found = list(audit_records.certified(db, audit_id, limit + 1, offset))
     results = [CertifiedPair(image=row.image_key, **row._asdict()) for row in found[:limit]]
     return Certified(results=results, next=next_page(request, found, limit, offset))

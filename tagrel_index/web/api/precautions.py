@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Query
 from sqlalchemy import Connection
 
-from tagrel_index.store import tag_usage
+from tagrel_index.store.vocabulary import tag_usage
 from tagrel_index.web.advice import Link, Refusal
 from tagrel_index.web.rendering import url
 

@@ -9,8 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from tagrel_index.errors import InputError
 from tagrel_index.features.decoding import check_header
 from tagrel_index.pipeline import directions
-from tagrel_index.store import bookmarks, copies, tag_status
-from tagrel_index.store.search import unsearchable
+from tagrel_index.store.jobs import tag_status
+from tagrel_index.store.search import bookmarks, copies
+from tagrel_index.store.search.searches import unsearchable
 from tagrel_index.web.backend import Backend, Shared
 from tagrel_index.web.finding import COUNTED, NEAREST, Facets, Hit, Search, count_facets, find, in_turn, query_of
 from tagrel_index.web.guard import check_upload_size

@@ -6,10 +6,11 @@ from math import floor
 
 from fastapi import APIRouter, Request, Response
 
-from tagrel_index.store import audits, fields
+from tagrel_index.store.audits import audit_records
+from tagrel_index.store.vocabulary import fields
 from tagrel_index.web.api.audits import AuditId, known_audit
 from tagrel_index.web.backend import Shared
-from tagrel_index.web.dealing import deal
+from tagrel_index.web.card_assignment import deal
 from tagrel_index.web.rendering import render, url
 from tagrel_index.web.rights import Asking
 from tagrel_index.web.shapes import Limit
@@ -40,7 +41,7 @@ class Plot:
 @router.get("/audits")
 def audits_page(request: Request, backend: Shared) -> Response:
     with backend.reading() as db:
-        return render(request, "audits.html", audits=audits.listed(db), fields=fields.listed(db))
+        return render(request, "audits.html", audits=audit_records.listed(db), fields=fields.listed(db))
 
 
 @router.get("/audit")
@@ -49,9 +50,9 @@ def audit_page(
 ) -> Response:
     with backend.reading() as db:
         audit = known_audit(db, id)
-        queue = audits.queue(db, id)
+        queue = audit_records.queue(db, id)
         # The plot stays hidden while answers are still needed, because seeing what the models expect would bias them.
-        curve = [] if audit.state in ("open", "outdated") else audits.curve(db, id)
+        curve = [] if audit.state in ("open", "outdated") else audit_records.curve(db, id)
     holder = None if shared else visitor.card_holder
     # An audit's queue is short. Each person gets half of it at most, so that a colleague has something to answer.
     hand = min(limit, max(FEWEST_CARDS, len(queue) // 2)) if holder else limit

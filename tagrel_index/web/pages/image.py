@@ -6,15 +6,12 @@ from fastapi import APIRouter, Query, Request, Response
 
 from tagrel_index.errors import InputError
 from tagrel_index.pipeline.questions.explain import explain
-from tagrel_index.store import (
-    copies,
-    images,
-    judgments,
-    relevance,
-    search,
-    status,
-    tag_usage,
-)
+from tagrel_index.store.inputs import images
+from tagrel_index.store.jobs import status
+from tagrel_index.store.results import relevance
+from tagrel_index.store.review import judgments
+from tagrel_index.store.search import copies, searches
+from tagrel_index.store.vocabulary import tag_usage
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.rendering import render
 from tagrel_index.web.shapes import Key, Tag, no_image
@@ -43,7 +40,7 @@ def image_page(
         tags = relevance.of_image(db, key, [*likeliest, *(also or ())])
         names = [row.tag for row in tags]
         try:
-            similar = [row.image_key for row in search.find(db, search.Query(like_image=key), SHOWN_SIMILAR)]
+            similar = [row.image_key for row in searches.find(db, searches.Query(like_image=key), SHOWN_SIMILAR)]
         except InputError:
             similar = []  # The image has no vector yet, which the page says.
         copied = [other for group in copies.listed(db, key) for other in group.images if other != key]

@@ -9,7 +9,10 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from tagrel_index.settings import Settings
-from tagrel_index.store import audit_outcomes, review_queues, status, stored_settings, tag_status
+from tagrel_index.store.audits import audit_outcomes
+from tagrel_index.store.database import stored_settings
+from tagrel_index.store.jobs import status, tag_status
+from tagrel_index.store.review import review_queues
 
 COMMON_TAGS = 10
 COUNTED_CARDS = 50

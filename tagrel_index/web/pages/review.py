@@ -4,9 +4,10 @@ from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
-from tagrel_index.store import review_history, review_queues, status, tag_status
+from tagrel_index.store.jobs import status, tag_status
+from tagrel_index.store.review import review_history, review_queues
 from tagrel_index.web.backend import Shared
-from tagrel_index.web.dealing import deal
+from tagrel_index.web.card_assignment import deal
 from tagrel_index.web.rendering import render, url
 from tagrel_index.web.rights import Asking
 from tagrel_index.web.shapes import Limit, PageNumber, Words

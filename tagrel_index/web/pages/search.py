@@ -9,13 +9,11 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from tagrel_index.errors import InputError
-from tagrel_index.store import (
-    images,
-    judgments,
-    search,
-    stored_settings,
-    tag_status,
-)
+from tagrel_index.store.database import stored_settings
+from tagrel_index.store.inputs import images
+from tagrel_index.store.jobs import tag_status
+from tagrel_index.store.review import judgments
+from tagrel_index.store.search import searches
 from tagrel_index.web.backend import Backend, Shared
 from tagrel_index.web.finding import COUNTED, Results, Search, count_facets, find, in_turn, query_of
 from tagrel_index.web.pages.overview import read_overview
@@ -87,7 +85,7 @@ def _results(request: Request, backend: Backend, asked: SearchPage, here: Callab
             own_answers=judgments.own_answers(db, reviewer, keys, asked.tag[0]) if len(asked.tag) == 1 else {},
             refusal=refusal,
             unlearned=unlearned,
-            unsearchable=search.unsearchable(db, [row.tag for row in unlearned]),
+            unsearchable=searches.unsearchable(db, [row.tag for row in unlearned]),
             overview=read_overview(db, backend.settings) if is_front_page else None,
             floor=stored_settings.read(db).floor,
         )

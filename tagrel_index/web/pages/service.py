@@ -2,10 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from tagrel_index.store import (
-    failures,
-    status,
-)
+from tagrel_index.store.jobs import failures, status
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.rendering import render
 

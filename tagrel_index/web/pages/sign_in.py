@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
-from tagrel_index.store import tokens
+from tagrel_index.store.review import tokens
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.rendering import render
 from tagrel_index.web.rights import COOKIE

@@ -8,21 +8,12 @@ from sqlalchemy import Connection
 
 from tagrel_index.pipeline.questions.changes import Changes, changes
 from tagrel_index.pipeline.questions.explain import sources_in_words
-from tagrel_index.store import (
-    captions,
-    fields,
-    images,
-    models,
-    proposed_aliases,
-    relations,
-    relevance,
-    search,
-    status,
-    tag_status,
-    tag_usage,
-    tagging,
-    tags,
-)
+from tagrel_index.store.inputs import captions, images
+from tagrel_index.store.jobs import status, tag_status
+from tagrel_index.store.models import model_versions, tagging
+from tagrel_index.store.results import relevance
+from tagrel_index.store.search import searches
+from tagrel_index.store.vocabulary import fields, proposed_aliases, relations, tag_usage, tags
 from tagrel_index.web.advice import Link, Refusal
 from tagrel_index.web.backend import Backend, Shared
 from tagrel_index.web.rendering import render, url
@@ -41,7 +32,7 @@ class Learning(NamedTuple):
     busy: bool
     status: tag_status.TagStatus | None
     """None until a worker has seen a word that was only just written or judged."""
-    versions: list[models.Version]
+    versions: list[model_versions.Version]
     workers: bool
 
     @property
@@ -86,11 +77,11 @@ def proposals_page(request: Request, backend: Shared) -> Response:
 def tag_page(request: Request, backend: Shared, name: Tag) -> Response:
     with backend.reading() as db:
         learning, tag = _learning(db, name), _known_tag(db, name)
-        model = models.active(db, tag)
+        model = model_versions.active(db, tag)
         details = {
             "aliases": tags.aliases(db, tag),
             "steps": relations.steps_of(db, tag),
-            "best": search.find(db, search.Query([tag]), SHOWN_MATCHES),
+            "best": searches.find(db, searches.Query([tag]), SHOWN_MATCHES),
             "sources": sources_in_words(model.source_weights) if model else "",
             "positives": _keys(db, model.positives if model else []),
             "hard_negatives": _keys(db, model.hard_negatives if model else []),
@@ -123,7 +114,7 @@ def _learning(db: Connection, tag: str) -> Learning:
     # A page stops refreshing once it is told that nothing is busy. Reading that first ensures that the state which it
     # is left with is the final one.
     busy = tag_status.is_learning(db, tag)
-    return Learning(busy, tag_status.of(db, tag), models.versions(db, tag), status.any_worker(db))
+    return Learning(busy, tag_status.of(db, tag), model_versions.versions(db, tag), status.any_worker(db))
 
 
 def _changed(backend: Backend, tag: str, learning: Learning, since: int, shown: int) -> Changes | None:

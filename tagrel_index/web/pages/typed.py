@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from tagrel_index.store import feature_sets
-from tagrel_index.store.search import unsearchable
+from tagrel_index.store.inputs import feature_sets
+from tagrel_index.store.search.searches import unsearchable
 from tagrel_index.web.backend import Backend
 
 BETWEEN_PHRASES = ", "

@@ -2,11 +2,8 @@
 
 from fastapi import APIRouter, Request, Response
 
-from tagrel_index.store import (
-    images,
-    owner_tags,
-    status,
-)
+from tagrel_index.store.inputs import images, owner_tags
+from tagrel_index.store.jobs import status
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.rendering import render
 

@@ -12,9 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from tagrel_index.pipeline.questions.lookup import all_scores
-from tagrel_index.store import proposed_aliases, tokens
-from tagrel_index.store.cluster import Cluster, find_programs
-from tagrel_index.store.schema import REVISIONS
+from tagrel_index.store.database.cluster import Cluster, find_programs
+from tagrel_index.store.database.schema import REVISIONS
+from tagrel_index.store.review import tokens
+from tagrel_index.store.vocabulary import proposed_aliases
 from tests.service import Service, subject_vector, subjects
 
 QUERIES = [

@@ -1,0 +1,123 @@
+"""`audits`: proving the precision of suggestions from a few judgments."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from tagrel_index.cli.output import harmless, json_option, print_table, say
+from tagrel_index.cli.session import database
+from tagrel_index.errors import InputError
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from tagrel_index.store.audits.audit_records import Audit
+
+audit_argument = click.argument("audit_id", metavar="AUDIT", type=click.IntRange(0, 2**31 - 1))
+COLUMNS = ("audit_id", "state", "tag", "field", "min_precision", "judged", "estimate", "low", "threshold", "pairs")
+
+
+def _known(db: Connection, audit_id: int) -> Audit:
+    from tagrel_index.store.audits.audit_records import numbered
+
+    if not (found := numbered(db, audit_id)):
+        raise InputError(f"there is no audit {audit_id}; `tagrel audits` lists them")
+    return found
+
+
+def _print(found: list[Audit], as_json: bool) -> None:
+    print_table(COLUMNS, ([getattr(audit, name) for name in COLUMNS] for audit in found), as_json)
+
+
+def _report(audit: Audit, as_json: bool) -> None:
+    if as_json:
+        _print([audit], as_json)
+    else:
+        click.echo(harmless(f"Audit {audit.audit_id}, of {audit.scope}, is {audit.state}. {audit.in_words()}"))
+    if audit.state == "open":
+        say(f"Judge its pairs on the Audits page of `tagrel up`, or see `tagrel audits queue {audit.audit_id}`.")
+
+
+@click.group(invoke_without_command=True)
+@json_option
+@click.pass_context
+def audits(context: click.Context, as_json: bool) -> None:
+    """Prove how precise the suggested tags are, from a few judgments. With no subcommand, list the audits."""
+    from tagrel_index.store.audits.audit_records import listed
+
+    if context.invoked_subcommand is None:
+        with database().connect() as db:
+            _print(listed(db), as_json)
+
+
+@audits.command()
+@click.argument("precision", type=float)
+@click.option("--tag", help="Audit this tag's suggestions. Default: all suggestions.")
+@click.option("--field", help="Audit this field's suggestions.")
+@click.option(
+    "--max-judgments",
+    type=click.IntRange(10, 10_000),
+    help="The most judgments to ask for. Default: 300 for a precision of 0.9, and 600 for 0.95.",
+)
+@json_option
+def start(precision: float, tag: str | None, field: str | None, max_judgments: int | None, as_json: bool) -> None:
+    """Start an audit, to find the suggestions of which at least the share PRECISION, such as 0.95, is right."""
+    from tagrel_index.store.audits import audit_records
+
+    with database().begin() as db:
+        audit = _known(db, audit_records.start(db, precision, tag, field, max_judgments))
+    _report(audit, as_json)
+
+
+@audits.command()
+@audit_argument
+@json_option
+def show(audit_id: int, as_json: bool) -> None:
+    """Say how far an audit has come, and what it has proven."""
+    with database().connect() as db:
+        _report(_known(db, audit_id), as_json)
+
+
+@audits.command()
+@audit_argument
+@json_option
+def queue(audit_id: int, as_json: bool) -> None:
+    """List the pairs to judge next.
+
+    To answer, add a column `relevant` of 1 and 0, and give the file to `tagrel import judgments`. Then run this again,
+    until it lists nothing.
+    """
+    from tagrel_index.store.audits import audit_records
+
+    with database().connect() as db:
+        _known(db, audit_id)
+        print_table(["image", "tag"], audit_records.queue(db, audit_id), as_json)
+
+
+@audits.command()
+@audit_argument
+@json_option
+def renew(audit_id: int, as_json: bool) -> None:
+    """Extend an audit to today's models and images. Its answers still count."""
+    from tagrel_index.store.database.connection import call
+
+    with database().begin() as db:
+        call(db, "renew_audit", audit_id)
+        audit = _known(db, audit_id)
+    _report(audit, as_json)
+
+
+@audits.command()
+@audit_argument
+def drop(audit_id: int) -> None:
+    """Delete an audit and its certificate. Its answers stay as judgments, and from now on they also train models."""
+    from tagrel_index.store.database.connection import call
+
+    with database().begin() as db:
+        call(db, "drop_audit", audit_id)
+    say(f"Dropped audit {audit_id}.")
+
+
+COMMANDS = (audits,)

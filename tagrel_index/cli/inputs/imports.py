@@ -1,0 +1,250 @@
+"""`index`, `demo` and `import`."""
+
+from __future__ import annotations
+
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tagrel_index.cli import options
+from tagrel_index.cli.output import counted, json_option, print_table, rejections_remark, say, tracked
+from tagrel_index.cli.session import configured_database, database, drain, settings
+from tagrel_index.errors import TagrelError
+from tagrel_index.formats.options import ReadOptions
+
+if TYPE_CHECKING:
+    from collections import Counter
+
+    from sqlalchemy import Connection
+
+    from tagrel_index.pipeline.importing.folder import FolderReport
+    from tagrel_index.pipeline.importing.rows import Imported
+
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+EXISTING = click.Path(exists=True, path_type=Path)
+TABLE = click.Path(exists=True, allow_dash=True)
+FOLDER_FLAGS = ("name", "copy", "prune", "relocate", "keywords", "folder_tags", "exclude", "yes")
+SHOWN_KINDS = 8
+SHOWN_PLACES = 3
+UNANSWERED = "no image was removed, since judgments would go with them. To remove them, add --yes."
+
+dry_run_option = click.option("--dry-run", is_flag=True, help="Print the rows as read. Needs no database.")
+keys_option = click.option("--keys", type=EXISTING, help="The list of keys that goes with an .npy file.")
+
+
+def load_folder(db: Connection, folder: Path, **flags: Any) -> FolderReport:
+    from tagrel_index.pipeline.importing.demo import make_room_for
+    from tagrel_index.pipeline.importing.folder import FolderOptions, import_folder
+
+    if make_room_for(db, folder, settings().home):
+        say("Removed the simulated demo, so that nothing is learned from it.")
+    if "settle_seconds" in flags:  # a watched folder shows no progress
+        return import_folder(db, folder, FolderOptions(**flags))
+    return import_folder(db, folder, FolderOptions(**flags), tracked)
+
+
+def folder_remark(report: FolderReport) -> str:
+    remarks = [f"Images in {report.name}: {counted(report.counts)}."]
+    if report.skipped:
+        remarks[0] += f" {_skipped_remark(report.skipped, report.other_kinds)}"
+    if (report.counts["missing"] or report.counts["excluded"]) and not report.doubtful:
+        remarks[0] += f" --prune removes the {'missing' if report.counts['missing'] else 'excluded'} ones."
+    if report.offline:
+        more = len(report.offline) - SHOWN_PLACES
+        places = ", ".join(report.offline[:SHOWN_PLACES]) + (f" and {more:,} more" if more > 0 else "")
+        remarks.append(
+            f"Empty or out of reach: {places}. Its disk may not be mounted, so its images are kept. "
+            "If they are gone for good, delete the folder or link, and --prune will remove them."
+        )
+    if report.rejected_tags:
+        remarks.append(rejections_remark(report.rejected_tags))
+    if doubtful := report.doubtful:
+        remarks.append(
+            f"Removing {len(doubtful.keys):,} images would delete {doubtful.judgments:,} judgments "
+            f"on {doubtful.judged_images:,} of them."
+        )
+    return "\n".join(remarks)
+
+
+def _skipped_remark(skipped: Counter[str], other_kinds: Counter[str]) -> str:
+    """Such as "Skipped: 2 hidden and system files, 11 other files (8 .mp4, 3 .psd)."."""
+    from tagrel_index.formats.folders import OTHER_FILES
+
+    kinds = counted(dict(other_kinds.most_common(SHOWN_KINDS))) + (", ..." if len(other_kinds) > SHOWN_KINDS else "")
+    reasons = {f"{reason} ({kinds})" if reason == OTHER_FILES else reason: count for reason, count in skipped.items()}
+    return f"Skipped: {counted(reasons)}."
+
+
+def _ask_about_removal(report: FolderReport) -> bool:
+    """Asked after the import has committed, so that no lock waits on a person. False if nobody is there to answer."""
+    from tagrel_index.pipeline.importing.pruning import remove
+
+    if report.doubtful and not sys.stdin.isatty():
+        return False
+    if report.doubtful and click.confirm("Remove them?", err=True):
+        with database().begin() as db:
+            remove(db, report.doubtful.keys)
+        say(f"Removed {len(report.doubtful.keys):,} images.")
+    return True
+
+
+def _load_table(db: Connection, kind: str, path: str, read: ReadOptions, folder: str | None = None) -> str:
+    from tagrel_index.formats.labels.records import read_records
+    from tagrel_index.pipeline.importing.rows import import_records
+    from tagrel_index.store.review.judgments import sign
+
+    sign(db, settings().reviewer)
+    records = tracked(f"Reading {kind}", read_records(kind, path, read))
+    return _rows_remark(kind, import_records(db, kind, records, folder, read.on_bad_row))
+
+
+def _rows_remark(kind: str, imported: Imported) -> str:
+    unknown = f", {imported.unknown:,} skipped for naming no one image" if imported.unknown else ""
+    return f"Rows of {kind}: {imported.read:,} read, {imported.added:,} new{unknown}."
+
+
+@click.command()
+@click.argument("folder", type=FOLDER)
+@click.option("--tags", type=TABLE, help="A table of owner tags: image,tag.")
+@click.option("--clicks", type=TABLE, help="A click log: image,query,clicks.")
+@click.option("--searches", type=TABLE, help="Search results: image,query,rank,engine.")
+@click.option("--judgments", type=TABLE, help="People's judgments: image,tag,relevant.")
+@click.option("--items", type=TABLE, help="Which photos show the same thing: image,item.")
+@click.option("--captions", type=TABLE, help="Titles, captions or descriptions: image,text.")
+@click.option("--vectors", type=EXISTING, help="Your own features: an .npz of keys and vectors.")
+@keys_option
+@options.folder_options
+@options.table_options
+@json_option
+def index(folder: Path, vectors: Path | None, keys: Path | None, as_json: bool, **flags: Any) -> None:
+    """Import a folder, learn its tags, and annotate it. Run again, it does only what changed."""
+    from tagrel_index.cli.inputs.summary import summarise
+    from tagrel_index.pipeline.importing.rows import import_vectors
+    from tagrel_index.store.models import model_versions
+
+    started = time.monotonic()
+    tables = {kind: flags.pop(kind) for kind in ("tags", "clicks", "searches", "judgments", "items", "captions")}
+    for_folder = {flag: flags.pop(flag) for flag in FOLDER_FLAGS}
+    read = options.read_options(**flags)
+    # Beside a table, --list-separator speaks of the table, and "space" would cut every keyword of two words.
+    for_folder |= {"encoding": read.encoding, "list_separator": None if any(tables.values()) else read.list_separator}
+    engine = configured_database()
+    with engine.begin() as db:
+        newest_model = model_versions.newest_id(db)
+        report = load_folder(db, folder, **for_folder)
+        remarks = [folder_remark(report)]
+        if vectors:
+            remarks.append(_rows_remark("vectors", import_vectors(db, vectors, keys, report.name, read.on_bad_row)))
+        remarks += [_load_table(db, kind, path, read, report.name) for kind, path in tables.items() if path]
+    say("\n".join(remarks))
+    answered = _ask_about_removal(report)
+    drain()
+    with engine.connect() as db:
+        summarise(db, report.name, newest_model, time.monotonic() - started, as_json)
+    if not answered:
+        raise TagrelError(UNANSWERED)
+
+
+@click.command()
+@json_option
+@click.pass_context
+def demo(context: click.Context, as_json: bool) -> None:
+    """Index a small simulated collection: drawn pictures with noisy tags, clicks and search ranks."""
+    from tagrel_index.pipeline.importing.demo import prepare_demo
+
+    with database().connect() as db:
+        folder = prepare_demo(db, settings().home)
+    say(f"The demo is simulated: its pictures, tags and logs were generated into {folder}.")
+    tables = {kind: str(folder / f"{kind}.csv") for kind in ("tags", "clicks", "searches")}
+    context.invoke(index, folder=folder / "demo", columns=(), as_json=as_json, **tables)
+
+
+@click.group("import")
+def import_() -> None:
+    """Load files and queue their work. `tagrel wait` or running workers do it."""
+
+
+@import_.command()
+@click.argument("folder", type=FOLDER)
+@options.folder_options
+@options.text_options
+@dry_run_option
+@json_option
+def images(folder: Path, dry_run: bool, as_json: bool, **flags: Any) -> None:
+    """A folder of images, with the keywords in and beside them."""
+    from tagrel_index.formats.folders import printable, scan
+
+    if dry_run:
+        found, name = scan(folder, flags["exclude"]), flags["name"] or printable(folder.resolve().name)
+        print_table(["image", "bytes"], ((f"{name}/{file.relative}", file.size) for file in found.files), as_json)
+        say(_skipped_remark(found.skipped, found.other_kinds))
+        return
+    with configured_database().begin() as db:
+        report = load_folder(db, folder, **flags)
+    say(folder_remark(report))
+    if not _ask_about_removal(report):
+        raise TagrelError(UNANSWERED)
+
+
+@import_.command()
+@click.argument("path", type=EXISTING)
+@keys_option
+@options.skip_option
+@dry_run_option
+@json_option
+def vectors(path: Path, keys: Path | None, skip_bad_rows: bool, dry_run: bool, as_json: bool) -> None:
+    """Your own features: .npz, .npy with --keys, or a folder with feature.bin."""
+    from tagrel_index.formats.vectors import read_vectors
+
+    on_bad_row = options.report_bad_row if skip_bad_rows else None
+    if dry_run:
+        print_table(["image", "vector"], read_vectors(path, keys, on_bad_row), as_json)
+        return
+    from tagrel_index.pipeline.importing.rows import import_vectors
+
+    with configured_database().begin() as db:
+        imported = import_vectors(db, path, keys, on_bad_row=on_bad_row)
+    say(_rows_remark("vectors", imported))
+
+
+def _table_command(kind: str, description: str) -> click.Command:
+    @import_.command(kind, help=f"{description} PATH may be - for standard input.")
+    @click.argument("path", type=TABLE)
+    @click.option("--name", help="The imported folder whose images the rows name, where names are ambiguous.")
+    @options.table_options
+    @dry_run_option
+    @json_option
+    def command(path: str, name: str | None, dry_run: bool, as_json: bool, **flags: Any) -> None:
+        from tagrel_index.formats.kinds import COLUMNS
+        from tagrel_index.formats.labels.records import read_records
+
+        read = options.read_options(**flags)
+        if dry_run:
+            header = COLUMNS[kind][:2] if kind == "tags" else COLUMNS[kind]
+            rows = ((record.image, *record.values)[: len(header)] for record in read_records(kind, path, read))
+            print_table(header, rows, as_json)
+            return
+        with configured_database().begin() as db:
+            if name is None and Path(path).is_dir():
+                from tagrel_index.pipeline.locations import location_of
+                from tagrel_index.store.inputs.roots import name_of
+
+                name = name_of(db, location_of(Path(path).resolve()))
+            remark = _load_table(db, kind, path, read, name)
+        say(remark)
+
+    return command
+
+
+_tags_command = _table_command("tags", "Owner tags: a table of image,tag, or a folder's keywords.")
+options.together(options.folder_tags_option, options.exclude_option)(_tags_command)
+_table_command("clicks", "A click log: image,query,clicks.")
+_table_command("searches", "Search results: image,query,rank,engine.")
+_table_command("judgments", "People's judgments: image,tag,relevant.")
+_table_command("items", "Which photos show the same thing, such as one product: image,item.")
+_table_command("captions", "Titles, captions or descriptions: image,text.")
+
+COMMANDS = (index, demo, import_)

@@ -1,0 +1,1 @@
+"""Feature sets, models, and how they enter service."""

@@ -1,0 +1,120 @@
+"""`show`, `suspects` and `sql`."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tagrel_index.cli.output import json_option, print_table, say
+from tagrel_index.cli.session import database, workbench
+from tagrel_index.errors import InputError
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from tagrel_index.store.inputs.images import Image
+    from tagrel_index.store.jobs.tag_status import TagStatus
+    from tagrel_index.store.results.relevance import ImageTag
+
+
+def find_image(db: Connection, given: str) -> Image:
+    """The image with this key or name or, failing that, at this path on this machine."""
+    from tagrel_index.formats.folders import printable
+    from tagrel_index.pipeline.locations import location_of
+    from tagrel_index.store.inputs import images
+
+    try:
+        return images.find(db, printable(given))
+    except InputError:
+        if not os.path.isfile(given):  # noqa: PTH113 (long names raise)
+            raise
+        return images.find(db, location_of(Path(given).parent.resolve() / Path(given).name))
+
+
+@click.command()
+@click.argument("image")
+@click.option("--tag", "asked", multiple=True, help="Explain this tag too, however low it scores.")
+@json_option
+def show(image: str, asked: tuple[str, ...], as_json: bool) -> None:
+    """One image's tags, and why: its evidence, its neighbours' votes, and the examples most like it."""
+    from tagrel_index.pipeline.questions.explain import explain
+    from tagrel_index.store.jobs import tag_status
+    from tagrel_index.store.results import relevance
+
+    with database().connect() as db:
+        found = find_image(db, image)
+        tags = relevance.of_image(db, found.image, asked)
+        why = explain(workbench(), db, found.id, [row.tag for row in tags])
+        unexplained = {row.tag: tag_status.of(db, row.tag) for row in tags if row.tag not in why}
+    if as_json:
+        explained = [{**row._asdict(), "why": asdict(why[row.tag]) if row.tag in why else None} for row in tags]
+        click.echo(json.dumps({"image": found.image, "state": found.state, "error": found.error, "tags": explained}))
+        return
+    say(f"{found.image}: {found.state}" + (f": {found.error}" if found.error else ""))
+    print_table(
+        ["tag", "rank", "probability", "status", "why", "similar_examples"],
+        (
+            (row.tag, row.rank, row.probability, _standing(row))
+            + (
+                (why[row.tag].in_words(), " ".join(why[row.tag].similar_examples))
+                if row.tag in why
+                else (_no_model(unexplained[row.tag]), "")
+            )
+            for row in tags
+        ),
+    )
+
+
+def _no_model(status: TagStatus | None) -> str:
+    return f"no model: {status.reason}" if status and status.reason else "no model"
+
+
+def _standing(row: ImageTag) -> str:
+    marks = {
+        "owner tag": row.user_tagged,
+        "suggested": row.rank and not row.user_tagged and not row.judgment,
+        "suspect": row.suspect,
+        f"probably {row.suggestion}": row.suggestion,
+        "judged true": row.judgment,
+        "judged false": row.judgment is False,
+    }
+    return ", ".join(mark for mark, holds in marks.items() if holds)
+
+
+@click.command()
+@click.option("--tag", help="Only this tag.")
+@click.option("--limit", type=click.IntRange(1), help="Only the most doubtful.")
+@json_option
+def suspects(tag: str | None, limit: int | None, as_json: bool) -> None:
+    """Owner tags that the picture does not support, most doubtful first."""
+    from tagrel_index.store.results import suspect_tags
+
+    with database().connect() as db:
+        print_table(["image", "tag", "probability", "suggestion"], suspect_tags.listed(db, tag, limit), as_json)
+
+
+@click.command()
+@click.argument("query")
+@json_option
+def sql(query: str, as_json: bool) -> None:
+    """Run SQL and commit. QUERY may be - for standard input."""
+    from tagrel_index.store.database.connection import autocommit
+
+    statement = sys.stdin.read() if query == "-" else query
+    if not statement.strip():
+        raise click.UsageError("The query is empty.")
+    with autocommit(database()) as db:  # one string of statements is still one transaction
+        result = db.exec_driver_sql(statement, execution_options={"no_parameters": True})
+        if result.returns_rows:
+            print_table(list(result.keys()), result, as_json)
+        else:
+            say(f"{result.rowcount:,} rows." if result.rowcount >= 0 else "Done.")
+
+
+COMMANDS = (show, suspects, sql)

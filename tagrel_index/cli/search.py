@@ -1,0 +1,105 @@
+"""`search` and `duplicates`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+import click
+
+from tagrel_index.cli.output import json_option, print_table
+from tagrel_index.cli.results.show import find_image
+from tagrel_index.cli.session import database, workbench
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from tagrel_index.store.search.searches import Query
+
+SHOWN = 20
+COUNTED_BY_VECTOR = 1000  # a phrase or a likeness ranks every image, so its facets need a limit
+
+
+@click.command()
+@click.argument("tags", nargs=-1)
+@click.option("--text", metavar="PHRASE", help="Rank by a phrase. Tags then only filter.")
+@click.option("--like", metavar="IMAGE", help="Rank by likeness to this image. Tags then only filter.")
+@click.option(
+    "--picture",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Rank by likeness to a file that need not be in the collection.",
+)
+@click.option("--not", "none_of", multiple=True, metavar="TAG", help="Leave out images that carry or show this.")
+@click.option("--min-probability", type=click.FloatRange(0, 1), help="The least probability of each tag.")
+@click.option("--owner", help="Only this owner's images.")
+@click.option("--key-prefix", help="Only images whose key starts with this.")
+@click.option(
+    "--among", type=click.File(encoding="utf-8", errors="replace"), help="Only the keys on this file's lines."
+)
+@click.option("--facets", is_flag=True, help="Count the results' tags: of all, or of the best --limit.")
+@click.option("--limit", type=click.IntRange(1, 10**9), help=f"How many results.  [default: {SHOWN}]")
+@json_option
+def search(
+    tags: tuple[str, ...],
+    text: str | None,
+    like: str | None,
+    picture: Path | None,
+    among: TextIO | None,
+    facets: bool,
+    limit: int | None,
+    as_json: bool,
+    **filters: Any,
+) -> None:
+    """The best images for all of TAGS, a phrase and likeness, in any combination. A file name finds its photo."""
+    from tagrel_index.store.jobs import tag_status
+    from tagrel_index.store.search import searches as searching
+
+    by_vector = (text, like, picture) != (None, None, None)
+    query = searching.Query(tags, among=among.read().splitlines() if among else None, **filters)
+    if not by_vector and query._replace(min_probability=None) == searching.Query():
+        raise click.UsageError("Give tags, --text, --like, --picture or a filter.")
+    if like is not None and picture:
+        raise click.UsageError("Give --like or --picture, not both.")
+    if limit is None and (by_vector or not facets):
+        limit = COUNTED_BY_VECTOR if facets else SHOWN
+    with database().connect() as db:
+        found = searching.find(db, _ranked(db, query, text, like, picture), limit)
+        for word in searching.unsearchable(db, query.none_of if found else [*tags, *query.none_of]):
+            raise tag_status.no_model(db, word)
+        if facets:
+            print_table(["field", "tag", "images"], searching.facets(db, [row.image_key for row in found]), as_json)
+        elif tags:
+            print_table(
+                ["image", "score", "probability", "user_tagged", "doubted"], (row[1:] for row in found), as_json
+            )
+        else:
+            print_table(["image", "score"], (row[1:3] for row in found), as_json)
+
+
+def _ranked(db: Connection, query: Query, text: str | None, like: str | None, picture: Path | None) -> Query:
+    if like is not None:
+        query = query._replace(like_image=find_image(db, like).image)
+    if text is not None or picture:
+        from tagrel_index.pipeline import directions
+
+        bench = workbench()
+        if text is not None:
+            query = query._replace(phrase_vector=directions.of_phrase(bench, db, text))
+        if picture:
+            query = query._replace(like_vector=directions.of_picture(bench, db, picture.read_bytes()))
+    return query
+
+
+@click.command()
+@click.argument("image", required=False)
+@json_option
+def duplicates(image: str | None, as_json: bool) -> None:
+    """Groups of copies: resized, re-encoded or slightly cropped. With IMAGE, only its own group."""
+    from tagrel_index.store.search import copies
+
+    with database().connect() as db:
+        groups = copies.listed(db, None if image is None else find_image(db, image).image)
+    print_table(["group_id", "image"], ((group.group_id, key) for group in groups for key in group.images), as_json)
+
+
+COMMANDS = (search, duplicates)

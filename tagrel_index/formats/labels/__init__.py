@@ -1,0 +1,1 @@
+"""Files of evidence, and lists of tags."""

@@ -1,0 +1,1 @@
+"""What photos carry besides pixels, and the files that lie beside them."""

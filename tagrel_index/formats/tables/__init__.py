@@ -1,0 +1,1 @@
+"""Tables in any form: CSV, JSON and workbooks, their headers and their cells."""

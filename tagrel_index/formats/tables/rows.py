@@ -1,0 +1,171 @@
+"""A table's rows as checked records."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import islice
+from typing import Any
+
+from tagrel_index.errors import InputError
+from tagrel_index.formats.kinds import COLUMNS, Record
+from tagrel_index.formats.options import ReadOptions
+from tagrel_index.formats.tables import cells
+from tagrel_index.formats.tables.headers import TOTALS, folded, is_plural
+from tagrel_index.formats.tables.layout import FILE_NAME, Layout, Table, column, with_header, without_header
+from tagrel_index.formats.tables.lists import splitter
+from tagrel_index.limits import MAX_TAGS_PER_IMAGE
+
+log = logging.getLogger(__name__)
+
+Reading = Callable[[list[str]], Sequence[tuple[Any, ...]]]  # a row's cells to the values of its records
+
+
+def table_records(kind: str, readings: Sequence[Table], options: ReadOptions) -> Iterator[Record]:
+    """The records of the first of `readings` in which the columns make sense. Each separator gives one reading."""
+    for find in (without_header,) if options.no_header else (with_header, without_header):
+        for table in readings:
+            if layout := find(kind, table.sample, options):
+                return laid_out_records(kind, table, layout, options)
+    filled = [row for _, row in readings[0].sample if any(cell.strip() for cell in row)]
+    if not filled:
+        raise InputError(f"{readings[0].name}: the file is empty")
+    first = max((next((r for _, r in table.sample if len(r) > 1), filled[0]) for table in readings), key=len)
+    needed = COLUMNS[kind][: 3 if kind == "searches" else 2]
+    raise InputError(
+        f"{readings[0].name}: no row names the columns {', '.join(options.columns.get(n) or n for n in needed)}; "
+        f"row 1 of the table has {', '.join(map(cells.shown, first[:8]))}. Name them with "
+        f"{' '.join(f'--column {name}=HEADER' for name in needed)}, or give --no-header, --separator or --format"
+    )
+
+
+def laid_out_records(kind: str, table: Table, layout: Layout, options: ReadOptions) -> Iterator[Record]:
+    header, columns = layout.header, layout.columns
+    width = len(header) or max(columns.values()) + 1
+    # Tags may run on past the last column, as in `a.jpg,cat,dog` under `image,tags`.
+    last = max((index for index, name in enumerate(header) if name.strip()), default=width - 1)
+    runs_on = columns.get("tag") == last == max(columns.values())
+    runs_on = runs_on and (is_plural(header[last]) if header else kind == "tags")
+    runs_on = runs_on and not (options.no_header and options.columns)
+    bounded = table.separator is not None and not runs_on and bool(header or not options.columns)
+    try:
+        _check_columns(kind, table, layout, options)
+        read = _reading(kind, table, layout, options, runs_on)
+    except ValueError as error:
+        raise InputError(f"{table.name}: {error}") from None
+    at_image, at_owner, prefix = columns["image"], columns.get("owner"), f"{table.name}, {table.unit} "
+    previous, run = "", 0
+    for number, row in islice(table.rows, layout.start, None):
+        if row == header:  # files joined end to end
+            continue
+        try:
+            if len(row) != width:
+                _fit(row, width, bounded)
+            if not (found := read(row)):
+                continue
+            image = cells.image(row[at_image], options.about)
+            owner = None if at_owner is None else cells.owner(row[at_owner])
+            if kind == "tags":
+                before = run if image == previous else 0
+                if before + len(found) > MAX_TAGS_PER_IMAGE:
+                    raise ValueError(f"the image {cells.shown(image)} has more than {MAX_TAGS_PER_IMAGE:,} tags")
+                found = [(tag, position or place) for place, (tag, position) in enumerate(found, before + 1)]
+                previous, run = image, before + len(found)
+        except ValueError as error:
+            options.refuse(f"{prefix}{number}", error)
+            continue
+        for values in found:
+            yield Record(f"{prefix}{number}", image, values, owner)
+
+
+def _fit(row: list[str], width: int, bounded: bool) -> None:
+    if bounded and any(cell.strip() for cell in row[width:]):
+        raise ValueError(f"there are {len(row)} cells for {width} columns; put quotes around a cell with a separator")
+    if len(row) == 1 and (name := FILE_NAME.search(row[0])) and row[0][name.end() :][:1] in tuple(",;|\t"):
+        raise ValueError(f"{cells.shown(row[0])} has another separator than the rest of the file")
+    row += [""] * (width - len(row))
+
+
+def _check_columns(kind: str, table: Table, layout: Layout, options: ReadOptions) -> None:
+    """Stop where going on would mean picking one of two columns, or ignoring one that seems to matter."""
+    names = [folded(name) for name in layout.header]
+    for name, index in layout.columns.items():
+        if names and name != "tag" and name not in options.columns and names[index] and names.count(names[index]) > 1:
+            raise ValueError(f"two columns are headed {layout.header[index]!r}; choose with --column {name}=NUMBER")
+    data, taken = table.sample[layout.start :], {*layout.columns.values(), *layout.more_tags, *layout.concepts}
+    spare = {title: seen for i, title in enumerate(layout.header) if i not in taken and (seen := column(data, i))}
+    if layout.concepts:
+        if spare:
+            log.warning("%s: left out, since they do not hold yes and no: %s", table.name, ", ".join(map(repr, spare)))
+        return
+    name = COLUMNS[kind][-1]
+    if kind in ("clicks", "judgments") and name not in layout.columns and name not in options.columns:
+        for title, seen in spare.items():
+            about_the_event = folded(title).endswith(("id", "time", "timestamp", "date", "user", "session"))
+            if title.strip() and not about_the_event and (kind == "judgments" or all(c[0].isdigit() for c in seen)):
+                raise ValueError(
+                    f"no column is headed {name!r}; give --column {name}={title!r} if that is the one, "
+                    f"or --column {name}= to count each row as {'one click' if kind == 'clicks' else 'a yes'}"
+                )
+
+
+def _reading(kind: str, table: Table, layout: Layout, options: ReadOptions, runs_on: bool) -> Reading:
+    """A row with no tag or query says nothing about its image, and gives no record."""
+    if kind == "items":
+        return lambda row: [(item,)] if (item := cells.item(row[layout.columns["item"]])) else []
+    if kind == "captions":
+        return lambda row: [(text,)] if (text := cells.caption(row[layout.columns["text"]])) else []
+    at_text, at_third, at_engine = (layout.columns.get(name) for name in (*COLUMNS[kind][1:3], "engine"))
+    decimal, usual = options.decimal, "," if table.separator == ";" else "."
+
+    if layout.concepts:
+        concepts = [(index, cells.tag(layout.header[index])) for index in layout.concepts]
+
+        def wide(row: list[str]) -> list[tuple[Any, ...]]:
+            if folded(row[layout.columns["image"]]) in TOTALS:
+                return []
+            judged = [(tag, yes) for index, tag in concepts if (yes := cells.verdict(row[index])) is not None]
+            return [(tag, None) for tag, yes in judged if yes] if kind == "tags" else list(judged)
+
+        return wide
+
+    assert at_text is not None
+
+    @cache
+    def one() -> str:
+        log.warning("%s: a row with no click count counts as one click", table.name)
+        return "1"
+
+    def logged(row: list[str]) -> list[tuple[Any, ...]]:
+        if not (query := cells.query(row[at_text])):
+            return []
+        if kind == "clicks" and at_third is None:
+            return [(query, 1)]
+        assert at_third is not None
+        if kind == "clicks":
+            return [(query, cells.whole_number(row[at_third].strip() or one(), "click count", 0, decimal, usual))]
+        rank = cells.whole_number(row[at_third], "rank", 1, decimal, usual)
+        return [(query, rank, cells.engine("" if at_engine is None else row[at_engine]))]
+
+    if kind in ("clicks", "searches"):
+        return logged
+
+    data, at_tags = table.sample[layout.start :], [at_text, *layout.more_tags]
+    images = column([row for row in data if column([row], at_text)], layout.columns["image"])
+    apart = len(set(images)) < len(images) or bool(layout.more_tags)
+    apart = apart or (runs_on and bool(column(data, at_text + 1)))
+    plural = bool(layout.header) and is_plural(layout.header[at_text])
+    split = splitter(column(data, at_text), plural, apart, options.list_separator)
+
+    def tagged(row: list[str]) -> list[tuple[Any, ...]]:
+        held = row[at_text:] if runs_on and not layout.more_tags else [row[index] for index in at_tags]
+        tags = [tag for cell in held for part in split(cell) if (tag := cells.tag(part))]
+        if not tags:
+            return []
+        third = "" if at_third is None else row[at_third].strip()
+        if kind == "tags":
+            position = cells.whole_number(third, "position", 1, decimal, usual) if third else None
+            return [(tag, position) for tag in tags]
+        yes = True if at_third is None else cells.verdict(third)
+        return [] if yes is None else [(tag, yes) for tag in tags]
+
+    return tagged

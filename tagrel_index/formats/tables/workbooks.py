@@ -1,0 +1,79 @@
+"""The sheets of an Excel workbook as tables."""
+
+import re
+import shutil
+import tempfile
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, time
+from typing import Any
+
+import openpyxl
+
+from tagrel_index.errors import InputError
+from tagrel_index.formats.kinds import Record
+from tagrel_index.formats.options import ReadOptions
+from tagrel_index.formats.tables.layout import Row, Table, with_header
+from tagrel_index.formats.tables.rows import table_records
+from tagrel_index.formats.text import Source
+
+MAX_SHEET_BYTES = 2 << 30  # unpacked; sheets stream
+MAX_PART_BYTES = 256 << 20  # unpacked; the shared texts and the styles are held in memory
+
+
+def workbook_records(kind: str, source: Source, options: ReadOptions) -> Iterator[Record]:
+    with tempfile.TemporaryFile() as file:  # a zip file is read from its end, which a pipe does not allow
+        shutil.copyfileobj(source, file)
+        with _explained(source.name), warnings.catch_warnings(action="ignore"):
+            for part in zipfile.ZipFile(file).infolist():
+                limit = MAX_SHEET_BYTES if part.filename.startswith("xl/worksheets/") else MAX_PART_BYTES
+                if part.file_size > limit:
+                    raise ValueError(f"{part.filename} unpacks to {part.file_size:,} bytes; the limit is {limit:,}")
+            sheets = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False).worksheets
+        titles = ", ".join(repr(sheet.title) for sheet in sheets)
+        if options.sheet is None:
+            chosen = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
+        else:
+            chosen = [sheet for sheet in sheets if sheet.title.casefold() == options.sheet.casefold()]
+            chosen = chosen or [sheet for number, sheet in enumerate(sheets, 1) if str(number) == options.sheet]
+        if not chosen:
+            raise InputError(f"{source.name}: give one of its sheets with --sheet: {titles}")
+        tables = [Table.of(f"{source.name}, sheet {sheet.title}", _rows(source.name, sheet)) for sheet in chosen]
+        tables = [table for table in tables if any(any(row) for _, row in table.sample)] or tables[:1]
+        fitting = [table for table in tables if with_header(kind, table.sample, options)] or tables
+        if len(fitting) > 1:
+            raise InputError(f"{source.name}: it is unclear which sheet holds the {kind}; give --sheet: {titles}")
+        yield from table_records(kind, fitting, options)
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
+        raise InputError(f"{name}: not a readable .xlsx workbook: {error.__cause__ or error}") from error
+
+
+def _rows(name: str, sheet: Any) -> Iterator[Row]:
+    with _explained(name):
+        sheet.reset_dimensions()  # some programs state them wrongly
+        for number, row in enumerate(sheet.iter_rows(), 1):
+            yield number, [_text(cell) for cell in row]
+
+
+def _text(cell: Any) -> str:
+    """What a person sees in the cell, as far as it matters for a key, a tag or a count."""
+    value = cell.value
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int | float) and value == int(value):
+        digits = len(cell.number_format) if re.fullmatch("0+", cell.number_format or "") else 0
+        return str(int(value)).zfill(digits)
+    if isinstance(value, float):
+        # A number such as 1.234 gets a fourth decimal, so that it is not read later as one thousand and more.
+        return f"{value:.4f}" if re.fullmatch(r"-?\d+\.\d{3}", str(value)) else str(value)
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    return "" if value is None else str(value)

@@ -1,0 +1,1 @@
+"""XMP documents, their keyword lists, and tagrel's marks in them."""

@@ -1,0 +1,1 @@
+"""The papers' method: relevant positives and Negative Bootstrap."""

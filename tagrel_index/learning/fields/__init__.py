@@ -1,0 +1,1 @@
+"""Learning all the values of a field together."""

@@ -1,0 +1,1 @@
+"""How complete and how wrong the written tags are."""

@@ -1,0 +1,1 @@
+"""From one tag's examples to its scorer."""

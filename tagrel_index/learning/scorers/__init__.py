@@ -1,0 +1,1 @@
+"""Linear scorers, and fusing and calibrating them."""

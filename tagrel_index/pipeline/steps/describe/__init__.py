@@ -1,0 +1,1 @@
+"""The steps that store previews and vectors."""

@@ -1,0 +1,165 @@
+"""Working out one image's preview and vectors. Nothing here changes what is stored of an image."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from PIL import Image
+from sqlalchemy import Connection
+
+from tagrel_index.errors import InputError, NotAllowedError, OutOfReachError, SetupError
+from tagrel_index.features.decoding import decode, preview_bytes
+from tagrel_index.features.extractors.sift import CODEBOOK_IMAGES
+from tagrel_index.features.sets import FeatureSet
+from tagrel_index.limits import MAX_VECTOR_WIDTH
+from tagrel_index.pipeline import locations
+from tagrel_index.pipeline.caches.workbench import Workbench
+from tagrel_index.store.inputs import descriptions, feature_sets, images, user_vectors
+from tagrel_index.store.inputs.descriptions import Description
+from tagrel_index.store.inputs.feature_sets import StoredSet
+from tagrel_index.store.inputs.images import Source
+from tagrel_index.store.inputs.vectors import Vectors
+
+
+@dataclass
+class Update:
+    """What to store of an image. Whatever it does not name stays as it is."""
+
+    description: Description | None = None
+    vectors: dict[int, Vectors] = field(default_factory=dict)
+    """By feature set."""
+    withdrawn: set[int] = field(default_factory=set)
+    """The sets in which it has no vector any more, because a person took its pixels or its own vector away."""
+
+
+@dataclass(frozen=True)
+class _Extractor:
+    set_id: int
+    features: FeatureSet
+    codebook: bytes | None
+
+
+class Describer:
+    """Describes the images of one batch, in the active feature set and in the next one."""
+
+    def __init__(self, bench: Workbench, db: Connection, sets: Sequence[StoredSet], image_ids: Sequence[int]) -> None:
+        self._db = db
+        self._extractors = list(_extractors(bench, db, sets))
+        self._user_sets = [stored for stored in sets if stored.from_user]
+        self._put_off: defaultdict[_Extractor, list[tuple[Update, Image.Image]]] = defaultdict(list)
+        self.given = user_vectors.read(db, image_ids) if self._user_sets else {}
+
+    def describe(self, source: Source) -> Update:
+        """For an image that is new, or whose pixels may have changed."""
+        update = self._from_user(source, just_written=not source.described)
+        try:
+            content = _content(self._db, source) if source.has_pixels else None
+        except NotAllowedError:
+            if self._extractors:
+                raise
+            # The user's vector is all that is needed.
+            update.description = Description(None, None) if update.vectors and not source.described else None
+            return update
+        digest = None if content is None else hashlib.sha256(content).digest()
+        changed = digest != (source.digest and bytes(source.digest))
+        due = self._extractors if changed else self._lacking(source)
+        picture = decode(content) if content is not None and (changed or due) else None
+        if picture:
+            self._extract(due, picture, update)
+        elif changed:
+            update.withdrawn |= {extractor.set_id for extractor in due}
+        if changed or (update.vectors and not source.described):
+            update.description = Description(digest, preview_bytes(picture) if picture else None)
+        return update
+
+    def redescribe(self, source: Source, may_wait: bool) -> Update:
+        """For an image whose pixels are known, and that needs a vector in a new set or was given one."""
+        if not source.described:
+            return self.describe(source)
+        update = self._from_user(source, just_written=True)
+        if source.has_pixels and (due := self._lacking(source)):
+            self._extract(due, self._original_or_preview(source, may_wait), update)
+        return update
+
+    def finish(self) -> None:
+        """Complete the updates given so far. A GPU gets all their pictures in one call."""
+        while self._put_off:
+            extractor, waiting = self._put_off.popitem()
+            found = extractor.features.describe_all([picture for _, picture in waiting], extractor.codebook)
+            for (update, _), vector in zip(waiting, found, strict=True):
+                update.vectors[extractor.set_id] = vector
+
+    def _extract(self, extractors: Sequence[_Extractor], picture: Image.Image, update: Update) -> None:
+        for extractor in extractors:
+            if extractor.features.batches:
+                self._put_off[extractor].append((update, picture))
+            else:
+                update.vectors[extractor.set_id] = extractor.features.describe(picture, extractor.codebook)
+
+    def _lacking(self, source: Source) -> list[_Extractor]:
+        return [extractor for extractor in self._extractors if source.revision_in(extractor.set_id) is None]
+
+    def _original_or_preview(self, source: Source, may_wait: bool) -> Image.Image:
+        try:
+            return decode(_content(self._db, source))
+        except InputError as error:
+            preview = descriptions.preview(self._db, source.id)
+            if preview is None or (may_wait and isinstance(error, OutOfReachError)):
+                raise
+            return decode(preview)
+
+    def _from_user(self, source: Source, just_written: bool) -> Update:
+        if source.id not in self.given:
+            return Update(withdrawn={stored.id for stored in self._user_sets})
+        vector = self.given[source.id].vector
+        if vector is None or len(vector) > MAX_VECTOR_WIDTH:
+            raise InputError(f"its vector must be a flat list of 1 to {MAX_VECTOR_WIDTH:,} numbers")
+        if len(self._user_sets) == 1:
+            return Update(vectors={self._user_sets[0].id: vector})
+        # One table feeds two sets. What was there before the change belongs to the old set, and what is written after
+        # it to the new. A new image serves in the old set too, if it fits, so that it has tags until the switch.
+        old, new = self._user_sets
+        update = Update(vectors={new.id: vector} if just_written else {})
+        if source.revision_in(old.id) is None and len(vector) == old.width:
+            update.vectors[old.id] = vector
+        return update
+
+
+def _extractors(bench: Workbench, db: Connection, sets: Sequence[StoredSet]) -> Iterator[_Extractor]:
+    for stored in sets:
+        if stored is not sets[-1] and stored.width is None:
+            continue  # it was given up before its first vector, perhaps because its model cannot be had
+        try:
+            features = bench.features(stored)
+        except SetupError:
+            if stored is sets[-1]:
+                raise
+            continue  # its model is gone, which is why there is a next set
+        if features:
+            features.prepare()
+            yield _Extractor(stored.id, features, _codebook(db, stored, features) if features.needs_codebook else None)
+
+
+def _codebook(db: Connection, stored: StoredSet, features: FeatureSet) -> bytes:
+    def sample() -> Iterator[Image.Image]:
+        for source in images.sources(db, images.sample_with_pixels(db, CODEBOOK_IMAGES)):
+            with suppress(InputError):  # the image's own job will report it
+                yield decode(_content(db, source))
+
+    codebook = feature_sets.fitted(db, stored.id, "codebook")
+    return codebook or bytes(feature_sets.fix(db, stored.id, "codebook", features.learn_codebook(sample())))
+
+
+def _content(db: Connection, source: Source) -> bytes:
+    return images.content(db, source.id) if source.has_content else locations.read(db, source.uri or "")
+
+
+def warm_up(bench: Workbench) -> None:
+    """Load the extractors, so that the first upload does not wait for them."""
+    with bench.engine.connect() as db:
+        stored = feature_sets.active(db)
+    if stored and (features := bench.features(stored)) and not features.needs_codebook:
+        features.prepare()
+        features.describe(Image.new("RGB", (32, 32)))

@@ -1,0 +1,1 @@
+"""The step that brings the vocabulary and its evidence up to date."""

@@ -1,0 +1,1 @@
+"""The step that learns new versions of models."""

@@ -1,0 +1,1 @@
+"""The application's tables that tagrel follows."""

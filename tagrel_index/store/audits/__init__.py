@@ -1,0 +1,1 @@
+"""Audits, and what they certify."""

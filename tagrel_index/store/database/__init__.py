@@ -1,0 +1,1 @@
+"""Connections, the private cluster, the schema, backups and binary COPY."""

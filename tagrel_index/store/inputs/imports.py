@@ -1,0 +1,223 @@
+"""Loading a file's rows: staged by COPY, matched to images, then merged into an input table."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Connection
+
+from tagrel_index.store.database.binary_copy import write_arrays, write_rows
+from tagrel_index.store.database.connection import rows, run, value
+
+_COLUMNS = {
+    "tags": ", tag text, position integer",
+    "clicks": ", query text, clicks bigint",
+    "searches": ", query text, rank integer, engine text",
+    "judgments": ", tag text, relevant boolean",
+    "items": ", item text",
+    "captions": ", text text",
+    "vectors": "",
+}
+
+_MATCHED = "staged join matched using (image) where key is not null"
+_MERGES = {
+    "tags": f"""
+        insert into tagrel.user_tags (image_key, tag, position) select key, tag, position from {_MATCHED} order by line
+        on conflict do nothing
+    """,
+    "searches": f"""
+        insert into tagrel.search_results select key, query, rank, engine from {_MATCHED} on conflict do nothing
+    """,
+    "judgments": f"""
+        insert into tagrel.judgments (image_key, tag, relevant)
+        select key, tag, relevant from (
+            select distinct on (key, tagrel._name(tag)) line, key, tag, relevant from {_MATCHED}
+            order by key, tagrel._name(tag), line desc) last
+        where not exists (
+            select from tagrel._latest_judgments j
+            where j.image_key = last.key and j.name = tagrel._name(last.tag) and j.relevant = last.relevant
+              and coalesce(j.reviewer = nullif(current_setting('tagrel.reviewer', true), ''), true))
+        order by line
+    """,
+    "items": f"""
+        update tagrel.images i set item = given.item
+        from (select distinct on (key) key, item from {_MATCHED} order by key, line desc) given
+        where i.key = given.key and i.item is distinct from given.item
+    """,
+    "captions": f"""
+        insert into tagrel.captions (image_key, text)
+        select distinct key, text from {_MATCHED}
+            and not exists (select from tagrel.captions c where c.image_key = key and c.text = staged.text)
+    """,
+    # Clicks add up, so a file is remembered by the digest of its rows, image by image.
+    "clicks": f"""
+        with unseen as (
+            select distinct key from matched m where key is not null and not (
+                exists (select from tagrel.click_imports where image_key = m.key and digest = :digest)
+                and exists (select from tagrel.clicks where image_key = m.key))
+        ), remembered as (insert into tagrel.click_imports select :digest, key from unseen on conflict do nothing)
+        insert into tagrel.clicks select key, query, clicks from {_MATCHED} and key in (table unseen)
+    """,
+    "vectors": """
+        insert into tagrel.user_vectors as v
+        select distinct on (key) key, vector from staged_vectors join staged using (line) join matched using (image)
+        where key is not null order by key, line desc
+        on conflict (image_key) do update set vector = excluded.vector
+        -- While the features are being changed, an unchanged vector is still news: it is meant for the next set.
+        where v.vector <> excluded.vector or exists (select from tagrel.feature_sets where state = 'filling')
+    """,
+}
+
+
+def stage(db: Connection, kind: str, records: Iterable[Sequence[object]]) -> int:
+    """Each record is (line, place, image, owner, *values). Returns how many there were."""
+    run(db, "drop table if exists pg_temp.staged, pg_temp.matched")
+    run(
+        db, f"create temp table staged (line bigint, place text, image text, owner text{_COLUMNS[kind]}) on commit drop"
+    )
+    write_rows(db, "staged", records)
+    run(db, "analyze staged")
+    return int(value(db, "select count(*) from staged"))
+
+
+def stage_vectors(db: Connection, vectors: Iterable[NDArray[np.float32]]) -> None:
+    """The vector of each staged line, from line 0, in PostgreSQL's binary form of real[]."""
+    run(db, "create temp table staged_vectors (line bigint, vector real[]) on commit drop")
+    run(db, "alter table staged_vectors alter vector set storage external")
+    remaining, line = iter(vectors), 0
+    while some := list(islice(remaining, 500)):
+        width = len(some[0])
+        arrays = np.empty(len(some), [("header", ">i4", 5), ("items", [("length", ">i4"), ("value", ">f4")], width)])
+        arrays["header"] = 1, 0, 700, width, 1  # dimensions, no nulls, the type real, length, first index
+        arrays["items"]["length"], arrays["items"]["value"] = 4, some
+        write_arrays(db, "staged_vectors", line=np.arange(line, line + len(some)), vector=arrays)
+        line += len(some)
+
+
+def match_images(db: Connection, folder: str | None = None, only_folder: bool = False) -> None:
+    """Find the image that each staged row names: by key or location, else by relative path, file name or stem.
+
+    Images of `folder` come first, then exact letter case. A name that still fits several images matches none.
+    """
+    run(
+        db,
+        """
+        create temp table matched on commit drop as
+        select image, i.key, null::text[] as candidates
+        from (select distinct image from staged) named left join tagrel.images i on i.key = image
+        """,
+    )
+    run(db, "analyze matched")
+    if not value(db, "select exists (select from matched where key is null)"):
+        return
+    run(
+        db,
+        r"""
+        with sought as (
+            select image, regexp_replace(replace(normalize(image, nfc), '\', '/'), '^(\./)+', '') as path
+            from matched where key is null
+        ), known as (
+            select key, uri, regexp_replace(key, '^[^/]*/', '') as relative, regexp_replace(key, '^.*/', '') as file,
+                starts_with(key, :folder || '/') is not true as elsewhere
+            from tagrel.images
+        ), forms as (
+            select key, elsewhere, level, normalize(form, nfc) as form from known, lateral (values
+                (1, key), (1, uri), (2, relative), (3, file),
+                (4, regexp_replace(relative, '\.\w{1,5}$', '')), (5, regexp_replace(file, '\.\w{1,5}$', ''))
+            ) f (level, form)
+            where form is not null and not (:only_folder and elsewhere)
+        ), fits as (
+            select image, key, elsewhere, form <> path as other_case, level
+            from sought join forms on lower(form collate "und-x-icu") = lower(path collate "und-x-icu")
+            union all  -- a path from another machine that ends with the key
+            select image, key, elsewhere, true, 6
+            from sought join known on file = regexp_replace(path, '^.*/', '')
+            where right(path, length(key) + 1) = '/' || key and not (:only_folder and elsewhere)
+        ), best as (
+            select image, array_agg(distinct key) as keys from (
+                select *, rank() over (partition by image order by elsewhere, other_case, level) as place from fits
+            ) ranked where place = 1 group by image)
+        update matched m set key = case when cardinality(keys) = 1 then keys[1] end,
+            candidates = case when cardinality(keys) > 1 then keys[1:3] end
+        from best where best.image = m.image
+        """,
+        folder=folder,
+        only_folder=only_folder,
+    )
+    run(db, "analyze matched")
+
+
+def create_unmatched(db: Connection) -> int:
+    """Names that fit no image become images without pixels."""
+    unknown = "key is null and candidates is null"
+    created = run(
+        db,
+        f"""
+        insert into tagrel.images (key)
+        select image from staged join matched using (image) where {unknown} order by line
+        """,
+    )
+    run(db, f"update matched set key = image where {unknown}")
+    return created
+
+
+class Unmatched(NamedTuple):
+    place: str
+    image: str
+    candidates: list[str] | None
+    total: int
+
+
+def unmatched(db: Connection, limit: int) -> list[Unmatched]:
+    """The first rows that match no image, each with the number of all such rows."""
+    return rows(
+        db,
+        Unmatched,
+        """
+        select place, image, candidates, count(*) over () as total
+        from staged join matched using (image) where key is null order by line limit :limit
+        """,
+        limit=limit,
+    )
+
+
+class Truth(NamedTuple):
+    image_id: int
+    tag: str
+    tag_id: int | None
+    relevant: bool
+    judged: bool
+
+
+def as_truth(db: Connection, set_id: int) -> list[Truth]:
+    """Staged judgments of described images, with their ids, and whether training has a judgment of the pair."""
+    return rows(
+        db,
+        Truth,
+        """
+        with named as materialized (
+            select tag, (select id from tagrel.tags where spelling = tagrel.spelling(tag)) as tag_id
+            from (select distinct tag from staged) tags)
+        select i.id as image_id, tag, n.tag_id, relevant, e.image_id is not null as judged
+        from staged join matched using (image) join named n using (tag) join tagrel.images i using (key)
+        join tagrel.vectors v on v.image_id = i.id and v.feature_set_id = :id
+        left join tagrel.evidence e on (e.tag_id, e.source, e.image_id) = (n.tag_id, 'judgment', i.id)
+        order by line
+        """,
+        id=set_id,
+    )
+
+
+def merge(db: Connection, kind: str, digest: str = "") -> int:
+    """Add the matched rows that the table lacks, and return how many."""
+    run(
+        db,
+        f"""
+        update tagrel.images i set owner = given.owner
+        from (select key, max(owner) as owner from {_MATCHED} and owner is not null group by key) given
+        where i.key = given.key and i.owner is distinct from given.owner
+        """,
+    )
+    return run(db, _MERGES[kind], digest=digest)

@@ -1,0 +1,64 @@
+"""tagrel.annotations, and tagrel.selections, which holds the models' part of it."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Connection
+
+from tagrel_index.store.audits.audit_records import IS_CERTIFIED
+from tagrel_index.store.database.binary_copy import write_arrays
+from tagrel_index.store.database.connection import rows, run, stream
+
+
+class Annotation(NamedTuple):
+    image_key: str
+    tag: str
+    rank: int
+    probability: float
+
+
+@dataclass(frozen=True)
+class Selections:
+    """Chosen pairs, as columns."""
+
+    image_id: NDArray[np.int64]
+    tag_id: NDArray[np.int32]
+    rank: NDArray[np.int32]
+    probability: NDArray[np.float32]
+
+
+class Overview(NamedTuple):
+    annotations: int
+    annotated_images: int
+    commonest_tag: str | None
+    some_image: str | None
+
+
+def every(db: Connection, only_certified: bool = False) -> Iterator[Annotation]:
+    sql = f"""
+        select image_key, tag, rank, probability from tagrel.annotations
+        where {IS_CERTIFIED if only_certified else "true"} order by image_key, rank
+    """
+    return stream(db, Annotation, sql)
+
+
+def overview(db: Connection, key_prefix: str) -> Overview:
+    """`some_image` is an annotated image whose key has the prefix."""
+    sql = """
+        select count(*) as annotations, count(distinct image_id) as annotated_images,
+            mode() within group (order by tag) as commonest_tag,
+            min(image_key) filter (where starts_with(image_key, :prefix)) as some_image
+        from tagrel.annotations
+    """
+    return rows(db, Overview, sql, prefix=key_prefix)[0]
+
+
+def delete(db: Connection, image_ids: Collection[int]) -> None:
+    run(db, "delete from tagrel.selections where image_id = any (:images)", images=list(image_ids))
+
+
+def write(db: Connection, selections: Selections) -> None:
+    write_arrays(db, "tagrel.selections", **vars(selections))

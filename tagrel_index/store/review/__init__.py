@@ -1,0 +1,1 @@
+"""People's judgments, and who may give them."""

@@ -1,0 +1,70 @@
+"""tagrel.search and tagrel.facets, for every front."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import DataError
+
+from tagrel_index.errors import InputError
+from tagrel_index.store.database.connection import column, explain, rows
+
+
+class Query(NamedTuple):
+    """The arguments of tagrel.search that say what is sought."""
+
+    all_of: Sequence[str] = ()
+    none_of: Sequence[str] = ()
+    min_probability: float | None = None
+    owner: str | None = None
+    key_prefix: str | None = None
+    among: Sequence[str] | None = None
+    except_keys: Sequence[str] | None = None
+    like_image: str | None = None
+    phrase_vector: Sequence[float] | None = None
+    like_vector: Sequence[float] | None = None
+
+
+class Found(NamedTuple):
+    image_id: int
+    image_key: str
+    score: float | None
+    probability: float | None
+    user_tagged: bool | None
+    doubted: bool | None
+
+
+class Facet(NamedTuple):
+    field: str | None
+    tag: str
+    images: int
+
+
+def find(db: Connection, query: Query, limit: int | None = 20, offset: int = 0) -> list[Found]:
+    sql = """
+        select * from tagrel.search(
+            cast(:all_of as text[]), cast(:none_of as text[]), :min_probability, :owner, :key_prefix, :limit, :offset,
+            cast(:among as text[]), cast(:except_keys as text[]), like_image => :like_image,
+            phrase_vector => cast(:phrase_vector as real[]), like_vector => cast(:like_vector as real[]))
+    """
+    arguments = {name: list(given) if isinstance(given, tuple) else given for name, given in query._asdict().items()}
+    try:
+        return rows(db, Found, sql, **arguments, limit=limit, offset=offset)
+    except DataError as error:
+        raise InputError(explain(error)) from None
+
+
+def facets(db: Connection, keys: Sequence[str]) -> list[Facet]:
+    return rows(db, Facet, "select * from tagrel.facets(cast(:keys as text[]))", keys=list(keys))
+
+
+def unsearchable(db: Connection, words: Sequence[str]) -> list[str]:
+    """The words that can find no image: blocked tags, and those with no model, no image that has them, and no file."""
+    sql = """
+        select word from unnest(cast(:words as text[])) word, tagrel._terms(array[word]) term
+        where blocked or case when entry_id is not null or cardinality(files) > 0 then false else
+            (select true from tagrel.user_tags where name = any (tagrel._names_under(term.name)) limit 1) is null
+            and (select true from tagrel.judgments where name = any (tagrel._names_under(term.name)) limit 1) is null
+        end
+    """
+    return column(db, sql, words=list(words)) if words else []

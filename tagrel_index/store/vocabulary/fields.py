@@ -1,0 +1,73 @@
+"""tagrel.fields, and the views of what comes of them: field_status, field_values and item_values."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from tagrel_index.store.audits.audit_records import IS_CERTIFIED
+from tagrel_index.store.database.connection import rows, run, stream, value
+
+
+class Declared(NamedTuple):
+    name: str
+    spelling: str
+    members: list[str] | None
+    """With aliases followed. None means every tag spelled field:value."""
+    refused: bool
+
+
+class FieldStatus(NamedTuple):
+    field: str
+    origin: str
+    tags: list[str]
+
+
+class FieldValue(NamedTuple):
+    subject: str
+    """An image's key, or an item."""
+    field: str
+    tag: str
+    probability: float
+
+
+def declared(db: Connection) -> list[Declared]:
+    sql = """
+        select name, spelling, refused,
+            case when members is not null then array(select tagrel._name(unnest(members))) end as members
+        from tagrel.fields order by members is null, name
+    """
+    return rows(db, Declared, sql)
+
+
+def declare(db: Connection, field: str, tags: Sequence[str] | None) -> str:
+    """Returns the field as it is spelled."""
+    sql = "select tagrel.add_field(:field, cast(:tags as text[]))"
+    return str(value(db, sql, field=field, tags=None if tags is None else list(tags)))
+
+
+def refuse(db: Connection, field: str) -> None:
+    run(db, "select tagrel.remove_field(:field)", field=field)
+
+
+def listed(db: Connection) -> list[FieldStatus]:
+    return rows(db, FieldStatus, "select * from tagrel.field_status order by field")
+
+
+def of_images(
+    db: Connection, keys: Collection[str] | None = None, only_certified: bool = False
+) -> Iterable[FieldValue]:
+    return _values(db, "field_values", "image_key", keys, IS_CERTIFIED if only_certified else "true")
+
+
+def of_items(db: Connection, items: Collection[str] | None = None) -> Iterable[FieldValue]:
+    return _values(db, "item_values", "item", items)
+
+
+def _values(
+    db: Connection, view: str, subject: str, only: Collection[str] | None, condition: str = "true"
+) -> Iterable[FieldValue]:
+    sql = f"select {subject} as subject, field, tag, probability from tagrel.{view} where {condition}"
+    if only is None:
+        return stream(db, FieldValue, f"{sql} order by 1, 2")
+    return rows(db, FieldValue, f"{sql} and {subject} = any (cast(:only as text[])) order by 1, 2", only=list(only))

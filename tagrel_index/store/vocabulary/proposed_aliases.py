@@ -1,0 +1,27 @@
+"""Tags that are probably one tag, less the pairs in tagrel.distinct_tags, which an admin has said are not."""
+
+from sqlalchemy import Connection
+
+from tagrel_index.evidence.synonyms import ProposedAlias, likely_aliases
+from tagrel_index.store.database import stored_settings
+from tagrel_index.store.database.connection import rows, run
+from tagrel_index.store.vocabulary import tag_surveys
+
+
+def listed(db: Connection) -> list[ProposedAlias]:
+    """Those for the commonest tags come first."""
+    tags = tag_surveys.totals(db)
+    names, examples = {tag.spelling: tag.name for tag in tags}, {tag.spelling: tag.examples for tag in tags}
+    refused = {frozenset(pair) for pair in rows(db, lambda name, other: (name, other), "table tagrel.distinct_tags")}
+    found = likely_aliases(examples, stored_settings.read(db).language)
+    kept = (pair for pair in found if frozenset((names[pair.alias], names[pair.tag])) not in refused)
+    return sorted(kept, key=lambda pair: (-examples[pair.tag], pair.tag))
+
+
+def refuse(db: Connection, alias: str, tag: str) -> None:
+    sql = """
+        insert into tagrel.distinct_tags
+        select min(name), max(name) from (values (:alias), (:tag)) given (tag), tagrel.normalize_tag(tag) name
+        on conflict do nothing
+    """
+    run(db, sql, alias=alias, tag=tag)

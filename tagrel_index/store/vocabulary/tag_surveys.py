@@ -1,0 +1,222 @@
+"""tagrel.tag_surveys: what the survey has worked out about each tag."""
+
+import json
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from tagrel_index.evidence.phrases import tag_terms
+from tagrel_index.store.database.connection import column, pairs, rows, run
+
+
+class Counts(NamedTuple):
+    """How much a tag's evidence has grown and changed in one survey."""
+
+    examples: int
+    owner_tags: int
+    clicked: int
+    searched: int
+    captioned: int
+    judgments: int
+    evidence_changes: float
+    judgment_changes: int
+
+
+class Totals(NamedTuple):
+    """A tag that is not hidden, with its own evidence alone."""
+
+    id: int
+    name: str
+    spelling: str
+    examples: int
+    owner_tags: int
+    evidence_changes: float
+    judgment_changes: int
+
+
+class Wording(NamedTuple):
+    tag_id: int
+    spelling: str
+    description: str | None
+    field: str | None
+    phrase: str
+
+
+class SurveyedTag(NamedTuple):
+    """A row of tagrel._training_inputs."""
+
+    id: int
+    name: str
+    phrase: str
+    wanted: bool
+    field: str | None
+    examples: int
+    evidence_changes: float
+    judgment_changes: int
+    relations: str
+
+
+class Sought(NamedTuple):
+    """A name that texts are searched for."""
+
+    tag_id: int
+    """Of the tag that it means, which for an alias is another."""
+    name: str
+    chosen: bool
+    """Whether a person wrote it or asked for it."""
+
+
+def _joined(text: str, language: str) -> str:
+    return " ".join(tag_terms(text, language))
+
+
+def add_missing(db: Connection, language: str) -> None:
+    """Give each new tag its row, with its name split into terms."""
+    _write_terms(db, "where id not in (select tag_id from tagrel.tag_surveys)", language)
+
+
+def split_again(db: Connection, language: str) -> None:
+    """Work out every tag's terms anew."""
+    _write_terms(db, "", language)
+
+
+def _write_terms(db: Connection, condition: str, language: str) -> None:
+    names = pairs(db, f"select id, name from tagrel.tags {condition}")
+    run(
+        db,
+        """
+        insert into tagrel.tag_surveys (tag_id, terms)
+        select id, string_to_array(joined, ' ')
+        from unnest(cast(:ids as integer[]), cast(:terms as text[])) new (id, joined)
+        on conflict (tag_id) do update set terms = excluded.terms
+        """,
+        ids=list(names),
+        terms=[_joined(name, language) for name in names.values()],
+    )
+
+
+def unknown_words(db: Connection, words: Collection[str], language: str) -> list[str]:
+    """Those of the words that are no tag yet, in any form, such as the plural."""
+    sql = """
+        select word from unnest(cast(:words as text[]), cast(:terms as text[]))
+            with ordinality given (word, joined, place)
+        where joined not in (select array_to_string(terms, ' ') from tagrel.tag_surveys) order by place
+    """
+    return column(db, sql, words=list(words), terms=[_joined(word, language) for word in words]) if words else []
+
+
+def sought(db: Connection) -> list[Sought]:
+    sql = """
+        select meant.id as tag_id, own.name,
+            own.requested or own.hidden or exists (select from tagrel.user_tags u where u.name = own.name) as chosen
+        from tagrel._tags own join tagrel.tags meant on meant.name = coalesce(own.stands_for, own.name)
+    """
+    return rows(db, Sought, sql)
+
+
+def take_unsought(db: Connection) -> list[str]:
+    """The names of the new and newly aliased tags, which stored texts have yet to be searched for. Each comes once."""
+    sql = """
+        update tagrel.tag_surveys set sought_in_logs = true from tagrel.tags t
+        where not sought_in_logs and t.id = tag_id returning t.name
+    """
+    return column(db, sql)
+
+
+def add_counts(db: Connection, counts: Mapping[int, Counts]) -> None:
+    sums = ", ".join(f"{name} = s.{name} + more.{name}" for name in Counts._fields)
+    run(
+        db,
+        f"""
+        update tagrel.tag_surveys s set {sums}
+        from jsonb_populate_recordset(null::tagrel.tag_surveys, :counts) more where more.tag_id = s.tag_id
+        """,
+        counts=json.dumps([{"tag_id": tag_id, **more._asdict()} for tag_id, more in counts.items()]),
+    )
+
+
+def own_examples(db: Connection, min_examples: int) -> list[int]:
+    """The number of examples of each tag that the collection can learn, or has asked for.
+
+    A frozen tag counts with the examples of its model, which may have been learned elsewhere.
+    """
+    sql = """
+        select greatest(examples, (select max(m.examples) from tagrel.models m where m.tag_id = t.id and t.frozen))
+        from tagrel._tags t join tagrel.tag_surveys on tag_id = id
+        where not hidden and (requested or examples >= :min_examples)
+    """
+    return column(db, sql, min_examples=min_examples)
+
+
+def mark_starters(db: Connection, words: Collection[str], language: str) -> None:
+    """Mark one tag for each word: of its forms, the one that the collection uses most."""
+    run(
+        db,
+        """
+        with chosen as (
+            select distinct on (terms) id from tagrel.tags join tagrel.tag_surveys on tag_id = id
+            where array_to_string(terms, ' ') in (select unnest(cast(:terms as text[])))
+            order by terms, blocked desc, requested desc, examples desc, id)
+        update tagrel.tag_surveys set starter = not starter where starter <> (tag_id in (table chosen))
+        """,
+        terms=[_joined(word, language) for word in words],
+    )
+
+
+def mark_wanted(db: Connection) -> None:
+    run(
+        db,
+        """
+        update tagrel.tag_surveys s set wanted = not s.wanted
+        from tagrel._tags t join tagrel._training_inputs i on i.tag_id = t.id, tagrel._settings
+        where t.id = s.tag_id and s.wanted <> (
+            not (hidden or frozen) and (requested or starter or (learns_from_evidence and i.examples >= min_examples)))
+        """,
+    )
+
+
+def totals(db: Connection) -> list[Totals]:
+    sql = """
+        select id, name, spelling, examples, owner_tags, evidence_changes, judgment_changes
+        from tagrel._tags join tagrel.tag_surveys on tag_id = id where not hidden order by name
+    """
+    return rows(db, Totals, sql)
+
+
+def wordings(db: Connection) -> list[Wording]:
+    """Of the wanted tags."""
+    sql = """
+        select tag_id, spelling, description, field, phrase
+        from tagrel._training_inputs join tagrel.tags using (name) where wanted
+    """
+    return rows(db, Wording, sql)
+
+
+def set_phrases(db: Connection, phrases: Mapping[int, str]) -> None:
+    sql = """
+        update tagrel.tag_surveys s set phrase = new.phrase
+        from unnest(cast(:ids as integer[]), cast(:phrases as text[])) new (id, phrase) where s.tag_id = new.id
+    """
+    run(db, sql, ids=list(phrases), phrases=list(phrases.values()))
+
+
+def wanted_among(db: Connection, tag_ids: Collection[int]) -> set[int]:
+    sql = "select tag_id from tagrel.tag_surveys where wanted and tag_id = any (:ids)"
+    return set(column(db, sql, ids=list(tag_ids)))
+
+
+def for_training(db: Connection, limit: int) -> list[SurveyedTag]:
+    """The tags that a training may look at, by name: every wanted one, and the commonest of the rest."""
+    return rows(
+        db,
+        SurveyedTag,
+        """
+        select id, name, phrase, wanted, field, examples, evidence_changes, judgment_changes, relations from (
+            select *, row_number() over (order by examples desc, name) as place
+            from tagrel._tags join tagrel._training_inputs using (name)
+            where not hidden and (wanted or examples > 0 or (relations <> '' and judgment_changes > 0))
+        ) ranked where wanted or place <= :limit order by name
+        """,
+        limit=limit,
+    )

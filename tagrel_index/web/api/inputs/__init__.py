@@ -1,0 +1,1 @@
+"""What users give: images, their vectors, and the evidence about them."""

@@ -1,0 +1,1 @@
+"""The tags, and how they relate to each other."""

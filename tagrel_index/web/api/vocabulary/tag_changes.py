@@ -1,0 +1,92 @@
+"""Merging and removing tags. Each has a GET route that says what it would do, so that a person can be asked first."""
+
+from fastapi import APIRouter, HTTPException
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection
+
+from tagrel_index.store.database.connection import call
+from tagrel_index.store.vocabulary import tag_usage
+from tagrel_index.web.api.vocabulary.tags import Named
+from tagrel_index.web.backend import Shared
+from tagrel_index.web.shapes import Posted, Tag
+from tagrel_index.web.wording import counted, listing
+
+router = APIRouter(tags=["tags"])
+
+
+class Alias(Posted):
+    alias: Tag
+    tag: Tag | None = Field(description="Null makes the alias a tag of its own again.")
+
+
+class Preview(BaseModel):
+    summary: str = Field(description="What would happen, in sentences for a person.")
+    owner_tags: int = Field(description="How many images carry the tag that would be merged or removed.")
+    judgments: int
+    aliases: list[str] = Field(description="Its other names, which would go with it.")
+
+
+@router.get("/tags/alias")
+def preview_alias(backend: Shared, alias: Tag, tag: Tag) -> Preview:
+    """What making one name an alias of a tag would merge. Nothing is changed."""
+    with backend.reading() as db:
+        source, target = tag_usage.of(db, [alias, tag])
+        if tag_usage.name_of(db, alias) == tag_usage.name_of(db, tag):
+            raise HTTPException(409, f"“{alias}” and “{tag}” are one tag already")
+        moved = tag_usage.rows_under(db, alias)
+    if source.is_alias:
+        said = [f"“{alias}” is another name for “{source.tag}”, and will mean “{target.tag}” instead."]
+    elif source.exists:
+        said = [f"The tag “{source.tag}” will be merged into “{target.tag}”."]
+    else:
+        said = [f"“{alias}” is a new word, and will be another name for “{target.tag}”."]
+    if its_rows := _in_words(moved):
+        said.append(f"Its {its_rows} will count towards “{target.tag}”.")
+    if target.blocked:
+        said.append(f"“{target.tag}” is blocked, so it will be hidden under both names.")
+    elif source.blocked:
+        said.append(f"“{source.tag}” is blocked now, and what it hides will be shown again.")
+    said.append(f"You can undo this on the page of “{target.tag}”.")
+    return Preview(summary=" ".join(said), **moved._asdict())
+
+
+@router.post("/tags/alias", status_code=204)
+def alias_tag(backend: Shared, asked: Alias) -> None:
+    """Count the evidence of one tag towards another, or undo that."""
+    with backend.writing() as db:
+        call(db, "alias_tag", asked.alias, asked.tag)
+
+
+@router.get("/tags/remove")
+def preview_removal(backend: Shared, tag: Tag) -> Preview:
+    """What removing a tag would delete. Nothing is changed."""
+    with backend.reading() as db:
+        tag = _removable(db, tag)
+        lost = tag_usage.rows_under(db, tag)
+    its_rows = f", with its {words}" if (words := _in_words(lost)) else ""
+    return Preview(summary=f"The tag “{tag}” will be deleted{its_rows}. This cannot be undone.", **lost._asdict())
+
+
+@router.post("/tags/remove", status_code=202)
+def remove_tag(backend: Shared, asked: Named) -> Named:
+    """Delete a tag that was started, judged or uploaded by mistake, with its judgments and models."""
+    with backend.writing() as db:
+        tag_usage.remove(db, tag := _removable(db, asked.tag))
+    return Named(tag=tag)
+
+
+def _removable(db: Connection, word: str) -> str:
+    """The tag as the views spell it. Raises if it cannot be removed."""
+    [usage] = tag_usage.of(db, [word])
+    if not usage.exists:
+        raise HTTPException(404, f"there is no tag “{word}”")
+    if usage.is_alias:
+        raise HTTPException(409, f"“{word}” is another name for “{usage.tag}”; undo the alias instead")
+    if not tag_usage.is_removable(db, word):
+        raise HTTPException(409, f"“{usage.tag}” comes from the collection itself, and would return; block it instead")
+    return usage.tag
+
+
+def _in_words(rows: tag_usage.Rows) -> str:
+    counts = {"tagged image": rows.owner_tags, "judgment": rows.judgments, "other name": len(rows.aliases)}
+    return listing([counted(number, noun) for noun, number in counts.items() if number])
