@@ -32,7 +32,6 @@ CORES = 2
 @contextmanager
 def simulated_service():
     with tempfile.TemporaryDirectory() as home, Service(Path(home)) as service:
-        service.reports_last = False  # putting the change feed off would take half of the measured time
         service.run("db", "start")
         growing.load(service, 12_000)
         service.run("wait")

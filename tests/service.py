@@ -27,17 +27,11 @@ from tagrel_index.store.database.connection import autocommit, connect
 from tagrel_index.store.jobs import workers
 
 NOT_STUCK = "waiting_for is distinct from 'setup' and waiting_for is distinct from 'lock'"
-PUT_OFF_REPORTS = """
-    update tagrel.jobs set run_after = now() + %s::interval
-    where id in (select id from tagrel.jobs where kind = 'report' and lease is null for update skip locked)
-"""
 COLOURS = {"red": (210, 40, 40), "green": (40, 180, 60), "blue": (40, 70, 220), "yellow": (230, 220, 40)}
 
 
 class Service:
     command = (sys.executable, "-m", "tagrel_index")
-    reports_last = True
-    """`step` leaves the change feed until nothing else can run. That is cheaper, and keeps it out of counted steps."""
 
     def __init__(self, home, **settings):
         self.home = home
@@ -93,12 +87,6 @@ class Service:
             workers.heartbeat(db, "test", "bulk", 600)
             db.exec_driver_sql("update tagrel.jobs set run_after = now() where run_after > now() and " + NOT_STUCK)
             try:
-                if self.reports_last and db.exec_driver_sql(PUT_OFF_REPORTS, ("1 hour",)).rowcount:
-                    try:
-                        if run_next(self.bench, "test"):
-                            return True
-                    finally:
-                        db.exec_driver_sql(PUT_OFF_REPORTS, ("0",))
                 return run_next(self.bench, "test")
             finally:
                 workers.leave(db, "test", crashed=True)

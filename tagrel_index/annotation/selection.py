@@ -19,7 +19,7 @@ from tagrel_index.scoring.scores import Scores
 Selector = Callable[[Scores, Sequence[TagProfile], int], tuple[Mask, Floats]]
 
 LIKELY = 0.4
-"""The default selector gives no tag whose probability is below this.
+"""A model says that an image shows a tag from this probability on. It is tagrel._likely() in SQL.
 
 The threshold that maximises F1 is half of the best F1 that can be reached, so this suits an F1 of about 0.8.
 """
@@ -60,10 +60,6 @@ def _expected_f(scores: Scores, profiles: Sequence[TagProfile], top_k: int) -> t
     judged = np.flatnonzero(np.isfinite(thresholds))
     chosen[:, judged] = scores.probability[:, judged] >= thresholds[judged]
     chosen &= scores.probability >= LIKELY
-    columns = {profile.tag: column for column, profile in enumerate(profiles)}
-    for column, profile in enumerate(profiles):
-        for other in (columns[synonym] for synonym in profile.synonyms if synonym in columns):
-            chosen[:, column] &= ~(chosen[:, other] & (chance[:, other] >= chance[:, column]))
     return chosen, chance
 
 
@@ -140,7 +136,7 @@ def select(
     if not len(visual):
         return [visual for _ in scores.score]
     families = Families(len(profiles), fields_of(profiles) if fields is None else fields, parents)
-    allowed = (scores.probability >= min_probability) & ~_outvoted(scores.probability, families)
+    allowed = (scores.probability >= min_probability) & ~outvoted(scores.probability, families)
     scores, allowed = scores.columns(visual), allowed[:, visual]
     if selector == "expected-f":
         # A pair that cannot be chosen must not affect how many tags the image gets. That way a new model changes the
@@ -156,10 +152,10 @@ def select(
     return [tags[:max_tags] for tags in np.split(ordered, ends)[:-1]]
 
 
-def _outvoted(probability: Floats, families: Families) -> Mask:
+def outvoted(probability: Floats, families: Families) -> Mask:
     """The field values that an image cannot get: all but its most probable one, and that one too if it is unlikely."""
-    outvoted = np.zeros(probability.shape, dtype=bool)
+    lost = np.zeros(probability.shape, dtype=bool)
     for values in families.values.values():
         own = probability[:, values]
-        outvoted[:, values] = (np.arange(len(values)) != own.argmax(axis=1)[:, None]) | (own < LIKELY)
-    return outvoted
+        lost[:, values] = (np.arange(len(values)) != own.argmax(axis=1)[:, None]) | (own < LIKELY)
+    return lost

@@ -31,6 +31,7 @@ COUNTED_BY_VECTOR = 1000  # a phrase or a likeness ranks every image, so its fac
 )
 @click.option("--not", "none_of", multiple=True, metavar="TAG", help="Leave out images that carry or show this.")
 @click.option("--min-probability", type=click.FloatRange(0, 1), help="The least probability of each tag.")
+@click.option("--owners-only", is_flag=True, help="Only images whose owners gave them TAGS, and are not doubted.")
 @click.option("--owner", help="Only this owner's images.")
 @click.option("--key-prefix", help="Only images whose key starts with this.")
 @click.option(
@@ -56,7 +57,7 @@ def search(
 
     by_vector = (text, like, picture) != (None, None, None)
     query = searching.Query(tags, among=among.read().splitlines() if among else None, **filters)
-    if not by_vector and query._replace(min_probability=None) == searching.Query():
+    if not by_vector and query._replace(min_probability=None, owners_only=False) == searching.Query():
         raise click.UsageError("Give tags, --text, --like, --picture or a filter.")
     if like is not None and picture:
         raise click.UsageError("Give --like or --picture, not both.")

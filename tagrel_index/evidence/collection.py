@@ -99,7 +99,9 @@ class Collection:
         """The fields, given or recognised, and the hierarchy."""
         fields = self.fields
         if fields is None and "owner" in self.evidence:
-            fields = find_fields(self.evidence["owner"][self.sample], self.tags)
+            fields = find_fields(
+                self.evidence["owner"][self.sample], self.tags, pictures=lambda rows: self.vectors[self.sample[rows]]
+            )
         return Families(len(self.tags), fields, self.parents)
 
     @cached_property

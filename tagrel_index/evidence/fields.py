@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 SUBJECT = "subject"
@@ -10,10 +10,19 @@ SUBJECT = "subject"
 
 MAX_MEETING = 0.05
 """Tags count as exclusive if, of the images that have one of them, at most this share has two or more."""
+
+MAX_RUNNERS_UP = 0.5
+"""One tag to an image is only the owners' habit if `_runners_up` is above this."""
+
 MIN_IMAGES = 20
 """With fewer tagged images than this, tags may seem exclusive by chance."""
 MIN_COVERAGE = 0.2
 """Tags that are not spelled field:value form a field only if at least this share of the images is tagged."""
+
+SLACK = 4
+"""A field that stands already is given this many times the room, so that it does not come and go with one upload."""
+
+_LOOKED_AT = 1000  # pictures
 
 # Matches field:value. The field must start with a letter, which rules out times and ratios. The value may not start
 # with a slash or hold an equals sign, which rules out web addresses and Flickr's machine tags.
@@ -21,36 +30,60 @@ _SPELLED = re.compile(r"([^\W\d_][^:]*?)\s*:\s*([^/=\s][^=]*)")
 _WORD_BREAK = re.compile(r"[-_\s]+|(?<=[a-z]{2})(?=[A-Z][a-z])")
 
 
-def find_fields(presence: Any, tags: Sequence[str]) -> dict[str, list[int]]:
+def find_fields(
+    presence: Any, tags: Sequence[str], *, pictures: Callable[[Any], Any] | None = None, standing: Collection[str] = ()
+) -> dict[str, list[int]]:
     """The plain fields, each with its tags' columns. `presence` is sparse (images, tags): the owner tags of a sample.
 
     Tags spelled `field:value` are a field if hardly any image has two of them. If there is no such field, and nearly
-    every tagged image has one tag, then all the tags in use are the field `subject`.
+    every tagged image has one tag, then all the tags in use are the field `subject`, unless the pictures show two.
+    `pictures` gives the vectors of some rows, and `standing` names the fields that were found before.
     """
     # Every command imports this module with the settings, and loading these two would double its start-up time.
     import numpy as np
     from scipy import sparse
 
     given = sparse.csc_array(presence != 0)
+    known = {name.casefold() for name in standing}
+
+    def exclusive(name: str, own: Any, least_images: float) -> bool:
+        slack = SLACK if name.casefold() in known else 1
+        counts = np.unique(own.indices, return_counts=True)[1]
+        enough = np.count_nonzero(np.diff(own.indptr)) >= 2 and len(counts) * slack >= least_images
+        return bool(enough and (counts > 1).mean() <= MAX_MEETING * slack)
+
     spelled = defaultdict[str, list[int]](list)
     for column, tag in enumerate(tags):
         if match := _SPELLED.fullmatch(tag):
             spelled[match[1]].append(column)
-    if found := {name: columns for name, columns in spelled.items() if _exclusive(given[:, columns], MIN_IMAGES)}:
+    if found := {name: columns for name, columns in spelled.items() if exclusive(name, given[:, columns], MIN_IMAGES)}:
         return found
-    if _exclusive(given, max(MIN_IMAGES, MIN_COVERAGE * given.shape[0])):
-        return {SUBJECT: np.flatnonzero(np.diff(given.indptr)).tolist()}
-    return {}
+    if not exclusive(SUBJECT, given, max(MIN_IMAGES, MIN_COVERAGE * given.shape[0])):
+        return {}
+    # For a field that stands, the limit lies half-way to 1, which is the share where pictures show two tags.
+    most = (1 + MAX_RUNNERS_UP) / 2 if SUBJECT in known else MAX_RUNNERS_UP
+    if pictures and _runners_up(given, pictures) > most:
+        return {}
+    return {SUBJECT: np.flatnonzero(np.diff(given.indptr)).tolist()}
 
 
-def _exclusive(given: Any, least_images: float) -> bool:
-    """Whether two or more of these tags are in use, on enough images, and hardly any image has two of them."""
+def _runners_up(given: Any, pictures: Callable[[Any], Any]) -> float:
+    """How often an image carries the tag that fits it second best, over how often it carries the best.
+
+    A tag's fit is the cosine to the mean of its other images. If each picture shows an animal and a place, and its
+    owner writes either, the result is near 1. If it shows one thing, the result is small, even with many wrong tags.
+    """
     import numpy as np
 
-    counts = np.unique(given.indices, return_counts=True)[1]
-    if np.count_nonzero(np.diff(given.indptr)) < 2 or len(counts) < least_images:
-        return False
-    return bool((counts > 1).mean() <= MAX_MEETING)
+    rows = np.unique(given.indices)
+    rows = rows[:: -(-len(rows) // _LOOKED_AT)]
+    written, vectors = given[rows][:, np.flatnonzero(given[rows].sum(axis=0))].toarray(), pictures(rows)
+    vectors = vectors - vectors.mean(axis=0)
+    sums, own = written.T @ vectors, written * np.square(vectors).sum(axis=1, keepdims=True)
+    products = vectors @ sums.T
+    fit = (products - own) / np.sqrt(np.maximum(np.square(sums).sum(axis=1) - 2 * written * products + own, 1e-12))
+    by_fit = np.take_along_axis(written, np.argsort(-fit, axis=1), axis=1)
+    return float(by_fit[:, 1:2].sum() / max(by_fit[:, 0].sum(), 1))
 
 
 def field_and_value(tag: str) -> tuple[str | None, str]:

@@ -59,32 +59,24 @@ class Lexicon:
 
     def __init__(self, collection: Collection) -> None:
         self._tags, self._wordnet = collection.tags, collection.wordnet
-        self._same, self._possibly, self._kinds = (defaultdict[str, list[int]](list) for _ in range(3))
+        self._same, self._kinds = (defaultdict[str, list[int]](list) for _ in range(2))
         for tag in np.argsort(-np.diff(collection.presence.indptr), kind="stable")[: self._MAX_LOOKED_UP].tolist():
-            for place, meaning in enumerate(self._meanings(tag)):
-                (self._same if place < 2 else self._possibly)[meaning].append(tag)
+            for meaning in self._meanings(tag):
+                self._same[meaning].append(tag)
             for ancestor in self._wordnet.ancestors(self._tags[tag]) if self._wordnet else []:
                 self._kinds[ancestor].append(tag)
 
     def _meanings(self, tag: int) -> list[str]:
-        """The spelling with plurals folded, then the senses, the commonest first."""
+        """The spelling with plurals folded, then the commonest sense if WordNet knows one."""
         name = self._tags[tag]
         spelling = "".join(terms(name)) if name.replace(" ", "").isalnum() else name  # c++ is not c
-        return [spelling, *(sense.name() for sense in (self._wordnet.senses(name) if self._wordnet else []))]
-
-    def synonyms(self, tag: int) -> list[int]:
-        """Other spellings, plurals, and words such as bike and bicycle, where a sense of one is the other's first."""
-        meanings = self._meanings(tag)
-        return _others(tag, (self._same, meanings), (self._possibly, meanings[1:2]))
+        return [spelling, *(sense.name() for sense in (self._wordnet.senses(name)[:1] if self._wordnet else []))]
 
     def relatives(self, tag: int) -> list[int]:
         """Other spellings, plurals, and the synonyms and hyponyms of its first sense."""
         meanings = self._meanings(tag)
-        return _others(tag, (self._same, meanings[:2]), (self._kinds, meanings[1:2]))
-
-
-def _others(tag: int, *lookups: tuple[dict[str, list[int]], list[str]]) -> list[int]:
-    return sorted({other for table, keys in lookups for key in keys for other in table.get(key, [])} - {tag})
+        same = {other for meaning in meanings for other in self._same.get(meaning, [])}
+        return sorted(same.union(*(self._kinds.get(sense, []) for sense in meanings[1:])) - {tag})
 
 
 def owner_tags_by_image(collection: Collection) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from tagrel_index.arrays import Floats, Ints, Mask
 from tagrel_index.errors import TagrelError
 from tagrel_index.evidence.collection import Collection, Names
-from tagrel_index.evidence.semantic import Context, Lexicon
+from tagrel_index.evidence.semantic import Context
 from tagrel_index.learning.one_tag.field_values import corrections, fit_value
 from tagrel_index.learning.one_tag.free_tags import fit_free_tag
 from tagrel_index.learning.one_tag.own_text import text_shifts
@@ -104,7 +104,6 @@ def _profile(training: TrainingSet, fit: Fit) -> TagProfile:
             tags[tag]: round(fcs, 3)
             for tag, fcs in collection.derived(Context).nearest(training.tag, _RELATED_TAGS).items()
         },
-        synonyms=tuple(tags[tag] for tag in collection.derived(Lexicon).synonyms(training.tag)),
         thorough=training.thorough,
         field=training.field,
         rivals=len(training.field_model.values) - 1 if training.field_model else 0,

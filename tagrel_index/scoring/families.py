@@ -73,11 +73,11 @@ def reconcile(scores: Scores, fields: Fields | None = None, parents: Parents | N
     only on the tags that fields and the hierarchy connect it to. Reconciling twice changes nothing.
     """
     families = Families(scores.score.shape[1], fields, parents)
-    field_modeled = [values for values in families.values.values() if len(values) > 1]
-    if not field_modeled and not families.descendants:
+    competing = [values for values in families.values.values() if len(values) > 1]
+    if not competing and not families.descendants:
         return scores
     score, probability, chance = scores.score.copy(), scores.probability.copy(), scores.owner_chance.copy()
-    for values in field_modeled:
+    for values in competing:
         score[:, values] = odds_against_the_rest(scores.claim[:, values])
         probability[:, values] = _at_most_one(np.exp(-np.logaddexp(0, -score[:, values])))
 
@@ -86,7 +86,7 @@ def reconcile(scores: Scores, fields: Fields | None = None, parents: Parents | N
         probability[:, parent] = np.maximum(probability[:, parent], _any_of(probability, children, families))
         chance[:, parent] = chance[:, [parent, *children]].max(axis=1)
     # A parent may itself be a value, and raising it may overfill its field. Both of these steps only lower.
-    for values in field_modeled:
+    for values in competing:
         probability[:, values] = _at_most_one(probability[:, values])
     for child in families.ancestors:
         probability[:, child] = probability[:, families.above(child)].min(axis=1)

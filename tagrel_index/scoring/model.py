@@ -59,7 +59,6 @@ class TagProfile:
     """The probability that maximises F on the judged images. None makes this a novel tag."""
     related: dict[str, float] = dataclasses.field(default_factory=dict)
     """Flickr context similarity to the nearest tags."""
-    synonyms: tuple[str, ...] = ()
     thorough: bool = False
     """Whether its owners write most of what is true. The default selector then goes by the probability alone."""
     field: str | None = None
@@ -123,7 +122,8 @@ class TagModel:
         """Raises CorruptModel for damaged bytes, and NewerModel for a later format."""
         header, arrays = unpack(_MAGIC, blob)
         profile = header["profile"]
-        profile |= {key: tuple(profile.get(key, ())) for key in ("synonyms", "ancestors")}
+        profile.pop("synonyms", None)  # earlier blobs list them, and nothing reads them
+        profile["ancestors"] = tuple(profile.get("ancestors", ()))
         profile["text_shifts"] = tuple(profile.get("text_shifts", (0.0, 0.0)))
         return cls(
             TagProfile(**profile),

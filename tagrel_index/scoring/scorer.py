@@ -24,7 +24,7 @@ class Scorer:
         # Two versions of one tag are there to be compared, and must not compete.
         reconciled &= len({profile.tag for profile in profiles}) == len(profiles)
         self._families = (_whole_fields(profiles), _parents(profiles)) if reconciled else ({}, {})
-        self._field_modelants = np.flatnonzero([profile.rivals > 0 for profile in profiles])
+        self._competing = np.flatnonzero([profile.rivals > 0 for profile in profiles])
         self._text_shifts = np.array([profile.text_shifts for profile in profiles], np.float32).reshape(-1, 2).T
         parts = [part for model in models for part in model.parts]
         self._widths = {len(part.values) for part in parts}
@@ -63,7 +63,7 @@ class Scorer:
             score += (mentions > 0) * self._text_shifts[0] + (mentions < 0) * self._text_shifts[1]
         claim = score * self._probability[0] + self._probability[1]
         probability = logistic(claim)
-        claim[:, self._field_modelants] = score[:, self._field_modelants]
+        claim[:, self._competing] = score[:, self._competing]
         chance = logistic(score * self._chance[0] + self._chance[1])
         return reconcile(Scores(score, probability, chance, claim), *self._families)
 

@@ -34,6 +34,7 @@ class Search(BaseModel):
     like: Key | None = Field(default=None, description="Rank by likeness to this image. Tags then only filter.")
     picture: UUID | None = Field(default=None, description="Rank by likeness to a picture that was posted here.")
     min_probability: float | None = Field(default=None, ge=0, le=1, description="Of each tag; not below the floor.")
+    owners_only: bool = Field(default=False, description="Only where the owner gave each tag, and is not doubted.")
     owner: str | None = None
     key_prefix: str | None = None
     among: list[Key] = Field(default=[], max_length=MAX_PAGE, description="Only these keys; repeat it for more.")
@@ -92,6 +93,7 @@ def query_of(backend: Backend, asked: Search) -> searches.Query:
         asked.key_prefix,
         asked.among or None,
         like_image=asked.like,
+        owners_only=asked.owners_only,
     )
     if asked.text:
         with backend.bench() as (bench, db):

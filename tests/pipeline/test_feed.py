@@ -21,7 +21,6 @@ class Reader:
 
     def __init__(self, service):
         self.service, self.cursor, self.copy = service, None, {}
-        service.reports_last = False  # as with real workers
 
     def read(self, max_rows=50, pages=100):
         """The keys that the feed gives."""

@@ -67,6 +67,7 @@ class FieldModel:
     """Each image's logits from its picture alone, by scorers that were fitted without the image's fold."""
     posterior: Softmax
     """Those logits, updated with each image's own evidence and judgments."""
+    written_values: WrittenValues
     has_value: Mask
     """(n,): the images that were given one of the values."""
     quality: float
@@ -179,6 +180,7 @@ class _Competitors:
             biases=picture_biases * gains + biases[-1],
             pictured=Softmax(logits),
             posterior=posterior,
+            written_values=self.written_values,
             has_value=self.given[:, -1] == 0,
             quality=_quality(softmax(logits[fitted], axis=1), self.given[fitted, :-1] > 0),
             name_share=name_spread / (name_spread + for_values * float(seen.std()) or 1),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tagrel_index.arrays import Floats, Ints
-from tagrel_index.learning.fields.softmax import FieldModel
+from tagrel_index.learning.fields.softmax import FieldModel, Softmax
 from tagrel_index.learning.one_tag.source_scorers import SourceScorer, ensemble_scorers
 from tagrel_index.learning.one_tag.training_set import TrainingSet
 from tagrel_index.learning.recipe import SUSPECT_BELOW
@@ -27,6 +27,12 @@ def fit_value(training: TrainingSet, field_model: FieldModel) -> Fit:
     place, rows = field_model.values.index(training.tag), training.rows
     odds = field_model.pictured.odds(place)[rows]
     support = field_model.posterior.odds(place)[rows] - odds
+    # The owner's word is weighed without the image's judgments, or a yes to another value would come back as a doubt.
+    judged, written_support = training.places(training.judged), support.copy()
+    unjudged = field_model.posterior.logits[training.judged] - np.log(
+        field_model.written_values.verdicts(training.judged)
+    )
+    written_support[judged] = Softmax(unjudged).odds(place) - odds[judged]
 
     # Of each source's ensemble, only the part that the field model has missed is added. Its weight depends on how
     # well that part explains the held-out evidence.
@@ -49,7 +55,7 @@ def fit_value(training: TrainingSet, field_model: FieldModel) -> Fit:
         {source: share / sum(shares.values()) for source, share in shares.items() if share},
         claims,
         odds,
-        logistic(odds + support),
+        logistic(odds + written_support),
         np.flatnonzero(training.mask(*(scorer.negatives for scorer in scorers.values()))),
         rows[:0],
     )

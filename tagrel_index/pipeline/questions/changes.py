@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from sqlalchemy import Connection
 
+from tagrel_index.annotation.selection import LIKELY
 from tagrel_index.pipeline.caches.scorers import stored_grid
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.scoring.blob import CorruptModel
@@ -34,7 +35,7 @@ class Changes:
 
 
 def changes(bench: Workbench, db: Connection, tag: str, before: int, after: int, shown: int) -> Changes | None:
-    """The images that crossed a probability of 0.5 between two versions. None if either cannot be read any more.
+    """The images that only one of two versions finds likely. None if either cannot be read any more.
 
     Judged images are left out: what is of interest is what the model made of them for the others.
     """
@@ -48,11 +49,13 @@ def changes(bench: Workbench, db: Connection, tag: str, before: int, after: int,
     old, new = (
         Scorer([old_model, new_model], stored_grid(db, stored), reconciled=False).score(sample.vectors).probability.T
     )
-    crossed = np.flatnonzero(((old >= 0.5) != (new >= 0.5)) & ~np.isin(sample.ids, judgments.judged_images(db, tag)))
+    crossed = np.flatnonzero(
+        ((old >= LIKELY) != (new >= LIKELY)) & ~np.isin(sample.ids, judgments.judged_images(db, tag))
+    )
     crossed = crossed[np.argsort(-np.abs(new - old)[crossed])]
 
     def moved(upwards: bool) -> Moved:
-        ids = sample.ids[crossed[(new[crossed] >= 0.5) == upwards]].tolist()
+        ids = sample.ids[crossed[(new[crossed] >= LIKELY) == upwards]].tolist()
         keys = images.keys(db, ids[:shown])
         return Moved(len(ids), [keys[image] for image in ids[:shown] if image in keys])
 

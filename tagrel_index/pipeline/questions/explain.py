@@ -32,6 +32,7 @@ _SOURCES = {
     "caption": "captions",
     "judgment": "reviewers' answers",
     "name": "the meaning of the tag's name",
+    "children": "the models of the tags that imply it",
     "field": "comparing the tag with the other values of its field",
 }
 # These two methods have weights of their own in a model, but they read the examples of every source at once.

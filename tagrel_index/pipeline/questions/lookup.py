@@ -6,12 +6,14 @@ import numpy as np
 from sqlalchemy import Connection
 
 from tagrel_index.errors import SetupError
+from tagrel_index.pipeline.caches.answers import answered
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.store.inputs import images, vectors
 from tagrel_index.store.inputs.feature_sets import StoredSet, active_set
 from tagrel_index.store.inputs.vectors import Ids, Vectors
 from tagrel_index.store.jobs import tag_status
 from tagrel_index.store.models import model_versions, releases
+from tagrel_index.store.results import relevance
 
 CHUNK = 2000
 
@@ -32,18 +34,15 @@ def all_scores(bench: Workbench, db: Connection, tags: Sequence[str]) -> Iterato
 
     def rows() -> Iterator[tuple[str, str, float, float]]:
         for ids, matrix in _chunks(db, stored, vectors.shuffled(db, stored.id)[0]):
-            keys, scores = images.keys(db, ids.tolist()), bench.scorers.score(db, stored, wanted, matrix, ids).scores
+            block = answered(db, ids, bench.scorers.score(db, stored, wanted, matrix, ids))
+            keys, known = images.keys(db, ids.tolist()), relevance.overruled(db, ids.tolist(), tags)
             for image, score, probability in zip(
-                ids.tolist(), scores.score.tolist(), scores.probability.tolist(), strict=True
+                ids.tolist(), block.scored.scores.score.tolist(), block.answers.probability.tolist(), strict=True
             ):
-                if image in keys:
-                    for tag, model_id in asked.items():
-                        yield (
-                            keys[image],
-                            tag,
-                            round(score[columns[model_id]], 6),
-                            round(probability[columns[model_id]], 6),
-                        )
+                for tag, model_id in asked.items() if image in keys else ():
+                    column = columns[model_id]
+                    chance = known.get((image, tag), probability[column])
+                    yield keys[image], tag, round(score[column], 6), round(chance, 6)
 
     return rows()
 

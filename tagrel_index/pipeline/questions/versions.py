@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from sqlalchemy import Connection
 
+from tagrel_index.annotation.selection import LIKELY
 from tagrel_index.errors import InputError
 from tagrel_index.learning.scorers.calibration import auc
 from tagrel_index.pipeline.caches.scorers import stored_grid
@@ -42,7 +43,7 @@ def compare_versions(bench: Workbench, db: Connection, tag: str, numbers: Sequen
                 "examples learned from": len(version.positives),
                 "AUC when trained": version.quality,
                 "AUC on today's evidence": float(auc(fair, labels)) if 0 < labels.sum() < len(labels) else None,
-                "sampled images over 0.5": int((scores.probability > 0.5).sum()),
+                "sampled images that show it": int((scores.probability >= LIKELY).sum()),
             }
         )
     rows: list[tuple[object, ...]] = [(measure, *(column[measure] for column in columns)) for measure in columns[0]]

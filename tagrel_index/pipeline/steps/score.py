@@ -7,34 +7,28 @@ annotate  a range of images after a switch: the annotations that it may have cha
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection
 
 from tagrel_index.annotation.selection import select
 from tagrel_index.arrays import Mask
-from tagrel_index.pipeline.caches.scorers import Scored, family_columns
+from tagrel_index.pipeline.caches.answers import Block, answered
+from tagrel_index.pipeline.caches.scorers import family_columns
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.settings import CollectionSettings
 from tagrel_index.store.database.connection import call
 from tagrel_index.store.database.locks import lock_stripes
 from tagrel_index.store.inputs import descriptions, feature_sets, vectors
-from tagrel_index.store.inputs.vectors import Ids
 from tagrel_index.store.jobs import job_queue
 from tagrel_index.store.jobs.job_queue import Batch
 from tagrel_index.store.models import releases
 from tagrel_index.store.models.releases import Entry, Range
-from tagrel_index.store.results import annotations, scores
+from tagrel_index.store.results import annotations, feed, scores
 
 AT_ONCE = 1024  # images
-
-
-class _Block(NamedTuple):
-    """Some images' scores by the entries of one feature set."""
-
-    image_ids: Ids
-    scored: Scored
 
 
 def score(bench: Workbench, batch: Batch) -> None:
@@ -94,8 +88,7 @@ def _rescore(bench: Workbench, db: Connection, span: Range) -> None:
     done = scores.images_scored_by(db, [entry.id for entry in staged], span.first_image, span.last_image)
     image_ids = set(descriptions.between(db, span.first_image, span.last_image)) - done
     if under_the_floor := bench.screens.ruled_out(db, staged, span):
-        written = scores.written_pairs(db, under_the_floor)
-        always_stored = written["image_id"][np.isin(written["tag_id"], [entry.tag_id for entry in staged])]
+        always_stored = scores.spoken_pairs(db, under_the_floor, [entry.id for entry in staged])["image_id"]
         image_ids -= under_the_floor.difference(always_stored.tolist())
     for block in _score(bench, db, image_ids, staged):
         _store_scores(db, block)
@@ -121,41 +114,32 @@ def _entries(bench: Workbench, db: Connection) -> list[Entry]:
     return entries
 
 
-def _score(bench: Workbench, db: Connection, image_ids: Collection[int], entries: Sequence[Entry]) -> Iterator[_Block]:
+def _score(bench: Workbench, db: Connection, image_ids: Collection[int], entries: Sequence[Entry]) -> Iterator[Block]:
     for stored in feature_sets.all_sets(db):
         own = [entry for entry in entries if entry.feature_set_id == stored.id]
         if own and image_ids:
             found, matrix = vectors.read(db, stored, sorted(image_ids))
             if len(found):
-                yield _Block(found, bench.scorers.score(db, stored, own, matrix, found))
+                yield answered(db, found, bench.scorers.score(db, stored, own, matrix, found))
 
 
-def _likely(scored: Scored) -> Mask:
-    return scored.scores.probability >= np.array([entry.floor for entry in scored.entries], dtype=np.float32)
+def _stored(block: Block) -> Mask:
+    floors = np.array([entry.floor for entry in block.scored.entries], dtype=np.float32)
+    return (block.answers.probability >= floors) | block.answers.vouched | block.spoken_of
 
 
-def _store_scores(db: Connection, block: _Block) -> None:
-    scores.write(db, _pairs(block, _likely(block.scored) | _written(db, block)))
+def _store_scores(db: Connection, block: Block) -> None:
+    scores.write(db, _pairs(block, _stored(block)))
 
 
-def _pairs(block: _Block, kept: Mask) -> scores.Pairs:
+def _pairs(block: Block, kept: Mask) -> scores.Pairs:
     places = np.flatnonzero(kept)
     rows, columns = np.divmod(places, kept.shape[1])
     entry_ids = np.array([entry.id for entry in block.scored.entries], dtype=np.int32)
-    values = block.scored.scores
+    values = {"score": block.scored.scores.score, **vars(block.answers)}
     return scores.Pairs(
-        block.image_ids[rows], entry_ids[columns], values.score.take(places), values.probability.take(places)
+        block.image_ids[rows], entry_ids[columns], **{name: array.take(places) for name, array in values.items()}
     )
-
-
-def _written(db: Connection, block: _Block) -> Mask:
-    """The pairs that a person wrote or judged. A tag has two columns while a new entry for it is staged."""
-    pairs = scores.written_pairs(db, block.image_ids.tolist())
-    tag_ids, columns = np.unique([entry.tag_id for entry in block.scored.entries], return_inverse=True)
-    pairs = pairs[np.isin(pairs["tag_id"], tag_ids)]
-    written = np.zeros((len(block.image_ids), len(tag_ids)), dtype=bool)
-    written[np.searchsorted(block.image_ids, pairs["image_id"]), np.searchsorted(tag_ids, pairs["tag_id"])] = True
-    return np.take(written, columns, axis=1)
 
 
 def selection_options(settings: CollectionSettings) -> dict[str, Any]:
@@ -169,9 +153,10 @@ def selection_options(settings: CollectionSettings) -> dict[str, Any]:
     }
 
 
-def _store_annotations(db: Connection, image_ids: Collection[int], blocks: Sequence[_Block]) -> None:
+def _store_annotations(db: Connection, image_ids: Collection[int], blocks: Sequence[Block]) -> None:
     """Choose each image's tags among the active entries. A chosen pair is stored however improbable it is."""
     annotations.delete(db, image_ids)
+    feed.note_images(db, image_ids)
     for block in blocks:
         scored = block.scored
         active = np.flatnonzero([entry.state == "active" for entry in scored.entries])
@@ -180,13 +165,13 @@ def _store_annotations(db: Connection, image_ids: Collection[int], blocks: Seque
         options = selection_options(releases.selection_in_force(db))
         fields, parents = family_columns([scored.entries[column] for column in active])
         profiles = [scored.profiles[column] for column in active]
-        chosen = select(scored.scores.columns(active), profiles, **options, fields=fields, parents=parents)
+        counted = replace(scored.scores, probability=block.answers.probability)
+        chosen = select(counted.columns(active), profiles, **options, fields=fields, parents=parents)
         rows = np.repeat(np.arange(len(chosen)), [len(own) for own in chosen])
         columns = active[np.concatenate(chosen)]
         ranks = np.concatenate([np.arange(1, len(own) + 1, dtype=np.int32) for own in chosen])
         tag_ids = np.array([entry.tag_id for entry in scored.entries], dtype=np.int32)
-        probabilities = scored.scores.probability[rows, columns]
-        annotations.write(db, annotations.Selections(block.image_ids[rows], tag_ids[columns], ranks, probabilities))
+        annotations.write(db, annotations.Selections(block.image_ids[rows], tag_ids[columns], ranks))
         annotated = np.zeros(scored.scores.score.shape, dtype=bool)
         annotated[rows, columns] = True
-        scores.add_missing(db, _pairs(block, annotated & ~_likely(scored)))
+        scores.add_missing(db, _pairs(block, annotated & ~_stored(block)))

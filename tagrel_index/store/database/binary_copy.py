@@ -37,7 +37,7 @@ def _cursor(db: Connection) -> Any:
 
 
 def write_arrays(db: Connection, table: str, **columns: NDArray[Any]) -> None:
-    """Append one row per element. Each array's type must be its column's: int32, int64 or float32."""
+    """Append one row per element. Each array's type must be its column's: bool, int32, int64 or float32."""
     row_type = _row_type({name: array.dtype.newbyteorder(">") for name, array in columns.items()})
     packed = np.empty(len(next(iter(columns.values()))), row_type)
     packed["fields"] = len(columns)

@@ -23,8 +23,6 @@ class HeldOut:
     probability: NDArray[np.float32]
     odds: NDArray[np.float32]
     """From the picture alone. For a field's value, this is the scale of its stored scores."""
-    correction: NDArray[np.int32]
-    """The id of the tag that was probably meant, or 0."""
 
 
 def write(db: Connection, model_id: int, held_out: HeldOut) -> None:

@@ -22,11 +22,11 @@ class Trained:
     examples: int
     positives: list[int]
     hard_negatives: list[int]
-    held_out: HeldOut
-    written_odds: float
+    held_out: HeldOut | None = None
+    written_odds: float = 1.0
     """The factor by which a pair's odds rise when its owner wrote the tag."""
-    incumbent_quality: float | None
-    rejected: bool
+    incumbent_quality: float | None = None
+    rejected: bool = False
 
 
 class StoredModel(NamedTuple):
@@ -60,7 +60,7 @@ class Version(NamedTuple):
 _STORED = f"select {', '.join(StoredModel._fields)} from tagrel.models where"
 
 
-def add(db: Connection, tag_id: int, set_id: int, trained: Trained) -> None:
+def add(db: Connection, tag_id: int, set_id: int, trained: Trained, last_judgment: int) -> None:
     """Store a new version, and choose or reject it. The caller holds the `tags` lock."""
     model = trained.model
     model_id = value(
@@ -68,14 +68,18 @@ def add(db: Connection, tag_id: int, set_id: int, trained: Trained) -> None:
         """
         insert into tagrel.models (
             tag_id, version, feature_set_id, visual, name_only, examples, quality, incumbent_quality, source_weights,
-            written_odds, details, positives, hard_negatives, blob, reviewed)
+            written_odds, details, positives, hard_negatives, blob, last_judgment, reviewed)
         select :tag, coalesce(max(version), 0) + 1, :set, :visual, :name_only, :examples, :quality, :incumbent_quality,
             :weights, :written_odds, :details, cast(:positives as bigint[]), cast(:hard_negatives as bigint[]), :blob,
-            exists (select from tagrel._training_needs where tag_id = :tag and unseen_judgments > 0)
+            :last_judgment,
+            -- A change of its relatives brings their judgments with it, which is no review.
+            exists (
+                select from tagrel._training_needs where tag_id = :tag and unseen_judgments > 0 and not has_moved)
         from tagrel.models where tag_id = :tag returning id
         """,
         tag=tag_id,
         set=set_id,
+        last_judgment=last_judgment,
         visual=bool(model.visual),
         name_only=bool(model.name_only),
         examples=trained.examples,
@@ -88,7 +92,8 @@ def add(db: Connection, tag_id: int, set_id: int, trained: Trained) -> None:
         hard_negatives=trained.hard_negatives,
         blob=model.to_bytes(),
     )
-    held_out_scores.write(db, model_id, trained.held_out)
+    if trained.held_out:
+        held_out_scores.write(db, model_id, trained.held_out)
     call(db, "_reject_model" if trained.rejected else "_choose_model", model_id)
 
 

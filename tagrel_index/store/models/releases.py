@@ -14,6 +14,7 @@ class Entry(NamedTuple):
     release_id: int | None
     state: Literal["early", "staged", "active", "replaced"]
     floor: float
+    suspect_below: float
     tag_id: int
     name: str
     field: str | None
@@ -23,6 +24,9 @@ class Entry(NamedTuple):
     model_id: int
     feature_set_id: int
     damaged: bool
+    may_doubt: bool
+    """A model that leans on its name is too cautious to doubt an owner."""
+    written_odds: float
     size: int
     """Of the model's blob, in bytes."""
 
@@ -44,7 +48,8 @@ def entries(db: Connection) -> list[Entry]:
     """All of them, in the order of their models."""
     sql = """
         select e.id, release_id, e.state, floor, e.tag_id, t.name, field, ancestors, family, model_id, feature_set_id,
-            damaged, octet_length(blob) as size
+            damaged, octet_length(blob) as size, visual and quality is not null as may_doubt, written_odds,
+            coalesce(e.suspect_below, (select suspect_below from tagrel._settings)) as suspect_below
         from tagrel.entries e join tagrel.models m on m.id = model_id join tagrel.tags t on t.id = e.tag_id
         order by model_id, e.id
     """

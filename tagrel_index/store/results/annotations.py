@@ -27,7 +27,6 @@ class Selections:
     image_id: NDArray[np.int64]
     tag_id: NDArray[np.int32]
     rank: NDArray[np.int32]
-    probability: NDArray[np.float32]
 
 
 class Overview(NamedTuple):

@@ -31,6 +31,11 @@ def onward_from(db: Connection, page: list[Change]) -> Iterable[Change]:
         page = changes(db, page[-1].cursor, PAGE)
 
 
+def note_images(db: Connection, image_ids: Collection[int]) -> None:
+    sql = "select tagrel._note_images(array(select key from tagrel.images where id = any (:ids) order by id))"
+    run(db, sql, ids=list(image_ids))
+
+
 def note_tags(db: Connection, names: Collection[str]) -> None:
     """Have the images of these tags looked at again."""
     run(db, "select tagrel._note_tags(cast(:names as text[]))", names=list(names))

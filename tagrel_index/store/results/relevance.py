@@ -1,11 +1,11 @@
-"""tagrel.relevance: how well tags fit images."""
+"""tagrel.image_tags and tagrel.relevance: which tags an image shows, and how well they fit."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from tagrel_index.store.database.connection import column, pairs, rows
+from tagrel_index.store.database.connection import column, pairs, rows, stream
 
 
 class ImageTag(NamedTuple):
@@ -17,6 +17,7 @@ class ImageTag(NamedTuple):
     judgment: bool | None
     suspect: bool
     suggestion: str | None
+    shown: bool
 
 
 def of_image(db: Connection, key: str, also: Sequence[str] = ()) -> list[ImageTag]:
@@ -25,17 +26,17 @@ def of_image(db: Connection, key: str, also: Sequence[str] = ()) -> list[ImageTa
         db,
         ImageTag,
         """
-        with owned as (select distinct tagrel.spelling(tag) as tag from tagrel.user_tags where image_key = :key),
-        annotated as (select tag, rank from tagrel.annotations where image_key = :key),
-        scored as (select * from tagrel.relevance where image_key = :key),
-        doubted as (select tag, probability, suggestion from tagrel.suspect_tags where image_key = :key)
-        select tag, a.rank, coalesce(d.probability, r.probability) as probability, r.score,
-            o.tag is not null as user_tagged, r.judgment, d.tag is not null as suspect, d.suggestion
-        from (
-            table owned union select tag from annotated union select tag from scored where judgment is not null
-            union select tagrel.spelling(unnest(cast(:also as text[])))) shown
-        left join owned o using (tag) left join annotated a using (tag)
-        left join scored r using (tag) left join doubted d using (tag)
+        select tag, a.rank, r.probability, r.score, coalesce(r.user_tagged, asked.owned, false) as user_tagged, r.verdict as judgment,
+            d.tag is not null as suspect, d.suggestion, r.shown is true as shown
+        from (select * from tagrel._answers where image_key = :key) r
+        full join (
+            select tagrel.spelling(word) as tag, bool_or(owned) as owned from (
+                select unnest(cast(:also as text[])), false
+                union all select tag, true from tagrel.user_tags where image_key = :key  -- a blocked one has no answer
+            ) words (word, owned) group by 1) asked using (tag)
+        left join (select tag, rank from tagrel.annotations where image_key = :key) a using (tag)
+        left join (select tag, suggestion from tagrel.suspect_tags where image_key = :key) d using (tag)
+        where asked.tag is not null or a.rank is not null or r.judgment_id is not null
         order by a.rank nulls last, probability desc nulls last, tag
         """,
         key=key,
@@ -43,12 +44,30 @@ def of_image(db: Connection, key: str, also: Sequence[str] = ()) -> list[ImageTa
     )
 
 
-def likeliest_tags(db: Connection, key: str, limit: int) -> list[str]:
+def likeliest_tags(db: Connection, key: str, others: int) -> list[str]:
+    """The tags that a model says the image shows, and the likeliest few of the others."""
     sql = """
-        select tag from tagrel.relevance join tagrel._active_models using (tag)
-        where image_key = :key and visual order by probability desc limit :limit
+        select tag from (
+            select tag, shown, row_number() over (partition by shown order by probability desc) as place
+            from tagrel._answers where image_key = :key and visual and source = 'model' and not user_tagged) ranked
+        where shown or place <= :others
     """
-    return column(db, sql, key=key, limit=limit)
+    return column(db, sql, key=key, others=others)
+
+
+def overruled(db: Connection, image_ids: Sequence[int], tags: Sequence[str]) -> dict[tuple[int, str], float]:
+    """The probabilities of the pairs that reviewers may have changed, by image and by the tag as it was asked."""
+    sql = """
+        select image_id, word, a.probability
+        from unnest(cast(:tags as text[])) word join tagrel._active_models m on m.name = tagrel._name(word),
+            tagrel._people p, tagrel._pair(p, m.name, m.entry_id) a
+        where image_id = any (array(
+            select id from tagrel.images i
+            where id = any (:ids) and exists (select from tagrel.judgments where image_key = i.key)))
+          and a.probability is not null
+    """
+    found = stream(db, lambda *row: row, sql, ids=list(image_ids), tags=list(tags))
+    return {(image, tag): probability for image, tag, probability in found}
 
 
 def covers(db: Connection, tags: Sequence[str]) -> dict[str, list[str]]:

@@ -1,6 +1,6 @@
 """tagrel.scores: the stored pairs of an image and an entry of a release."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,22 +19,42 @@ class Pairs:
     entry_id: NDArray[np.int32]
     score: NDArray[np.float32]
     probability: NDArray[np.float32]
+    likely: NDArray[np.bool_]
+    vouched: NDArray[np.bool_]
+    doubted: NDArray[np.bool_]
 
 
-def written_pairs(db: Connection, image_ids: Collection[int]) -> NDArray[np.void]:
-    """The (image_id, tag_id) pairs that a person wrote or judged. They are stored whatever their probability."""
+def spoken_pairs(db: Connection, image_ids: Collection[int], entry_ids: Sequence[int]) -> NDArray[np.void]:
+    """The pairs that a person wrote or judged, which are stored whatever their probability.
+
+    `column` is a place in `entry_ids`. The other fields are those of `Written`, with `fair` for `held_out`.
+    """
     return read_arrays(
         db,
         """
-        select i.id, t.id from tagrel.images i, lateral (
-            select name from tagrel._owner_tags where image_key = i.key
-            union all select name from tagrel._all_judgments where image_key = i.key
-            offset 0  -- or the planner scans every owner tag
-        ) written, tagrel.tags t
-        where i.id = any (%(ids)s::bigint[]) and t.name = written.name
+        with columns as materialized (
+            select (place - 1)::integer as place, name, model_id
+            from unnest(%(entries)s::integer[]) with ordinality given (id, place)
+            join tagrel.entries e using (id) join tagrel.tags t on t.id = e.tag_id),
+        said as materialized (
+            select i.id, said.* from tagrel.images i, lateral (
+                select name, bool_or(own) as own from (
+                    select name, true as own from tagrel._owner_tags where image_key = i.key
+                    union all select name, false from tagrel._all_judgments where image_key = i.key
+                ) words group by name) said
+            where i.id = any (%(ids)s::bigint[]))
+        select id, place, bool_or(own), bool_or(implied), coalesce((
+            select probability from tagrel._held_out_scores h where (h.model_id, image_id) = (c.model_id, id)), 'NaN')
+        from (
+            select id, name, own, false as implied from said
+            union all
+            select id, unnest(ancestors), false, true from said join tagrel.relations using (name)
+            where own and name not in (select name from columns)
+        ) pairs join columns c using (name) group by id, place, model_id
         """,
-        {"image_id": ">i8", "tag_id": ">i4"},
+        {"image_id": ">i8", "column": ">i4", "own": "?", "implied": "?", "fair": ">f4"},
         ids=list(image_ids),
+        entries=list(entry_ids),
     )
 
 
@@ -64,7 +84,8 @@ def add_missing(db: Connection, scored: Pairs) -> None:
             """
             insert into tagrel.scores select * from unnest(
                 cast(:image_id as bigint[]), cast(:entry_id as integer[]), cast(:score as real[]),
-                cast(:probability as real[]))
+                cast(:probability as real[]), cast(:likely as boolean[]), cast(:vouched as boolean[]),
+                cast(:doubted as boolean[]))
             on conflict do nothing
             """,
             **{name: values.tolist() for name, values in vars(scored).items()},

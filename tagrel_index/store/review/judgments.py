@@ -38,9 +38,10 @@ def add(db: Connection, reviewer: str, answers: Sequence[tuple[str, str, bool]])
     standing = pairs(
         db,
         f"""
-        select place - 1, j.id from {given} with ordinality a (key, tag, relevant, place)
-        join tagrel._latest_judgments j on j.image_key = a.key and j.name = tagrel._name(a.tag)
-        where (j.reviewer, j.relevant, tagrel._verdict(j.image_key, j.name)) = (:reviewer, a.relevant, a.relevant)
+        select place - 1, j.id from {given} with ordinality a (key, tag, relevant, place) join (
+            select key, s.* from (select distinct unnest(cast(:keys as text[]))) images (key),
+                tagrel._standing_judgments(key) s
+        ) j on (j.key, j.name, j.relevant) = (a.key, tagrel._name(a.tag), a.relevant) where j.reviewer = :reviewer
         """,
         reviewer=reviewer,
         **_as_columns(answers),
@@ -101,7 +102,7 @@ def seconds_since_the_last(db: Connection) -> float:
 def accepted(db: Connection, keys: Sequence[str], tags: Sequence[str]) -> set[str]:
     """Those of the images that were judged to show every one of the tags."""
     sql = """
-        select image_key from tagrel._judged_pairs where relevant and image_key = any (cast(:keys as text[]))
+        select image_key from tagrel._answers where shown and verdict and image_key = any (cast(:keys as text[]))
         group by image_key having array_agg(name) @> array(select tagrel._name(unnest(cast(:tags as text[]))))
     """
     return set(column(db, sql, keys=list(keys), tags=list(tags))) if keys else set()
@@ -118,7 +119,15 @@ def own_answers(db: Connection, reviewer: str, keys: Sequence[str], tag: str) ->
 
 
 def judged_images(db: Connection, tag: str) -> list[int]:
-    return column(db, "select image_id from tagrel._judged_pairs where name = tagrel._name(:tag)", tag=tag)
+    sql = """
+        select id from tagrel.images where key in (select image_key from tagrel.judgments)
+        and tagrel._verdict(id, (select tagrel._name(:tag))) is not null
+    """
+    return column(db, sql, tag=tag)
+
+
+def newest_id(db: Connection) -> int:
+    return int(value(db, "select coalesce(max(id), 0) from tagrel.judgments"))
 
 
 def images_with_any(db: Connection, names: Collection[str]) -> list[int]:

@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 from sqlalchemy import Connection
 
 from tagrel_index.store.database.connection import rows
-from tagrel_index.store.results import suspect_tags
 
 Queue = Literal["doubtful", "missing", "uncertain", "disputed"]
 
@@ -21,8 +20,6 @@ class Card(NamedTuple):
     said_no: Sequence[str | None] = ()
 
 
-# An array, because the planner turns EXISTS into a scan of the whole table for each model.
-_OWNED = "m.name = any (array(select name from tagrel._owner_tags where image_key = p.image_key))"
 # The more tags take part, the fewer pairs each one offers.
 _MOST = "1 + 1000 / (select greatest(count(*), 1) from asked)"
 _SHARE = f"least(:limit, {_MOST})"
@@ -37,15 +34,14 @@ _TENTHS = f"""(
 """
 
 
-def _scan(condition: str, direction: str) -> str:
-    """One model's unjudged pairs in the order of its index, so that the cost does not grow with the collection."""
+def _scan(stored: str, answer: str, direction: str) -> str:
+    """One model's pairs in the order of an index, so that the cost does not grow with the collection."""
     return f"""(
-        select p.image_key, s.probability, s.score, {_OWNED} as user_tagged
-        from tagrel.scores s, lateral (  -- OFFSET 0 keeps this a look-up for each score
-            select image_key from tagrel._unjudged_pairs
-            where image_id = s.image_id and entry_id = m.entry_id offset 0) p
-        where s.entry_id = m.newest_entry_id and {condition} and starts_with(p.image_key, :prefix)
-        order by s.probability {direction} limit {_SHARE})
+        select a.*, s.probability, s.score
+        from tagrel.scores s, lateral (  -- LIMIT keeps this a look-up for each score
+            select image_key, user_tagged from tagrel._people p, tagrel._pair(p, m.name, s.entry_id)
+            where p.image_id = s.image_id and starts_with(image_key, :prefix) and {answer} limit 1) a
+        where {stored} order by s.probability {direction} limit {_SHARE})
     """
 
 
@@ -61,12 +57,27 @@ def _per_model(scans: str, order: str) -> str:
     """
 
 
+_NEWEST = "s.entry_id = m.newest_entry_id and not s.vouched"
 _QUEUES = {
-    "missing": _per_model(_scan(f"s.probability >= 0.5 and not {_OWNED}", "desc"), "probability desc, score desc"),
+    # The most doubtful of all the stored doubts come first, and only those are looked at closely.
+    "doubtful": """
+        select a.*, true as user_tagged from (
+            select image_id, name from tagrel.scores join tagrel._active_models using (entry_id)
+            where doubted and (:tag is null or name = (select tagrel._name(:tag))) order by probability, image_id, name
+        ) s, lateral (
+            select image_key, tag, probability, suggestion from tagrel._suspects
+            where (image_id, name) = (s.image_id, s.name) and doubted and starts_with(image_key, :prefix) limit 1) a
+        limit :limit
+    """,
+    "missing": _per_model(
+        _scan(f"{_NEWEST} and s.probability >= tagrel._likely()", "shown and source = 'model'", "desc"),
+        "probability desc, score desc",
+    ),
     "uncertain": _per_model(
         f"""
         select asked.*, row_number() over (partition by low order by probability) / weight as turn
-        from {_TENTHS} tenths, lateral {_scan("s.probability >= low and s.probability < high", "asc")} asked
+        from {_TENTHS} tenths,
+            lateral {_scan(f"{_NEWEST} and s.probability >= low and s.probability < high", "verdict is null", "asc")} asked
         """,
         "turn, abs(probability - 0.5)",
     ),
@@ -83,7 +94,4 @@ _QUEUES = {
 
 def queue(db: Connection, name: Queue, tag: str | None, limit: int, key_prefix: str = "") -> list[Card]:
     """For one tag or for all."""
-    if name == "doubtful":
-        doubted = suspect_tags.most_doubted(db, tag, limit, key_prefix)
-        return [Card(**suspect._asdict(), user_tagged=True) for suspect in doubted]
     return rows(db, Card, _QUEUES[name], tag=tag, limit=limit, prefix=key_prefix)

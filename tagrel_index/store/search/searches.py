@@ -23,6 +23,7 @@ class Query(NamedTuple):
     like_image: str | None = None
     phrase_vector: Sequence[float] | None = None
     like_vector: Sequence[float] | None = None
+    owners_only: bool = False
 
 
 class Found(NamedTuple):
@@ -45,7 +46,8 @@ def find(db: Connection, query: Query, limit: int | None = 20, offset: int = 0) 
         select * from tagrel.search(
             cast(:all_of as text[]), cast(:none_of as text[]), :min_probability, :owner, :key_prefix, :limit, :offset,
             cast(:among as text[]), cast(:except_keys as text[]), like_image => :like_image,
-            phrase_vector => cast(:phrase_vector as real[]), like_vector => cast(:like_vector as real[]))
+            phrase_vector => cast(:phrase_vector as real[]), like_vector => cast(:like_vector as real[]),
+            owners_only => :owners_only)
     """
     arguments = {name: list(given) if isinstance(given, tuple) else given for name, given in query._asdict().items()}
     try:

@@ -45,11 +45,8 @@ def written(db: Connection, image_ids: Collection[int]) -> Evidence:
             select name, 'owner' as source, row_number() over (order by min(position), name) as strength
             from tagrel._owner_tags where image_key = i.key group by name
             union all
-            select name, 'judgment', case when relevant then 1 else -1 end from tagrel._latest_judgments
-            -- A later answer on a related tag may have overruled it.
-            where image_key = i.key and relevant = tagrel._verdict(image_key, name)
-              and not tagrel._answers_audit(image_key, name)
-            offset 0  -- or the planner scans every owner tag
+            select name, 'judgment', case when relevant then 1 else -1 end from tagrel._standing_judgments(i.key)
+            where not tagrel._answers_audit(i.key, name)
         ) said join tagrel.tags t using (name)
         where i.id = any (cast(:ids as bigint[]))
     """

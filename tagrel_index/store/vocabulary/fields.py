@@ -28,7 +28,8 @@ class FieldValue(NamedTuple):
     """An image's key, or an item."""
     field: str
     tag: str
-    probability: float
+    probability: float | None
+    """None for an owner's value that has no model."""
 
 
 def declared(db: Connection) -> list[Declared]:

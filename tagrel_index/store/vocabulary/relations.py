@@ -22,6 +22,7 @@ class Relation(NamedTuple):
     inherited_examples: int
     inherited_changes: float
     related_judgment_changes: int
+    declared: bool
 
 
 class Implication(NamedTuple):

@@ -55,6 +55,8 @@ class SurveyedTag(NamedTuple):
     evidence_changes: float
     judgment_changes: int
     relations: str
+    """A digest of its field, its relatives and its aliases."""
+    description: str | None
 
 
 class Sought(NamedTuple):
@@ -165,13 +167,17 @@ def mark_starters(db: Connection, words: Collection[str], language: str) -> None
 
 
 def mark_wanted(db: Connection) -> None:
+    """A parent is wanted for the sake of its children's models too, since it finds whatever they find."""
     run(
         db,
         """
+        with parents as (
+            select unnest(ancestors) from tagrel.relations join tagrel.tags using (name)
+            where requested or id in (select tag_id from tagrel._models_due))
         update tagrel.tag_surveys s set wanted = not s.wanted
         from tagrel._tags t join tagrel._training_inputs i on i.tag_id = t.id, tagrel._settings
-        where t.id = s.tag_id and s.wanted <> (
-            not (hidden or frozen) and (requested or starter or (learns_from_evidence and i.examples >= min_examples)))
+        where t.id = s.tag_id and s.wanted <> (not (hidden or frozen) and (
+            requested or starter or (learns_from_evidence and i.examples >= min_examples) or t.name in (table parents)))
         """,
     )
 
@@ -187,8 +193,8 @@ def totals(db: Connection) -> list[Totals]:
 def wordings(db: Connection) -> list[Wording]:
     """Of the wanted tags."""
     sql = """
-        select tag_id, spelling, description, field, phrase
-        from tagrel._training_inputs join tagrel.tags using (name) where wanted
+        select tag_id, spelling, i.description, field, phrase
+        from tagrel._training_inputs i join tagrel.tags using (name) where wanted
     """
     return rows(db, Wording, sql)
 
@@ -212,9 +218,10 @@ def for_training(db: Connection, limit: int) -> list[SurveyedTag]:
         db,
         SurveyedTag,
         """
-        select id, name, phrase, wanted, field, examples, evidence_changes, judgment_changes, relations from (
-            select *, row_number() over (order by examples desc, name) as place
-            from tagrel._tags join tagrel._training_inputs using (name)
+        select id, name, phrase, wanted, field, examples, evidence_changes, judgment_changes, relations, description
+        from (
+            select t.id, i.*, row_number() over (order by examples desc, name) as place
+            from tagrel._tags t join tagrel._training_inputs i using (name)
             where not hidden and (wanted or examples > 0 or (relations <> '' and judgment_changes > 0))
         ) ranked where wanted or place <= :limit order by name
         """,

@@ -36,7 +36,7 @@ def image_page(
         if not (found := images.listed(db, [key])):
             raise no_image(key)
         [image] = found
-        likeliest = relevance.likeliest_tags(db, key, len(image.annotations) + LESS_LIKELY_TAGS)
+        likeliest = relevance.likeliest_tags(db, key, LESS_LIKELY_TAGS)
         tags = relevance.of_image(db, key, [*likeliest, *(also or ())])
         names = [row.tag for row in tags]
         try:

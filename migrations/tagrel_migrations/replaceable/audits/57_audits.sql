@@ -23,19 +23,19 @@
 -- since. Otherwise a renewal would draw from a list that the answers themselves had changed.
 create or replace function tagrel._suggestions_for(audit tagrel.audit_records)
 returns table (image_id bigint, tag_id integer, probability real, revision bigint) language sql stable as $$
-    select s.image_id, s.tag_id, s.probability, v.revision
+    select s.image_id, s.tag_id, a.stored, v.revision
     from tagrel.selections s
     join tagrel._active_models m using (tag_id)
-    join tagrel._images i on i.id = s.image_id
+    join tagrel._people said using (image_id)
+    cross join tagrel._pair(said, m.name, m.entry_id) a
     join tagrel.vectors v on v.image_id = s.image_id
         and v.feature_set_id = (select id from tagrel.feature_sets where state = 'active')
     where (audit.tag is null or m.name = (select tagrel._name(audit.tag)))
       and (audit.field is null or m.field = audit.field)
-      and (exists (
+      and a.stored is not null and (exists (
             select from tagrel.audit_pairs p
             where (p.audit_id, p.listing, p.image_id, p.tag_id) = (audit.id, audit.listing, s.image_id, s.tag_id))
-        or (not exists (select from tagrel._owner_tags u where u.image_key = i.key and u.name = m.name)
-            and (select tagrel._verdict(i.key, m.name) from tagrel.judgments where image_key = i.key limit 1) is null))
+        or (a.shown and a.source = 'model'))
 $$;
 
 -- Lists an audit's pairs and steps afresh, and returns how many pairs there are.
@@ -85,11 +85,20 @@ end $$;
 
 -- Climbing ------------------------------------------------------------------------------------------------------------
 
+create or replace function tagrel._verdict(image_id bigint, name text) returns boolean
+language plpgsql stable parallel safe security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    return (select verdict from tagrel._people p, tagrel._pair(p, $2, null) where p.image_id = $1);
+end $$;
+
 -- A pair is lost when its image is deleted or has other pixels. It then counts as wrong, and is not certified.
 create or replace view tagrel._audit_pairs as
 select p.*, i.key as image_key, t.spelling as tag, i.key is null as lost,
     case when i.key is null then false
-        else (select tagrel._verdict(i.key, t.name) from tagrel.judgments where image_key = i.key limit 1) end as answer
+        else (select tagrel._verdict(p.image_id, t.name) from tagrel.judgments where image_key = i.key limit 1)
+    end as answer,
+    -- Its owner may have written another value of the field since.
+    (select a.shown from tagrel._answers a where a.image_id = p.image_id and a.name = t.name) as shown
 from tagrel.audit_pairs p
 left join tagrel.tags t on t.id = p.tag_id
 left join lateral (
@@ -99,7 +108,7 @@ left join lateral (
 create or replace view tagrel._audit_answers as
 select distinct audit_id, listing, image_id, tag_id
 from tagrel.audit_questions q join tagrel.images i on i.id = q.image_id join tagrel.tags t on t.id = q.tag_id
-where (select tagrel._verdict(i.key, t.name) from tagrel.judgments where image_key = i.key limit 1) is not null;
+where (select tagrel._verdict(i.id, t.name) from tagrel.judgments where image_key = i.key limit 1) is not null;
 
 -- One row for each step that is proven, and one for the first that is not. A step counts only the answers before its
 -- first unanswered pair, so skipping hard cards gains nothing. `lot_needed` is the lot up to which the step needs
@@ -122,7 +131,9 @@ declare
     weighed record;
 begin
     select array_agg(step) as steps, array_agg(lot) as lots, array_agg(answer) as answers, bool_or(lost) as lost
-    into drawn from (select * from tagrel._audit_pairs where audit_id = audit.id and lot is not null order by lot) p;
+    into drawn from (
+        select step, lot, answer, lost from tagrel._audit_pairs where audit_id = audit.id and lot is not null order by lot
+    ) p;
     lost := drawn.lost;
     for rung in select * from tagrel.audit_steps where audit_id = audit.id order by step loop
         select array_agg(answer) as answers, array_agg(lot) as lots into own from (
@@ -209,7 +220,7 @@ with passed as materialized (
     where now.state = 'certified')
 select p.audit_id, p.image_key, p.tag, p.probability
 from passed join tagrel._audit_pairs p on (p.audit_id, p.listing) = (passed.id, passed.listing)
-where p.step <= passed.step and p.answer is not false;
+where p.step <= passed.step and not p.lost and p.shown;
 comment on view tagrel.certified is
     'The suggestions that may be accepted unattended: at 95% confidence, each audit''s are as precise as it asked.';
 
@@ -234,7 +245,7 @@ left join lateral (
 ) answered on true
 left join lateral (
     select count(*) as pairs from tagrel._audit_pairs p
-    where now.state = 'certified' and p.audit_id = a.id and p.step <= now.step and p.answer is not false
+    where now.state = 'certified' and p.audit_id = a.id and p.step <= now.step and not p.lost and p.shown
 ) passed on true;
 comment on view tagrel.audits is
     'Each audit: open, certified, unreachable or outdated. estimate and low are of the pairs that reach threshold.';

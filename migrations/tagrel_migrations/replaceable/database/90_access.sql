@@ -17,10 +17,9 @@ begin
                 'tagrel.release_status, tagrel.blockers, tagrel.user_tags, tagrel.judgments, tagrel.alembic_version'),
             (1, 'execute on function tagrel.search, tagrel.spelling'),
             (1, 'execute on routine tagrel.similar_images, tagrel.search_text, tagrel.read_text, '
-                'tagrel._ask_for_phrase, tagrel.facets' || coalesce(', ' || to_regproc('tagrel.first_search'), '')),
-            (1, 'select on tagrel.duplicates'),
+                'tagrel._ask_for_phrase, tagrel.facets'),
+            (1, 'select on tagrel.image_tags, tagrel.duplicates'),
             (1, 'execute on function tagrel._images_by_state'),
-            (3, 'execute on function tagrel._most_doubted_images'),
             (3, 'execute on function tagrel._bookmark'),
             (2, 'select, insert, update, delete on tagrel.images, tagrel.user_tags, tagrel.clicks, '
                 'tagrel.search_results, tagrel.judgments, tagrel.user_vectors'),
@@ -70,8 +69,8 @@ comment on function tagrel.grant_access is 'Makes an existing role a reader, wri
 
 revoke all on all routines in schema tagrel from public;
 -- A view calls its functions with the rights of whoever reads it, who may know it only through a view of their own.
-grant execute on function tagrel.normalize_tag, tagrel.file_stem, tagrel._verdict, tagrel._has_left,
-    tagrel._with_odds_times to public;
+grant execute on function tagrel.normalize_tag, tagrel.file_stem, tagrel._has_left, tagrel._said_of, tagrel._answer,
+    tagrel._is_rival, tagrel._likely, tagrel._verdict to public;
 grant execute on function tagrel.spelling, tagrel._climb, tagrel._audit_standing, tagrel._proven_precision,
     tagrel._weigh_answers to public;
 select tagrel._apply_access(role, level) from tagrel.access where role in (select rolname from pg_roles);

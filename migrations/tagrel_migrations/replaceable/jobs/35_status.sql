@@ -25,14 +25,19 @@ create or replace view tagrel._training_inputs as
 select s.tag_id, t.name, s.phrase, s.wanted, r.field, s.examples + coalesce(r.inherited_examples, 0) as examples,
     s.evidence_changes + coalesce(r.inherited_changes, 0) as evidence_changes,
     s.judgment_changes + coalesce(r.related_judgment_changes, 0) as judgment_changes,
-    case when r.name is null then '' else md5(concat(r.field, r.ancestors, r.descendants)) end as relations
-from tagrel.tag_surveys s join tagrel.tags t on t.id = s.tag_id left join tagrel.relations r using (name);
+    case when r.name is null and aliases is null then '' else md5(concat(r.field, r.ancestors, r.descendants, aliases))
+    end as relations, t.description
+from tagrel.tag_surveys s join tagrel.tags t on t.id = s.tag_id left join tagrel.relations r using (name),
+lateral (
+    select (select array_agg(name order by name) from tagrel.aliases where meaning = any (t.name || r.descendants))
+) merged (aliases);
 
 -- What has changed since each tag's last training in the feature set that is being trained.
 create or replace view tagrel._training_needs as
 select now.tag_id, now.wanted, last.obstacle,
     abs(now.evidence_changes - coalesce(last.evidence_changes, 0)) as unseen_evidence,
-    abs(now.judgment_changes - coalesce(last.judgment_changes, 0)) as unseen_judgments
+    abs(now.judgment_changes - coalesce(last.judgment_changes, 0)) as unseen_judgments,
+    coalesce(now.relations <> last.relations, false) as has_moved
 from tagrel._training_inputs now
 left join tagrel.trainings last on last.tag_id = now.tag_id and last.feature_set_id = (
     select id from tagrel.feature_sets where state in ('learning', 'active') order by state = 'active' limit 1);
@@ -129,7 +134,7 @@ select t.spelling as tag, m.version,
     end as state,
     m.quality, m.incumbent_quality, m.source_weights, f.name as features, m.details, m.trained_at,
     case when m.state <> 'rejected' then null
-        when m.taken_back then 'it learned from judgments that were taken back'
+        when m.taken_back then 'it learned from judgments or decisions that were taken back'
         else format('it was held back: on the same held-out evidence its AUC is %s, and the version in use had %s',
             round(m.quality::numeric, 3), round(m.incumbent_quality::numeric, 3))
     end as reason

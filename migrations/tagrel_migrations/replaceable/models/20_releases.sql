@@ -5,8 +5,8 @@
 --   chosen      the one that its tag should use in its feature set. _choose_model makes it so, after a training or a
 --               rollback. Nothing else ends that, so a tag keeps its model when a later training fails.
 --   kept        one that was chosen before. roll_back chooses it again, and prune_models deletes it.
---   rejected    one that was clearly worse than the chosen one when it was trained, or that learned from judgments
---               which were taken back. Otherwise it is like a kept one.
+--   rejected    one that was clearly worse than the chosen one when it was trained, or that rests on something
+--               which was taken back. Otherwise it is like a kept one.
 --
 -- A release is opened when what is in service differs from what is chosen. One runs at a time, and it is
 --   scoring     Its models are its staged entries. Ranges of images are scored against them, and uploads are too.
@@ -33,7 +33,7 @@
 
 -- Models --------------------------------------------------------------------------------------------------------------
 
--- The models that should be in service. One that was learned from enough examples stays when they dwindle.
+-- The models that should be in service. One that was learned from enough examples stays when their images go.
 create or replace view tagrel._models_due as
 select m.id as model_id, m.tag_id, m.feature_set_id, m.damaged
 from tagrel.models m
@@ -43,6 +43,11 @@ cross join tagrel._settings settings
 where m.state = 'chosen' and not t.hidden
   and (s.wanted or t.frozen
       or (settings.learns_from_evidence and (m.examples >= settings.min_examples or m.rolled_back_to)));
+
+-- An image may get other pixels while a training runs. What that training says of the old ones does not count.
+create or replace view tagrel._held_out_scores as
+select image_id, model_id, score, probability, odds from tagrel.held_out_scores h
+where revision is null or revision = any (array(select v.revision from tagrel.vectors v where v.image_id = h.image_id));
 
 create or replace function tagrel._choose_model(model integer) returns void
 language sql set search_path = pg_catalog, pg_temp as $$
@@ -71,17 +76,46 @@ language sql set search_path = pg_catalog, pg_temp as $$
     select tagrel._retrain(array[tag_id]) from marked where state = 'chosen';
 $$;
 
--- Rejects a tag's models from a moment on. The last one from before serves until the tag has been trained again.
-create or replace function tagrel._disown_models(tag integer, since timestamptz) returns void
-language sql set search_path = pg_catalog, pg_temp as $$
-    delete from tagrel.jobs where kind = 'train' and subject = tag;
-    update tagrel.models set state = 'rejected', taken_back = true where tag_id = tag and trained_at >= since;
-    select tagrel._choose_model(id) from (
-        select distinct on (feature_set_id) id, state from tagrel.models
-        where tag_id = tag and state <> 'rejected' and not damaged
-        order by feature_set_id, state = 'chosen' desc, version desc) best
+-- Rejects models that rest on something which was taken back. Each tag's last other version serves in their place, if
+-- it has one, until the tag has been trained again.
+create or replace function tagrel._disown_models(model_ids integer[]) returns void
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+declare
+    tag_ids constant integer[] := array(select distinct tag_id from tagrel.models where id = any (model_ids));
+begin
+    if tag_ids = '{}' then
+        return;
+    end if;
+    delete from tagrel.jobs where kind = 'train' and subject = any (tag_ids);
+    update tagrel.models set state = 'rejected', taken_back = true where id = any (model_ids);
+    perform tagrel._choose_model(id) from (
+        select distinct on (tag_id, feature_set_id) id, state from tagrel.models
+        where tag_id = any (tag_ids) and state <> 'rejected' and not damaged
+        order by tag_id, feature_set_id, state = 'chosen' desc, version desc) best
     where state = 'kept';
-    select tagrel._retrain(array[tag]), tagrel._enqueue('release');
+    perform tagrel._retrain(tag_ids), tagrel._enqueue('release');
+end $$;
+
+-- A tag with too few examples cannot be trained out of what its models learned. So a model goes when the description
+-- that it read or the children that it stands for are gone, or when over a tenth of its positives are still there and
+-- are examples no more, as after an alias, a parent, a yes or an owner tag was taken back. Deleted images do not count.
+create or replace function tagrel._disown_unfounded_models() returns void
+language sql set search_path = pg_catalog, pg_temp set jit = off as $$
+    select tagrel._disown_models(array(
+        select m.id from tagrel.models m
+        join tagrel._tags t on t.id = m.tag_id
+        join tagrel.tag_surveys s using (tag_id)
+        left join tagrel.relations r using (name)
+        cross join tagrel._settings
+        where m.state <> 'rejected' and not (t.frozen or t.hidden)
+          and s.examples + coalesce(r.inherited_examples, 0) < min_examples
+          and (m.details ->> 'description' <> coalesce(t.description, '')
+            or (m.source_weights ? 'children' and coalesce(r.descendants, '{}') = '{}')
+            or cardinality(m.positives) < 10 * (
+              select count(*) from unnest(m.positives) positive
+              where exists (select from tagrel.vectors where image_id = positive) and positive not in (
+                  select image_id from tagrel.evidence e join tagrel.tags own on own.id = e.tag_id
+                  where own.name = any (t.name || r.descendants) and strength > 0)))));
 $$;
 
 -- Makes every tag due for training. A training that is running loses its job, and with it the right to store a model.
@@ -357,12 +391,14 @@ language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
     set_id integer := tagrel._set_to_release();
     asked jsonb := (select selection from tagrel._settings);
-    -- Pairs from 0.5 are stored whatever the floor, because an exclusion in a search looks for them.
-    stored_from real := least((asked -> 'floor')::real, 0.5);
+    -- What an image shows is stored whatever the floor.
+    stored_from real := least((asked -> 'floor')::real, tagrel._likely());
+    doubted_below real := (select suspect_below from tagrel._settings);
     entering integer[] := array(
         select model_id from tagrel._entries_due d where feature_set_id = set_id and not exists (
             select from tagrel.entries e
-            where (e.model_id, e.family, e.floor) = (d.model_id, d.family, stored_from) and state = 'active'));
+            where (e.model_id, e.family, e.floor, e.suspect_below) = (d.model_id, d.family, stored_from, doubted_below)
+              and state = 'active'));
     opened integer;
 begin
     if set_id is null or (
@@ -374,8 +410,8 @@ begin
     perform tagrel._lock('switch');
     insert into tagrel.releases (feature_set_id, state, selection) values (set_id, 'scoring', asked)
     returning id into opened;
-    insert into tagrel.entries (release_id, tag_id, model_id, state, floor, field, ancestors, family)
-    select opened, tag_id, model_id, 'staged', stored_from, field, ancestors, family
+    insert into tagrel.entries (release_id, tag_id, model_id, state, floor, suspect_below, field, ancestors, family)
+    select opened, tag_id, model_id, 'staged', stored_from, doubted_below, field, ancestors, family
     from tagrel._entries_due where model_id = any (entering) order by model_id;
     perform tagrel._enter_state(opened, 'scoring', has_work => cardinality(entering) > 0);
     return true;

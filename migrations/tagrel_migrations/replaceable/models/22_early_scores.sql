@@ -9,7 +9,7 @@
 -- A release scores a smaller collection about as soon as any shortcut would.
 create or replace function tagrel._is_large() returns boolean
 language sql stable set search_path = pg_catalog, pg_temp as $$
-    select coalesce(max(image_id) - min(image_id) > 8 * tagrel._range_width(), false) from tagrel.descriptions
+    select coalesce(sum(change), 0) > 8 * tagrel._range_width() from tagrel.tallies where feature_set_id is null
 $$;
 
 -- How many of a tag's best images are scored early. A search trusts half as many, since the new model reorders them.
@@ -53,23 +53,25 @@ end $$;
 
 -- Adds the early entries that are missing, and returns each with the images that it is to score.
 create or replace function tagrel._begin_early_entries() returns table (entry_id integer, image_ids bigint[])
-language sql set search_path = pg_catalog, pg_temp set jit = off as $$
+language plpgsql set search_path = pg_catalog, pg_temp set jit = off as $$
+#variable_conflict use_column
+begin
+    return query
     with missing as materialized (
-        select due.*, active.id as active_id, active.floor
+        select due.*, active.id as active_id, active.floor, active.suspect_below
         from tagrel._early_entries_due due
         join tagrel.entries active on active.tag_id = due.tag_id and active.state = 'active'
         where not exists (select from tagrel.entries e where e.tag_id = due.tag_id and e.state = 'early')),
     begun as (
-        insert into tagrel.entries (tag_id, model_id, state, floor, field, ancestors, family)
-        select tag_id, model_id, 'early', floor, field, ancestors, family from missing order by model_id
+        insert into tagrel.entries (tag_id, model_id, state, floor, suspect_below, field, ancestors, family)
+        select tag_id, model_id, 'early', floor, suspect_below, field, ancestors, family from missing order by model_id
         returning id, tag_id)
     select begun.id, array(
-        (select s.image_id from tagrel.scores s where s.entry_id = active_id and is_taught
-         order by s.probability desc limit tagrel._early_head())
+        select image_id from tagrel._heads(active_id, 0, false, tagrel._early_head()) where is_taught
         union
         select image_id from generate_series(0, 9) tenth, lateral (
             select s.image_id from tagrel.scores s
-            where s.entry_id = active_id and is_taught and s.probability >= (tenth / 10.0)::real
+            where s.entry_id = active_id and is_taught and not s.vouched and s.probability >= (tenth / 10.0)::real
             order by s.probability limit tagrel._early_head() / 10) lowest)
     from begun join missing using (tag_id);
-$$;
+end $$;

@@ -51,9 +51,7 @@ begin
         select * from (values
             ('images', '{delete,truncate}'::text[], 'select key from %s r'),
             ('judgments', null, 'select distinct image_key from %s r'),
-            ('user_tags', null, 'select distinct image_key from %s r'),  -- an owner's tag that is doubted is no annotation
-            ('selections', null,
-                'select (select key from tagrel.images where id = image_id) from %s r group by image_id order by image_id'),
+            ('user_tags', null, 'select distinct image_key from %s r'),
             -- An image is hidden while a note says that its attached row is gone. When the note is deleted, the image
             -- shows again if the row has come back.
             ('noted_rows', '{delete}',
@@ -87,8 +85,6 @@ begin
             if tg_op = 'UPDATE' or exists (select from tagrel.judgments where name = new.name) then
                 perform tagrel._note_tags(array[new.name]);
             end if;
-        when 'settings' then
-            perform tagrel._note_tags(array(select name from tagrel._active_models));
     end case;
     return null;
 end $$;
@@ -99,20 +95,20 @@ create or replace trigger report after insert or update or delete on tagrel.alia
 for each row execute function tagrel._note_changed_row();
 create or replace trigger report after insert or update of blocked on tagrel.tags
 for each row execute function tagrel._note_changed_row();
-create or replace trigger report after update on tagrel.settings
-for each row when (new.name = 'suspect_below') execute function tagrel._note_changed_row();
 
 -- Reports -------------------------------------------------------------------------------------------------------------
 
--- The images for which a model chose one of these tags, and those with a judgment that may speak of one.
+-- The images for which a model chose one of these tags, and those of which a person's word may bear on one.
 create or replace function tagrel._images_touched_by(names text[]) returns setof text
 language sql stable set search_path = pg_catalog, pg_temp as $$
+    with related (written) as (
+        select tagrel._written_as(names || array(
+            select name from tagrel.relations
+            where family in (select family from tagrel.relations where name = any (names)))))
     select i.key from tagrel.selections s join tagrel.images i on i.id = s.image_id
     where s.tag_id in (select id from tagrel.tags where name = any (names))
-    union
-    select image_key from tagrel.judgments where name = any ((select tagrel._written_as(names || array(
-        select name from tagrel.relations
-        where family in (select family from tagrel.relations where name = any (names)))))::text[])
+    union select image_key from tagrel.judgments where name = any ((table related)::text[])
+    union select image_key from tagrel.user_tags where name = any ((table related)::text[])
 $$;
 
 -- Writes the images that differ from their last report. One that was never reported counts as having had no tag.
@@ -120,21 +116,23 @@ $$;
 create or replace function tagrel._report_images(image_keys text[], deleted_keys text[]) returns void
 language plpgsql set search_path = pg_catalog, pg_temp set jit = off set plan_cache_mode = force_generic_plan
 set enable_seqscan = off set enable_bitmapscan = off set enable_hashjoin = off set enable_mergejoin = off as $$
-declare
-    has_fields boolean := exists (select from tagrel.relations where field is not null);
 begin
     with present as materialized (
         select sought as image_key, place, (select true from tagrel._images where key = sought) is null as deleted,
-            array(select tag from tagrel.annotations where image_key = sought order by tag collate "C") as tags,
-            (select coalesce(jsonb_object_agg(field, tag), '{}') from tagrel.field_values
-             where image_key = sought and has_fields) as fields
-        from unnest(image_keys) with ordinality given (sought, place)
+            shown.*
+        from unnest(image_keys) with ordinality given (sought, place), lateral (
+            -- Of two values of one field, the last in this order is kept.
+            select coalesce(array_agg(tag order by tag collate "C") filter (where rank is not null), '{}') as tags,
+                coalesce(jsonb_object_agg(field, tag order by probability nulls first, tag desc)
+                    filter (where is_value), '{}') as fields
+            from tagrel._shown where image_key = sought) shown
     ), reported as (
         insert into tagrel.feed
         select image_key, (select last_position from tagrel.feed_state) + row_number() over (order by place),
             p.deleted, p.tags, p.fields, clock_timestamp()
         from present p left join tagrel.feed last using (image_key)
-        where case when last.image_key is null then p.tags <> '{}' or (p.deleted and image_key = any (deleted_keys))
+        where case when last.image_key is null then p.tags <> '{}' or p.fields <> '{}'
+                or (p.deleted and image_key = any (deleted_keys))
             else (p.deleted, p.tags, p.fields) <> (last.deleted, last.tags, last.fields) end
         on conflict (image_key) do update set position = excluded.position, deleted = excluded.deleted,
             tags = excluded.tags, fields = excluded.fields, changed_at = excluded.changed_at

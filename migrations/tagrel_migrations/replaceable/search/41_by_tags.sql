@@ -1,8 +1,13 @@
--- Finding images by their tags. An image shows a tag when a person judged so. Without a judgment it does when its owner
--- wrote the tag, or its probability is high enough. A caller who names a least probability leaves the owner out of it.
+-- Finding images by their tags. 30_answers.sql says which pairs a search finds. A caller who names a least probability
+-- gets the pairs that reach it instead.
 --
 -- The functions in this file and the next are only called by those in 43_search.sql, and run under their settings.
 -- Those hold every plan to the indexes, so that it can be made just once.
+
+-- The type of a row of results.
+create or replace view tagrel._found as
+select null::bigint as image_id, null::text as image_key, null::real as score, null::real as probability,
+    null::boolean as user_tagged, null::boolean as doubted, null::real as weight;
 
 -- A name, and all that imply it, in every way that they are written.
 create or replace function tagrel._names_under(name text) returns text[] language plpgsql stable as $$
@@ -41,21 +46,73 @@ returns table (name text, entry_id integer, blocked boolean, files bigint[]) lan
     left join tagrel.tags t on t.name = meant.name
 $$;
 
--- Those of some images that show a tag. Null stands for all images.
+create or replace function tagrel._is_found(
+    findable boolean, probability real, source text, user_tagged boolean, shown boolean, least_probability real,
+    owners_only boolean
+) returns boolean language sql immutable
+return coalesce(probability >= least_probability, findable and least_probability is null)
+    and (not owners_only or source = 'owner' or (user_tagged and shown));
+
+-- The logarithm of a pair's weight in the order of a search. An owner's word that stands is all but certain there, so
+-- those images come before any that rest on a model. A pair that its model has yet to score comes last.
+create or replace function tagrel._weight(probability real, vouched boolean, owners_first boolean) returns float8
+language sql immutable
+return ln(greatest(1e-30, case when not owners_first then probability
+    when vouched then 0.999 + 0.001 * probability else 0.999 * probability end));
+
+-- The best `depth` rows of each of the indexes that hold an entry's scores.
+create or replace function tagrel._heads(entry_id integer, lowest real, owners_first boolean, depth bigint)
+returns table (part text, image_id bigint, weight float8) language sql stable as $$
+    (select 'vouched', image_id, tagrel._weight(probability, true, owners_first) from tagrel.scores s
+     where s.entry_id = $1 and vouched and probability >= case when owners_first then 0 else lowest end
+     order by probability desc limit depth)
+    union all
+    (select 'others', image_id, tagrel._weight(probability, false, owners_first) from tagrel.scores s
+     where s.entry_id = $1 and not vouched and probability >= lowest order by probability desc limit depth)
+    union all
+    (select 'doubted', image_id, tagrel._weight(probability, false, owners_first) from tagrel.scores s
+     where s.entry_id = $1 and doubted and probability < lowest and owners_first order by probability desc limit depth)
+$$;
+
+-- No pair that rests on a model is found below this. The papers' selectors may choose a tag however improbable it is.
+create or replace function tagrel._lowest_found(least_probability real) returns real language plpgsql stable as $$
+begin
+    return coalesce(least_probability, (
+        select 0 from tagrel._release_in_force where selection ->> 'selector' <> 'expected-f'), tagrel._likely());
+end $$;
+
+-- Those of some images that a search for one tag finds. Null stands for all images.
 create or replace function tagrel._showing(
-    name text, entry_id integer, threshold real, owners_count boolean, image_ids bigint[]
+    name text, entry_id integer, least_probability real, owners_only boolean, image_ids bigint[]
 ) returns bigint[] language plpgsql stable as $$
 declare
+    lowest constant real := tagrel._lowest_found(least_probability);
     candidates bigint[] := coalesce(image_ids, array(
-        select s.image_id from tagrel.scores s where s.entry_id = $2 and s.probability >= threshold
-        union select * from tagrel._written_on($1) where owners_count
-        union select * from tagrel._accepted_on($1)));
+        select image_id from tagrel._heads($2, lowest, false, null) where not owners_only
+        union select * from tagrel._written_on($1) union select * from tagrel._accepted_on($1)));
 begin
     return array(
-        select i.id from tagrel.images i, tagrel._pair(i.id, i.key, $1, $2) p
-        where i.id = any (candidates)
-          and coalesce(p.verdict, p.probability >= threshold or (owners_count and p.written)));
+        select p.image_id from tagrel._people p, tagrel._pair(p, $1, $2) a
+        where p.image_id = any (candidates)
+          and tagrel._is_found(findable, probability, source, user_tagged, shown, least_probability, owners_only));
 end $$;
+
+-- How an image fits some tags. There is no row unless it is found for each of them.
+create or replace function tagrel._fit(
+    p tagrel._people, names text[], entry_ids integer[], least_probability real, owners_only boolean
+) returns table (weight real, score real, probability real, user_tagged boolean, doubted boolean)
+language sql stable as $$
+    -- A tag that has no model takes its owner's word.
+    select coalesce(sum(case when verdict or entry is null then 0
+            else tagrel._weight(stored, vouched, least_probability is null) end), 0)::real,
+        avg(score)::real,
+        case when count(*) = count(probability)
+            then exp(greatest(sum(ln(greatest(probability, 1e-30))), ln(1e-30)))::real end,
+        bool_and(user_tagged), bool_or(doubted)
+    from unnest(names, entry_ids) t (name, entry), tagrel._pair(p, t.name, t.entry)
+    where tagrel._is_found(findable, probability, source, user_tagged, shown, least_probability, owners_only)
+    having count(*) = cardinality(names)
+$$;
 
 -- The images that pass the filters which are not tags. Null stands for all, and for more than `at_most`.
 create or replace function tagrel._passing(among text[], owner text, key_prefix text, at_most integer)
@@ -71,93 +128,84 @@ begin
     return case when cardinality(image_ids) > at_most then null else image_ids end;
 end $$;
 
--- The best images by the product of their tags' probabilities, or with no tag the newest. `candidates` are the images
--- to choose from, if they are known to be few.
+-- The best images by the product of their tags' weights, or with no tag the newest. `candidates` are the images to
+-- choose from, if they are known to be few.
 --
--- Otherwise, intersect the heads of the tags' rankings, from the index alone, and look closely at the best few of those
--- images. Go deeper or wider only while one that was not looked at could still beat the last row of the answer: a
--- product of probabilities is no greater than any of them. A written pair is stored however improbable it is, so the
+-- Otherwise, intersect the heads of the tags' rankings, from the indexes alone, and look closely at the best few of
+-- those images. Go deeper or wider only while one that was not looked at could still beat the last row of the answer: a
+-- product of weights is no greater than any of them. A written pair is stored however improbable it is, so the
 -- rankings hold it, once it is scored.
 create or replace function tagrel._best_by_tags(
-    required text[], required_entries integer[], threshold real, owners_count boolean,
+    required text[], required_entries integer[], least_probability real, owners_only boolean,
     excluded text[], excluded_entries integer[], candidates bigint[], left_out bigint[],
-    among text[], owner text, key_prefix text, needed bigint, out ids bigint[], out scores real[]
-) language plpgsql stable as $$
+    among text[], owner text, key_prefix text, needed bigint
+) returns setof tagrel._found language plpgsql stable as $$
 #variable_conflict use_column
 declare
-    unscored constant real := 1e-30;  -- ranks a pair that its model has yet to score, and keeps logarithms finite
-    lowest real := case when owners_count then 0 else threshold end;
+    owners_first constant boolean := least_probability is null;
+    lowest constant real := tagrel._lowest_found(least_probability);
     breadth bigint := needed + 1 + cardinality(left_out);
     depth bigint := greatest(breadth, case when cardinality(required) > 1 then 2000 end);
-    accepted bigint[];
+    accepted bigint[] := array(select id from unnest(required) name, tagrel._accepted_on(name) id);
     seen bigint[];
     deeper_at_most real;
     wider_at_most real;
-    last real;
-    products real[];
+    last real := '-infinity';  -- the weight of the last row, once the page is full
+    page tagrel._found[];
 begin
-    accepted := array(select id from unnest(required) name, tagrel._accepted_on(name) id);
     if candidates is null and array_position(required_entries, null) is not null then
         candidates := accepted || array(
-            select * from tagrel._written_on(required[array_position(required_entries, null)]) where owners_count);
+            select * from tagrel._written_on(required[array_position(required_entries, null)]) where owners_first);
     end if;
     loop
         if candidates is not null then
             select candidates, null, null into seen, wider_at_most, deeper_at_most;
         elsif cardinality(required) = 0 then
             seen := array(select id from tagrel.images order by id desc limit breadth);
-            wider_at_most := case when cardinality(seen) = breadth then 0 end;
+            wider_at_most := case when cardinality(seen) = breadth then -1 end;
         else
-            with best as (
-                select head.image_id,
-                    exp(greatest(sum(ln(greatest(head.probability, unscored))), ln(unscored)))::real as product
-                from unnest(required_entries) entry, lateral (
-                    select s.image_id, s.probability from tagrel.scores s
-                    where s.entry_id = entry and s.probability >= greatest(lowest, nullif(last, unscored))
-                    order by s.probability desc limit depth) head
+            with heads as materialized (
+                select entry, head.* from unnest(required_entries) entry,
+                    tagrel._heads(entry, greatest(lowest, exp(greatest(last, -60))::real - 1e-6)::real, owners_first, depth) head
+                where part = 'vouched' or not owners_only),
+            best as (
+                select image_id, sum(weight)::real as weight from heads
                 group by 1 having count(*) = cardinality(required) order by 2 desc limit breadth)
             select array(select image_id from best) || accepted,
-                (select min(product) from best having count(*) = breadth),
-                (select max(greatest(beyond.probability, unscored)) from unnest(required_entries) entry, lateral (
-                    select s.probability from tagrel.scores s
-                    where s.entry_id = entry and s.probability >= greatest(lowest, nullif(last, unscored))
-                    order by s.probability desc offset depth limit 1) beyond)
+                (select min(weight) from best having count(*) = breadth),
+                (select min(weight) from heads group by entry, part having count(*) = depth order by 1 desc limit 1)
             into seen, wider_at_most, deeper_at_most;
         end if;
 
-        select array_agg(id), array_agg(score), array_agg(product) into ids, scores, products from (
-            select i.id, fit.score, fit.product from tagrel._images i, lateral (
-                -- A tag that has no model takes its owner's word.
-                select avg(p.score)::real as score, exp(greatest(ln(unscored), coalesce(sum(ln(greatest(
-                    coalesce(p.verdict::integer, p.probability, (t.entry is null)::integer), unscored))), 0)))::real
-                    as product
-                from unnest(required, required_entries) t (name, entry), tagrel._pair(i.id, i.key, t.name, t.entry) p
-                where coalesce(p.verdict, p.probability >= threshold or (owners_count and p.written))
-                having count(*) = cardinality(required)) fit
-            where i.id = any (seen) and i.id not in (select unnest(left_out))
-              and (among is null or i.key in (select unnest(among)))
-              and (_best_by_tags.owner is null or i.owner = _best_by_tags.owner)
-              and (key_prefix is null or starts_with(i.key, key_prefix))
+        page := array(
+            select row(p.image_id, p.image_key, fit.score, fit.probability, fit.user_tagged, fit.doubted, fit.weight)
+                ::tagrel._found
+            from tagrel._people p, tagrel._fit(p, required, required_entries, least_probability, owners_only) fit
+            where p.image_id = any (seen) and p.image_id not in (select unnest(left_out))
+              and (among is null or p.image_key in (select unnest(among)))
+              and (_best_by_tags.owner is null or p.owner = _best_by_tags.owner)
+              and (key_prefix is null or starts_with(p.image_key, key_prefix))
               and not exists (
-                  select from unnest(excluded, excluded_entries) t (name, entry),
-                      tagrel._pair(i.id, i.key, t.name, t.entry) p
-                  where coalesce(p.verdict, p.probability >= 0.5 or p.written))
-            order by fit.product desc, fit.score desc nulls last,
-                case when cardinality(required) = 0 then -i.id else i.id end
-            limit needed) best;
-        last := products[least(needed, 2 ^ 30)];
+                  select from unnest(excluded, excluded_entries) t (name, entry), tagrel._pair(p, t.name, t.entry)
+                  where findable)
+            order by fit.weight desc, fit.score desc nulls last,
+                case when cardinality(required) = 0 then -p.image_id else p.image_id end
+            limit needed);
 
-        if wider_at_most >= coalesce(last, 0) or deeper_at_most >= coalesce(last, 0) then
-            breadth := breadth * case when wider_at_most >= coalesce(last, 0) then 4 else 1 end;
-            depth := depth * case when deeper_at_most >= coalesce(last, 0) then 16 else 1 end;
+        last := coalesce((page[least(needed, 2 ^ 30)]).weight, '-infinity');
+        if wider_at_most >= last or deeper_at_most >= last then
+            breadth := breadth * case when wider_at_most >= last then 4 else 1 end;
+            depth := depth * case when deeper_at_most >= last then 16 else 1 end;
         else
-            exit when candidates is not null or not owners_count or last > unscored;
-            -- There is room for the images that carry a tag and have no score for it.
+            exit when candidates is not null or not owners_first or last > tagrel._weight(null, false, false)::real;
+            -- There is room for the images that carry a tag, and whose scores do not know it yet.
             candidates := array(
                 select id from unnest(required, required_entries) t (name, entry), tagrel._written_on(t.name) id
-                where (select true from tagrel.scores s where s.image_id = id and s.entry_id = t.entry) is null);
+                where (select vouched or doubted from tagrel.scores s where s.image_id = id and s.entry_id = t.entry)
+                    is not true);
             exit when cardinality(candidates) = 0;
-            candidates := candidates || ids;
+            candidates := candidates || array(select image_id from unnest(page));
         end if;
     end loop;
+    return query select * from unnest(page);
 end $$;

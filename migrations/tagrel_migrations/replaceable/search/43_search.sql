@@ -41,7 +41,7 @@ begin
 end $$;
 
 -- A tag's probabilities are stored from here up. A floor that was lowered counts once the images are scored down to it.
-create or replace function tagrel._threshold(names text[], min_probability float8) returns real
+create or replace function tagrel._check_floor(names text[], min_probability float8) returns void
 language plpgsql stable as $$
 declare
     asked_floor real := (select floor from tagrel._settings);
@@ -55,14 +55,13 @@ begin
                 then 'The images are still being scored down to the new floor.'
                 else 'Lower the floor setting, or use "tagrel export scores".' end;
     end if;
-    return coalesce(min_probability, stored_from);
 end $$;
 
 create or replace function tagrel.search(
     all_of text[] default null, none_of text[] default null, min_probability float8 default null,
     owner text default null, key_prefix text default null, max_rows integer default 100, skip_rows integer default 0,
     among text[] default null, except_keys text[] default null, phrase text default null, like_image text default null,
-    phrase_vector real[] default null, like_vector real[] default null
+    phrase_vector real[] default null, like_vector real[] default null, owners_only boolean default false
 ) returns table (image_id bigint, image_key text, score real, probability real, user_tagged boolean, doubted boolean)
 language plpgsql stable security definer
 set search_path = pg_catalog, pg_temp set jit = off set plan_cache_mode = force_generic_plan
@@ -75,7 +74,8 @@ declare
     by_phrase constant boolean := num_nonnulls(phrase, phrase_vector) > 0;
     by_likeness constant boolean := num_nonnulls(like_image, like_vector) > 0;
     is_filtered constant boolean := num_nonnulls(among, owner, key_prefix) > 0;
-    owners_count constant boolean := min_probability is null;
+    least_probability constant real := min_probability;
+    only_owners constant boolean := owners_only is true;
     needed constant bigint := coalesce(max_rows, 2 ^ 40)::bigint + coalesce(skip_rows, 0);
     required text[] := '{}';
     required_entries integer[] := '{}';
@@ -83,7 +83,6 @@ declare
     excluded text[] := '{}';
     excluded_entries integer[] := '{}';
     term record;
-    threshold real;
     candidates bigint[];  -- null for all images
     left_out bigint[] := '{}';
     set_id integer;
@@ -120,7 +119,7 @@ begin
                 required_entries := required_entries || term.entry_id;
             end if;
         end loop;
-        threshold := tagrel._threshold(required, min_probability);
+        perform tagrel._check_floor(required, min_probability) where min_probability is not null;
     end if;
     if cardinality(none_of) > 0 then
         for term in select * from tagrel._terms(none_of) loop
@@ -147,75 +146,48 @@ begin
         if by_phrase and by_likeness then
             direction := array(select unnest(likeness) + phrase_weight * unnest(direction));
         end if;
-        -- Here tags only filter, so they ask for more than the floor.
         for term in select * from unnest(required, required_entries) t (name, entry_id) loop
-            candidates := tagrel._showing(
-                term.name, term.entry_id, coalesce(min_probability, 0.5)::real, owners_count, candidates);
+            candidates := tagrel._showing(term.name, term.entry_id, least_probability, only_owners, candidates);
         end loop;
         for term in select * from unnest(excluded, excluded_entries) t (name, entry_id) loop
-            left_out := left_out || tagrel._showing(term.name, term.entry_id, 0.5, true, candidates);
+            left_out := left_out || tagrel._showing(term.name, term.entry_id, null, false, candidates);
         end loop;
         select * into ids, scores
         from tagrel._nearest(set_id, coalesce(direction, likeness), by_phrase, needed, candidates, left_out);
-    else
-        -- An early entry knows only the best images of its tag, so it answers only when it can fill the page.
-        if cardinality(required) = 1 and cardinality(excluded) = 0 and candidates is null and not is_filtered
-            and needed + cardinality(left_out) <= tagrel._early_head() / 2
-        then
-            early_entry := (select m.early_entry_id from tagrel._active_models m where m.name = required[1]);
-        end if;
-        if early_entry is not null then
-            select * into ids, scores from tagrel._best_by_tags(
-                required, array[early_entry], threshold, false, excluded, excluded_entries, candidates, left_out,
-                among, owner, key_prefix, needed);
-            early_entry := case when cardinality(ids) = needed then early_entry end;
-        end if;
-        if early_entry is null then
-            select * into ids, scores from tagrel._best_by_tags(
-                required, required_entries, threshold, owners_count, excluded, excluded_entries, candidates, left_out,
-                among, owner, key_prefix, needed);
-        end if;
-    end if;
-
-    if cardinality(required) = 0 then
         return query
-            select i.id, i.key, r.score, null::real, null::boolean, null::boolean
-            from unnest(ids, scores) with ordinality r (id, score, place) join tagrel.images i using (id)
+            select p.image_id, p.image_key, r.score, fit.probability, fit.user_tagged, fit.doubted
+            from unnest(ids, scores) with ordinality r (image_id, score, place) join tagrel._people p using (image_id),
+                tagrel._fit(p, required, required_entries, least_probability, only_owners) fit
             where place > coalesce(skip_rows, 0) order by place;
         return;
     end if;
+
+    -- An early entry knows only the best images of its tag, so it answers only when it can fill the page.
+    if cardinality(required) = 1 and cardinality(excluded) = 0 and candidates is null and not is_filtered
+        and needed + cardinality(left_out) <= tagrel._early_head() / 2
+    then
+        early_entry := (select m.early_entry_id from tagrel._active_models m where m.name = required[1]);
+    end if;
+    if early_entry is not null then
+        return query
+            with page as materialized (
+                select * from tagrel._best_by_tags(
+                    required, array[early_entry], least_probability, only_owners, excluded, excluded_entries, candidates,
+                    left_out, among, owner, key_prefix, needed))
+            select image_id, image_key, score, probability, user_tagged, doubted from page
+            where (select count(probability) from page) = needed offset skip_rows;
+        if found then
+            return;
+        end if;
+    end if;
     return query
-        select i.id, i.key, r.score, fit.* from unnest(ids, scores) with ordinality r (id, score, place)
-        join tagrel.images i using (id), lateral (
-            select case when count(*) = count(chance)
-                    then exp(greatest(sum(ln(greatest(chance, 1e-30))), ln(1e-30)))::real end,
-                bool_and(owned),
-                bool_or(case when owned and verdict is null
-                    then (select true from tagrel._doubts d where d.image_id = i.id and d.entry_id = entry) is not null
-                    else false end)
-            from (
-                select t.entry, p.verdict, coalesce(p.verdict::integer, p.probability) as chance,
-                    t.name = any (array(select u.name from tagrel._owner_tags u where u.image_key = i.key)) as owned
-                from unnest(required, required_entries) t (name, entry),
-                    tagrel._pair(i.id, i.key, t.name, coalesce(early_entry, t.entry)) p
-                offset 0) pairs) fit
-        where place > coalesce(skip_rows, 0) order by place;
+        select image_id, image_key, score, probability, user_tagged, doubted from tagrel._best_by_tags(
+            required, required_entries, least_probability, only_owners, excluded, excluded_entries, candidates, left_out,
+            among, owner, key_prefix, needed)
+        offset skip_rows;
 end $$;
 comment on function tagrel.search is
     'Images that show every tag in all_of and none in none_of, best first by those tags, by a phrase or by likeness.';
-
--- See versions/0007_search.sql.
-do $$
-begin
-    if to_regproc('tagrel.first_search') is not null then
-        create or replace function tagrel.first_search(
-            all_of text[], none_of text[] default null, min_probability float8 default null, owner text default null,
-            key_prefix text default null, max_rows integer default 100, skip_rows integer default 0
-        ) returns table (image_id bigint, image_key text, score real, probability real, user_tagged boolean)
-        language sql stable security definer set search_path = pg_catalog, pg_temp as
-        'select image_id, image_key, score, probability, user_tagged from tagrel.search($1, $2, $3, $4, $5, $6, $7)';
-    end if;
-end $$;
 
 create or replace function tagrel.similar_images(image_key text, max_rows integer default 100, among text[] default null)
 returns table (image_key text, score real) language sql stable as $$
@@ -229,31 +201,11 @@ returns table (image_key text, score real) language sql stable as $$
 $$;
 comment on function tagrel.search_text is 'The images that fit a phrase, best first. Call read_text for a new phrase.';
 
--- An image counts under the rule of 41_by_tags.sql, from a probability of 0.5.
+-- Each count is how many of the images a search for that tag finds.
 create or replace function tagrel.facets(image_keys text[]) returns table (field text, tag text, images bigint)
 language sql stable security definer set search_path = pg_catalog, pg_temp set jit = off as $$
-    with shown as materialized (
-        select i.id, i.key, exists (select from tagrel.judgments j where j.image_key = i.key) as is_judged
-        from tagrel._images i where i.key = any (image_keys)),
-    said as (
-        select i.id, i.key, i.is_judged, said.* from shown i, lateral (
-            select name, tag from tagrel._owner_tags where image_key = i.key
-            union all select name, tag from tagrel._all_judgments where image_key = i.key and relevant and i.is_judged
-            offset 0) said),
-    pairs as (
-        select id, key, is_judged, name, tag from said
-        union all
-        select id, key, is_judged, unnest(r.ancestors), null from said join tagrel.relations r using (name)
-        union all
-        select i.id, i.key, i.is_judged, m.name, null from shown i, lateral (
-            select entry_id from tagrel.scores where image_id = i.id and probability >= 0.5 offset 0) s
-        join tagrel._active_models m using (entry_id)),
-    counted as (
-        select name, min(tag) as tag, count(distinct id) as images from pairs
-        where case when is_judged then tagrel._verdict(key, name) is not false else true end group by name)
-    select r.field, coalesce(t.spelling, counted.tag), images
-    from counted left join tagrel.tags t using (name) left join tagrel.relations r using (name)
-    where t.blocked is not true order by images desc, 2
+    select field, min(tag), count(*) from tagrel._answers where image_key = any (image_keys) and findable
+    group by field, name order by 3 desc, 2
 $$;
 comment on function tagrel.facets is 'How many of these images show each tag, with the tag''s field. Commonest first.';
 

@@ -22,6 +22,14 @@ create or replace view tagrel._all_judgments as
 select j.id, j.image_key, coalesce(a.meaning, j.name) as name, j.tag::text, j.relevant, j.reviewer, j.judged_at
 from tagrel.judgments j left join tagrel.aliases a using (name);
 
+-- Of several judgments of a pair, the latest counts.
+create or replace view tagrel._latest_judgments as
+select * from tagrel._all_judgments j
+where not exists (
+    select from tagrel.judgments later
+    where later.image_key = j.image_key and later.id > j.id
+      and later.name = any (j.name || array(select name from tagrel.aliases where meaning = j.name)));
+
 -- The name that any spelling or alias means.
 create or replace function tagrel._name(tag text) returns text
 language sql stable set search_path = pg_catalog, pg_temp as $$

@@ -8,8 +8,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sqlalchemy import Connection
 
+from tagrel_index.arrays import Floats, Ints
 from tagrel_index.evidence.fields import SUBJECT, find_fields
-from tagrel_index.pipeline.caches.collections import evidence_matrices
+from tagrel_index.pipeline.caches.collections import evidence_matrices, positions
 from tagrel_index.scoring.families import Families
 from tagrel_index.store.inputs import vectors
 from tagrel_index.store.inputs.feature_sets import StoredSet
@@ -17,6 +18,7 @@ from tagrel_index.store.models import tagging
 from tagrel_index.store.results import feed
 from tagrel_index.store.review import judgments
 from tagrel_index.store.vocabulary import evidence, fields, relations, tag_surveys, unsurveyed_images
+from tagrel_index.store.vocabulary.fields import Declared
 from tagrel_index.store.vocabulary.relations import Implication, Relation
 from tagrel_index.store.vocabulary.tag_surveys import Totals
 
@@ -28,7 +30,10 @@ def relate(db: Connection, stored: StoredSet | None) -> None:
     """Bring tagrel.relations up to date with what admins declared, and with the tags as they are used now."""
     tags = tag_surveys.totals(db)
     old = relations.read(db)
-    new = _relations(tags, _fields(db, stored, tags), _parents(tags, relations.implications(db)))
+    declared = fields.declared(db)
+    listed = _fields(db, stored, tags, declared, standing={row.field for row in old.values() if row.field})
+    by_admin = {field.spelling for field in declared}
+    new = _relations(tags, listed, _parents(tags, relations.implications(db)), by_admin)
     relations.replace(db, old, new)
     moved = {name for name in old.keys() | new.keys() if _place(old.get(name)) != _place(new.get(name))}
     if moved:
@@ -40,20 +45,21 @@ def relate(db: Connection, stored: StoredSet | None) -> None:
 
 
 def _place(relation: Relation | None) -> object:
-    return relation and (relation.field, relation.ancestors, relation.descendants)
+    return relation and (relation.field, relation.declared, relation.ancestors, relation.descendants)
 
 
 def _values(related: Mapping[str, Relation]) -> set[str]:
     return {name for name, relation in related.items() if relation.field}
 
 
-def _fields(db: Connection, stored: StoredSet | None, tags: Sequence[Totals]) -> dict[str, list[int]]:
+def _fields(
+    db: Connection, stored: StoredSet | None, tags: Sequence[Totals], declared: Sequence[Declared], standing: set[str]
+) -> dict[str, list[int]]:
     """Each field's values, as places in `tags`.
 
     A tag belongs to the first field that claims it: one declared with a list of values, then one declared by the
     spelling field:value, then one that was recognised.
     """
-    declared = fields.declared(db)
     free = dict(enumerate(tags))
     found: dict[str, list[int]] = {}
 
@@ -69,7 +75,7 @@ def _fields(db: Connection, stored: StoredSet | None, tags: Sequence[Totals]) ->
         members = set(field.members or ())
         take(field.spelling, [p for p, tag in free.items() if tag.name in members] if members else spelled(field.name))
     # The sample says whether tags form a field. Tags too rare to be in the sample belong to it all the same.
-    for name in sorted(_recognised(db, stored, list(free.values())) - {field.name for field in declared}):
+    for name in sorted(_recognised(db, stored, list(free.values()), standing) - {field.name for field in declared}):
         if places := spelled(name):
             take(_prefix(max((tags[place] for place in places), key=lambda tag: tag.examples).spelling) or name, places)
         elif name == SUBJECT:
@@ -82,12 +88,21 @@ def _prefix(tag: str) -> str | None:
     return field.strip() if value.strip() else None
 
 
-def _recognised(db: Connection, stored: StoredSet | None, tags: Sequence[Totals]) -> set[str]:
+def _recognised(db: Connection, stored: StoredSet | None, tags: Sequence[Totals], standing: set[str]) -> set[str]:
     if stored is None or not tags:
         return set()
     sample, _ = vectors.shuffled(db, stored.id, RECOGNISED_FROM)
     written = evidence_matrices(evidence.of_images(db, sample), sample, [tag.id for tag in tags]).get("owner")
-    return set() if written is None else set(find_fields(written, [tag.name for tag in tags]))
+    if written is None:
+        return set()
+
+    def pictures(rows: Ints) -> Floats:
+        ids, found = vectors.read(db, stored, sample[rows])
+        matrix = np.zeros((len(rows), found.shape[1]), dtype=np.float32)  # an image may have been deleted just now
+        matrix[positions(sample[rows], ids)] = found
+        return matrix
+
+    return set(find_fields(written, [tag.name for tag in tags], pictures=pictures, standing=standing))
 
 
 def _parents(tags: Sequence[Totals], implications: Sequence[Implication]) -> dict[int, list[int]]:
@@ -117,7 +132,7 @@ def reached(above: Mapping[str, set[str]], start: str) -> set[str]:
 
 
 def _relations(
-    tags: Sequence[Totals], listed: Mapping[str, list[int]], parents: Mapping[int, list[int]]
+    tags: Sequence[Totals], listed: Mapping[str, list[int]], parents: Mapping[int, list[int]], by_admin: set[str]
 ) -> dict[str, Relation]:
     families = Families(len(tags), listed, parents)
     first_of_family = _first_of_family(len(tags), families)
@@ -132,7 +147,7 @@ def _relations(
     for place in families.field_of.keys() | families.ancestors.keys():
         tag, field = tags[place], families.field_of.get(place)
         ancestors, descendants = families.ancestors.get(place, set()), families.descendants.get(place, set())
-        values = [other for other in (place, *ancestors) if other in families.field_of]
+        values = sorted(other for other in (place, *ancestors) if other in families.field_of)  # and so by name
         rivals_judged = judged_in[field] - tag.judgment_changes if field else 0
         related[tag.name] = Relation(
             tag.name,
@@ -140,8 +155,9 @@ def _relations(
             tags[first_of_family[place]].name,
             names(ancestors),
             names(descendants),
-            names(values),
-            sorted({families.field_of[value] for value in values}),
+            [tags[value].name for value in values],
+            [families.field_of[value] for value in values],
+            declared=field in by_admin,
             inherited_examples=sum(tags[other].examples for other in descendants),
             inherited_changes=sum(tags[other].evidence_changes for other in sorted(descendants)),
             related_judgment_changes=rivals_judged + sum(tags[o].judgment_changes for o in ancestors | descendants),

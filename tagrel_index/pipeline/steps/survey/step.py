@@ -14,7 +14,7 @@ from tagrel_index.pipeline.steps.survey.related import relate
 from tagrel_index.pipeline.steps.survey.words import Reader, add_words, follow_language, images_for_new_tags
 from tagrel_index.settings import CollectionSettings
 from tagrel_index.store.database import counters, stored_settings
-from tagrel_index.store.database.connection import value
+from tagrel_index.store.database.connection import call, value
 from tagrel_index.store.inputs import captions, descriptions, feature_sets, queries
 from tagrel_index.store.inputs.feature_sets import StoredSet
 from tagrel_index.store.jobs import job_queue
@@ -98,6 +98,7 @@ def _choose_vocabulary(db: Connection, settings: CollectionSettings, stored: Sto
     tag_surveys.mark_starters(db, starters, language)
     relate(db, stored)
     tag_surveys.mark_wanted(db)
+    call(db, "_disown_unfounded_models")
     phrases = {
         tag: tag.description or name_text(starters.get(tag.spelling, tag.spelling), tag.field)
         for tag in tag_surveys.wordings(db)

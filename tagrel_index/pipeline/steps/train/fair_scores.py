@@ -36,7 +36,6 @@ def fair_scores(loaded: Loaded, column: int, learned: Learned, suspect_below: fl
     is_accused = once_written(biased.probability[:, 0]) < suspect_below
     accused = cleared[is_accused]
 
-    tag_ids = np.array([*(tag.id for tag in loaded.tags), 0], dtype=np.int32)  # so that column -1 gives 0
     kept = np.r_[rows[own], learned.negatives[accused]]
     held_out = HeldOut(
         loaded.image_ids[kept],
@@ -44,7 +43,6 @@ def fair_scores(loaded: Loaded, column: int, learned: Learned, suspect_below: fl
         np.r_[learned.held_out_scores[own], biased.score[is_accused, 0]].astype(np.float32),
         np.r_[learned.held_out_probabilities[own], fair[accused]].astype(np.float32),
         np.r_[learned.held_out_odds[own], logit(learned.negative_probabilities[accused])].astype(np.float32),
-        tag_ids[np.r_[learned.held_out_corrections[own], np.full(len(accused), -1)]],
     )
     return held_out, float(np.exp(lift))
 

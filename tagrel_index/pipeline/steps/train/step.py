@@ -3,6 +3,7 @@
 import logging
 from dataclasses import asdict, dataclass
 
+import numpy as np
 from sqlalchemy import Connection
 
 from tagrel_index.evaluation.comparison import clearly_worse
@@ -16,6 +17,7 @@ from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.steps.describe.vector_checks import too_long
 from tagrel_index.pipeline.steps.train.fair_scores import fair_scores
 from tagrel_index.scoring.grid import Grid
+from tagrel_index.scoring.model import Part, Sigmoid, TagModel, TagProfile
 from tagrel_index.scoring.scorer import Scorer
 from tagrel_index.store.database import counters, stored_settings
 from tagrel_index.store.database.connection import autocommit, call
@@ -25,7 +27,9 @@ from tagrel_index.store.jobs import failures, job_queue
 from tagrel_index.store.jobs.job_queue import Batch
 from tagrel_index.store.models import held_out_scores, model_versions, tagging, trainings
 from tagrel_index.store.models.model_versions import StoredModel, Trained
+from tagrel_index.store.review import judgments
 from tagrel_index.store.vocabulary import evidence, relations, tag_surveys
+from tagrel_index.store.vocabulary.tag_surveys import SurveyedTag
 
 log = logging.getLogger(__name__)
 
@@ -52,13 +56,14 @@ def train(bench: Workbench, batch: Batch) -> None:
                 return
         wave = _prepare(bench, db, stored, wanted)
         tags = {column: tag for column, tag in enumerate(wave.loaded.tags) if tag.id in wanted}
+        last_judgment = judgments.newest_id(db)  # read after the evidence, so that it covers all of that
         outcomes = {tag: _learn(wave, column) for column, tag in tags.items()}
     with batch.result(locking="tags") as db:
         held = batch.still_held(db)  # a rollback or a cancellation takes its tag's job away
         for tag, outcome in outcomes.items():
             if tag.id in held:
                 if isinstance(outcome, Trained):
-                    model_versions.add(db, tag.id, stored.id, outcome)
+                    model_versions.add(db, tag.id, stored.id, outcome, last_judgment)
                 trainings.record(db, stored.id, tag, wave.loaded.size, outcome if isinstance(outcome, str) else None)
         # Such a vector was stored when there were too few others to measure it by.
         for image, ratio in wave.loaded.oversized.items():
@@ -103,8 +108,10 @@ def _learn(wave: _Wave, column: int) -> Trained | str:
     try:
         learned = learn_tag(wave.loaded.collection, column, wave.recipe)
     except NotLearnable as reason:
-        return str(reason)
-    learned.model.details.update(features=wave.stored.identity, relations=tag.relations)
+        if incumbent or column not in wave.loaded.collection.families.descendants:
+            return str(reason)
+        return _standing_for_children(wave, tag)
+    learned.model.details.update(features=wave.stored.identity, relations=tag.relations, description=tag.description)
     incumbent_quality, worse = _compare(wave, learned, incumbent)
     return Trained(
         learned.model,
@@ -117,11 +124,18 @@ def _learn(wave: _Wave, column: int) -> Trained | str:
     )
 
 
+def _standing_for_children(wave: _Wave, tag: SurveyedTag) -> Trained:
+    """A model that finds nothing itself. A parent is at least as probable as its children, so it finds what they do."""
+    never, nothing = Sigmoid(1, -30), Part(np.zeros(wave.stored.width or 1, dtype=np.float32), 0)
+    model = TagModel(TagProfile(tag.name, thorough=True), (nothing,), never, never, source_weights={"children": 1})
+    return Trained(model, examples=0, positives=[], hard_negatives=[])
+
+
 def _compare(wave: _Wave, learned: Learned, incumbent: StoredModel | None) -> tuple[float | None, bool]:
     """The chosen model's quality on the new one's held-out images, and whether to hold the new one back.
 
-    It never is when a person asked for the difference, by choosing another method, by relating tags or by judging. Nor
-    is a value of a field, because its rivals were learned with it.
+    It never is when a person asked for the difference, by choosing another method, by relating or describing tags, or
+    by giving or withdrawing judgments. Nor is a value of a field, because its rivals were learned with it.
     """
     if not incumbent or incumbent.damaged or incumbent.quality is None:
         return None, False
@@ -134,8 +148,10 @@ def _compare(wave: _Wave, learned: Learned, incumbent: StoredModel | None) -> tu
     fair = held_out_scores.substituted(wave.db, incumbent.id, wave.loaded.image_ids[rows], scores)
     quality, worse = clearly_worse(learned.held_out_labels, learned.held_out_scores, fair)
     now, before = learned.model.details, incumbent.details
-    was_asked = abs(now["judgments"] - before["judgments"]) >= MIN_JUDGED or now["relations"] != before.get(
-        "relations", ""
+    was_asked = (
+        not 0 <= now["judgments"] - before["judgments"] < MIN_JUDGED
+        or now["relations"] != before.get("relations", "")
+        or now["description"] != before.get("description")
     )
     return quality, worse and not was_asked and learned.model.profile.field is None
 

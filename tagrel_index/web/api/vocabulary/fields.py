@@ -43,7 +43,7 @@ class Item(Row):
 class Value(BaseModel):
     field: str
     tag: str
-    probability: float
+    probability: float | None
 
 
 class ImageValue(Value):

@@ -1,0 +1,78 @@
+-- The views of the results. Each picks from the answers of 30_answers.sql, and decides nothing itself.
+
+-- The first half reads by tag, which the answers cannot. With no judgment and no doubt, the stored probability stands.
+create or replace view tagrel.relevance as
+select i.id as image_id, i.key as image_key, m.tag, s.score,
+    case when s.doubted then (select a.probability from tagrel._answers a where a.image_id = i.id and a.name = m.name)
+        else s.probability end as probability,
+    -- An array, because the planner would answer EXISTS by hashing every owner tag of the collection.
+    m.name = any (array(select u.name from tagrel._owner_tags u where u.image_key = i.key)) as user_tagged,
+    null::boolean as judgment
+from tagrel.scores s join tagrel._active_models m using (entry_id) join tagrel._images i on i.id = s.image_id
+where not exists (select from tagrel.judgments j where j.image_key = i.key)
+union all
+select image_id, image_key, tag, score, probability, user_tagged, verdict from tagrel._answers a
+where probability is not null and exists (select from tagrel.judgments j where j.image_key = a.image_key);
+comment on view tagrel.relevance is
+    'How well each tag fits each image. An absent pair is below the floor. A judged pair has probability 1 or 0.';
+comment on column tagrel.relevance.score is 'The model''s decision value; comparable within one tag.';
+comment on column tagrel.relevance.probability is 'The chance that the tag is true; comparable across tags.';
+
+-- What an image shows, with its rank if it is an annotation, and whether it is the image's value of a field.
+-- Where a reviewer has given a field a value, only reviewers' values are the field's.
+create or replace view tagrel._shown as
+select i.id as image_id, i.key as image_key, own.* from tagrel.images i, lateral (
+    select tag, field, probability,
+        case when is_annotation then row_number() over (
+            partition by is_annotation order by case when verdict then 0 else place end, probability desc, tag
+        )::integer end as rank,
+        field is not null and (verdict is true or bool_or(verdict) over (partition by field) is null) as is_value
+    from tagrel._answers a, lateral (
+        select (verdict or place is not null or (field is not null and source = 'owner' and visual and score is not null))
+            is true) picked (is_annotation)
+    where a.image_id = i.id and shown) own;
+
+create or replace view tagrel.annotations as
+select image_id, image_key, tag, rank, probability from tagrel._shown where rank is not null;
+comment on view tagrel.annotations is 'The tags that each image deserves, best first. Tags judged true lead.';
+
+create or replace view tagrel.field_values as
+select image_key, field, tag, probability from tagrel._shown where is_value;
+comment on view tagrel.field_values is
+    'Each image''s value of each field. An image that fits no value has no row, and one that people gave two has two.';
+
+-- The latest judgment on any photo decides for the item. Then comes the value that owners gave most of its photos, and
+-- then the one with the highest mean probability. A photo that has no stored score for a value counts as 0.
+create or replace view tagrel.item_values as
+select i.item, best.* from tagrel._images i, lateral (
+    select distinct on (field) field, tag, coalesce(verdict::integer, mean)::real as probability
+    from (
+        select field, tag, max(judgment_id) as judgment_id, count(*) filter (where source = 'owner') as owners,
+            (array_agg(verdict order by judgment_id desc) filter (where judgment_id is not null))[1] as verdict,
+            sum(probability) / (
+                select greatest(count(*), 1) from tagrel._images photo
+                where photo.item = i.item and exists (select from tagrel.vectors where image_id = photo.id)) as mean,
+            bool_or(shown) as is_shown
+        from tagrel._answers join tagrel.images photo on photo.id = image_id
+        where photo.item = i.item and field is not null group by field, tag) candidates
+    where coalesce(verdict, owners > 0 or (is_shown and mean >= tagrel._likely()))
+    order by field, judgment_id desc nulls last, owners desc, mean desc nulls last, tag) best
+where i.item is not null and not exists (select from tagrel._images earlier where item = i.item and id < i.id);
+comment on view tagrel.item_values is 'Each item''s value of each field, from all of its photos.';
+
+-- Another value is offered as the correction when it is as sure as the usual doubt: 3 to 1.
+create or replace view tagrel._suspects as
+select a.*, (
+    select meant.tag from tagrel._answers meant
+    where a.field is not null and meant.image_id = a.image_id and meant.field = a.field and meant.shown
+      and meant.probability >= 0.75
+    order by meant.probability desc, meant.tag limit 1) as suggestion
+from tagrel._answers a where user_tagged and not shown;
+
+create or replace view tagrel.suspect_tags as
+select a.image_id, a.image_key, tag, probability, suggestion from tagrel._suspects a
+where (select true from tagrel.scores s where s.image_id = a.image_id and s.doubted limit 1)
+   or (select true from tagrel.judgments j where j.image_key = a.image_key limit 1);
+comment on view tagrel.suspect_tags is
+    'Owner tags that the picture does not support, by a model that never saw the image, or by a judgment.';
+comment on column tagrel.suspect_tags.suggestion is 'The value of the same field that was probably meant, or null.';

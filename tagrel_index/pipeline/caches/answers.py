@@ -1,0 +1,44 @@
+"""Setting what owners wrote beside the scores of a batch of images."""
+
+from typing import NamedTuple
+
+import numpy as np
+from sqlalchemy import Connection
+
+from tagrel_index.annotation.owners_word import Answers, Written, with_owners_word
+from tagrel_index.arrays import Mask
+from tagrel_index.pipeline.caches.scorers import Scored, family_columns
+from tagrel_index.scoring.families import Families
+from tagrel_index.store.inputs.vectors import Ids
+from tagrel_index.store.results import scores
+
+
+class Block(NamedTuple):
+    """Some images' scores by the entries of one feature set."""
+
+    image_ids: Ids
+    scored: Scored
+    answers: Answers
+    spoken_of: Mask
+    """The pairs that a person wrote or judged."""
+
+
+def answered(db: Connection, image_ids: Ids, scored: Scored) -> Block:
+    """`image_ids` are in rising order."""
+    entries, shape = scored.entries, scored.scores.probability.shape
+    found = scores.spoken_pairs(db, image_ids.tolist(), [entry.id for entry in entries])
+    pairs = np.searchsorted(image_ids, found["image_id"]), found["column"]
+    written = Written(np.zeros(shape, dtype=bool), np.zeros(shape, dtype=bool), np.full(shape, np.nan, np.float32))
+    spoken_of = np.zeros(shape, dtype=bool)
+    written.own[pairs], written.implied[pairs], written.held_out[pairs] = found["own"], found["implied"], found["fair"]
+    spoken_of[pairs] = True
+    answers = with_owners_word(
+        scored.scores.probability,
+        written,
+        Families(len(entries), *family_columns(entries, [entry.state for entry in entries])),
+        visual=[profile.visual for profile in scored.profiles],
+        may_doubt=[entry.may_doubt for entry in entries],
+        written_odds=[entry.written_odds for entry in entries],
+        suspect_below=[entry.suspect_below for entry in entries],
+    )
+    return Block(image_ids, scored, answers, spoken_of)
