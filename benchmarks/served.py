@@ -31,16 +31,23 @@ def parser_for(description, names):
 
 
 @contextmanager
-def indexed(data, homes):
-    """A service that has learned the collection in the folder `data`, and then scored its uploads."""
-    service = Service((homes / data.name).resolve())
+def running(home):
+    """A service whose database is kept afterwards."""
+    service = Service(home.resolve())
     try:
-        main_job.timed_index(service, data / "collection", "--tags", data / "collection-tags.csv")
-        main_job.timed_index(service, data / "uploads")
         yield service
     finally:
         service.engine.dispose()
         Cluster(service.home).stop()
+
+
+@contextmanager
+def indexed(data, homes):
+    """A service that has learned the collection in the folder `data`, and then scored its uploads."""
+    with running(homes / data.name) as service:
+        main_job.timed_index(service, data / "collection", "--tags", data / "collection-tags.csv")
+        main_job.timed_index(service, data / "uploads")
+        yield service
 
 
 def pairs_in(data, part, kind):

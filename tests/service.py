@@ -9,22 +9,30 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from PIL import Image
 from sqlalchemy import text
 
-from tagrel_index import Grid, Scorer, TagModel, reconcile, select
+from tagrel_index import select
+from tagrel_index.annotation.selection import LIKELY
+from tagrel_index.pipeline.caches.answers import answered
+from tagrel_index.pipeline.caches.scorers import family_columns
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.configure import configure
 from tagrel_index.pipeline.questions.lookup import all_scores
 from tagrel_index.pipeline.steps.runner import run_next
 from tagrel_index.pipeline.steps.score import selection_options
-from tagrel_index.settings import CollectionSettings, Settings
+from tagrel_index.settings import Settings
+from tagrel_index.store.database import stored_settings
 from tagrel_index.store.database.cluster import Cluster
 from tagrel_index.store.database.connection import autocommit, connect
+from tagrel_index.store.inputs import feature_sets, vectors
 from tagrel_index.store.jobs import workers
+from tagrel_index.store.models import releases
+from tests.rules import Rules
 
 NOT_STUCK = "waiting_for is distinct from 'setup' and waiting_for is distinct from 'lock'"
 COLOURS = {"red": (210, 40, 40), "green": (40, 180, 60), "blue": (40, 70, 220), "yellow": (230, 220, 40)}
@@ -140,8 +148,8 @@ class Service:
         """Insert {key: (vector, tags)} as an application would."""
         with self.engine.begin() as db:
             db.execute(text("insert into tagrel.images (key) select unnest(:keys)"), {"keys": list(images)})
-            vectors = [{"key": key, "vector": list(map(float, vector))} for key, (vector, _) in images.items()]
-            db.execute(text("insert into tagrel.user_vectors values (:key, :vector)"), vectors)
+            given = [{"key": key, "vector": list(map(float, vector))} for key, (vector, _) in images.items()]
+            db.execute(text("insert into tagrel.user_vectors values (:key, :vector)"), given)
             if pairs := [{"key": key, "tag": tag} for key, (_, tags) in images.items() for tag in tags]:
                 db.execute(text("insert into tagrel.user_tags values (:key, :tag)"), pairs)
 
@@ -150,63 +158,43 @@ class Service:
 
     def stale_scores(self):
         """The pairs whose stored score differs from a fresh scoring by the active models, or is missing."""
-        floor = min(self.value("select floor from tagrel._settings"), 0.5)
-        stored = self.sql("select image_key, tag, score from tagrel.relevance where score is not null")
-        stored = {(key, tag): score for key, tag, score in stored}
+        floor = min(self.value("select floor from tagrel._settings"), LIKELY)
+        stored = self.sql("select image_key, tag, score, probability from tagrel.relevance where score is not null")
+        stored = {(key, tag): values for key, tag, *values in stored}
         written = set(self.sql("select image_key, tagrel.spelling(tag) from tagrel.user_tags"))
-        answered = "select key, tag from tagrel.images, tagrel._active_models where tagrel._verdict(key, name) is false"
-        ruled_out = set(self.sql(answered)) - written
         stale = []
         with self.engine.connect() as db:
             for key, tag, score, probability in all_scores(self.bench, db, list(self.versions())):
                 found = stored.pop((key, tag), None)
-                needed = (probability > floor + 1e-4 and (key, tag) not in ruled_out) or (key, tag) in written
-                if needed if found is None else abs(found - score) > 1e-3:
-                    stale.append((key, tag, found, score))
+                needed = probability > floor + 1e-4 or (key, tag) in written
+                if needed if found is None else not np.allclose(found, (score, probability), rtol=0, atol=1e-3):
+                    stale.append((key, tag, found, score, probability))
         return stale + list(stored)
 
     def stale_annotations(self):
-        """The images whose annotations differ from those that the library chooses with the active models."""
-        settings = dict(self.sql("table tagrel.settings"))
-        active = self.sql(
-            "select tag, blob from tagrel._active_models a join tagrel.models on id = model_id order by id"
-        )
-        described = self.sql(
-            """
-            select key, array(select number from tagrel._numbers_of(i.id, f.id)), grid
-            from tagrel.images i join tagrel.vectors on image_id = i.id
-            join tagrel.feature_sets f on f.id = feature_set_id where state = 'active'
-            """
-        )
-        expected = {key: [] for key, *_ in described}
-        if active and described:
-            models, grid = [TagModel.from_bytes(blob) for _, blob in active], described[0][2]
-            matrix = np.array([vector for _, vector, _ in described], np.float32)
-            related = {row[0]: row[1:] for row in self.sql("select tag, field, implies from tagrel.tag_status")}
-            columns = {tag: column for column, (tag, _) in enumerate(active)}
-            fields, parents = {}, {}
-            for tag, column in columns.items():
-                fields.setdefault(related[tag][0], []).append(column)
-                parents[column] = [columns[parent] for parent in related[tag][1] if parent in columns]
-            fields.pop(None, None)
-            scores = Scorer(models, grid and Grid.from_bytes(grid), reconciled=False).score(matrix)
-            scores = reconcile(scores, fields, parents)
-            options = selection_options(CollectionSettings(**settings)) | {"fields": fields, "parents": parents}
-            for key, own in zip(expected, select(scores, [model.profile for model in models], **options), strict=True):
-                expected[key] = [active[column][0] for column in own]
-        # People's answers, and doubts about owner tags, outrank the models' choice.
-        overruled = """
-            select key, tag from tagrel.images, tagrel._active_models where tagrel._verdict(key, name) is not null
-            union select image_key, tag from tagrel.relevance where judgment is not null
-            union select image_key, tag from tagrel.suspect_tags
-        """
-        judged = set(self.sql(overruled))
-        given = {key: [] for key in expected}
-        for key, tag in self.sql("select image_key, tag from tagrel.annotations order by rank"):
-            if (key, tag) not in judged:
-                given.setdefault(key, []).append(tag)
-        expected = {key: [tag for tag in tags if (key, tag) not in judged] for key, tags in expected.items()}
-        return [(key, tags, expected.get(key)) for key, tags in given.items() if tags != expected.get(key)]
+        """The images whose chosen tags differ from a fresh choice. The views must follow from what is stored."""
+        rules = Rules(self)
+        rules.check_views(self)
+        expected = {key: [] for key in rules.items}
+        with self.engine.connect() as db:
+            if entries := releases.in_service(db):
+                stored = feature_sets.active(db)
+                ids, matrix = vectors.read(db, stored, self.column("select id from tagrel.images order by 1"))
+                block = answered(db, ids, self.bench.scorers.score(db, stored, entries, matrix, ids))
+                options = selection_options(stored_settings.read(db))
+                options["fields"], options["parents"] = family_columns(entries)
+                scores = replace(block.scored.scores, probability=block.answers.probability)
+                keys = dict(self.sql("select id, key from tagrel.images"))
+                spelled = dict(self.sql("select name, spelling from tagrel.tags"))
+                for image, own in zip(ids.tolist(), select(scores, block.scored.profiles, **options), strict=True):
+                    expected[keys[image]] = [spelled[entries[column].name] for column in own]
+        for key, own in rules.stored.items():
+            chosen = {tag for tag in rules.chosen[key] if not own[tag].doubted}
+            assert chosen <= {tag for tag in own if own[tag].likely}, key
+            assert all(tag in chosen for tag in own if own[tag].likely and own[tag].probability < np.float32(LIKELY)), (
+                key
+            )
+        return [(key, rules.chosen[key], tags) for key, tags in expected.items() if tags != rules.chosen[key]]
 
     def results(self):
         """All that workers made of the images, to compare before and after."""

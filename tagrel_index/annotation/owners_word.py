@@ -42,9 +42,13 @@ def with_owners_word(
     visual: Sequence[bool],
     may_doubt: Sequence[bool],
     written_odds: Sequence[float],
+    exceptions: Sequence[float],
     suspect_below: Sequence[float],
 ) -> Answers:
-    """`pictured` holds the probabilities from the pictures alone. The keywords have a value for each tag."""
+    """`pictured` holds the probabilities from the pictures alone. The keywords have a value for each tag.
+
+    `written_odds` is the factor by which a pair's odds rise when it is written, and `exceptions` is as in `Fit`.
+    """
     probability = pictured.copy()
     checked = written.own & np.array(may_doubt, dtype=bool) & ~written.implied
     for values in families.values.values():
@@ -52,8 +56,9 @@ def with_owners_word(
         checked[:, values] &= written.own[:, values].sum(axis=1, keepdims=True) == 1
 
     pairs = np.nonzero(written.own | written.implied)
-    raised = pictured[pairs] * np.array(written_odds)[pairs[1]]
-    fair = np.where(np.isnan(written.held_out[pairs]), raised / (raised + 1 - pictured[pairs]), written.held_out[pairs])
+    before = np.minimum(pictured[pairs] + np.array(exceptions)[pairs[1]], 1)
+    raised = before * np.array(written_odds)[pairs[1]]
+    fair = np.where(np.isnan(written.held_out[pairs]), raised / (raised + 1 - before), written.held_out[pairs])
     probability[pairs] = np.maximum(fair, np.where(checked[pairs], 1e-37, EVEN))
 
     for values in families.values.values():

@@ -147,7 +147,10 @@ def select(
         scores = replace(scores, probability=np.where(allowed, scores.probability, 0))
     chosen, priority = _SELECTORS[selector](scores, [profiles[column] for column in visual.tolist()], top_k)
     images, columns = np.nonzero(chosen & allowed)
-    ordered = visual[columns[np.lexsort((-priority[images, columns], images))]]
+    by_name = np.argsort(
+        np.argsort([profiles[column].tag for column in visual.tolist()])
+    )  # a parent ties with its child
+    ordered = visual[columns[np.lexsort((by_name[columns], -priority[images, columns], images))]]
     ends = np.cumsum(np.bincount(images, minlength=len(chosen)))
     return [tags[:max_tags] for tags in np.split(ordered, ends)[:-1]]
 

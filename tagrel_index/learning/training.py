@@ -64,6 +64,7 @@ def learn_tag(collection: Collection, tag: int, recipe: Recipe) -> Learned:
         "examples": training.count,
         "positives": {source: len(rows) for source, rows in training.positives.items()},
         "judgments": len(training.judged),
+        "exceptions": fit.exceptions,
         "tagging": {key: getattr(training.tagging, key) for key in ("written", "wrong", "selective")},
     }
     calibration = fit.calibration

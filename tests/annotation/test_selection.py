@@ -37,10 +37,8 @@ def test_a_gated_tag_is_never_chosen(selector):
     assert chosen(np.empty((0, 2)), selector=selector) == []
 
 
-def test_only_the_likelier_synonym_is_given():
-    profiles = [TagProfile("bike", synonyms=("bicycle",)), TagProfile("bicycle", synonyms=("bike",))]
-    assert chosen([[0.9, 0.8], [0.8, 0.9], [0.9, 0.9]], profiles)[:2] == [[0], [1]]
-    assert len(chosen([[0.9, 0.9]], profiles)[0]) == 1
+def test_tags_with_like_names_are_both_given():
+    assert chosen([[0.99, 0.98]], [TagProfile("glass"), TagProfile("glasses")]) == [[0, 1]]
 
 
 def test_the_default_selector_uses_a_judged_tags_threshold():
@@ -86,7 +84,6 @@ def test_the_default_selector_is_blind_to_pairs_below_the_least_probability(seed
             str(column),
             visual=rng.random() < 0.9,
             threshold=rng.random() if rng.random() < 0.1 else None,
-            synonyms=(str(column ^ 1),) if column < 6 else (),
             thorough=rng.random() < 0.2,
             field=f"field{column % 2}" if column >= 30 else None,
         )

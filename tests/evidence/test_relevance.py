@@ -54,14 +54,14 @@ def test_wu_palmer_agrees_with_nltk(wordnet, pair):
 
 def test_relatives_are_synonyms_plurals_and_kinds(wordnet):
     collection = tagged(["car cars automobile taxi vehicle c c++"], wordnet=wordnet)
-    assert Lexicon(collection).synonyms(0) == [1, 2]
-    assert Lexicon(collection).synonyms(5) == []
+    assert Lexicon(collection).relatives(0) == [1, 2, 3]
+    assert Lexicon(collection).relatives(5) == []
     assert Lexicon(tagged(["dog poodle animal"], wordnet=wordnet)).relatives(0) == [1]
 
 
-def test_a_word_that_can_mean_another_is_its_synonym_but_lends_it_no_examples(wordnet):
+def test_a_word_that_can_mean_another_lends_it_no_examples(wordnet):
     lexicon = Lexicon(tagged(["bicycle bike"], wordnet=wordnet))  # a bike is first of all a motorcycle
-    assert (lexicon.synonyms(0), lexicon.synonyms(1), lexicon.relatives(0)) == ([1], [0], [])
+    assert lexicon.relatives(0) == []
 
 
 def test_each_other_owner_votes_once():

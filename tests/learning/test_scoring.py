@@ -18,7 +18,7 @@ def part(table, share=None):
 
 
 def model(*parts):
-    profile = TagProfile("犬", threshold=0.4, related={"a": 0.5}, synonyms=("dog",))
+    profile = TagProfile("犬", threshold=0.4, related={"a": 0.5}, ancestors=("dog",))
     return TagModel(profile, parts, Sigmoid(2, -1), Sigmoid(1, -3), 0.9, {"owner": 1.0}, {"seed": 0})
 
 

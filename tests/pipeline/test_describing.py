@@ -147,7 +147,7 @@ def test_the_active_set_goes_on_learning_while_the_next_one_waits(learned):
 @pytest.mark.parametrize("lost", ["image", "tag"])
 def test_a_change_of_features_that_would_lose_results_waits_until_an_admin_accepts_that(learned, lost):
     if lost == "tag":
-        learned.sql("delete from tagrel.user_tags where tag = 'cat'")
+        learned.sql("delete from tagrel.images where key in (select image_key from tagrel.user_tags where tag = 'cat')")
     learned.configure(features="vectors:v2")
     give_vectors(learned, 24, skip=["cat/29"] * (lost == "image"))
     learned.settle()
@@ -194,5 +194,5 @@ def test_a_deletion_does_not_make_a_worker_read_the_sample_again(learned, monkey
     learned.sql("delete from tagrel.images where key = 'cat/29'")
     monkeypatch.setattr(vectors, "read", None)
     monkeypatch.setattr(learned.bench.samples, "current", None)
-    learned.step()
-    assert learned.sql("select from tagrel.jobs where kind = 'forget'") == []
+    learned.until("not exists (select from tagrel.jobs where kind = 'forget')")
+    assert learned.sql("table tagrel.failures") == []

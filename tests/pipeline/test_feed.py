@@ -63,7 +63,7 @@ def test_every_kind_of_change_is_reported_and_nothing_else(shop):
         "select tagrel.imply('colour:blue', 'cold')": None,
         "select tagrel.alias_tag('type:sandal', 'type:boot')": None,
         "select tagrel.remove_field('type')": None,
-        "update tagrel.settings set value = '1' where name = 'suspect_below'": None,
+        "update tagrel.settings set value = '1' where name = 'suspect_below'; select tagrel.retrain_stale()": None,
         "truncate tagrel.user_tags": None,
         "truncate tagrel.judgments": 1,
         "update tagrel.images set key = 'renamed' where key = 'green/hat/0'": 2,

@@ -85,10 +85,12 @@ def test_a_suspect_comes_with_its_correction_and_is_no_annotation(shop):
         ("type:boot", False),
         ("type:hat", True),
     ]
-    assert shop.sql("select from tagrel._doubted_pairs where image_key = 'late'") == []
+    assert shop.sql("select from tagrel.image_tags where doubted and image_key = 'late'") == []
 
 
 def test_a_yes_decides_its_field_until_it_is_withdrawn(shop):
+    shop.sql("select tagrel.add_field('colour')")
+    shop.settle()
     first = judge(shop, "green/hat/15", "colour:red", True)
     assert values_of(shop, "green/hat/15") == {"colour": "colour:red", "type": "type:hat"}
     assert "green/hat/15" not in shop.column("select image_key from tagrel.search('{colour:green}')")

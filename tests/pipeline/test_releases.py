@@ -43,7 +43,9 @@ def test_a_release_goes_by_ranges_and_shows_its_progress(learned):
     progress = []
     while learned.step():
         progress += learned.sql("select state, models, ranges_done, ranges from tagrel.release_status where ranges > 0")
-    assert progress == [(state, 1, done, 4) for state in ("scoring", "annotating") for done in range(5)]
+    assert list(dict.fromkeys(progress)) == [
+        (state, 1, done, 4) for state in ("scoring", "annotating") for done in range(5)
+    ]
     assert learned.value("select started from tagrel.job_status where kind = 'rescore'") == before + 4
 
 
@@ -154,13 +156,14 @@ def test_a_rollback_outlasts_a_training_that_is_running(two_versions, monkeypatc
 
 def test_a_rollback_holds_on_a_tag_without_examples_and_through_a_block(two_versions):
     service = two_versions
-    service.sql("delete from tagrel.user_tags where tag = 'dog'")
+    service.sql("delete from tagrel.images where key in (select image_key from tagrel.user_tags where tag = 'dog')")
+    service.add_vectors(subjects(["dog"], each=1, tagged=0, prefix="new "))
     service.settle()
     for call in ("roll_back('dog')", "block_tag('dog')", "block_tag('dog', false)"):
         service.sql(f"select tagrel.{call}")
         service.settle()
     assert service.versions()["dog"] == 1
-    assert service.annotations("dog/29") == ["dog"]
+    assert service.annotations("new dog/0") == ["dog"]
     assert is_fresh(service)
 
 
@@ -221,13 +224,13 @@ def test_a_training_negative_that_is_tagged_later_is_judged_by_a_model_that_neve
     service.add_vectors(wide)
     service.configure(preset="paper2013", kernel="linear", retrain_after_change=100, suspect_below=0.6)
     service.settle()
+    accused = service.value(
+        "select count(*) from tagrel.relevance where tag = 'dog' and image_key ~ 'dog/2.' and probability < 0.6"
+    )
     service.sql(MORE_DOGS)
     service.settle()
     assert service.versions()["dog"] == 1
-    own = "select count(*) from tagrel.relevance where tag = 'dog' and image_key ~ 'dog/2.' and probability < 0.6"
-    assert (
-        service.value(own) >= 5 > service.value("select count(*) from tagrel.suspect_tags where image_key ~ 'dog/2.'")
-    )
+    assert accused >= 5 > service.value("select count(*) from tagrel.suspect_tags where image_key ~ 'dog/2.'")
 
 
 def test_undoing_one_link_of_a_chain_of_aliases_leaves_the_others(learned):

@@ -189,3 +189,32 @@ def test_a_vocabulary_of_pictures_needs_the_same_model_and_brings_its_grid(new_s
         empty.sql("update tagrel.feature_sets set grid = 'another'")
         with pytest.raises(InputError, match="has fitted another"):
             take(empty, content)
+
+
+def test_imported_models_never_saw_a_judgment_here_and_outlast_its_taking_back(service, file):
+    service.add_vectors(untagged(products(each=2)))
+    service.sql(
+        "insert into tagrel.judgments (image_key, tag, relevant, reviewer, judged_at) "
+        "values ('red/hat/0', 'type:hat', true, 'Bob', now() - interval '1 day')"
+    )
+    take(service, file)
+    service.settle()
+    before = service.versions()
+    assert service.value("select tagrel.take_back('Bob')") == 1
+    service.settle()
+    assert service.versions() == before
+    assert "type:hat" in service.annotations("red/hat/0")
+
+
+def test_a_parent_over_imported_tags_finds_its_children_until_it_is_undone(service, file):
+    take(service, file)
+    service.add_vectors(untagged(products(each=2)))
+    service.sql("select tagrel.imply('colour:green', 'cool'), tagrel.imply('colour:blue', 'cool')")
+    service.settle()
+    found = "select image_key from tagrel.search(array[:tag])"
+    children = {*service.column(found, tag="colour:green"), *service.column(found, tag="colour:blue")}
+    assert set(service.column(found, tag="cool")) == children != set()
+    assert service.stale_scores() == service.stale_annotations() == []
+    service.sql("select tagrel.imply('colour:green', 'cool', false), tagrel.imply('colour:blue', 'cool', false)")
+    service.settle()
+    assert "cool" not in service.versions()

@@ -2,33 +2,29 @@
 
 import random
 
-import pytest
-
 from tagrel_index.store.jobs import status
 from tagrel_index.store.review import review_queues
 from tests.service import subjects
 
 
-@pytest.mark.parametrize("written_odds", [1, 7])
-def test_the_doubtful_queue_is_the_head_of_all_the_doubts(learned, written_odds):
+def test_the_doubtful_queue_is_the_head_of_all_the_doubts(learned):
     learned.sql(
         """
         select setseed(0);
-        update tagrel.models set written_odds = :odds;
         insert into tagrel.images (key) select (n % 3) || '/' || n from generate_series(1, 600) n;
         create temp view more as
             select id, key, m.* from tagrel.images, tagrel._active_models m where key ~ '^[012]/' and visual;
         insert into tagrel.scores select id, entry_id, 0, round(random()::numeric, 3) from more;
-        insert into tagrel.held_out_scores select id, model_id, 0, random() from more where random() < 0.3;
+        update tagrel.scores set doubted = true where score = 0 and probability < 0.25;
         insert into tagrel.user_tags select key, tag from more where random() < 0.6;
         insert into tagrel.judgments select key, tag, random() < 0.5 from more where random() < 0.2;
         analyze
-        """,
-        odds=written_odds,
+        """
     )
     everything = """
-        select image_key, tag, probability from tagrel._doubted_pairs
-        where tag = coalesce(:tag, tag) and starts_with(image_key, :prefix) order by probability, image_key, tag
+        select image_key, tag, probability from tagrel.image_tags
+        where doubted and tag = coalesce(:tag, tag) and starts_with(image_key, :prefix)
+        order by probability, image_id, tag
     """
     with learned.engine.connect() as db:
         for tag, prefix in [(None, ""), ("dog", ""), (None, "1/"), ("cat", "2/"), (None, "boat/")]:
@@ -37,7 +33,6 @@ def test_the_doubtful_queue_is_the_head_of_all_the_doubts(learned, written_odds)
             for limit in (0, 1, 7, 60, 5000):
                 cards = review_queues.queue(db, "doubtful", tag, limit, prefix)
                 assert [card[:3] for card in cards] == expected[:limit], (tag, prefix, limit)
-    assert len(learned.value("select tagrel._most_doubted_images(null, '', 7)")) < 100
 
 
 def test_the_status_counts_what_the_view_of_images_shows(learned):

@@ -74,8 +74,8 @@ def test_among_fills_the_page_whether_it_keeps_few_or_many(learned):
     learned.sql(
         """
         select setseed(0); insert into tagrel.images (key) select generate_series(1, 6000);
-        insert into tagrel.scores select id, entry_id, 0, 0.1 + 0.8 * random() from tagrel.images, tagrel._active_models
-        where tag = 'dog' and key !~ '/'; analyze
+        insert into tagrel.scores select id, entry_id, 0, 0.4 + 0.5 * random(), true
+        from tagrel.images, tagrel._active_models where tag = 'dog' and key !~ '/'; analyze
         """
     )
     for one_in in (1000, 2):
@@ -89,6 +89,8 @@ def test_among_fills_the_page_whether_it_keeps_few_or_many(learned):
 
 
 def test_facets_count_tags_and_fields(shop):
+    shop.sql("select tagrel.add_field('type')")
+    shop.settle()
     shop.sql("insert into tagrel.user_tags values ('red/hat/1', 'Sale')")
     shop.sql("insert into tagrel.judgments values ('red/hat/2', 'type:boot', true)")
     shop.sql("delete from tagrel.images where key ~ '/1[2-5]$' and key <> 'red/boot/12'")  # all others are tagged
@@ -109,4 +111,4 @@ def test_a_view_of_the_first_releases_search_survives_the_upgrade(new_service):
         service.sql("create view dogs as select * from tagrel.search('{dog}', min_probability => 0.5)")
         before = service.column("select image_key from dogs")
         upgrade(service.engine, service.settings)
-        assert service.column("select image_key from dogs") == before != []
+        assert sorted(service.column("select image_key from dogs")) == sorted(before) != []

@@ -24,8 +24,9 @@ def large(new_service, _learned_template):
             create temp view more as select * from tagrel.images where key like 'more/%';
             insert into tagrel.user_tags select key, 'dog' from more;
             insert into tagrel.clicks select key, 'dog ' || id from more;
-            insert into tagrel.scores select id, entry_id, 0, random() from more, tagrel._active_models;
-            insert into tagrel.selections select id, tag_id, 1, 1 from more, tagrel._active_models;
+            insert into tagrel.scores select id, entry_id, 0, p, p >= 0.4, tag = 'dog'
+                from (select id, entry_id, tag, random() as p from more, tagrel._active_models) pairs;
+            insert into tagrel.selections select id, tag_id, 1 from more, tagrel._active_models;
             insert into tagrel.evidence select tag_id, 'owner', id, 1 from more, tagrel._active_models;
             truncate tagrel.jobs, tagrel.unsurveyed_images
             """,
@@ -67,7 +68,9 @@ def survey_one_tag(db):
         pytest.param(lambda db: searches.find(db, searches.Query(["dog", "cat"]), 50), id="two tags"),
         pytest.param(lambda db: searches.find(db, searches.Query(["dog"], ["cat"]), 20), id="an exclusion"),
         pytest.param(lambda db: relevance.of_image(db, "dog/0"), id="one image's tags"),
-        pytest.param(lambda db: scores.written_pairs(db, [1, 2]), id="the pairs that an upload's owner wrote"),
+        pytest.param(
+            lambda db: scores.spoken_pairs(db, [1, 2], [1, 2, 3]), id="the pairs that an upload's owner wrote"
+        ),
         pytest.param(lambda db: review_queues.queue(db, "uncertain", "cat", 20), id="a review queue"),
         pytest.param(survey_one_tag, id="the survey of one edit"),
     ],
@@ -75,6 +78,34 @@ def survey_one_tag(db):
 def test_few_rows_are_read(large, work):
     read = rows_read(large, work)
     assert 0 < max(read.values()) < IMAGES / 8, read
+
+
+@pytest.mark.parametrize("view", ["image_tags", "annotations", "field_values", "suspect_tags"])
+def test_joining_a_few_rows_to_a_view_is_a_look_up(large, view):
+    large.sql(
+        "create table if not exists mine as select 'more/' || n as key from generate_series(1, 20) n; analyze mine"
+    )
+    joined = text(f"select * from mine join tagrel.{view} on image_key = key")
+    assert 0 < max(rows_read(large, lambda db: db.execute(joined)).values()) < IMAGES / 8
+
+
+def test_many_judgments_on_one_image_cost_in_proportion(shop):
+    def work(more):
+        shop.sql(
+            """
+            insert into tagrel.judgments
+            select 'red/hat/0', case when n % 2 = 0 then 'colour:' else 'word ' end || n, n % 3 > 0
+            from generate_series(1, :count) n
+            """,
+            count=more,
+        )
+        shop.sql("select tagrel.add_field('colour'); analyze")
+        shop.until("not exists (select from tagrel.jobs where kind = 'survey')")
+        read = "select * from tagrel.annotations where image_key = 'red/hat/0'"
+        return shop.value(f"explain (analyze, buffers, timing off, format json) {read}")[0]["Plan"]["Shared Hit Blocks"]
+
+    few, many = work(200), work(1600)
+    assert many < 20 * few
 
 
 def test_a_few_rows_of_the_view_do_not_read_every_owner_tag(large):
@@ -109,7 +140,7 @@ def test_the_suspects_are_found_without_pairing_every_image_with_every_model(lea
             select (select max(id) from tagrel.releases), tag_id, id, 'active', 0.1 from tagrel.models where id > 1000;
         create temp view pairs as
             select * from tagrel.images, tagrel._active_models where key ^@ 'more/' and (id + entry_id) % 50 = 0;
-        insert into tagrel.scores select id, entry_id, 0, 1e-6 from pairs;
+        insert into tagrel.scores select id, entry_id, 0, 1e-6, false, false, true from pairs;
         insert into tagrel.user_tags select key, tag from pairs;
         analyze
         """,

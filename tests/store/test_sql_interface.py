@@ -100,6 +100,7 @@ def test_search_agrees_with_a_scan_of_every_pair(learned, more, trials):
         """
         insert into tagrel.scores select id, entry_id, random(), ceil(random() * 16) / 16
         from tagrel.images, tagrel._active_models where random() < 0.7;
+        update tagrel.scores set likely = probability >= 0.5;
         insert into tagrel.judgments select key, tag, random() < 0.5
         from tagrel.images, tagrel._active_models where random() < 0.05 and id <= 120;
         analyze

@@ -161,7 +161,7 @@ def test_taking_back_a_session_restores_the_models_and_keeps_other_peoples_work(
     assert said(learned) == [("Ann", True)]
     assert learned.results()[2:4] == before
     reasons = learned.column("select reason from tagrel.model_versions where tag = 'dog' and state = 'rejected'")
-    assert reasons == ["it learned from judgments that were taken back"]
+    assert reasons == ["it learned from judgments or decisions that were taken back"]
 
 
 def test_a_burst_of_review_makes_one_version(learned):

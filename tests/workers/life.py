@@ -7,10 +7,14 @@ import psutil
 from sqlalchemy import text
 from sqlalchemy.exc import DBAPIError
 
+from tests.rules import Rules
 from tests.service import COLOURS, colour_image, eventually
 
 TAGS = [*COLOURS, "warm", "rouge"]
+REVIEWERS = ["Ann", "Bob"]
+JUDGE = "insert into tagrel.judgments (image_key, tag, relevant, reviewer) values :row returning id"
 SETTINGS = {
+    "suspect_below": [0.25, 0.6],
     "floor": [0.02, 0.1, 0.7],
     "selector": ["expected-f", "top-k", "adaptive-1"],
     "max_tags": [1, 20],
@@ -35,16 +39,19 @@ class Life:
         self.changes = [
             *(self.upload, self.edit_tags, self.repaint, self.delete, self.judge, self.withdraw),
             *(self.alias, self.block, self.roll_back, self.retrain, self.change_setting, self.change_features),
-            *(self.declare_field, self.imply),
+            *(self.declare_field, self.imply, self.group, self.caption, self.copy, self.take_back, self.audit),
         ]
         self.faults = [self.fail_an_image, self.fail_training, self.hold_a_row, self.unmount, self.kill_a_worker]
 
+    def begin(self):
+        self.folder.mkdir()
+        self.service.sql("select tagrel.allow_root(:folder)", folder=str(self.folder))
+        self.upload(48)
+
     def run(self, rounds):
         service = self.service
-        self.folder.mkdir()
-        service.sql("select tagrel.allow_root(:folder)", folder=str(self.folder))
         service.narrow_ranges()
-        self.upload(48)
+        self.begin()
         with service.running("worker", env={"TAGREL_WORKERS": "2"}) as self.supervisor:
             self.drain()
             self.check()
@@ -98,7 +105,8 @@ class Life:
         assert set(service.column("select key from tagrel.images")) == self.images, story
         assert set(service.sql("select image_key, tag from tagrel.user_tags")) == self.owner_tags, story
         assert {
-            row[0]: row[1:] for row in service.sql("select id, image_key, tag, relevant from tagrel.judgments")
+            row[0]: row[1:]
+            for row in service.sql("select id, image_key, tag, relevant, reviewer from tagrel.judgments")
         } == (self.judgments), story
         assert set(service.column("select state from tagrel.image_status")) == {"done"}, story
         assert service.sql("select from tagrel.descriptions where preview is null") == [], story
@@ -106,13 +114,18 @@ class Life:
         assert service.sql("select from tagrel.release_status where state <> 'done'") == [], story
         versions = service.versions()
         hidden = set(service.column("select tag from tagrel.tag_status where state in ('blocked', 'alias')"))
-        assert versions.keys() >= self.learned - hidden, story
+        # A model may go only with the examples that people took back.
+        ample = service.column("select tag from tagrel.tag_status where examples + inherited_examples >= 5")
+        assert versions.keys() >= (self.learned - hidden) & set(ample), story
         assert not versions.keys() & hidden, story
         # A tag that is hidden while the features change has no model in the new set.
         self.learned = versions.keys() | (self.learned & set(service.column("select tag from tagrel.model_versions")))
         assert self.rollbacks.items() <= versions.items(), story
         assert service.stale_scores() == [], story
         assert service.stale_annotations() == [], story
+        rules = Rules(service)
+        rules.check_search(service)
+        rules.check_feed(service)
 
     def some_images(self, count=1):
         return self.random.sample(sorted(self.images - {self.held}), count)
@@ -165,9 +178,48 @@ class Life:
 
     def judge(self):
         self.rollbacks.clear()
-        for key in self.some_images(3):
-            row = key, self.random.choice(TAGS), self.random.random() < 0.5
-            self.judgments[self.service.value("insert into tagrel.judgments values :row returning id", row=row)] = row
+        for key in self.some_images(2) * 3:
+            row = key, self.random.choice(TAGS), self.random.random() < 0.6, self.random.choice(REVIEWERS)
+            self.judgments[self.service.value(JUDGE, row=row)] = row
+
+    def take_back(self):
+        self.rollbacks.clear()
+        reviewer = self.random.choice(REVIEWERS)
+        if all(row[0] != self.held for row in self.judgments.values()):
+            self.service.sql("select tagrel.take_back(:reviewer)", reviewer=reviewer)
+            self.judgments = {number: row for number, row in self.judgments.items() if row[3] != reviewer}
+
+    def group(self):
+        self.rollbacks.clear()
+        judged = {row[0] for row in self.judgments.values()} - {self.held}
+        keys, item = [*self.some_images(3), *sorted(judged)[:2]], self.random.choice("AB")
+        self.service.sql("update tagrel.images set item = :item where key = any (:keys)", item=item, keys=keys)
+
+    def caption(self):
+        self.rollbacks.clear()
+        for key in self.some_images(6):
+            self.service.sql(
+                "insert into tagrel.captions values (:key, :text)", key=key, text=f"So {key.split('/')[0]}"
+            )
+
+    def copy(self):
+        self.rollbacks.clear()
+        self.uploaded += 1
+        [original], key = self.some_images(), f"copy/{self.uploaded}"
+        self.service.sql(
+            "insert into tagrel.images (key, uri) select :key, uri from tagrel.images where key = :original",
+            key=key,
+            original=original,
+        )
+        self.images.add(key)
+
+    def audit(self):
+        with suppress(DBAPIError):  # there may be no suggestion
+            self.service.sql("select tagrel.start_audit(0.5, max_judgments => 10)")
+        for key, tag in self.service.sql("select distinct image_key, tag from tagrel.audit_queue order by 1, 2"):
+            if key != self.held:
+                self.rollbacks.clear()
+                self.judgments[self.service.value(JUDGE, row=(key, tag, True, "Cy"))] = key, tag, True, "Cy"
 
     def withdraw(self):
         self.rollbacks.clear()
@@ -190,7 +242,9 @@ class Life:
     def declare_field(self):
         self.rollbacks.clear()
         declared = self.service.sql("select from tagrel.field_status where field = 'hue'")
-        self.service.sql("select tagrel." + ("remove_field('hue')" if declared else "add_field('hue', '{green,blue}')"))
+        self.service.sql(
+            "select tagrel." + ("remove_field('hue')" if declared else "add_field('hue', '{green,blue,yellow}')")
+        )
 
     def imply(self):
         self.rollbacks.clear()

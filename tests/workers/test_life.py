@@ -2,6 +2,7 @@ import pytest
 
 from tests.features.tiny_model import write_tiny_model
 from tests.workers.life import Life
+from tests.workers.steps import STEPS, Steps
 
 
 @pytest.mark.timeout(900)
@@ -13,3 +14,8 @@ def test_nothing_is_lost_whatever_happens(new_service, tiny_features, tmp_path, 
     with new_service() as service:
         service.configure(features=tiny_features)
         Life(service, [tiny_features, finer], seed).run(rounds)
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))])
+def test_every_front_follows_the_rules_and_undoing_undoes(colour_service, seed):
+    Steps(colour_service, None, seed).run(len(STEPS))

@@ -33,10 +33,10 @@ from checked c where (c.image_id, c.entry_id) = (s.image_id, s.entry_id);
 
 update tagrel.scores s set likely = true
 from tagrel.entries e join tagrel.models m on m.id = e.model_id
-where e.id = s.entry_id and m.visual and s.probability >= 0.4 and not s.doubted and (
-    e.field is null or exists (select from tagrel.selections c where (c.image_id, c.tag_id) = (s.image_id, e.tag_id)));
+where e.id = s.entry_id and not s.doubted and ((m.visual and e.field is null and s.probability >= 0.4)
+    or exists (select from tagrel.selections c where (c.image_id, c.tag_id) = (s.image_id, e.tag_id)));
 
-create index scores_vouched on tagrel.scores (entry_id, probability desc) include (image_id) where vouched;
+create index scores_vouched on tagrel.scores (entry_id, probability desc, score desc) include (image_id) where vouched;
 create index scores_not_vouched on tagrel.scores (entry_id, probability desc) include (image_id) where not vouched;
 create index scores_doubted on tagrel.scores (entry_id, probability desc) include (image_id) where doubted;
 create index scores_doubted_by_image on tagrel.scores (image_id) where doubted;
@@ -64,9 +64,18 @@ update tagrel.relations r set
 -- What a model learned from -----------------------------------------------------------------------------------------------
 
 -- An earlier release could not tell a time that no clock gives from a real one, and then stopped learning.
+alter table tagrel.judgments disable trigger user;
 update tagrel.judgments set judged_at = null where judged_at not between '1800-01-01Z' and '9000-01-01Z';
+alter table tagrel.judgments enable trigger user;
 alter table tagrel.judgments
     add constraint judged_at_is_between_the_years_1800_and_9000 check (judged_at between '1800-01-01Z' and '9000-01-01Z');
+
+-- A training's digest of its tag's relatives now covers the aliases too. That alone is no reason to train again.
+update tagrel.trainings last set relations = md5(concat(r.field, r.ancestors, r.descendants, aliases))
+from tagrel.tags t left join tagrel.relations r using (name), lateral (
+    select array_agg(name order by name) as aliases from tagrel.aliases where meaning = any (t.name || r.descendants)) a
+where t.id = last.tag_id and aliases is not null
+  and last.relations = case when r.name is null then '' else md5(concat(r.field, r.ancestors, r.descendants)) end;
 
 -- The highest id of a judgment when it was trained. It is 0 for an imported model, which has no images of this collection.
 alter table tagrel.models add last_judgment bigint not null default 0;

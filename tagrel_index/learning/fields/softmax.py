@@ -68,6 +68,8 @@ class FieldModel:
     posterior: Softmax
     """Those logits, updated with each image's own evidence and judgments."""
     written_values: WrittenValues
+    exceptions: Floats
+    """Each value's chance whatever the picture looks like. A watch is a winter item, yet some are sold for summer."""
     has_value: Mask
     """(n,): the images that were given one of the values."""
     quality: float
@@ -181,6 +183,7 @@ class _Competitors:
             pictured=Softmax(logits),
             posterior=posterior,
             written_values=self.written_values,
+            exceptions=_exceptions(softmax(logits[fitted], axis=1)),
             has_value=self.given[:, -1] == 0,
             quality=_quality(softmax(logits[fitted], axis=1), self.given[fitted, :-1] > 0),
             name_share=name_spread / (name_spread + for_values * float(seen.std()) or 1),
@@ -199,6 +202,16 @@ class _Competitors:
             written |= given[self.fitted] > 0
         right, examples = float(truth[written].sum()), int(written.sum())
         return Tagging(right / max(float(truth.sum()), 1e-9), (examples - right) / max(examples, 1), examples=examples)
+
+
+def _exceptions(probabilities: Floats) -> Floats:
+    """The fit cannot tell a true exception from an owner's slip, and takes them all for slips.
+
+    The less the pictures settle a field, the more exceptions it has. Their share is taken to be the square of the
+    error rate that the model expects of itself.
+    """
+    exceptions: Floats = (1 - probabilities.max(axis=1).mean()) ** 2 * probabilities.mean(axis=0)
+    return exceptions
 
 
 def _quality(probabilities: Floats, given: Mask) -> float:

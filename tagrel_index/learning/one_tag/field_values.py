@@ -1,6 +1,7 @@
 """Learning one value of a field: its scorer from the field model, improved by Negative Bootstrap against its rivals."""
 
 import numpy as np
+from scipy.special import logit
 
 from tagrel_index.arrays import Floats, Ints
 from tagrel_index.learning.fields.softmax import FieldModel, Softmax
@@ -47,7 +48,7 @@ def fit_value(training: TrainingSet, field_model: FieldModel) -> Fit:
     spread = float(field_model.pictured.logits[rows, place].std())
     shares = {"field": spread * (1 - field_model.name_share), "name": spread * field_model.name_share}
     shares |= {source: float(gain * row.std()) for source, gain, row in zip(news, gains, held_out, strict=True)}
-    odds = odds + added
+    odds, exceptions = odds + added, float(field_model.exceptions[place])
     claims = field_model.pictured.logits[rows, place] - field_model.pictured.logits[rows, -1] + added
     return Fit(
         (part,),
@@ -55,9 +56,10 @@ def fit_value(training: TrainingSet, field_model: FieldModel) -> Fit:
         {source: share / sum(shares.values()) for source, share in shares.items() if share},
         claims,
         odds,
-        logistic(odds + written_support),
+        logistic(logit((logistic(odds.astype(float)) + exceptions).clip(max=1 - 1e-9)) + written_support),
         np.flatnonzero(training.mask(*(scorer.negatives for scorer in scorers.values()))),
         rows[:0],
+        exceptions,
     )
 
 

@@ -23,3 +23,5 @@ class Fit:
     """The support vectors among the ensembles' negatives."""
     understated: Ints
     """The rows that served as negatives in training, and that the parts therefore score too low."""
+    exceptions: float = 0.0
+    """What is added to the picture's probability before the owner's word is weighed against it."""

@@ -39,6 +39,7 @@ def answered(db: Connection, image_ids: Ids, scored: Scored) -> Block:
         visual=[profile.visual for profile in scored.profiles],
         may_doubt=[entry.may_doubt for entry in entries],
         written_odds=[entry.written_odds for entry in entries],
+        exceptions=[entry.exceptions for entry in entries],
         suspect_below=[entry.suspect_below for entry in entries],
     )
     return Block(image_ids, scored, answers, spoken_of)

@@ -105,6 +105,8 @@ def _annotate(bench: Workbench, db: Connection, span: Range) -> None:
     held = descriptions.hold(db, touched)
     job_queue.enqueue(db, "score", held.locked)  # each waits for its lock on its own, and the release need not
     scores.delete(db, held.ours, keep=[entry.id for entry in entries if entry.state != "replaced"])
+    if span.annotates_all:
+        scores.forget_unlikely_choices(db, held.ours)
     _store_annotations(db, held.ours, list(_score(bench, db, held.ours, active)))
 
 
@@ -174,4 +176,4 @@ def _store_annotations(db: Connection, image_ids: Collection[int], blocks: Seque
         annotations.write(db, annotations.Selections(block.image_ids[rows], tag_ids[columns], ranks))
         annotated = np.zeros(scored.scores.score.shape, dtype=bool)
         annotated[rows, columns] = True
-        scores.add_missing(db, _pairs(block, annotated & ~_stored(block)))
+        scores.add_choices(db, _pairs(block, annotated & ~block.answers.likely & ~block.answers.doubted))

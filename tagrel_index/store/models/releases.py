@@ -27,6 +27,7 @@ class Entry(NamedTuple):
     may_doubt: bool
     """A model that leans on its name is too cautious to doubt an owner."""
     written_odds: float
+    exceptions: float
     size: int
     """Of the model's blob, in bytes."""
 
@@ -49,7 +50,8 @@ def entries(db: Connection) -> list[Entry]:
     sql = """
         select e.id, release_id, e.state, floor, e.tag_id, t.name, field, ancestors, family, model_id, feature_set_id,
             damaged, octet_length(blob) as size, visual and quality is not null as may_doubt, written_odds,
-            coalesce(e.suspect_below, (select suspect_below from tagrel._settings)) as suspect_below
+            coalesce(e.suspect_below, (select suspect_below from tagrel._settings)) as suspect_below,
+            coalesce((details -> 'exceptions')::float8, 0) as exceptions
         from tagrel.entries e join tagrel.models m on m.id = model_id join tagrel.tags t on t.id = e.tag_id
         order by model_id, e.id
     """

@@ -26,8 +26,8 @@ def of_image(db: Connection, key: str, also: Sequence[str] = ()) -> list[ImageTa
         db,
         ImageTag,
         """
-        select tag, a.rank, r.probability, r.score, coalesce(r.user_tagged, asked.owned, false) as user_tagged, r.verdict as judgment,
-            d.tag is not null as suspect, d.suggestion, r.shown is true as shown
+        select tag, a.rank, r.probability, r.score, coalesce(r.user_tagged, asked.owned, false) as user_tagged,
+            r.verdict as judgment, d.tag is not null as suspect, d.suggestion, r.shown is true as shown
         from (select * from tagrel._answers where image_key = :key) r
         full join (
             select tagrel.spelling(word) as tag, bool_or(owned) as owned from (

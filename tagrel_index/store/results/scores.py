@@ -77,16 +77,22 @@ def write(db: Connection, scored: Pairs) -> None:
     write_arrays(db, "tagrel.scores", **vars(scored))
 
 
-def add_missing(db: Connection, scored: Pairs) -> None:
-    if len(scored.image_id):
-        run(
-            db,
-            """
-            insert into tagrel.scores select * from unnest(
+def forget_unlikely_choices(db: Connection, image_ids: Collection[int]) -> None:
+    """Undo `add_choices` for these images."""
+    sql = """
+        update tagrel.scores set likely = false
+        where image_id = any (:ids) and likely and probability < tagrel._likely()
+    """
+    run(db, sql, ids=list(image_ids))
+
+
+def add_choices(db: Connection, chosen: Pairs) -> None:
+    """An image shows the tags that a selector chose, though the papers' selectors may choose improbable ones."""
+    if len(chosen.image_id):
+        sql = """
+            insert into tagrel.scores select *, true from unnest(
                 cast(:image_id as bigint[]), cast(:entry_id as integer[]), cast(:score as real[]),
-                cast(:probability as real[]), cast(:likely as boolean[]), cast(:vouched as boolean[]),
-                cast(:doubted as boolean[]))
-            on conflict do nothing
-            """,
-            **{name: values.tolist() for name, values in vars(scored).items()},
-        )
+                cast(:probability as real[]))
+            on conflict (image_id, entry_id) do update set likely = true
+        """
+        run(db, sql, **{name: values.tolist() for name, values in vars(chosen).items()})

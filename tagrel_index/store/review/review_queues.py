@@ -41,7 +41,8 @@ def _scan(stored: str, answer: str, direction: str) -> str:
         from tagrel.scores s, lateral (  -- LIMIT keeps this a look-up for each score
             select image_key, user_tagged from tagrel._people p, tagrel._pair(p, m.name, s.entry_id)
             where p.image_id = s.image_id and starts_with(image_key, :prefix) and {answer} limit 1) a
-        where {stored} order by s.probability {direction} limit {_SHARE})
+        where s.entry_id = m.newest_entry_id and {stored}
+        order by s.probability {direction} limit {_SHARE})
     """
 
 
@@ -57,7 +58,7 @@ def _per_model(scans: str, order: str) -> str:
     """
 
 
-_NEWEST = "s.entry_id = m.newest_entry_id and not s.vouched"
+_IN_TENTH = "s.probability >= low and s.probability < high"
 _QUEUES = {
     # The most doubtful of all the stored doubts come first, and only those are looked at closely.
     "doubtful": """
@@ -70,14 +71,15 @@ _QUEUES = {
         limit :limit
     """,
     "missing": _per_model(
-        _scan(f"{_NEWEST} and s.probability >= tagrel._likely()", "shown and source = 'model'", "desc"),
+        _scan("not s.vouched and s.probability >= tagrel._likely()", "shown and source = 'model'", "desc"),
         "probability desc, score desc",
     ),
     "uncertain": _per_model(
         f"""
         select asked.*, row_number() over (partition by low order by probability) / weight as turn
-        from {_TENTHS} tenths,
-            lateral {_scan(f"{_NEWEST} and s.probability >= low and s.probability < high", "verdict is null", "asc")} asked
+        from {_TENTHS} tenths, lateral (
+            {_scan(f"s.vouched and {_IN_TENTH}", "verdict is null", "asc")}
+            union all {_scan(f"not s.vouched and {_IN_TENTH}", "verdict is null", "asc")}) asked
         """,
         "turn, abs(probability - 0.5)",
     ),

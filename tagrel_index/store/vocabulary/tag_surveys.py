@@ -57,6 +57,7 @@ class SurveyedTag(NamedTuple):
     relations: str
     """A digest of its field, its relatives and its aliases."""
     description: str | None
+    is_parent: bool
 
 
 class Sought(NamedTuple):
@@ -218,7 +219,8 @@ def for_training(db: Connection, limit: int) -> list[SurveyedTag]:
         db,
         SurveyedTag,
         """
-        select id, name, phrase, wanted, field, examples, evidence_changes, judgment_changes, relations, description
+        select id, name, phrase, wanted, field, examples, evidence_changes, judgment_changes, relations, description,
+            is_parent
         from (
             select t.id, i.*, row_number() over (order by examples desc, name) as place
             from tagrel._tags t join tagrel._training_inputs i using (name)

@@ -69,8 +69,8 @@ comment on function tagrel.grant_access is 'Makes an existing role a reader, wri
 
 revoke all on all routines in schema tagrel from public;
 -- A view calls its functions with the rights of whoever reads it, who may know it only through a view of their own.
-grant execute on function tagrel.normalize_tag, tagrel.file_stem, tagrel._has_left, tagrel._said_of, tagrel._answer,
-    tagrel._is_rival, tagrel._likely, tagrel._verdict to public;
+grant execute on function tagrel.normalize_tag, tagrel.file_stem, tagrel._has_left, tagrel._verdicts_on,
+    tagrel._doubts_on, tagrel._answer, tagrel._is_rival, tagrel._likely, tagrel._verdict to public;
 grant execute on function tagrel.spelling, tagrel._climb, tagrel._audit_standing, tagrel._proven_precision,
     tagrel._weigh_answers to public;
 select tagrel._apply_access(role, level) from tagrel.access where role in (select rolname from pg_roles);

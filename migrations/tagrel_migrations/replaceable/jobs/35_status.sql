@@ -26,7 +26,7 @@ select s.tag_id, t.name, s.phrase, s.wanted, r.field, s.examples + coalesce(r.in
     s.evidence_changes + coalesce(r.inherited_changes, 0) as evidence_changes,
     s.judgment_changes + coalesce(r.related_judgment_changes, 0) as judgment_changes,
     case when r.name is null and aliases is null then '' else md5(concat(r.field, r.ancestors, r.descendants, aliases))
-    end as relations, t.description
+    end as relations, t.description, coalesce(r.descendants <> '{}', false) as is_parent
 from tagrel.tag_surveys s join tagrel.tags t on t.id = s.tag_id left join tagrel.relations r using (name),
 lateral (
     select (select array_agg(name order by name) from tagrel.aliases where meaning = any (t.name || r.descendants))

@@ -194,13 +194,15 @@ language sql set search_path = pg_catalog, pg_temp as $$
         ) inactive where age > keep and id <> all (spared)));
 $$;
 
--- Each tag's version from before its latest review. Versions less than half an hour apart belong to one review.
+-- Each tag's version from before its latest review, and the one after it, by which it is known. Versions less than half
+-- an hour apart belong to one review.
 create or replace view tagrel._models_before_review as
-select distinct on (tag_id) id from (
-    select id, tag_id, version, lead(reviewed) over by_age
-        and (not reviewed or lead(trained_at) over by_age > trained_at + interval '30 minutes') as is_before
-    from tagrel.models window by_age as (partition by tag_id order by version)) versions
-where is_before order by tag_id, version desc;
+select unnest(array[id, next_id]) as id from (
+    select distinct on (tag_id) id, next_id from (
+        select id, tag_id, version, lead(id) over by_age as next_id, lead(reviewed) over by_age
+            and (not reviewed or lead(trained_at) over by_age > trained_at + interval '30 minutes') as is_before
+        from tagrel.models window by_age as (partition by tag_id order by version)) versions
+    where is_before order by tag_id, version desc) latest;
 
 create or replace function tagrel.prune_models(keep integer) returns integer
 language sql security definer set search_path = pg_catalog, pg_temp as $$

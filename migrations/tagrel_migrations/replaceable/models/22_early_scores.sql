@@ -70,8 +70,12 @@ begin
         select image_id from tagrel._heads(active_id, 0, false, tagrel._early_head()) where is_taught
         union
         select image_id from generate_series(0, 9) tenth, lateral (
-            select s.image_id from tagrel.scores s
-            where s.entry_id = active_id and is_taught and not s.vouched and s.probability >= (tenth / 10.0)::real
-            order by s.probability limit tagrel._early_head() / 10) lowest)
+            (select s.image_id from tagrel.scores s
+             where s.entry_id = active_id and is_taught and s.vouched and s.probability >= (tenth / 10.0)::real
+             order by s.probability limit tagrel._early_head() / 20)
+            union all
+            (select s.image_id from tagrel.scores s
+             where s.entry_id = active_id and is_taught and not s.vouched and s.probability >= (tenth / 10.0)::real
+             order by s.probability limit tagrel._early_head() / 10)) lowest)
     from begun join missing using (tag_id);
 end $$;

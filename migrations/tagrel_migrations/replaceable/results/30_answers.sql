@@ -55,85 +55,76 @@ begin
     return false;
 end $$;
 
--- What people say of one image, gathered once for all of its pairs.
-create or replace function tagrel._said_of(
-    image_id bigint, image_key text,
+-- What reviewers say of one image. Like the next function it is strict, and is passed null for an image that it has
+-- nothing to say of, which spares most images the call. Both are planned once, as look-ups.
+create or replace function tagrel._verdicts_on(
+    image_key text,
     out verdicts jsonb,         -- for each name that a judgment speaks of: {"relevant": ..., "id": ...}
+    out judged text[],          -- those names
     out accepted text[],        -- the field values among them that have a yes
-    out judged_fields text[],   -- and their fields
-    out written text[],         -- the names that the owner wrote
-    out doubted text[],         -- those of them that their models doubt
-    out replaced text[],        -- those of these for which a model has another value
-    out upheld text[],          -- the written names that are neither doubted nor rejected, with their ancestors
-    out owners_fields text[],   -- and their fields
-    out chosen text[]           -- the tags that the selector chose, best first
-) language plpgsql stable parallel safe security definer set search_path = pg_catalog, pg_temp
--- Every statement here is a look-up, whatever the tables held when it was planned.
+    out judged_fields text[],   -- their fields
+    out declared_fields text[]  -- and those of these that an admin declared
+) language plpgsql stable strict parallel safe security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set plan_cache_mode = force_generic_plan set jit = off as $$
-declare
-    is_judged boolean;
-    has_doubts boolean;
-    has_relations boolean;
-    declared_fields text[] := '{}';
 begin
-    select array(select distinct name from tagrel._owner_tags u where u.image_key = $2),
-        array(
-            select (select name from tagrel.tags where id = s.tag_id) from tagrel.selections s where s.image_id = $1
-            order by s.rank),
-        exists (select from tagrel.judgments j where j.image_key = $2),
-        exists (select from tagrel.scores s where s.image_id = $1 and s.doubted),
-        exists (select from tagrel.relations),
-        '{}', '{}', '{}', '{}', '{}', '{}'
-    into written, chosen, is_judged, has_doubts, has_relations,
-        verdicts, accepted, judged_fields, doubted, replaced, owners_fields;
-    upheld := written;
-
-    if is_judged then
-        select coalesce(jsonb_object_agg(
-                touched.name, jsonb_build_object('relevant', j.relevant, 'id', j.id) order by j.id), '{}'),
-            coalesce(array_agg(touched.name) filter (where r.field is not null), '{}'),
-            coalesce(array_agg(distinct r.field) filter (where r.field is not null), '{}'),
-            coalesce(array_agg(distinct r.field) filter (where r.declared), '{}')
-        into verdicts, accepted, judged_fields, declared_fields
-        from tagrel._standing_judgments($2) j
-        cross join unnest(j.name || (
-            select case when j.relevant then ancestors else descendants end from tagrel.relations where name = j.name
-        )) touched (name)
-        left join lateral (select * from tagrel.relations where name = touched.name and j.relevant limit 1) r on true;
-    end if;
-
-    -- A field's model supposes that the image has one value, and that it can tell which. So its doubt does not count
-    -- if the owner wrote two, or if a reviewer has rejected the value that it prefers.
-    if has_doubts then
-        select coalesce(array_agg(m.name), '{}'), coalesce(array_agg(m.name) filter (where rival.likely), '{}')
-        into doubted, replaced
-        from tagrel.scores s join tagrel._active_models m using (entry_id)
-        left join lateral (
-            select other.name, o.likely from tagrel.scores o join tagrel._active_models other using (entry_id)
-            where o.image_id = $1 and other.field = m.field and o.entry_id <> s.entry_id
-            order by o.probability desc, other.name limit 1) rival on true
-        where s.image_id = $1 and s.doubted and m.name = any (written)
-          and (verdicts -> rival.name -> 'relevant')::boolean is not false
-          and not exists (
-              select from tagrel.relations r where r.name = any (written) and r.field = m.field and r.name <> m.name);
-    end if;
-
-    if written <> '{}' and (is_judged or has_doubts or has_relations) then
-        select coalesce(array_agg(implied), '{}'), coalesce(array_agg(field) filter (where field is not null), '{}')
-        into upheld, owners_fields
-        from unnest(written) own (name)
-        left join lateral (select fields, field_values, ancestors from tagrel.relations where name = own.name limit 1) r
-            on true
-        cross join lateral (select unnest(own.name || r.ancestors), unnest(r.fields)) listed (implied, field)
-        where own.name <> all (doubted) and coalesce(
-            (verdicts -> own.name -> 'relevant')::boolean,
-            (r.fields && declared_fields and tagrel._is_rival(r.fields, r.field_values, declared_fields, accepted))
-                is not true);
-    end if;
+    select jsonb_object_agg(touched.name, jsonb_build_object('relevant', j.relevant, 'id', j.id) order by j.id),
+        array_agg(touched.name), array_agg(touched.name) filter (where r.field is not null),
+        array_agg(distinct r.field) filter (where r.field is not null),
+        array_agg(distinct r.field) filter (where r.declared)
+    into verdicts, judged, accepted, judged_fields, declared_fields
+    from tagrel._standing_judgments($1) j
+    cross join unnest(j.name || (
+        select case when j.relevant then ancestors else descendants end from tagrel.relations where name = j.name
+    )) touched (name)
+    left join lateral (select * from tagrel.relations where name = touched.name and j.relevant limit 1) r on true;
 end $$;
 
+-- The owner's tags that their models doubt, and those of them for which a model has another value. A field's model
+-- supposes that the image has one value, and that it can tell which. So its doubt does not count if the owner wrote
+-- two, or if a reviewer has rejected the value that it prefers.
+create or replace function tagrel._doubts_on(
+    image_id bigint, image_key text, verdicts jsonb, out doubted text[], out replaced text[]
+) language plpgsql stable strict parallel safe security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set plan_cache_mode = force_generic_plan set jit = off as $$
+declare
+    written constant text[] := array(select name from tagrel._owner_tags u where u.image_key = $2);
+begin
+    select array_agg(m.name), array_agg(m.name) filter (
+        -- `subject` is wholly a guess unless an admin declared it, so it takes the place of no keyword.
+        where rival.likely and (m.field <> 'subject' or exists (select from tagrel.fields where name = 'subject')))
+    into doubted, replaced
+    from tagrel.scores s join tagrel._active_models m using (entry_id)
+    left join lateral (
+        select other.name, o.likely from tagrel.scores o join tagrel._active_models other using (entry_id)
+        where o.image_id = $1 and other.field = m.field and o.entry_id <> s.entry_id
+        order by o.probability desc, other.name limit 1) rival on true
+    where s.image_id = $1 and s.doubted and m.name = any (written)
+      and (verdicts -> rival.name -> 'relevant')::boolean is not false
+      and not exists (
+          select from tagrel.relations r where r.name = any (written) and r.field = m.field and r.name <> m.name);
+end $$;
+
+-- What people say of each image, gathered once for all of its pairs. An array that would be empty is null.
+-- `upheld` holds the written names that are neither doubted nor rejected, with their ancestors.
 create or replace view tagrel._people as
-select i.id as image_id, i.key as image_key, i.owner, said.* from tagrel._images i, tagrel._said_of(i.id, i.key) said;
+select i.id as image_id, i.key as image_key, i.owner, reviewers.*, doubts.*, owners.*
+from tagrel._images i,
+    tagrel._verdicts_on((select image_key from tagrel.judgments where image_key = i.key limit 1)) reviewers,
+    tagrel._doubts_on(
+        (select image_id from tagrel.scores where image_id = i.id and doubted limit 1), i.key, coalesce(verdicts, '{}')
+    ) doubts,
+    lateral (
+        select array_agg(name) as written, array_agg(implied) filter (where stands and implied is not null) as upheld,
+            array_agg(field) filter (where stands and field is not null) as owners_fields
+        from (
+            select u.name, unnest(u.name || r.ancestors) as implied, unnest(r.fields) as field,
+                (u.name = any (doubted)) is not true and coalesce(
+                    (verdicts -> u.name -> 'relevant')::boolean,
+                    not tagrel._is_rival(r.fields, r.field_values, declared_fields, accepted), true) as stands
+            from tagrel._owner_tags u
+            left join lateral (select * from tagrel.relations where name = u.name limit 1) r on true
+            where u.image_key = i.key) own
+    ) owners;
 
 -- The rule for one pair. The last three arguments are from its stored score, and are null if it has none.
 -- A keyword that is only doubted can still be found, unless another value has taken its place.
@@ -147,19 +138,16 @@ create or replace function tagrel._answer(
         -- A doubt that does not count leaves an even chance.
         coalesce(verdict::integer::real, case when is_upheld and was_doubted then 0.5 else stored end),
         case when verdict is not null then 'reviewer' when is_upheld then 'owner' else 'model' end,
-        verdict, name = any (p.written), is_doubted, is_shown or (is_doubted and name <> all (p.replaced))
-    from (select name = any (p.upheld)) owners (is_upheld),
+        verdict, is_written, is_doubted, is_shown or (is_doubted and (name = any (p.replaced)) is not true)
+    from (select (name = any (p.written)) is true, (name = any (p.upheld)) is true) owners (is_written, is_upheld),
     lateral (
         select coalesce((p.verdicts -> name -> 'relevant')::boolean, case
-            when fields && p.judged_fields and not is_upheld
-                and tagrel._is_rival(fields, field_values, p.judged_fields, p.accepted) then false end)
+            when tagrel._is_rival(fields, field_values, p.judged_fields, p.accepted) and not is_upheld then false end)
     ) reviewers (verdict),
     lateral (
-        select name = any (p.doubted) and not is_upheld and verdict is null,
+        select (name = any (p.doubted)) is true and not is_upheld and verdict is null,
             coalesce(verdict, is_upheld or (
-                stored is not null and (likely or name = any (p.chosen)) and name <> all (p.doubted)
-                and (fields && p.owners_fields and tagrel._is_rival(fields, field_values, p.owners_fields, p.upheld))
-                    is not true))
+                likely is true and tagrel._is_rival(fields, field_values, p.owners_fields, p.upheld) is not true))
     ) models (is_doubted, is_shown)
 $$;
 
@@ -176,32 +164,32 @@ create or replace function tagrel._pair(p tagrel._people, name text, entry_id in
 $$;
 
 -- Every pair that is stored, or that a person spoke of. It goes image by image, so a join to it is a look-up.
--- `may_show` lets a query that wants only what is shown pass over an image's many unlikely pairs.
+-- `may_show` and `is_named` change no answer. They let a filter pass over an image's many unlikely pairs.
 create or replace view tagrel._answers as
 select p.image_id, p.image_key, pair.name, pair.tag, r.field, pair.score, a.probability, a.source, a.verdict,
     may_show and a.shown as shown, may_show and a.findable as findable,
-    may_show and a.user_tagged as user_tagged, may_show and a.doubted as doubted,
-    (p.verdicts -> pair.name -> 'id')::bigint as judgment_id, array_position(p.chosen, pair.name) as place, pair.visual
+    is_named and a.user_tagged as user_tagged, is_named and a.doubted as doubted,
+    (p.verdicts -> pair.name -> 'id')::bigint as judgment_id, pair.tag_id, pair.visual
 from tagrel._people p
 cross join lateral (
-    select m.name, m.tag, m.visual, s.score, s.probability, s.likely, s.doubted, s.likely as may_show
+    select m.name, m.tag, m.tag_id, m.visual, s.score, s.probability, s.likely, s.doubted, s.likely as may_show,
+        false as is_named
     from tagrel.scores s join tagrel._active_models m using (entry_id)
     where s.image_id = p.image_id
-      and not p.verdicts ? m.name and m.name <> all (p.written) and m.name <> all (p.upheld) and m.name <> all (p.chosen)
+      and (p.verdicts ? m.name or m.name = any (p.written) or m.name = any (p.upheld)) is not true
     union all
     -- A tag has no row in tagrel.tags until the next survey, and is spelled as it was written until then.
     select named.name, coalesce(t.spelling, (
             select min(tag) from tagrel.user_tags u where u.image_key = p.image_key and u.name = named.name), (
             select min(tag) from tagrel.judgments j where j.image_key = p.image_key and j.name = named.name)),
-        m.visual, s.score, s.probability, s.likely, s.doubted, true
-    from (select unnest(p.written || p.upheld || p.chosen) union select jsonb_object_keys(p.verdicts)) named (name)
+        t.id, m.visual, s.score, s.probability, s.likely, s.doubted, true, true
+    from (select distinct unnest(p.written || p.upheld || p.judged)) named (name)
     left join lateral (select id, spelling, hidden from tagrel._tags where name = named.name limit 1) t on true
     left join lateral (
         select e.id, visual from tagrel.entries e join tagrel.models on models.id = model_id
         where e.tag_id = t.id and e.state = 'active' limit 1) m on true
-    left join lateral (select * from tagrel.scores where image_id = p.image_id and entry_id = m.id limit 1) s on true
-    where t.hidden is not true and named.name is not null
-      and (s.score is not null or named.name = any (p.written || p.upheld) or p.verdicts ? named.name)
+    left join tagrel.scores s on s.image_id = p.image_id and s.entry_id = m.id
+    where t.hidden is not true
 ) pair
 left join tagrel.relations r on r.name = pair.name
 cross join tagrel._answer(p, pair.name, r.fields, r.field_values, pair.probability, pair.likely, pair.doubted) a;

@@ -2,17 +2,20 @@
 
 -- The first half reads by tag, which the answers cannot. With no judgment and no doubt, the stored probability stands.
 create or replace view tagrel.relevance as
-select i.id as image_id, i.key as image_key, m.tag, s.score,
-    case when s.doubted then (select a.probability from tagrel._answers a where a.image_id = i.id and a.name = m.name)
-        else s.probability end as probability,
+select image_id, image_key, tag, score, probability,
     -- An array, because the planner would answer EXISTS by hashing every owner tag of the collection.
-    m.name = any (array(select u.name from tagrel._owner_tags u where u.image_key = i.key)) as user_tagged,
-    null::boolean as judgment
-from tagrel.scores s join tagrel._active_models m using (entry_id) join tagrel._images i on i.id = s.image_id
-where not exists (select from tagrel.judgments j where j.image_key = i.key)
-union all
-select image_id, image_key, tag, score, probability, user_tagged, verdict from tagrel._answers a
-where probability is not null and exists (select from tagrel.judgments j where j.image_key = a.image_key);
+    name = any (array(select u.name from tagrel._owner_tags u where u.image_key = pairs.image_key)) as user_tagged,
+    judgment
+from (
+    select i.id as image_id, i.key as image_key, m.name, m.tag, s.score, case
+        when s.doubted then (select a.probability from tagrel._answers a where a.image_id = i.id and a.name = m.name)
+        else s.probability end as probability, null::boolean as judgment
+    from tagrel.scores s join tagrel._active_models m using (entry_id) join tagrel._images i on i.id = s.image_id
+    where not exists (select from tagrel.judgments j where j.image_key = i.key)
+    union all
+    select image_id, image_key, name, tag, score, probability, verdict from tagrel._answers a
+    where probability is not null and exists (select from tagrel.judgments j where j.image_key = a.image_key)
+) pairs;
 comment on view tagrel.relevance is
     'How well each tag fits each image. An absent pair is below the floor. A judged pair has probability 1 or 0.';
 comment on column tagrel.relevance.score is 'The model''s decision value; comparable within one tag.';
@@ -27,7 +30,10 @@ select i.id as image_id, i.key as image_key, own.* from tagrel.images i, lateral
             partition by is_annotation order by case when verdict then 0 else place end, probability desc, tag
         )::integer end as rank,
         field is not null and (verdict is true or bool_or(verdict) over (partition by field) is null) as is_value
-    from tagrel._answers a, lateral (
+    from tagrel._answers a
+    left join lateral (
+        select rank from tagrel.selections s where (s.image_id, s.tag_id) = (i.id, a.tag_id) limit 1) chosen (place) on true
+    cross join lateral (
         select (verdict or place is not null or (field is not null and source = 'owner' and visual and score is not null))
             is true) picked (is_annotation)
     where a.image_id = i.id and shown) own;

@@ -54,23 +54,24 @@ return coalesce(probability >= least_probability, findable and least_probability
     and (not owners_only or source = 'owner' or (user_tagged and shown));
 
 -- The logarithm of a pair's weight in the order of a search. An owner's word that stands is all but certain there, so
--- those images come before any that rest on a model. A pair that its model has yet to score comes last.
-create or replace function tagrel._weight(probability real, vouched boolean, owners_first boolean) returns float8
-language sql immutable
-return ln(greatest(1e-30, case when not owners_first then probability
-    when vouched then 0.999 + 0.001 * probability else 0.999 * probability end));
+-- those images come before any that rest on a model. Many of their probabilities round to 1, and the score tells them
+-- apart. A pair that its model has yet to score comes last.
+create or replace function tagrel._weight(probability real, score real, vouched boolean, owners_first boolean)
+returns float8 language sql immutable
+return case when owners_first and vouched then 1e-3 * (probability - 1) - 1e-12 / (1 + greatest(score, 0))
+    else ln(greatest(probability, 1e-30)) - 1e-3 * owners_first::integer end;
 
 -- The best `depth` rows of each of the indexes that hold an entry's scores.
 create or replace function tagrel._heads(entry_id integer, lowest real, owners_first boolean, depth bigint)
 returns table (part text, image_id bigint, weight float8) language sql stable as $$
-    (select 'vouched', image_id, tagrel._weight(probability, true, owners_first) from tagrel.scores s
+    (select 'vouched', image_id, tagrel._weight(probability, score, true, owners_first) from tagrel.scores s
      where s.entry_id = $1 and vouched and probability >= case when owners_first then 0 else lowest end
-     order by probability desc limit depth)
+     order by probability desc, score desc limit depth)
     union all
-    (select 'others', image_id, tagrel._weight(probability, false, owners_first) from tagrel.scores s
+    (select 'others', image_id, tagrel._weight(probability, 0, false, owners_first) from tagrel.scores s
      where s.entry_id = $1 and not vouched and probability >= lowest order by probability desc limit depth)
     union all
-    (select 'doubted', image_id, tagrel._weight(probability, false, owners_first) from tagrel.scores s
+    (select 'doubted', image_id, tagrel._weight(probability, 0, false, owners_first) from tagrel.scores s
      where s.entry_id = $1 and doubted and probability < lowest and owners_first order by probability desc limit depth)
 $$;
 
@@ -104,7 +105,7 @@ create or replace function tagrel._fit(
 language sql stable as $$
     -- A tag that has no model takes its owner's word.
     select coalesce(sum(case when verdict or entry is null then 0
-            else tagrel._weight(stored, vouched, least_probability is null) end), 0)::real,
+            else tagrel._weight(stored, score, vouched, least_probability is null) end), 0)::real,
         avg(score)::real,
         case when count(*) = count(probability)
             then exp(greatest(sum(ln(greatest(probability, 1e-30))), ln(1e-30)))::real end,
@@ -165,8 +166,8 @@ begin
             wider_at_most := case when cardinality(seen) = breadth then -1 end;
         else
             with heads as materialized (
-                select entry, head.* from unnest(required_entries) entry,
-                    tagrel._heads(entry, greatest(lowest, exp(greatest(last, -60))::real - 1e-6)::real, owners_first, depth) head
+                select entry, head.* from unnest(required_entries) entry, tagrel._heads(
+                    entry, greatest(lowest, exp(greatest(last, -60)) - 1e-6)::real, owners_first, depth) head
                 where part = 'vouched' or not owners_only),
             best as (
                 select image_id, sum(weight)::real as weight from heads
@@ -197,7 +198,7 @@ begin
             breadth := breadth * case when wider_at_most >= last then 4 else 1 end;
             depth := depth * case when deeper_at_most >= last then 16 else 1 end;
         else
-            exit when candidates is not null or not owners_first or last > tagrel._weight(null, false, false)::real;
+            exit when candidates is not null or not owners_first or last > tagrel._weight(null, null, false, false)::real;
             -- There is room for the images that carry a tag, and whose scores do not know it yet.
             candidates := array(
                 select id from unnest(required, required_entries) t (name, entry), tagrel._written_on(t.name) id

@@ -12,6 +12,7 @@ from tagrel_index.arrays import Floats, Ints
 from tagrel_index.evidence.fields import SUBJECT, find_fields
 from tagrel_index.pipeline.caches.collections import evidence_matrices, positions
 from tagrel_index.scoring.families import Families
+from tagrel_index.store.database import stored_settings
 from tagrel_index.store.inputs import vectors
 from tagrel_index.store.inputs.feature_sets import StoredSet
 from tagrel_index.store.models import tagging
@@ -74,12 +75,14 @@ def _fields(
     for field in (field for field in declared if not field.refused):
         members = set(field.members or ())
         take(field.spelling, [p for p, tag in free.items() if tag.name in members] if members else spelled(field.name))
-    # The sample says whether tags form a field. Tags too rare to be in the sample belong to it all the same.
+    # The sample says whether tags form a field. Values too rare to be in the sample belong to it all the same.
     for name in sorted(_recognised(db, stored, list(free.values()), standing) - {field.name for field in declared}):
         if places := spelled(name):
             take(_prefix(max((tags[place] for place in places), key=lambda tag: tag.examples).spelling) or name, places)
         elif name == SUBJECT:
-            take(SUBJECT, [place for place, tag in free.items() if tag.owner_tags])
+            # Nothing shows that a rare keyword is one of the alternatives, and as one it would hide the others.
+            enough = stored_settings.read(db).min_examples
+            take(SUBJECT, [place for place, tag in free.items() if tag.owner_tags >= enough])
     return found
 
 

@@ -108,7 +108,7 @@ def _learn(wave: _Wave, column: int) -> Trained | str:
     try:
         learned = learn_tag(wave.loaded.collection, column, wave.recipe)
     except NotLearnable as reason:
-        if incumbent or column not in wave.loaded.collection.families.descendants:
+        if incumbent or not tag.is_parent:
             return str(reason)
         return _standing_for_children(wave, tag)
     learned.model.details.update(features=wave.stored.identity, relations=tag.relations, description=tag.description)

@@ -1,0 +1,74 @@
+"""The state machine of life.py, a step at a time in this process: a repeat changes nothing, and undoing undoes."""
+
+from tests.rules import Rules
+from tests.workers.life import TAGS, Life
+
+# Each statement, with the one that undoes it. :key is an image, and :tag any tag.
+STEPS = [
+    ("select tagrel.imply('blue', 'rare')", "select tagrel.imply('blue', 'rare', false)"),
+    ("select tagrel.imply('green', 'rouge')", "select tagrel.imply('green', 'rouge', false)"),
+    ("select tagrel.alias_tag('green', 'rare')", "select tagrel.alias_tag('green', null)"),
+    ("select tagrel.block_tag('red')", "select tagrel.block_tag('red', false)"),
+    ("select tagrel.add_field('heat', '{red,warm}')", "select tagrel.remove_field('heat')"),
+    (
+        "insert into tagrel.judgments (image_key, tag, relevant, reviewer) values (:key, :tag, true, 'Di')",
+        "delete from tagrel.judgments where reviewer = 'Di'",
+    ),
+    (
+        "insert into tagrel.judgments (image_key, tag, relevant, reviewer) values (:key, :tag, false, 'Di')",
+        "select tagrel.take_back('Di')",
+    ),
+    (
+        "insert into tagrel.user_tags select key, 'Rare' from tagrel.images where key ^@ 'blue' on conflict do nothing",
+        "delete from tagrel.user_tags where tag = 'Rare'",
+    ),
+]
+
+
+class Steps(Life):
+    def drain(self):
+        self.service.settle()
+
+    def answers(self):
+        return self.service.sql(
+            """
+            select image_key, tag, shown, source, round(probability::numeric, 4), rank
+            from tagrel.image_tags left join (select image_key, tag, rank from tagrel.annotations) a using (image_key, tag)
+            order by 1, 2
+            """
+        )
+
+    def run(self, rounds):
+        service = self.service
+        service.configure(retrain_after_change=0)  # so that the models follow from today's evidence alone
+        self.begin()
+        for key in sorted(self.images)[-3:]:
+            service.sql("insert into tagrel.user_tags values (:key, 'rare')", key=key)
+            self.owner_tags.add((key, "rare"))
+        self.drain()
+        undoable = self.dealt(STEPS)
+        changes = self.dealt([self.judge, self.edit_tags, self.declare_field, self.imply, self.group, self.caption])
+        for _ in range(rounds):
+            for _ in range(2):
+                self.do(next(changes))
+                rules = Rules(service)  # before any worker has run
+                rules.check_views(service)
+            rules.check_search(service)
+            self.drain()
+            self.check()
+            self.try_and_undo(*next(undoable))
+
+    def try_and_undo(self, step, undoing):
+        service, asked = self.service, {"key": self.some_images()[0], "tag": self.random.choice(TAGS)}
+        service.sql("select tagrel.retrain()")
+        self.drain()
+        before = self.answers()
+        service.sql(step, **asked)
+        self.drain()
+        after = self.answers()
+        service.sql(step, **asked)
+        self.drain()
+        assert self.answers() == after, step
+        service.sql(undoing)
+        self.drain()
+        assert self.answers() == before, step
