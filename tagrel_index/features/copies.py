@@ -30,14 +30,14 @@ _CROPS = np.array(
 _WIDEST_SCALE = 1.35
 _HELD_SIDE, _COMPARED_SIDE, _COARSE_SIDE = 96, 48, 24
 _NEAR = 40  # fingerprints that are tried with every crop
-_TRIED = 3  # pictures that are laid over a new one, at most
 _FARTHEST_FINGERPRINT = 0.25  # of the picture's own contrast
 _ALIGNMENT_STEPS = 6
 _NOISE = 4  # levels out of 255, by which re-encoding moves a smooth part
 _EDGE_NOISE = 0.25  # pixels, by which resizing and re-encoding move an edge
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _COLOUR_PATCH = 7  # pixels
-MOST_DISAGREEMENT = 1.25
+_BLANK_RANGE = 3 * _NOISE  # levels; a picture that spans fewer would agree with any plain one of its colour
+_MOST_DISAGREEMENT = 1.25
 """Chosen on a shop's catalogue, where 98% of planted copies stay under it, and the likest products reach 1.6."""
 
 
@@ -49,6 +49,7 @@ class Picture:
         small = image.resize((min(image.width, _HELD_SIDE), min(image.height, _HELD_SIDE)), Image.Resampling.BILINEAR)
         self.channels = _channels(small)
         self._coarse = _channels(small.resize((_COARSE_SIDE, _COARSE_SIDE), Image.Resampling.BOX))
+        self.blank = bool(np.ptp(self._coarse, axis=(1, 2)).max() < _BLANK_RANGE)
 
     def fingerprints(self, crops: Floats) -> Floats:
         cells = _places(CELLS) * _INNER
@@ -84,17 +85,18 @@ def _weights(places: Floats, blur: float, pixels: int) -> Floats:
 class Nearest:
     """Keeps, for each of some fingerprints, the nearest of all that it is shown."""
 
-    def __init__(self, ids: Ints, fingerprints: Fingerprints) -> None:
-        self._own_ids, self._own = ids, fingerprints.astype(np.float32) - 128
-        self._distances = np.full((len(ids), _NEAR), np.inf, np.float32)
-        self._ids = np.full((len(ids), _NEAR), -1, np.int64)
-        self._fingerprints = np.zeros((len(ids), _NEAR, FINGERPRINT_BYTES), np.uint8)
+    def __init__(self, fingerprints: Fingerprints) -> None:
+        self._own = fingerprints.astype(np.float32) - 128
+        self._distances = np.full((len(fingerprints), _NEAR), np.inf, np.float32)
+        self._ids = np.full((len(fingerprints), _NEAR), -1, np.int64)
+        self._fingerprints = np.zeros((len(fingerprints), _NEAR, FINGERPRINT_BYTES), np.uint8)
 
-    def show(self, ids: Ints, fingerprints: Fingerprints) -> None:
+    def show(self, ids: Ints, fingerprints: Fingerprints, among: NDArray[np.bool_] | bool = True) -> None:
+        """`among` (own, shown) says which of them each row is shown."""
         others = fingerprints.astype(np.float32) - 128
-        distances = (others**2).sum(axis=1) / 2 - self._own @ others.T
+        distances = np.where(among, (others**2).sum(axis=1) / 2 - self._own @ others.T, np.inf)
         for row in np.flatnonzero(distances.min(axis=1, initial=np.inf) < self._distances[:, -1]):
-            nearer = np.flatnonzero((distances[row] < self._distances[row, -1]) & (ids != self._own_ids[row]))
+            nearer = np.flatnonzero(distances[row] < self._distances[row, -1])
             if len(nearer) > _NEAR:
                 nearer = nearer[np.argpartition(distances[row, nearer], _NEAR)[:_NEAR]]
             joined = np.concatenate([self._distances[row], distances[row, nearer]])
@@ -104,17 +106,23 @@ class Nearest:
             self._fingerprints[row] = np.concatenate([self._fingerprints[row], fingerprints[nearer]])[kept]
 
     def suspects(self, row: int, picture: Picture) -> dict[int, Floats]:
-        """The few images that this row's picture may be a copy of, each with the crop that fits it best."""
+        """The images that this row's picture may be a copy of, likeliest first, each with the crop that fits it best."""
         own, others = picture.fingerprints(_CROPS), self._fingerprints[row].astype(np.float32)
         squares = (others**2).sum(axis=1)[:, None] - 2 * others @ own.T + (own**2).sum(axis=1)
         distances = np.sqrt(squares.min(axis=1).clip(min=0) / FINGERPRINT_BYTES)
         contrast = np.sqrt(self._own[row].reshape(3, -1).var(axis=1).mean())
         close = (distances < _FARTHEST_FINGERPRINT * contrast + _NOISE / 2) & (self._ids[row] >= 0)
-        best = [place for place in np.argsort(distances, kind="stable") if close[place]][:_TRIED]
+        best = [place for place in np.argsort(distances, kind="stable") if close[place]]
         return {int(self._ids[row, place]): _CROPS[squares[place].argmin()] for place in best}
 
 
-def disagreement(picture: Picture, other: Picture, crop: Floats) -> float:
+def are_copies(picture: Picture, other: Picture, crop: Floats) -> bool:
+    """Each is laid over the other, so the answer hardly depends on which of them came first."""
+    undone = np.r_[1 / crop[:2], -crop[2:] / crop[:2]]
+    return any(_disagreement(*way) < _MOST_DISAGREEMENT for way in ((picture, other, crop), (other, picture, undone)))
+
+
+def _disagreement(picture: Picture, other: Picture, crop: Floats) -> float:
     """How far the two differ where they differ most, as a multiple of what copying explains.
 
     `crop` is a first guess at where the other's pixels lie in the picture, and Gauss-Newton steps refine it.

@@ -10,6 +10,7 @@ from benchmarks.duplicates import precision_and_recall
 from benchmarks.planted import KINDS, planted_copy
 from tagrel_index.evidence.sources import fold_groups
 from tagrel_index.store.inputs import feature_sets
+from tests.service import COLOURS, colour_image, products
 
 ADD = "select tagrel.add_image(:key, content => :content, item => :item)"
 
@@ -53,15 +54,92 @@ def test_copies_are_grouped_share_a_fold_and_leave_when_they_change(colour_servi
 
     with service.engine.connect() as db:
         loaded = service.bench.collections.load(db, feature_sets.active(db), None, [])
-    folds = dict(
-        zip(service.column("select key from tagrel.images order by id"), fold_groups(loaded.collection), strict=True)
-    )
+    keys, ids = zip(*service.sql("select key, id from tagrel.images"), strict=True)
+    folds = dict(zip(keys, fold_groups(loaded.collection)[loaded.rows_of(ids)], strict=True))
     assert {key for key in folds if folds[key] == folds["navy"]} == {*navy, "red"}
 
     service.sql(ADD, key="green again", content=shirt("orange"), item=None)
     service.sql("delete from tagrel.images where key = 'navy'")
     service.settle()
     assert groups(service) == [navy[1:]]
+
+
+def saved(image, form="PNG", **options):
+    content = io.BytesIO()
+    image.save(content, form, **options)
+    return content.getvalue()
+
+
+def add(service, contents):
+    insert = "insert into tagrel.images (key, content) select * from unnest(:keys, :contents)"
+    service.sql(insert, keys=list(contents), contents=list(contents.values()))
+
+
+@pytest.mark.parametrize("each", [4, 45])
+def test_a_photo_in_three_sizes_is_one_group_however_often_each_is_there(colour_service, each):
+    photo, rng = Image.open(io.BytesIO(shirt("navy", "gold"))), np.random.default_rng(0)
+    sizes = [photo.resize(size) for size in ((180, 240), (90, 120), (60, 80))]
+    contents = {f"{size.width}/{n}": saved(size, "JPEG", quality=98 - n % 4) for size in sizes for n in range(each)}
+    add(colour_service, {key: contents[key] for key in rng.permutation(list(contents)).tolist()})
+    colour_service.settle()
+    assert list(map(set, groups(colour_service))) == [set(contents)]
+
+
+def test_a_blank_picture_is_nobodys_copy(colour_service):
+    grain = Image.fromarray(np.random.default_rng(0).integers(0, 9, (64, 64, 3), np.uint8))
+    blanks = [Image.new("RGB", (64, 64), "white"), Image.new("RGBA", (90, 60)), Image.new("L", (64, 64)), grain]
+    add(colour_service, {str(number): saved(blank) for number, blank in enumerate(blanks)})
+    colour_service.settle()
+    assert groups(colour_service) == []
+
+
+def learned(service):
+    """What the models make of the images that are no copies."""
+    sql = "select image_key, tag, probability from tagrel.relevance where image_key !~ '^copy' order by 1, 2"
+    return service.sql(sql)
+
+
+def test_copies_teach_what_one_picture_does_and_each_is_doubted(new_service, tiny_features):
+    rng, results = np.random.default_rng(0), []
+    photos = {f"{colour}/{number}": colour_image(colour, number) for colour in COLOURS for number in range(15)}
+    for count in (0, 40):
+        with new_service(features=tiny_features) as service:
+            service.configure()
+            copies = {f"copy/{n}": planted_copy(photos["red/0"], "resized", rng) for n in range(count)}
+            add(service, photos | copies)
+            # The picture is tagged wrongly either on its original, or on all its copies and only there.
+            wrong = list(copies) or ["red/0"]
+            tags = [(key, key.partition("/")[0]) for key in photos if key != "red/0"] + [(key, "blue") for key in wrong]
+            keys, names = map(list, zip(*tags, strict=True))
+            service.sql("insert into tagrel.user_tags select * from unnest(:keys, :names)", keys=keys, names=names)
+            service.settle()
+            results.append([row for row in learned(service) if row[0] != "red/0"])
+            held_out = """
+                select key, score from tagrel._held_out_scores join tagrel.images on id = image_id
+                join tagrel._active_models using (model_id) where tag = 'blue' and key = any (:keys)
+            """
+            scores = dict(service.sql(held_out, keys=wrong))
+            assert (scores.keys(), len(set(scores.values()))) == (set(wrong), 1)
+            assert set(service.column("select image_key from tagrel.suspect_tags")) == set(wrong)
+    assert results[0] == results[1] != []
+
+
+def test_equal_vectors_are_one_example_of_a_field_and_their_verdicts_are_counted(new_service):
+    images = products()
+    copies = {f"copy/{n}": (images["red/hat/15"][0], ["colour:blue", "colour:green"]) for n in range(200)}
+    with new_service(features="vectors") as service:
+        service.configure()
+        service.add_vectors(images | copies)
+        judge = "insert into tagrel.judgments (image_key, tag, relevant) values (:key, 'type:hat', :relevant)"
+        for number, relevant in enumerate([False, True, True]):
+            service.sql(judge, key=f"copy/{number}", relevant=relevant)
+        service.settle()
+        with service.engine.connect() as db:
+            collection = service.bench.collections.load(db, feature_sets.active(db), None, []).collection
+    assert len(collection.vectors) == len(images)
+    assert collection.judgments.data.tolist() == [1]
+    assert collection.fields.keys() == {"colour", "type"}
+    assert collection.evidence["owner"][:, [collection.tags.index("colour:blue")]].nnz == 3 * 12 + 1
 
 
 @pytest.mark.slow

@@ -12,15 +12,16 @@ from tagrel_index.evidence.collection import Collection, Names
 from tagrel_index.evidence.wordnet import load_wordnet
 from tagrel_index.features.sets import FeatureSet
 from tagrel_index.learning.recipe import PRESETS, Recipe
-from tagrel_index.pipeline.caches.groups import image_groups
+from tagrel_index.pipeline.caches.groups import first_copies, item_groups
 from tagrel_index.pipeline.caches.samples import CHUNK, TRAINED_UP_TO, Sample, Samples, relative_lengths
 from tagrel_index.pipeline.caches.scorers import family_columns, stored_grid
 from tagrel_index.settings import CollectionSettings
 from tagrel_index.store.database import counters
 from tagrel_index.store.inputs import images, vectors
 from tagrel_index.store.inputs.feature_sets import StoredSet
-from tagrel_index.store.inputs.vectors import Ids, Vectors
+from tagrel_index.store.inputs.vectors import Ids, Vectors, revision_of
 from tagrel_index.store.models import name_vectors, tagging, trainings
+from tagrel_index.store.models.held_out_scores import HeldOut
 from tagrel_index.store.vocabulary import evidence, relations, tag_surveys
 from tagrel_index.store.vocabulary.tag_surveys import SurveyedTag
 
@@ -42,7 +43,10 @@ def recipe_for(settings: CollectionSettings, features: FeatureSet | None) -> Rec
 
 @dataclass(frozen=True)
 class Loaded:
-    """A collection, with the database's identity of each row and column."""
+    """A collection, with the database's identity of each row and column.
+
+    Copies are one example, so they share one row: the first one's vector, with the evidence about them all.
+    """
 
     collection: Collection
     image_ids: Ids
@@ -50,6 +54,21 @@ class Loaded:
     size: trainings.Size
     oversized: Mapping[int, float]
     """See `Sample.oversized`."""
+    members: Ids
+    """Every image that has a row, copies included. The next two arrays run beside this one."""
+    member_rows: Ids
+    member_revisions: Ids
+
+    def rows_of(self, image_ids: Ids) -> Ids:
+        return self.member_rows[positions(self.members, image_ids)]
+
+    def for_every_copy(self, held_out: HeldOut) -> HeldOut:
+        """A row's held-out scores, repeated for each image that shares the row."""
+        firsts = self.image_ids[self.member_rows]
+        scored = np.isin(firsts, held_out.image_id)
+        places = positions(held_out.image_id, firsts[scored])
+        repeated = HeldOut(**{name: values[places] for name, values in vars(held_out).items()})
+        return replace(repeated, image_id=self.members[scored], revision=self.member_revisions[scored])
 
 
 class Collections:
@@ -66,8 +85,8 @@ class Collections:
         key = stored.token, counters.read(db, "collection")
         if self._last is None or key != self._key or not self._asked.issuperset(also):
             self._last = None
-            self._last = _load(db, stored, features, self._samples.current(db, stored), also)
-            self._key, self._asked = key, {*also, *self._last.image_ids.tolist()}
+            self._last = _load(db, stored, features, self._samples.current(db, stored, without_copies=True), also)
+            self._key, self._asked = key, {*also, *self._last.members.tolist()}
         return self._last
 
 
@@ -76,17 +95,26 @@ def _load(
 ) -> Loaded:
     tags = tag_surveys.for_training(db, MAX_COLUMNS)
     ids, matrix, neighbours, sampled = sample.ids, sample.vectors, sample.neighbours, None
-    extra_ids, extra = vectors.read(db, stored, np.setdiff1d(np.array(also, dtype=np.int64), ids))
+    extra_ids, extra = vectors.read(db, stored, np.setdiff1d(np.r_[np.array(also, dtype=np.int64), sample.copies], ids))
     usable = relative_lengths(extra, sample.vectors[:CHUNK]) <= TRAINED_UP_TO
     extra_ids, extra = extra_ids[usable], extra[usable]
+    members = np.r_[ids, extra_ids]
+    revisions = np.r_[sample.revisions, np.array([revision_of(vector) for vector in extra], dtype=np.int64)]
+    firsts = first_copies(db, members, revisions)
+    firsts[: len(ids)] = np.arange(len(ids))  # the sample's rows must stay as its neighbours number them
+    distinct, rows = np.unique(firsts, return_inverse=True)
+    extra_ids, extra = members[distinct[len(ids) :]], extra[distinct[len(ids) :] - len(ids)]
     if len(extra_ids):
         sampled = np.arange(len(ids) + len(extra_ids)) < len(ids)
         ids, matrix = np.concatenate([ids, extra_ids]), np.concatenate([matrix, extra])
         near = sample.nearest_rows(extra, min(EXTRA_NEIGHBOURS, neighbours.shape[1]))
         padding = (0, 0), (0, neighbours.shape[1] - near.shape[1])
         neighbours = np.concatenate([neighbours, np.pad(near, padding, constant_values=-1)])
-    matrices = evidence_matrices(evidence.of_images(db, ids), ids, [tag.id for tag in tags])
-    judgments = matrices.pop("judgment", None)
+    found = evidence.of_images(db, members).copy()
+    found["image_id"] = ids[rows[positions(members, found["image_id"])]]
+    matrices = evidence_matrices(found, ids, [tag.id for tag in tags])
+    # Where copies were judged differently, the majority holds.
+    judgments = matrices.pop("judgment").sign() if "judgment" in matrices else None
     related = relations.read(db)
     fields, parents = family_columns([related.get(tag.name) for tag in tags])
     collection = Collection(
@@ -103,23 +131,26 @@ def _load(
         wordnet=load_wordnet(),
         fields=fields,
         parents=parents,
-        groups=image_groups(db, ids),
+        groups=item_groups(db, members, rows),
         tagging=tagging.of_free_tags(db, stored.id),
     )
-    return Loaded(collection, ids, tags, trainings.size(db, stored.id), sample.oversized)
+    return Loaded(collection, ids, tags, trainings.size(db, stored.id), sample.oversized, members, rows, revisions)
 
 
 def evidence_matrices(found: Any, image_ids: Ids, tag_ids: Sequence[int]) -> dict[str, Any]:
-    """A sparse (images, tags) matrix for each source that has any evidence."""
+    """A sparse (images, tags) matrix for each source that has any evidence. A repeated pair gets its mean."""
     found = found[np.isin(found["tag_id"], tag_ids)]
     rows, columns = positions(image_ids, found["image_id"]), positions(np.array(tag_ids), found["tag_id"])
-    return {
-        source: sparse.csc_array(
-            (found["strength"][own].astype(np.float32), (rows[own], columns[own])), shape=(len(image_ids), len(tag_ids))
-        )
-        for number, source in enumerate(evidence.SOURCES)
-        if (own := found["source"] == number).any()
-    }
+    matrices = {}
+    for number, source in enumerate(evidence.SOURCES):
+        if (own := found["source"] == number).any():
+            totals, counts = (
+                sparse.csc_array((values, (rows[own], columns[own])), (len(image_ids), len(tag_ids)), np.float32)
+                for values in (found["strength"][own].astype(np.float32), np.ones(own.sum()))
+            )
+            totals.data /= counts.data
+            matrices[source] = totals
+    return matrices
 
 
 def positions(ids: Any, sought: Any) -> Ids:

@@ -11,6 +11,7 @@ from sqlalchemy import Connection, Engine
 from tagrel_index.arrays import Floats, Ints
 from tagrel_index.evidence.collection import MAX_SAMPLE
 from tagrel_index.evidence.neighbours import NeighbourIndex, neighbour_count, neighbour_rows
+from tagrel_index.pipeline.caches.groups import first_copies
 from tagrel_index.store.inputs import feature_sets, vectors
 from tagrel_index.store.inputs.feature_sets import StoredSet
 from tagrel_index.store.inputs.vectors import Ids, Vectors
@@ -40,6 +41,8 @@ class Sample:
     whole: bool
     oversized: dict[int, float]
     """The images that were left out for their vectors' lengths, with how many times the usual one each is."""
+    copies: Ids
+    """The images that were left out because an earlier one is their copy."""
     folder: Path
     graph: _Graph | None
     """The neighbours as last searched for in full, perhaps of an earlier sample."""
@@ -83,13 +86,15 @@ class Samples:
         self._last: Sample | None = None
         self._last_listing: object = None
 
-    def current(self, db: Connection, stored: StoredSet) -> Sample:
+    def current(self, db: Connection, stored: StoredSet, without_copies: bool = False) -> Sample:
         """The sample as it is now. Only new and changed vectors are read."""
         limit = min(MAX_SAMPLE, MAX_BYTES // (4 * (stored.width or 1)))
         ids, revisions = vectors.shuffled(db, stored.id, limit)
+        distinct = np.unique(first_copies(db, ids, revisions)) if without_copies else np.arange(len(ids))
+        ids, revisions, copies = ids[distinct], revisions[distinct], np.delete(ids, distinct)
         folder = _index_folders(self._home) / stored.token
         last = self._last if self._last and self._last.folder == folder else None
-        listing = ids.tobytes(), revisions.tobytes()
+        listing = ids.tobytes(), revisions.tobytes(), copies.tobytes()
         if last and listing == self._last_listing:
             return last
         matrix = np.zeros((len(ids), stored.width or 1), dtype=np.float32)
@@ -107,10 +112,10 @@ class Samples:
         lengths = relative_lengths(matrix, matrix[:: len(matrix) // CHUNK + 1])
         too_long = lengths > TRAINED_UP_TO
         oversized = dict(zip(ids[too_long].tolist(), lengths[too_long].tolist(), strict=True))
-        whole = len(ids) < limit and not oversized
+        whole = len(ids) < limit and not oversized and not len(copies)
         if not (kept := filled & ~too_long).all():  # those that are not filled were deleted while we read
             ids, revisions, matrix = ids[kept], revisions[kept], matrix[kept]
-        self._last = Sample(ids, revisions, matrix, whole, oversized, folder, last.graph if last else None)
+        self._last = Sample(ids, revisions, matrix, whole, oversized, copies, folder, last.graph if last else None)
         self._last_listing = listing
         return self._last
 

@@ -42,10 +42,10 @@ def build_trial(bench: Workbench, db: Connection, truth: Iterable[Record], folde
     image_ids = np.unique([row.image_id for row in rows])
     examples = evidence.examples(db, tag_ids, 2 * recipe.max_positives)
     loaded = bench.collections.load(db, stored, features, [*image_ids.tolist(), *examples])
-    image_ids = image_ids[np.isin(image_ids, loaded.image_ids)]  # an oversized vector is not loaded
+    image_ids = image_ids[np.isin(image_ids, loaded.members)]  # an oversized vector is not loaded
     usable = set(image_ids.tolist())
     rows = [row for row in rows if row.image_id in usable]
-    places = positions(loaded.image_ids, image_ids)
+    places = loaded.rows_of(image_ids)
     wanted = releases.with_families(live, {entry.model_id for entry in live if entry.tag_id in tag_ids})
     scored = bench.scorers.score(db, stored, wanted, loaded.collection.vectors[places])
     columns = np.flatnonzero([entry.tag_id in tag_ids for entry in scored.entries])

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 from PIL import Image
+from scipy.cluster.hierarchy import DisjointSet
 from sqlalchemy import Connection
 
-from tagrel_index.features.copies import FINGERPRINT_BYTES, MOST_DISAGREEMENT, Nearest, Picture, disagreement
+from tagrel_index.features.copies import FINGERPRINT_BYTES, Nearest, Picture, are_copies
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.store.database.connection import autocommit
 from tagrel_index.store.inputs import descriptions
@@ -17,6 +18,7 @@ from tagrel_index.store.search import copies
 from tagrel_index.store.vocabulary import unsurveyed_images
 
 AT_ONCE = 512  # images, which share one pass over the stored fingerprints
+MOST_MISSES = 3  # pictures that are laid over a new one in vain, before its other suspects are passed over
 
 
 def match(bench: Workbench, batch: Batch) -> None:
@@ -28,30 +30,45 @@ def match(bench: Workbench, batch: Batch) -> None:
     with batch.result() as db:
         written = copies.write(db, new, fingerprints)
         regrouped = {each for image, other in found if image in written for each in copies.join(db, image, other)}
-        # Copies vouch for each other, so what was learned from them apart is out of date.
+        # Copies are one example, so what was learned from them apart is out of date.
         unsurveyed_images.mark_and_survey(db, regrouped, new_pixels=True)
         if written and len(new) == AT_ONCE:
             job_queue.enqueue(db, "match")
 
 
 def _picture(db: Connection, image_id: int) -> Picture | None:
+    """None if the image can be nobody's copy."""
     try:
-        return Picture(Image.open(io.BytesIO(descriptions.preview(db, image_id) or b"")).convert("RGB"))
+        picture = Picture(Image.open(io.BytesIO(descriptions.preview(db, image_id) or b"")).convert("RGB"))
     except OSError:
         return None  # the image was deleted meanwhile, or its preview is damaged
+    return None if picture.blank else picture
 
 
 def _copies(
     db: Connection, pictures: Mapping[int, Picture], fingerprints: Mapping[int, bytes]
 ) -> Iterator[tuple[int, int]]:
+    """Pairs of copies, enough to link each group."""
     ids = np.array(list(pictures))
     own = np.frombuffer(b"".join(fingerprints.values()), np.uint8).reshape(len(ids), FINGERPRINT_BYTES)
-    nearest = Nearest(ids, own)
+    nearest = Nearest(own)
     for chunk in copies.stored(db, FINGERPRINT_BYTES):
         nearest.show(*chunk)
-    nearest.show(ids, own)
-    for row, (image, picture) in enumerate(pictures.items()):
-        for other, crop in nearest.suspects(row, picture).items():
-            theirs = pictures.get(other) or _picture(db, other)
-            if theirs and disagreement(picture, theirs, crop) < MOST_DISAGREEMENT:
-                yield image, other
+    # Each is shown only those before it. Otherwise the copies in one size would fill each other's suspects, and none
+    # of them would meet another size.
+    nearest.show(ids, own, among=np.tri(len(ids), k=-1, dtype=bool))
+    suspects = [nearest.suspects(row, picture) for row, picture in enumerate(pictures.values())]
+    known = DisjointSet(set(pictures).union(*suspects))
+    firsts: dict[int, int] = {}
+    for other, group in copies.groups_of(db, list(known)).items():
+        known.merge(other, firsts.setdefault(group, other))
+    for (image, picture), crops in zip(pictures.items(), suspects, strict=True):
+        misses = 0
+        for other, crop in crops.items():
+            if misses < MOST_MISSES and not known.connected(image, other):
+                theirs = pictures.get(other) or _picture(db, other)
+                if theirs and are_copies(picture, theirs, crop):
+                    known.merge(image, other)
+                    yield image, other
+                else:
+                    misses += 1

@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 from tagrel_index.arrays import Floats, Ints
 from tagrel_index.evidence.fields import SUBJECT, find_fields
 from tagrel_index.pipeline.caches.collections import evidence_matrices, positions
+from tagrel_index.pipeline.caches.groups import first_copies
 from tagrel_index.scoring.families import Families
 from tagrel_index.store.database import stored_settings
 from tagrel_index.store.inputs import vectors
@@ -94,7 +95,8 @@ def _prefix(tag: str) -> str | None:
 def _recognised(db: Connection, stored: StoredSet | None, tags: Sequence[Totals], standing: set[str]) -> set[str]:
     if stored is None or not tags:
         return set()
-    sample, _ = vectors.shuffled(db, stored.id, RECOGNISED_FROM)
+    sample, revisions = vectors.shuffled(db, stored.id, RECOGNISED_FROM)
+    sample = sample[np.unique(first_copies(db, sample, revisions))]
     written = evidence_matrices(evidence.of_images(db, sample), sample, [tag.id for tag in tags]).get("owner")
     if written is None:
         return set()

@@ -44,7 +44,7 @@ def fair_scores(loaded: Loaded, column: int, learned: Learned, suspect_below: fl
         np.r_[learned.held_out_probabilities[own], fair[accused]].astype(np.float32),
         np.r_[learned.held_out_odds[own], logit(learned.negative_probabilities[accused])].astype(np.float32),
     )
-    return held_out, float(np.exp(lift))
+    return loaded.for_every_copy(held_out), float(np.exp(lift))
 
 
 def _lift(learned: Learned) -> float:

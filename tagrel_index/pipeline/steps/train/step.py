@@ -77,7 +77,7 @@ def _prepare(bench: Workbench, db: Connection, stored: StoredSet, tag_ids: set[i
     settings, features = stored_settings.read(db), bench.features(stored)
     recipe = recipe_for(settings, features)
     needs_grid = recipe.kernel == "intersection" and not feature_sets.fitted(db, stored.id, "grid")
-    if needs_grid and len(sample := bench.samples.current(db, stored).vectors):
+    if needs_grid and len(sample := bench.samples.current(db, stored, without_copies=True).vectors):
         grid = Grid.fit(sample, features is not None and features.histograms)
         feature_sets.fix(db, stored.id, "grid", grid.to_bytes())
         counters.bump(db, "collection")
