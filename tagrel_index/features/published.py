@@ -12,9 +12,13 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class PublishedFile:
-    """A file is pinned by its content, so a feature set's identity means the same on every machine."""
+    """A file is pinned by its content, so a feature set's identity means the same on every machine.
+
+    It is fetched from a revision that holds that content, so a publisher's update does not take it away.
+    """
 
     repository: str
+    revision: str
     name: str
     size: int
     sha256: str
@@ -26,18 +30,19 @@ class PublishedFile:
             if not self._is(path):
                 fault = "is incomplete, or is not the published file" if path.exists() else "is missing"
                 raise SetupError(
-                    f"{path} {fault}. Copy {self.name} there from https://huggingface.co/{self.repository}, "
+                    f"{path} {fault}. Copy {self.name} there from {self._page}, "
                     "or unset TAGREL_MODEL_FOLDER to have it downloaded."
                 )
             return path
 
         from huggingface_hub import try_to_load_from_cache
 
-        cached = try_to_load_from_cache(self.repository, self.name)
-        if isinstance(cached, str) and self._is(Path(cached)):
-            return Path(cached)
+        for revision in (self.revision, "main"):
+            cached = try_to_load_from_cache(self.repository, self.name, revision=revision)
+            if isinstance(cached, str) and self._is(Path(cached)):
+                return Path(cached)
         path = downloads / self._relative
-        self._download(path)
+        self._download(path.parent)
         if not self._is(path):
             path.unlink()
             raise SetupError(
@@ -55,11 +60,12 @@ class PublishedFile:
         return f"{self.repository.partition('/')[2]}/{self.name}"
 
     @property
+    def _page(self) -> str:
+        return f"https://huggingface.co/{self.repository}/tree/{self.revision}"
+
+    @property
     def _offline_advice(self) -> str:
-        return (
-            f"set TAGREL_MODEL_FOLDER to a folder that holds {self._relative} "
-            f"from https://huggingface.co/{self.repository}"
-        )
+        return f"set TAGREL_MODEL_FOLDER to a folder that holds {self._relative} from {self._page}"
 
     def _is(self, path: Path) -> bool:
         if not path.is_file() or path.stat().st_size != self.size:
@@ -67,30 +73,15 @@ class PublishedFile:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest() == self.sha256
 
-    def _download(self, path: Path) -> None:
-        # hf_hub_download throws away a partial file, so a stopped run would start its 800 MB again.
-        from huggingface_hub import hf_hub_url
-        from huggingface_hub.file_download import http_get
-        from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
+    def _download(self, folder: Path) -> None:
+        from huggingface_hub import hf_hub_download
 
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("ab") as file:
-            if file.tell() >= self.size:
-                return
-            log.info("Downloading %s of %s (%.0f MB, once)", self.name, self.repository, self.size / 1e6)
-            logging.getLogger("huggingface_hub.file_download").setLevel(logging.ERROR)  # it warns at every retry
-            try:
-                http_get(
-                    hf_hub_url(self.repository, self.name),
-                    file,
-                    resume_size=file.tell(),
-                    headers=build_hf_headers(),
-                    expected_size=self.size,
-                    displayed_filename=self.repository,
-                )
-            except Exception as error:  # the client lets through the errors of whichever HTTP library it uses
-                cause = str(error).strip().partition("\n")[0] or type(error).__name__
-                raise SetupError(
-                    f"Cannot download {self.repository} ({cause}). "
-                    f"Run the command again to resume, or {self._offline_advice}."
-                ) from error
+        log.info("Downloading %s of %s (%.0f MB, once)", self.name, self.repository, self.size / 1e6)
+        logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # it warns at every retry
+        try:
+            hf_hub_download(self.repository, self.name, revision=self.revision, local_dir=folder)
+        except Exception as error:  # the client lets through the errors of whichever HTTP library it uses
+            cause = str(error).strip().partition("\n")[0] or type(error).__name__
+            raise SetupError(
+                f"Cannot download {self.repository} ({cause}). Run the command again, or {self._offline_advice}."
+            ) from error

@@ -2,6 +2,8 @@
 
 import logging
 import os
+import sys
+from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,8 +13,8 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 log = logging.getLogger(__name__)
 
-CPU = "CPUExecutionProvider"
-GPU_PROVIDERS = ("CUDAExecutionProvider", "DmlExecutionProvider")
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+GPU_PROVIDERS = (CUDA, "DmlExecutionProvider")
 
 
 class Device(NamedTuple):
@@ -43,9 +45,15 @@ def _obstacle(provider: str) -> str | None:
     """What keeps the provider from running a graph of one node."""
     import numpy as np
     import onnx.parser
+    import onnxruntime
 
     graph = '<ir_version: 9, opset_import: ["": 20]> trial (float[1] x) => (float[1] y) { y = Relu(x) }'
     try:
+        if provider == CUDA:
+            # CUDA's libraries from pip are not on the loader's path. This prints what it misses, and standard output
+            # may be a command's result.
+            with redirect_stdout(sys.stderr):
+                onnxruntime.preload_dlls()
         session = _open(onnx.parser.parse_model(graph).SerializeToString(), provider)
         session.run(None, {"x": np.ones(1, np.float32)})
     except Exception as error:  # onnxruntime's errors share no narrower base

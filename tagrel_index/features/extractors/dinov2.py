@@ -20,6 +20,7 @@ class Dinov2(Pretrained):
     files = (
         PublishedFile(
             "facebook/dinov2-small",
+            "ed25f3a31f01632728cabb09d1542f84ab7b0056",
             "model.safetensors",
             88_249_960,
             "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
@@ -64,6 +65,7 @@ class Dinov2Base(Dinov2):
     files = (
         PublishedFile(
             "facebook/dinov2-base",
+            "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
             "model.safetensors",
             346_345_912,
             "d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",

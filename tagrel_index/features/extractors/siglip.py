@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tagrel_index.features.transformer import Layer, Weights
 
 REPOSITORY = "google/siglip-base-patch16-224"
+REVISION = "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"
 TEXT_LENGTH = 64
 END = 1  # the token that ends a text
 MEANINGLESS = frozenset([*range(259), 262])  # special tokens, the raw bytes of scripts that it lacks, and the space
@@ -38,12 +39,14 @@ class Siglip(Pretrained):
     files = (
         PublishedFile(
             REPOSITORY,
+            REVISION,
             "model.safetensors",
             812_672_320,
             "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
         ),
         PublishedFile(
             REPOSITORY,
+            REVISION,
             "tokenizer.json",
             2_399_357,
             "c6e405cb7c670d56636a9402c81023a55bc6c3c53d89cf02b92f5c5005bfe920",

@@ -8,6 +8,7 @@ from tagrel_index.features.extractors.siglip import Siglip
 from tagrel_index.features.published import PublishedFile
 
 REPOSITORY = "google/siglip2-base-patch16-224"
+REVISION = "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
 _READ_CHARACTERS = 1000  # far more than the tokens that the tower takes
 
 
@@ -21,12 +22,14 @@ class Siglip2(Siglip):
     files = (
         PublishedFile(
             REPOSITORY,
+            REVISION,
             "model.safetensors",
             1_500_800_904,
             "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",
         ),
         PublishedFile(
             REPOSITORY,
+            REVISION,
             "tokenizer.json",
             34_363_039,
             "cb9140fae3ac5122c972d37adf83e1248471a38147ad76f8215c8872c6fd8322",
