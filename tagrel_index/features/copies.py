@@ -106,7 +106,7 @@ class Nearest:
             self._fingerprints[row] = np.concatenate([self._fingerprints[row], fingerprints[nearer]])[kept]
 
     def suspects(self, row: int, picture: Picture) -> dict[int, Floats]:
-        """The images that this row's picture may be a copy of, likeliest first, each with the crop that fits it best."""
+        """The images that this row's picture may be a copy of, likeliest first, each with its best-fitting crop."""
         own, others = picture.fingerprints(_CROPS), self._fingerprints[row].astype(np.float32)
         squares = (others**2).sum(axis=1)[:, None] - 2 * others @ own.T + (own**2).sum(axis=1)
         distances = np.sqrt(squares.min(axis=1).clip(min=0) / FINGERPRINT_BYTES)
