@@ -1,6 +1,7 @@
 """Pictures of any colour space as sRGB: by an ICC profile, or by the code points of ITU-T H.273, as for HDR."""
 
 import io
+import re
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from PIL import Image, ImageCms
 Light = NDArray[np.float64]
 
 _PQ, _HLG = 16, 18
+_EXPONENTS = {5: 2.8, 8: 1.0, 17: 2.6}  # of the transfer functions that are plain powers, and far from sRGB's
 SRGB, BT2020, DISPLAY_P3 = 1, 9, 12
 # The chromaticities of red, green and blue. All three spaces have the same white.
 _PRIMARIES = {
@@ -26,13 +28,18 @@ _KNEE = 0.6  # light below this share of paper white is kept as it is, and the r
 class CodePoints(NamedTuple):
     primaries: int
     transfer: int
+    exponent: float | None = None
+    """The power that turns the signal into light, where a file gives one instead of a transfer function."""
 
 
 def to_srgb(image: Image.Image, profile: bytes | None, code_points: CodePoints | None) -> Image.Image:
     """RGB with no metadata. An HDR file's code points outrank its profile, which cannot describe it."""
+    if profile and not code_points and (tag := re.search(rb"cicp\0{4}(.)(.)\0", profile, re.DOTALL)):
+        code_points = CodePoints(*map(ord, tag.groups()))
     if code_points and (code_points.transfer in (_PQ, _HLG) or not profile):
         image = _by_code_points(image.convert("RGB"), code_points)
     elif profile:
+        image = image.convert("L") if profile[16:20] == b"GRAY" else image  # the header names the profile's space
         with suppress(ImageCms.PyCMSError):  # a broken or mismatched profile leaves the plain conversion
             image = (
                 ImageCms.profileToProfile(image, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode="RGB")
@@ -45,9 +52,11 @@ def to_srgb(image: Image.Image, profile: bytes | None, code_points: CodePoints |
 
 def _by_code_points(image: Image.Image, code_points: CodePoints) -> Image.Image:
     primaries = code_points.primaries if code_points.primaries in _PRIMARIES else SRGB
-    if primaries == SRGB and code_points.transfer not in (_PQ, _HLG):
+    exponent = code_points.exponent or _EXPONENTS.get(code_points.transfer)
+    if primaries == SRGB and code_points.transfer not in (_PQ, _HLG) and not exponent:
         return image
-    light = {_PQ: _pq_light, _HLG: _hlg_light}.get(code_points.transfer, _srgb_light)(np.asarray(image) / 255)
+    to_light = {_PQ: _pq_light, _HLG: _hlg_light}.get(code_points.transfer, _srgb_light)
+    light = (np.asarray(image) / 255) ** exponent if exponent else to_light(np.asarray(image) / 255)
     light = (light @ np.linalg.solve(_to_xyz(SRGB), _to_xyz(primaries)).T).clip(min=0)
     light = (_with_highlights_compressed(light) if code_points.transfer in (_PQ, _HLG) else light).clip(max=1)
     signal = np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)

@@ -6,15 +6,16 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageSequence, ImageStat, PngImagePlugin, UnidentifiedImageError
 
 from tagrel_index.errors import InputError
 from tagrel_index.features import jpeg_xl
-from tagrel_index.features.colour import CodePoints, to_srgb
+from tagrel_index.features.colour import SRGB, CodePoints, to_srgb
 from tagrel_index.features.raw import TIFF_SIGNATURES, open_raw, raw_picture
 from tagrel_index.limits import MAX_IMAGE_BYTES, MAX_PIXELS
 
@@ -32,6 +33,10 @@ _JPEG_END = b"\xff\xd9"
 _STREAMED = ("PNG", "TIFF", "WEBP")
 _STREAM_PIXELS = 50_000_000
 _STRIP_PIXELS = 4_000_000
+_ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")  # the further frames of other formats are pages, or other views
+_MOST_FRAMES, _MOST_FRAME_PIXELS = 150, 100_000_000  # how far into an animation its picture is looked for
+_NEARLY_WHITE = 235  # the level, in every channel, from which a pixel is lost on a white ground
+_SRGB_GAMMAS = (0.43, 0.48)  # a PNG that gives a gamma between these means sRGB
 _WHITE_IS_ZERO = 0  # a photometric code of TIFF
 _SAMPLE_WHITE = {"char": 127, "ushort": 65535, "short": 32767, "uint": 2**32 - 1, "int": 2**31 - 1}
 # Pillow does not report these, in AVIF's colr box and PNG's cICP chunk. Both stand before the pixels.
@@ -49,7 +54,7 @@ _UPRIGHT = {
 
 
 def decode(content: bytes, size: int = 512) -> Image.Image:
-    """The first frame as sRGB, upright, on white, with its longer side at most `size`. Never enlarged."""
+    """The picture as sRGB, upright and opaque, with its longer side at most `size`. Never enlarged."""
     if not content:
         raise InputError("the file is empty")
     if len(content) > MAX_IMAGE_BYTES:
@@ -79,7 +84,7 @@ def check_header(content: bytes) -> None:
     """Raise InputError unless the bytes begin as an image that `decode` reads. No pixel is decoded."""
     with _refusing_damage():
         if content.startswith(jpeg_xl.SIGNATURES):
-            _check_size(jpeg_xl.read_header(content).pixels)
+            _check_size(jpeg_xl.pixels(content))
             return
         if raw := open_raw(content):
             raw.close()
@@ -124,20 +129,37 @@ def _refusing_damage() -> Iterator[None]:
 def _decode(content: bytes, size: int) -> Image.Image:
     with _refusing_damage():
         if content.startswith(jpeg_xl.SIGNATURES):
-            header = jpeg_xl.read_header(content)
-            _check_size(header.pixels)
-            return _reduced(jpeg_xl.first_frame(content, header), size, header.code_points)
+            _check_size(pixels := jpeg_xl.pixels(content))
+            return _clear_frame(jpeg_xl.frames(content), pixels, size)
         if raw := open_raw(content):
             with raw:
                 return _reduced(raw_picture(raw), size)
+        code_points = None
         try:
             with opened(io.BytesIO(content)) as image:
+                code_points = _code_points(image, content)
                 if not _suits_libvips(image):
-                    return _reduced(image, size, _code_points(image, content))
+                    frames = ImageSequence.Iterator(image) if image.format in _ANIMATED else iter([image])
+                    return _clear_frame(frames, image.width * image.height, size, code_points)
         except InputError:
             if not content.startswith(TIFF_SIGNATURES):
                 raise  # TIFF has many variants that only libvips reads
-        return _reduced(_shrunk_by_libvips(content, size), size)
+        return _reduced(_shrunk_by_libvips(content, size), size, code_points)
+
+
+def _clear_frame(
+    frames: Iterator[Image.Image], pixels: int, size: int, code_points: CodePoints | None = None
+) -> Image.Image:
+    """The first frame, reduced. If another has over twice its contrast, as after a fade-in, the one with the most."""
+
+    def contrast(picture: Image.Image) -> float:
+        return sum(ImageStat.Stat(picture).stddev)
+
+    first = clearest = _reduced(next(frames), size, code_points)
+    with suppress(Exception):  # a damaged later frame is no reason to lose the earlier ones
+        for frame in islice(frames, min(_MOST_FRAMES, _MOST_FRAME_PIXELS // pixels)):
+            clearest = max(clearest, _reduced(frame, size, code_points), key=contrast)
+    return first if clearest is first or contrast(clearest) <= 2 * contrast(first) else clearest
 
 
 def _suits_libvips(image: Image.Image) -> bool:
@@ -182,7 +204,12 @@ def _code_points(image: Image.Image, content: bytes) -> CodePoints | None:
         return CodePoints(described["color_primaries"], described["transfer_characteristics"])
     pattern = _CODE_POINTS.get(image.format or "")
     found = pattern and re.search(pattern, content[:_HEADER_BYTES], re.DOTALL)
-    return CodePoints(*map(int.from_bytes, found.groups())) if found else None
+    if found:
+        return CodePoints(*map(int.from_bytes, found.groups()))
+    gamma = image.info.get("gamma")
+    if gamma and "srgb" not in image.info and not _SRGB_GAMMAS[0] < gamma < _SRGB_GAMMAS[1]:
+        return CodePoints(SRGB, transfer=0, exponent=1 / gamma)
+    return None
 
 
 def _reduced(image: Image.Image, size: int, code_points: CodePoints | None = None) -> Image.Image:
@@ -199,6 +226,7 @@ def _flatten(image: Image.Image, factor: int) -> Image.Image:
     rows = factor * max(1, _STRIP_PIXELS // (image.width * factor))
     mode = "CMYK" if image.mode == "CMYK" else "RGB"
     flat = Image.new(mode, (math.ceil(image.width / factor), math.ceil(image.height / factor)))
+    ground = _ground(image) if image.has_transparency_data else None
     for top in range(0, image.height, rows):
         strip = image.crop((0, top, image.width, min(top + rows, image.height)))
         if strip.mode == "F" or strip.mode.startswith("I"):
@@ -206,9 +234,16 @@ def _flatten(image: Image.Image, factor: int) -> Image.Image:
             levels = np.nan_to_num(np.asarray(strip, np.float32) * (255 / white))
             strip = Image.fromarray(levels.clip(0, 255).round().astype(np.uint8))
         if strip.has_transparency_data:
-            strip = Image.alpha_composite(Image.new("RGBA", strip.size, "white"), strip.convert("RGBA"))
+            strip = Image.alpha_composite(Image.new("RGBA", strip.size, ground), strip.convert("RGBA"))
         flat.paste(strip.convert(mode).reduce(factor), (0, top // factor))
     return flat
+
+
+def _ground(image: Image.Image) -> str:
+    """White, unless most of what is drawn would be lost on it. On grey, both white and black can be seen."""
+    sample = np.asarray(image.resize((256, 256), Image.Resampling.NEAREST).convert("RGBA"))
+    opacity, is_lost = sample[..., 3], sample[..., :3].min(axis=-1) >= _NEARLY_WHITE
+    return "grey" if opacity[is_lost].sum() > opacity.sum() / 2 else "white"
 
 
 def _upright(small: Image.Image, original: Image.Image) -> Image.Image:

@@ -1,51 +1,54 @@
-"""JPEG XL. imagecodecs gives the pixels and nothing else, so the size and colour space are read from the header here.
+"""JPEG XL, through the libjxl that comes with imagecodecs.
 
-The header's fields are those of ISO/IEC 18181-1, in their order.
+imagecodecs gives the pixels, but neither their profile nor their number in advance. So libjxl's C interface is called
+directly, and the constants here are those of its headers.
 """
 
+import ctypes
+import importlib
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
-from io import BytesIO
-from typing import IO
+from ctypes import byref, c_size_t, c_void_p
+from functools import cache
+from typing import IO, Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
-from tagrel_index.features.colour import DISPLAY_P3, SRGB, CodePoints
+CONTAINER = b"\0\0\0\x0cJXL \r\n\x87\n"
+SIGNATURES = (b"\xff\x0a", CONTAINER)
 
-_BARE, CONTAINER = b"\xff\x0a", b"\0\0\0\x0cJXL \r\n\x87\n"
-SIGNATURES = (_BARE, CONTAINER)
-
-_HEADER_BYTES = 256
-_WIDTH_TO_HEIGHT = (None, (1, 1), (12, 10), (4, 3), (3, 2), (16, 9), (5, 4), (2, 1))
-# A number is stored as a choice of one of four (offset, bits) forms, and then that many bits.
-_SIDE = ((1, 9), (1, 13), (1, 18), (1, 30))
-_DEPTH = ((8, 0), (10, 0), (12, 0), (1, 6))
-_FLOAT_DEPTH = ((32, 0), (16, 0), (24, 0), (1, 6))
-_CHANNEL_COUNT = ((0, 0), (1, 0), (2, 4), (1, 12))
-_ENUM = ((0, 0), (1, 0), (2, 4), (18, 6))
-_RGB, _GREY, _D65, _CUSTOM, _P3 = 0, 1, 1, 2, 11
+_FINISHED, _NEEDS_BUFFER, _BASIC_INFO, _COLOUR_ENCODING, _FULL_IMAGE = 0, 5, 0x40, 0x100, 0x1000
+_OF_THE_PIXELS = 1  # the profile of what is decoded, which need not be that of what was encoded
+_SAMPLE_TYPES = {np.uint8: 2, np.uint16: 3}
+_LINEAR = 8  # a transfer function
+_GAMMA = 2.2
+"""In 8 bits, linear light would band the shadows. So it is decoded in 16, and bent by this power."""
 
 
-@dataclass(frozen=True)
-class Header:
-    pixels: int
-    depth: int  # bits in a sample
-    code_points: CodePoints | None  # None for sRGB, and for what H.273 cannot name
+class _BasicInfo(ctypes.Structure):
+    _fields_ = (
+        ("_container", ctypes.c_int),
+        ("width", ctypes.c_uint32),
+        ("height", ctypes.c_uint32),
+        ("_depth_to_orientation", ctypes.c_uint32 * 10),
+        ("colours", ctypes.c_uint32),
+        ("_extra_channels", ctypes.c_uint32),
+        ("alpha_bits", ctypes.c_uint32),
+        ("_rest", ctypes.c_uint32 * 35),
+    )
 
 
-class _Bits:
-    def __init__(self, data: bytes) -> None:
-        self._rest = int.from_bytes(data, "little")
-
-    def take(self, count: int = 1) -> int:
-        self._rest, value = divmod(self._rest, 1 << count)
-        return value
-
-    def number(self, forms: tuple[tuple[int, int], ...]) -> int:
-        offset, count = forms[self.take(2)]
-        return offset + self.take(count)
+class _ColourEncoding(ctypes.Structure):
+    _fields_ = (
+        ("_space_and_white_name", ctypes.c_int * 2),
+        ("white", ctypes.c_double * 2),
+        ("_primaries_name", ctypes.c_int),
+        ("primaries", ctypes.c_double * 2 * 3),
+        ("transfer", ctypes.c_int),
+        ("_rest", ctypes.c_double * 2),
+    )
 
 
 def boxes(file: IO[bytes]) -> Iterator[tuple[bytes, int]]:
@@ -60,69 +63,73 @@ def boxes(file: IO[bytes]) -> Iterator[tuple[bytes, int]]:
         at = file.seek(at + size)
 
 
-def read_header(content: bytes) -> Header:
-    bits = _Bits(_start_of_codestream(content).removeprefix(_BARE))
-    pixels = _pixels(bits)
-    if bits.take():  # all else has its default
-        return Header(pixels, 8, None)
-    if bits.take():  # there are extra fields
-        bits.take(3)  # the orientation, which the decoder applies
-        if bits.take():
-            _pixels(bits)  # the size at which to show it
-        if bits.take(2):  # a preview or an animation, which photos do not have
-            return Header(pixels, 8, None)
-    floating = bits.take()
-    depth = bits.number(_FLOAT_DEPTH if floating else _DEPTH)
-    bits.take(5 if floating else 1)  # the exponent's width, and a hint for the decoder
-    return Header(pixels, depth, _code_points(bits))
+def pixels(content: bytes) -> int:
+    """How many a frame has. None of them is decoded."""
+    _, _, info = next(_events(content))
+    return int(info.width * info.height)
 
 
-def first_frame(content: bytes, header: Header) -> Image.Image:
-    """Upright, with 8 bits in each sample."""
+def frames(content: bytes) -> Iterator[Image.Image]:
+    """Upright, with 8 bits in each sample, and with their ICC profile."""
+    encoding = _ColourEncoding()
+    for event, decoder, info in _events(content):
+        if event == _COLOUR_ENCODING:
+            _libjxl().JxlDecoderGetColorAsEncodedProfile(decoder, _OF_THE_PIXELS, byref(encoding))
+            is_linear = encoding.transfer == _LINEAR
+            profile = _bent_profile(encoding, info.colours) if is_linear else _profile(decoder)
+        elif event == _NEEDS_BUFFER:
+            channels, kind = info.colours + bool(info.alpha_bits), np.uint16 if is_linear else np.uint8
+            samples = np.zeros((info.height, info.width, channels), kind)
+            pixel_format = struct.pack("IiiN", channels, _SAMPLE_TYPES[kind], 0, 0)
+            _libjxl().JxlDecoderSetImageOutBuffer(decoder, pixel_format, samples.ctypes, c_size_t(samples.nbytes))
+        elif event == _FULL_IMAGE:
+            levels = _bent(samples, info.colours) if is_linear else samples
+            frame = Image.fromarray(levels if channels > 1 else levels[..., 0])
+            frame.info["icc_profile"] = profile
+            yield frame
+
+
+def _events(content: bytes) -> Iterator[tuple[int, c_void_p, _BasicInfo]]:
+    """Each point at which the decoder stops. At the first, it has read the size and no more."""
+    libjxl, info = _libjxl(), _BasicInfo()
+    decoder = c_void_p(libjxl.JxlDecoderCreate(None))
+    try:
+        libjxl.JxlDecoderSubscribeEvents(decoder, _BASIC_INFO | _COLOUR_ENCODING | _FULL_IMAGE)
+        libjxl.JxlDecoderSetUnpremultiplyAlpha(decoder, True)
+        libjxl.JxlDecoderSetInput(decoder, content, c_size_t(len(content)))
+        while (event := libjxl.JxlDecoderProcessInput(decoder)) != _FINISHED:
+            if event not in (_BASIC_INFO, _COLOUR_ENCODING, _NEEDS_BUFFER, _FULL_IMAGE):
+                raise ValueError("the JPEG XL file has no whole picture")
+            libjxl.JxlDecoderGetBasicInfo(decoder, byref(info))
+            yield event, decoder, info
+    finally:
+        libjxl.JxlDecoderDestroy(decoder)
+
+
+def _bent(samples: NDArray[Any], colours: int) -> NDArray[np.uint8]:
+    curve = (255 * np.linspace(0, 1, 1 << 16) ** (1 / _GAMMA)).round().astype(np.uint8)
+    return np.dstack([curve[samples[..., :colours]], (samples[..., colours:] >> 8).astype(np.uint8)])
+
+
+def _bent_profile(encoding: _ColourEncoding, colours: int) -> bytes:
     import imagecodecs
 
-    samples = imagecodecs.jpegxl_decode(content, index=0, numthreads=1)
-    if samples.dtype != np.uint8:
-        white = 1 if samples.dtype.kind == "f" else 2 ** (header.depth if header.depth > 8 else 16) - 1
-        samples = (np.nan_to_num(samples * np.float32(255 / white)) + 0.5).clip(0, 255).astype(np.uint8)
-    return Image.fromarray(samples)
+    primaries = [number for x, y in encoding.primaries for number in (x, y, 1)] if colours > 1 else None
+    space = "rgb" if primaries else "gray"
+    return imagecodecs.cms_profile(space, whitepoint=[*encoding.white, 1], primaries=primaries, gamma=_GAMMA)
 
 
-def _start_of_codestream(content: bytes) -> bytes:
-    if content.startswith(_BARE):
-        return content[:_HEADER_BYTES]
-    file, start = BytesIO(content), b""
-    for kind, length in boxes(file):
-        if kind in (b"jxlc", b"jxlp"):  # the whole stream, or a part of it after the part's number
-            start += file.read(min(length, _HEADER_BYTES))[4 if kind == b"jxlp" else 0 :]
-        if len(start) >= _HEADER_BYTES:
-            break
-    if not start.startswith(_BARE):
-        raise ValueError("the JPEG XL file has no whole picture")
-    return start
+def _profile(decoder: c_void_p) -> bytes:
+    length = c_size_t()
+    _libjxl().JxlDecoderGetICCProfileSize(decoder, _OF_THE_PIXELS, byref(length))
+    profile = ctypes.create_string_buffer(length.value)
+    _libjxl().JxlDecoderGetColorAsICCProfile(decoder, _OF_THE_PIXELS, profile, length)
+    return profile.raw
 
 
-def _pixels(bits: _Bits) -> int:
-    in_eighths = bits.take()
-
-    def side() -> int:
-        return 8 * (bits.take(5) + 1) if in_eighths else bits.number(_SIDE)
-
-    height = side()
-    ratio = _WIDTH_TO_HEIGHT[bits.take(3)]
-    return height * (height * ratio[0] // ratio[1] if ratio else side())
-
-
-def _code_points(bits: _Bits) -> CodePoints | None:
-    if not all(bits.take() for _ in range(bits.number(_CHANNEL_COUNT))):
-        return None  # an extra channel is more than plain transparency
-    bits.take()  # whether the samples are coded as XYB
-    if bits.take() or bits.take():
-        return None  # sRGB, or an ICC profile
-    space = bits.number(_ENUM)
-    if space not in (_RGB, _GREY) or bits.number(_ENUM) != _D65:
-        return None
-    primaries = bits.number(_ENUM) if space == _RGB else SRGB
-    if primaries == _CUSTOM or bits.take():  # the last bit announces a plain gamma
-        return None
-    return CodePoints(DISPLAY_P3 if primaries == _P3 else primaries, bits.number(_ENUM))
+@cache
+def _libjxl() -> ctypes.CDLL:
+    """The extension module is linked to libjxl, so the loader finds libjxl's functions through it."""
+    library = ctypes.CDLL(importlib.import_module("imagecodecs._jpegxl").__file__)
+    library.JxlDecoderCreate.restype = c_void_p
+    return library

@@ -95,5 +95,5 @@ def _preview(raw: "RawPy") -> Image.Image | None:
             return Image.open(io.BytesIO(data), formats=["JPEG"])  # LibRaw has given it the camera's orientation
         bitmap = Image.fromarray(data.squeeze())
         return bitmap.transpose(_TURNS[raw.sizes.flip]) if raw.sizes.flip in _TURNS else bitmap
-    except (rawpy.LibRawError, OSError):
+    except (rawpy.LibRawError, OSError, NotImplementedError):  # rawpy raises the last for Canon's H.265 previews
         return None

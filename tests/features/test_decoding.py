@@ -12,8 +12,9 @@ import imagecodecs
 import numpy as np
 import pytest
 import pyvips
+import rawpy
 import tifffile
-from PIL import ExifTags, Image, ImageOps, PngImagePlugin, TiffImagePlugin
+from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin, TiffImagePlugin
 
 from tagrel_index.errors import InputError
 from tagrel_index.features import decoding
@@ -94,6 +95,33 @@ def test_black_lines_on_a_transparent_ground_are_put_on_white(mode, form, either
     drawing.paste((0, 0, 0, 255), (0, 0, 40, 12))
     picture = decode(saved(drawing.convert(mode), form), 20)
     assert (picture.getpixel((9, 1)), picture.getpixel((9, 18))) == ((0, 0, 0), (255, 255, 255))
+
+
+@pytest.mark.parametrize(("mode", "form"), [("RGBA", "PNG"), ("LA", "PNG"), ("RGBA", "GIF"), ("RGBA", "TIFF")])
+def test_white_on_a_transparent_ground_is_put_on_grey_where_black_shows_too(mode, form, either_decoder):
+    drawing = Image.new("RGBA", (40, 40), (255, 255, 255, 0))
+    drawing.paste("white", (0, 0, 40, 20))
+    drawing.paste("black", (0, 0, 40, 8))
+    picture = decode(saved(drawing.convert(mode), form), 20)
+    assert [picture.getpixel((9, y))[0] for y in (0, 7, 18)] == pytest.approx([0, 255, 128], abs=2)
+
+
+def animation(frames, form):
+    if form == "JXL":
+        return imagecodecs.jpegxl_encode(np.array(frames), effort=1)
+    return saved(frames[0], form, save_all=True, append_images=frames[1:])
+
+
+@pytest.mark.parametrize("form", ["GIF", "WEBP", "PNG", "AVIF", "JXL"])
+@pytest.mark.parametrize("ground", ["black", "white"])
+def test_an_animation_that_fades_in_and_out_gives_its_picture(form, ground):
+    frames = [Image.blend(Image.new("RGB", SCENE.size, ground), SCENE, share) for share in (0, 0.3, 0.6, 1, 0.5, 0)]
+    assert distance(decode(animation(frames, form)), SCENE) < 6
+
+
+def test_an_animation_keeps_its_first_frames_when_the_last_is_cut_short():
+    content = animation([Image.new("RGB", SCENE.size), SCENE, NOISE.resize(SCENE.size)], "GIF")
+    assert distance(decode(content[:-500]), SCENE) < 6
 
 
 @pytest.mark.parametrize("form", ["GIF", "WEBP", "PNG", "TIFF", "MPO"])
@@ -191,6 +219,7 @@ def as_printed():
 
 
 LEVELS, GREY = np.asarray(SCENE) / 255, SCENE.convert("L")
+LIGHT = np.where(LEVELS <= 0.04045, LEVELS / 12.92, ((LEVELS + 0.055) / 1.055) ** 2.4)
 RARE_TIFFS = {
     "16-bit Lab": lambda: (by_libvips("labs"), SCENE),
     "8-bit Lab": lambda: (saved(SCENE.convert("LAB"), "TIFF"), SCENE),
@@ -228,13 +257,68 @@ def test_a_raw_file_without_a_fair_preview_is_developed(thumbnail):
     assert distance(decode(dng(sensor, thumbnail), 96), SCENE) < 20
 
 
+def test_a_raw_file_whose_preview_is_in_h265_is_developed(monkeypatch):
+    class HdrRaw(rawpy.RawPy):
+        def extract_thumb(self):
+            raise NotImplementedError("thumb type: 4")
+
+    monkeypatch.setattr(rawpy, "RawPy", HdrRaw)
+    sensor = SCENE.resize((768, 512), Image.Resampling.NEAREST)
+    assert distance(decode(dng(sensor, ImageOps.invert(sensor)), 96), SCENE) < 20
+
+
+def with_chunk(levels, kind, data):
+    chunks = PngImagePlugin.PngInfo()
+    chunks.add(kind, data)
+    return saved(Image.fromarray((255 * levels).round().astype(np.uint8)), pnginfo=chunks)
+
+
+@pytest.mark.parametrize(
+    ("levels", "kind", "data"),
+    [
+        (LIGHT, b"cICP", bytes([1, 8, 0, 1])),
+        (LIGHT, b"gAMA", (100_000).to_bytes(4)),
+        (LIGHT ** (1 / 1.5), b"gAMA", (66_667).to_bytes(4)),
+        (LEVELS, b"gAMA", (45_455).to_bytes(4)),
+    ],
+    ids=["linear by code point", "linear by gamma", "gamma 1.5", "sRGB"],
+)
+def test_a_png_is_read_by_its_own_curve(levels, kind, data, either_decoder):
+    assert distance(decode(with_chunk(levels, kind, data)), SCENE) < 2
+
+
+@pytest.mark.parametrize("lossless", [True, False])
+@pytest.mark.parametrize("channels", [slice(3), 0], ids=["colour", "grey"])
+def test_jpeg_xl_in_linear_light_has_the_right_colours(channels, lossless):
+    light = np.full((16, 16, 3), (0.2159, 0.1170, 0.0513), np.float32)[..., channels].copy()
+    picture = decode(imagecodecs.jpegxl_encode(light, lossless=lossless, distance=None if lossless else 0.5))
+    assert picture.getpixel((8, 8)) == pytest.approx((128, 96, 64) if channels else (128,) * 3, abs=2)
+
+
+@pytest.mark.parametrize("lossless", [True, False])
+def test_jpeg_xl_in_linear_light_keeps_its_shadows(lossless):
+    content = imagecodecs.jpegxl_encode(
+        np.full((16, 16, 3), 0.0018, np.float32), lossless=lossless, distance=None if lossless else 0.1
+    )
+    assert decode(content).getpixel((8, 8)) == pytest.approx((6, 6, 6), abs=2)
+
+
+def test_the_profile_of_a_jpeg_xl_is_applied():
+    profile = imagecodecs.cms_profile("adobergb")
+    wide = ImageCms.profileToProfile(SCENE, ImageCms.createProfile("sRGB"), io.BytesIO(profile))
+    assert distance(wide, SCENE) > 10
+    content = imagecodecs.jpegxl_encode_jpeg(saved(wide, "JPEG", icc_profile=profile, quality=100, subsampling=0))
+    assert distance(decode(content), SCENE) < 3
+
+
 @pytest.mark.parametrize("container", [False, True])
 @pytest.mark.parametrize(
     ("samples", "depth"),
-    [(np.asarray(SCENE), None), (np.asarray(SCENE.convert("RGBA")), None), (np.uint16(LEVELS * 1023), 10)],
+    [(np.asarray(SCENE), None), (np.asarray(SCENE.convert("RGBA")), None), (np.uint16(LIGHT * 1023 + 0.5), 10)],
     ids=["8 bits", "alpha", "10 bits"],
 )
 def test_jpeg_xl_is_read(samples, depth, container):
+    # imagecodecs marks samples of more than 8 bits as linear light.
     content = imagecodecs.jpegxl_encode(samples, bitspersample=depth, usecontainer=container, effort=1)
     check_header(content)
     assert distance(decode(content), SCENE) < 1
@@ -254,8 +338,7 @@ def test_jpeg_xl_is_turned_once_and_measured_before_it_is_decoded():
 
 def in_bt2020(transfer):
     """SCENE as an HDR signal, by the encoding formulas of ITU-R BT.2100 and the matrix of BT.2087."""
-    light = np.where(LEVELS <= 0.04045, LEVELS / 12.92, ((LEVELS + 0.055) / 1.055) ** 2.4)
-    nits = 203 * light @ np.array([[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]]).T
+    nits = 203 * LIGHT @ np.array([[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]]).T
     if transfer == 16:
         power = (nits / 10_000) ** 0.1593017578125
         signal = ((0.8359375 + 18.8515625 * power) / (1 + 18.6875 * power)) ** 78.84375

@@ -4,10 +4,12 @@ import errno
 
 import numpy as np
 import pytest
+from PIL import Image
 from sqlalchemy import text
 
 from tagrel_index.pipeline import locations
 from tagrel_index.pipeline.importing.rows import import_vectors
+from tagrel_index.pipeline.steps.describe import describers
 from tagrel_index.store.jobs.job_queue import retry_due_failures
 from tests.features.tiny_model import write_tiny_model
 from tests.pipeline.loading import load, states
@@ -196,3 +198,21 @@ def test_a_deletion_does_not_make_a_worker_read_the_sample_again(learned, monkey
     monkeypatch.setattr(learned.bench.samples, "current", None)
     learned.until("not exists (select from tagrel.jobs where kind = 'forget')")
     assert learned.sql("table tagrel.failures") == []
+
+
+def test_an_image_that_was_read_wrongly_is_mended_when_it_is_described_again(colour_service, monkeypatch):
+    service, described = (
+        colour_service,
+        "select md5(preview), revision from tagrel.descriptions natural join tagrel.vectors",
+    )
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(describers, "decode", lambda _: Image.new("RGB", (64, 64), "white"))
+        service.sql("select tagrel.add_image('old', content => :content)", content=colour_image("red"))
+        service.settle()
+    service.sql("select tagrel.add_image('new', content => :content)", content=colour_image("red"))
+    service.settle()
+    assert len(set(service.sql(described))) == 2
+    service.sql("insert into tagrel.jobs (kind, subject) select 'describe', id from tagrel.images where key = 'old'")
+    service.settle()
+    assert len(set(service.sql(described))) == 1
+    assert sorted(service.column("select image_key from tagrel.duplicates")) == ["new", "old"]

@@ -63,15 +63,18 @@ class Describer:
             update.description = Description(None, None) if update.vectors and not source.described else None
             return update
         digest = None if content is None else hashlib.sha256(content).digest()
-        changed = digest != (source.digest and bytes(source.digest))
+        picture = None if content is None else decode(content)
+        preview = preview_bytes(picture) if picture else None
+        same_file = digest == (source.digest and bytes(source.digest))
+        # The same file gives another preview if an earlier release read it wrongly.
+        changed = not same_file or (preview is not None and preview != descriptions.preview(self._db, source.id))
         due = self._extractors if changed else self._lacking(source)
-        picture = decode(content) if content is not None and (changed or due) else None
         if picture:
             self._extract(due, picture, update)
         elif changed:
             update.withdrawn |= {extractor.set_id for extractor in due}
         if changed or (update.vectors and not source.described):
-            update.description = Description(digest, preview_bytes(picture) if picture else None)
+            update.description = Description(digest, preview)
         return update
 
     def redescribe(self, source: Source, may_wait: bool) -> Update:
