@@ -73,7 +73,7 @@ class Phrases(Generic[Key]):
             field, value = field_and_value(tag)
             self._spellings.append([word.spelling.casefold() for word in words(value, language)])
             for form in forms(tag, language):
-                self._tags[form].append((place, field))
+                self._tags[form].append((place, field and field.casefold()))
                 self._lengths[form[0]].add(len(form))
 
     def find(self, text: str, exact: bool = False) -> list[Key]:

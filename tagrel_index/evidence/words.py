@@ -13,7 +13,7 @@ from tagrel_index.evidence.starters import starter_words
 from tagrel_index.limits import MAX_TAG_CHARACTERS
 
 ENGLISH = "en"
-RULES = 2
+RULES = 3
 """Raise it when a text gets other terms than before, so that the stored ones are worked out again."""
 
 # The published English list has such words as "fire" and "home", and lacks those with which people ask for images.
@@ -30,6 +30,11 @@ _ENGLISH_IRREGULARS = {
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
 _POSSESSIVE = re.compile(r"(?<=\w)['\u2019]s\b")
 _LETTER_AND_WORD = re.compile(r"(?<![\w-])([a-z])[-\u2010](?=[a-z]{2})")  # the shirt in "t-shirt" is no word of its own
+# The stemmer knows Norwegian as `no`, and the stop word lists know it as `nb`. Both know its name.
+_LIBRARY_NAMES = dict.fromkeys(("no", "nb", "nn"), "norwegian")
+_WITH_DOTLESS_I = ("tr", "az")
+# The published Turkish list was decoded with the wrong code page, which changed these three letters.
+_TURKISH_REPAIRS = str.maketrans("ýþð", "ışğ")
 _BOUND = "\0"  # stands for that hyphen while a text is split
 
 
@@ -48,23 +53,31 @@ def language_code(language: str) -> str:
     return code
 
 
+def _lower(text: str, language: str) -> str:
+    """Python gives a dotted capital I a second dot, and does not know that in Turkish a plain I has none."""
+    if language in _WITH_DOTLESS_I:
+        text = text.replace("I", "ı")
+    return text.lower().replace("i\u0307", "i")
+
+
 @lru_cache(maxsize=200_000)
 def term(word: str, language: str = ENGLISH) -> str:
     """The Snowball stem of one word, or the word itself in a language that has no stemmer."""
-    word = word.casefold().replace("-", "")
+    word = _lower(word, language).casefold().replace("-", "")
     if language == ENGLISH:
         word = _ENGLISH_IRREGULARS.get(word, word)
     try:
-        stem: str = Stemmer.Stemmer(language, 0).stemWord(word)  # one for each call, since threads cannot share one
+        # Each call has a stemmer of its own, since threads cannot share one.
+        stem: str = Stemmer.Stemmer(_LIBRARY_NAMES.get(language, language), 0).stemWord(word)
     except KeyError:
         return word
     # An English noun inflects for the plural alone. Any other ending makes another tag: a park is no parking.
     return stem + word[len(stem) :].rstrip("eisy") if language == ENGLISH else stem
 
 
-def split(text: str) -> list[str]:
+def split(text: str, language: str) -> list[str]:
     """The runs of letters and digits, in lower case."""
-    folded = _POSSESSIVE.sub("", unicodedata.normalize("NFKC", text).lower().replace(_BOUND, " "))
+    folded = _POSSESSIVE.sub("", _lower(unicodedata.normalize("NFKC", text), language).replace(_BOUND, " "))
     runs = groupby(_LETTER_AND_WORD.sub(rf"\1{_BOUND}", folded), _is_in_word)
     return ["".join(run).replace(_BOUND, "-") for is_word, run in runs if is_word]
 
@@ -81,7 +94,7 @@ def is_unspaced(letter: str) -> bool:
 def words(text: str, language: str = ENGLISH) -> list[Word]:
     """The text's words in order. One that is too long for any tag is cut."""
     found: list[Word] = []
-    for run in split(text):
+    for run in split(text, language):
         for unspaced, letters in [(False, run)] if run.isascii() else groupby(run, is_unspaced):
             if unspaced:
                 found += (Word(letter, letter) for letter in letters)
@@ -101,14 +114,17 @@ def terms(text: str, language: str = ENGLISH) -> tuple[str, ...]:
 def _stop_words(language: str) -> frozenset[str]:
     if language == ENGLISH:
         return frozenset(term(word) for word in _ENGLISH_STOP_WORDS.split())
-    if language not in stop_words.LANGUAGE_MAPPING:
+    if (name := _LIBRARY_NAMES.get(language) or stop_words.LANGUAGE_MAPPING.get(language)) is None:
         return frozenset()
+    listed = stop_words.get_stop_words(name)
+    if language == "tr":
+        listed = [word.translate(_TURKISH_REPAIRS) for word in listed]
     # Some lists hold a few common nouns.
-    return frozenset(stop_words.get_stop_words(language)) - {word.lower() for word in starter_words(language)}
+    return frozenset(listed) - {word.lower() for word in starter_words(language)}
 
 
 def is_stop_word(spelling: str, language: str = ENGLISH) -> bool:
-    return (term(spelling) if language == ENGLISH else spelling) in _stop_words(language)
+    return (term(spelling) if language == ENGLISH else _lower(spelling, language)) in _stop_words(language)
 
 
 def could_be_tag(spelling: str, language: str = ENGLISH) -> bool:
@@ -123,4 +139,4 @@ def could_be_tag(spelling: str, language: str = ENGLISH) -> bool:
 
 def vocabulary_words(text: str, language: str = ENGLISH) -> dict[str, str]:
     """The words of a text that could be tags: the spelling of each, under its terms joined."""
-    return {"".join(terms(word, language)): word for word in split(text) if could_be_tag(word, language)}
+    return {"".join(terms(word, language)): word for word in split(text, language) if could_be_tag(word, language)}

@@ -70,3 +70,15 @@ def test_forms_and_translations_are_proposed_as_aliases_of_the_commonest():
         ("Hunde", "Hund", "spelling"),
         ("dogs", "Hund", "translation"),
     }
+
+
+@pytest.mark.parametrize("given", ["no", "nb", "nn", "nb-NO", "Norwegian"])
+def test_norwegian_has_a_stemmer_and_stop_words_under_every_name(given):
+    assert vocabulary_words("hundene og ikke", language_code(given)) == {"hund": "hundene"}
+
+
+def test_turkish_keeps_its_two_kinds_of_i_apart():
+    phrases = Phrases([(tag, tag) for tag in ("istanbul", "ışık", "kir")], "tr")
+    assert phrases.find("İSTANBUL IŞIKLARI KIR") == ["istanbul", "ışık"]
+    assert list(vocabulary_words("NASIL İZMİR", "tr").values()) == ["izmir"]
+    assert terms("İstanbul IRIS") == terms("istanbul iris")

@@ -134,3 +134,14 @@ def test_a_new_language_has_the_names_read_in_its_own_phrases(colour_service, mo
     colour_service.sql("select tagrel.retrain()")
     colour_service.settle()
     assert asked.count("ein foto mit see") == 1
+
+
+def test_a_turkish_tag_is_found_whichever_of_the_two_has_the_capital_i(service):
+    service.configure(language="tr")
+    images = subjects(each=2)
+    (first, (_, tags)), (second, _) = list(images.items())[:2]
+    tags += ["Irmak", "İnek", "ışık"]
+    service.add_vectors(images)
+    add_captions(service, {first: "ırmakta inekler", second: "IRMAK VE IŞIK"})
+    survey_only(service)
+    assert dict(service.sql(CAPTIONED)) == {"Irmak": 2, "İnek": 1, "ışık": 1}

@@ -66,6 +66,7 @@ class Sought(NamedTuple):
     tag_id: int
     """Of the tag that it means, which for an alias is another."""
     name: str
+    """As it was spelled, because the language decides what its capitals stand for."""
     chosen: bool
     """Whether a person wrote it or asked for it."""
 
@@ -85,7 +86,7 @@ def split_again(db: Connection, language: str) -> None:
 
 
 def _write_terms(db: Connection, condition: str, language: str) -> None:
-    names = pairs(db, f"select id, name from tagrel.tags {condition}")
+    names = pairs(db, f"select id, spelling from tagrel.tags {condition}")
     run(
         db,
         """
@@ -111,7 +112,7 @@ def unknown_words(db: Connection, words: Collection[str], language: str) -> list
 
 def sought(db: Connection) -> list[Sought]:
     sql = """
-        select meant.id as tag_id, own.name,
+        select meant.id as tag_id, own.spelling as name,
             own.requested or own.hidden or exists (select from tagrel.user_tags u where u.name = own.name) as chosen
         from tagrel._tags own join tagrel.tags meant on meant.name = coalesce(own.stands_for, own.name)
     """
@@ -122,7 +123,7 @@ def take_unsought(db: Connection) -> list[str]:
     """The names of the new and newly aliased tags, which stored texts have yet to be searched for. Each comes once."""
     sql = """
         update tagrel.tag_surveys set sought_in_logs = true from tagrel.tags t
-        where not sought_in_logs and t.id = tag_id returning t.name
+        where not sought_in_logs and t.id = tag_id returning t.spelling
     """
     return column(db, sql)
 
