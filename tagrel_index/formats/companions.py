@@ -23,10 +23,14 @@ IMAGE_SUFFIXES = CAMERA_SUFFIXES | RAW_SUFFIXES | _suffixes("jfif png apng webp 
 VIDEO_SUFFIXES = _suffixes("3g2 3gp avi flv insv m2ts m4v mkv mod mov mp4 mpeg mpg mts mxf webm wmv")
 
 _TAKEOUT_NAME_LENGTH = 46  # Google cuts a name here, before it adds the copy's number and .json
-# The name of a photo, then the mark of an edited version, and the number of a second photo of that name.
-_TAKEOUT_STEM = re.compile(
-    r"(.*?)(?:-(?:edited|bearbeitet|modifié|modificato|editado|ha editado|bewerkt|edytowane))?(\(\d+\))?", re.DOTALL
+# What Google adds to the name of an edited copy, in the account's language, or to that of a creation of its own.
+_TAKEOUT_EDITS = (
+    "edited|bearbeitet|modifié|modificato|editado|editada|ha editado|editat|bewerkt|edytowane|redigeret|redigert"
+    "|redigerad|muokattu|upraveno|upravené|szerkesztett|düzenlendi|изменено|измененный|編集済み|已修改|编辑|편집됨|수정됨"
+    "|effects|smile|mix|motion|animation|collage|pano"
 )
+# The name of a photo, then the mark of an edited version, and the number of a second photo of that name.
+_TAKEOUT_STEM = re.compile(rf"(.*?)(?:-(?:{_TAKEOUT_EDITS}))?(\(\d+\))?", re.DOTALL | re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,10 +108,14 @@ def is_file(entry: os.DirEntry[str]) -> bool:
 
 def _takeout_stems(name: str) -> list[str]:
     """What Google may have called the image's JSON file, less its suffix; the newer form first."""
+    name = unicodedata.normalize("NFC", name)
     stem, dot, suffix = name.rpartition(".")
-    parts = _TAKEOUT_STEM.fullmatch(stem)
-    assert parts is not None
-    titles = dict.fromkeys([(name, ""), (parts[1] + dot + suffix, parts[2] or "")])
+    titles, original, number = [(name, "")], stem, ""
+    # An edit of an edit, such as a-EFFECTS-edited.jpg, takes the document of the nearest version that has one.
+    while (parts := _TAKEOUT_STEM.fullmatch(original)) and parts[1] != original and not (number and parts[2]):
+        number = parts[2] or number
+        titles += [(original.removesuffix(number) + dot + suffix, number), (parts[1] + dot + suffix, number)]
+        original = parts[1]
     endings = (".supplemental-metadata", "")
     cut = [(title + ending)[:_TAKEOUT_NAME_LENGTH] + number for title, number in titles for ending in endings]
     return [name + endings[0], *cut, name, stem]

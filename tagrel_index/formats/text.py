@@ -7,7 +7,7 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,7 +20,9 @@ log = logging.getLogger(__name__)
 
 MAX_LINE_CHARACTERS = 1 << 20
 _HEAD_BYTES = 1 << 22
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# Those in which Windows, and so Excel, saves text.
+_CODE_PAGES = (*(f"cp{number}" for number in (874, 932, 949, *range(1250, 1258))), "gb18030", "big5")
 
 
 class Source(io.RawIOBase):
@@ -52,21 +54,47 @@ def open_source(path: str) -> Iterator[Source]:
     except OSError as error:
         raise InputError(f"{name}: cannot read it: {error.strerror or error}") from error
     except UnicodeError as error:
-        raise InputError(f"{name}: {error}; name the file's encoding, as in --encoding cp1252") from error
+        raise InputError(f"{name}: {error}; save the file as UTF-8, or name its encoding with --encoding") from error
 
 
 def encoding_of(data: bytes) -> str:
-    # Left to choose among all code pages, a detector misreads short Western text.
-    found = chardet.detect(data, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS)["encoding"]
-    return "utf-8" if found is None or found == "ascii" else found  # a file may leave ASCII after its first bytes
+    """Unicode or Windows-1252. Raises UnicodeError for text that seems to be in another code page.
+
+    The detector often mistakes one of those for another, so its guess is good enough for advice, but not for reading.
+    """
+    found = chardet.detect(data, max_bytes=_HEAD_BYTES, include_encodings=(*_UNICODE, *_CODE_PAGES))["encoding"]
+    if found is None or found.lower() in _UNICODE:
+        return "utf-8" if found is None or found == "ascii" else found  # a file may leave ASCII after its first bytes
+    if data.decode(found, "replace") != data.decode("cp1252", "replace"):
+        raise UnicodeError(f"the text is not Unicode, and its code page may be {found}")
+    return "cp1252"
+
+
+def decoded(data: bytes, code_page: str | None, folder: Path) -> str:
+    """A text in or beside a photo. It is empty if its code page is neither known nor given.
+
+    Unicode is read as such even when a code page is given, because one folder holds files from many programs.
+    """
+    try:
+        found = encoding_of(data)
+    except UnicodeError:
+        if code_page is None:
+            _ask_for_code_page(folder)
+        return data.decode(code_page, "replace") if code_page else ""
+    return data.decode(code_page if code_page and found == "cp1252" else found, "replace")
+
+
+@cache
+def _ask_for_code_page(folder: Path) -> None:
+    log.warning(
+        "%s: passing over keywords or titles that are not Unicode; name their code page, as in --encoding cp1251",
+        printable(str(folder)),
+    )
 
 
 def as_text(source: Source, encoding: str | None) -> io.TextIOWrapper:
     """The source as text. Undecodable bytes become surrogates, which `cells.text` later refuses with their row."""
-    if encoding is None and (encoding := encoding_of(source.head)).endswith("1252"):
-        log.warning(
-            "%s is not Unicode and is read as Windows-1252; if letters look wrong, give --encoding", source.name
-        )
+    encoding = encoding or encoding_of(source.head)
     return io.TextIOWrapper(io.BufferedReader(source, 1 << 16), encoding, "surrogateescape", newline="")
 
 

@@ -188,10 +188,11 @@ def test_the_encoding_reaches_iptc_and_spares_utf8(photo, tmp_path, encoding, wo
     assert tags_in(tmp_path, encoding=encoding) == [word, word]
 
 
-def test_a_guessed_code_page_is_warned_of_once_for_a_folder(photo, tmp_path, caplog):
+def test_another_code_page_gives_no_wrong_letters_and_one_warning_for_a_folder(photo, tmp_path, caplog):
     for name in ("a.jpg", "b.jpg"):
-        photo(name, extra=iptc("jesień".encode("cp1250")))
-    tags_in(tmp_path)
+        photo(name, extra=iptc("jesień".encode("cp1250"), "собака".encode("cp1251"), b"plain"))
+    (tmp_path / "a.txt").write_bytes("кошка\nморе\n".encode("cp1251"))
+    assert tags_in(tmp_path) == ["plain", "plain"]
     assert caplog.text.count("--encoding") == 1
 
 
@@ -302,6 +303,13 @@ def test_a_text_file_gives_its_tags_but_not_its_prose(photo, tmp_path, name, con
         ("IMG_1(2).jpg", "IMG_1.jpg.supplemental-metadata(2).json"),
         ("IMG_1(2).jpg", "IMG_1.jpg(2).json"),
         ("IMG_1-edited.jpg", "IMG_1.jpg.json"),
+        ("IMG_1-EFFECTS.jpg", "IMG_1.jpg.json"),
+        ("IMG_1-EFFECTS-edited.jpg", "IMG_1.jpg.json"),
+        ("IMG_1-EFFECTS-edited.jpg", "IMG_1-EFFECTS.jpg.json"),
+        ("IMG_1-EFFECTS(2).jpg", "IMG_1-EFFECTS.jpg(2).json"),
+        ("IMG_1(2)-edited.jpg", "IMG_1.jpg(2).json"),
+        ("IMG_1-編集済み.jpg", "IMG_1.jpg.supplemental-metadata.json"),
+        ("IMG_1-modifie\u0301(2).jpg", "IMG_1.jpg(2).json"),
         ("PXL_20240817_202602411.NIGHT.jpg", "PXL_20240817_202602411.NIGHT.jpg.supplemental-.json"),
         ("x" * 47 + ".jpg", "x" * 46 + ".json"),
     ],

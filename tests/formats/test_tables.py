@@ -184,11 +184,21 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(read, kind, content,
     assert read(kind, content, **options)[0] == first
 
 
-def test_another_code_page_is_announced_and_can_be_named(read, caplog):
-    content = "image,tag\na.jpg,кошка\n".encode("cp1251")
-    read("tags", content)
-    assert "--encoding" in caplog.text
-    assert read("tags", content, encoding="cp1251") == [("a.jpg", "кошка", 1)]
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1251", ["собака"]),
+        ("cp1251", ["кошка", "море", "ёж"]),
+        ("cp1250", ["żółw", "łąka", "księżyc"]),
+        ("cp1253", ["σκύλος", "θάλασσα"]),
+        ("shift_jis", ["ねこ", "東京"]),
+    ],
+)
+def test_another_code_page_is_refused_until_it_is_named(read, encoding, words):
+    content = ("image;tag\r\n" + "".join(f"a.jpg;{word}\r\n" for word in words)).encode(encoding)
+    with pytest.raises(InputError, match=r"data\.csv: the text is not Unicode.*--encoding"):
+        read("tags", content)
+    assert [row[1] for row in read("tags", content, encoding=encoding)] == words
 
 
 @pytest.mark.parametrize(

@@ -4,14 +4,13 @@ import logging
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from PIL import ExifTags
 
 from tagrel_index.formats.photos.containers import Blocks, find_blocks
-from tagrel_index.formats.text import encoding_of
+from tagrel_index.formats.text import decoded
 from tagrel_index.formats.xmp.document import Packet
 
 log = logging.getLogger(__name__)
@@ -64,23 +63,12 @@ def read_embedded(path: Path, encoding: str | None = None) -> Embedded:
 
 
 def as_text(data: bytes, encoding: str | None, path: Path) -> str:
-    """Decode as UTF-8 if that is possible, and otherwise as `encoding` or a guess.
-
-    IPTC's charset marker is ignored, because writers leave it out or set it wrongly. UTF-8 is tried even when an
-    encoding is given, because one photo library holds files from many programs.
-    """
+    """IPTC's charset marker is ignored, because writers leave it out or set it wrongly."""
     data = data.partition(b"\0")[0]
     with suppress(UnicodeDecodeError):
         return data.decode()
-    codec = encoding or encoding_of(data + b"\n")
-    if encoding is None and codec.endswith("1252"):
-        _warn_of_code_page(path.parent)
-    return data.decode(codec, "replace")
-
-
-@cache
-def _warn_of_code_page(folder: Path) -> None:
-    log.warning("%s has metadata that is read as Windows-1252; if letters look wrong, give --encoding", folder)
+    # Without the line break, a last byte that could begin a UTF-8 letter passes for text that was cut short.
+    return decoded(data + b"\n", encoding, path.parent).removesuffix("\n")
 
 
 def _iptc_fields(block: bytes) -> dict[int, list[bytes]]:

@@ -5,7 +5,7 @@ import logging
 import re
 from pathlib import Path
 
-from tagrel_index.formats.text import encoding_of
+from tagrel_index.formats.text import decoded
 from tagrel_index.formats.xmp.keyword_lists import split
 
 log = logging.getLogger(__name__)
@@ -18,9 +18,7 @@ _SENTENCE_END = re.compile(r" \w{3,}[.!?]$")
 
 def text_tags(path: Path, encoding: str | None, separator: str | None) -> list[str]:
     """Tags one to a line, or between commas or semicolons. A file that holds prose or numbers gives none."""
-    data = _content(path)
-    found = encoding_of(data)
-    lines = data.decode(encoding if encoding and found.endswith("1252") else found, "replace").splitlines()
+    lines = decoded(_content(path), encoding, path.parent).splitlines()
     lines = [line.strip("\ufeff \t") for line in lines if line.strip() and not _BOX.fullmatch(line)]
     if separator:
         return [tag for line in lines for tag in split(line, separator)]
