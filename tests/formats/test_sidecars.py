@@ -65,6 +65,7 @@ def test_exiftool_reads_our_tags_beside_the_earlier_fields(image, sidecar, field
         "Suspects": "Cat",
         "Scores": "cat=0.2500",
         "CopiedHierarchicalSubject": "Cat",
+        "LastTagsList": ["Pets/Cat", "tagrel/AC\u2215DC", "tagrel/<猫> & co", "tagrel suspects/Cat"],
     }
     assert image.read_bytes() == original
 
@@ -283,6 +284,55 @@ def test_a_machine_tag_removed_from_any_list_is_rejected_and_stays_out(image, si
         assert (read_keywords(image).tags, read_keywords(image).rejected) == (["Cat"], ["cactus"])
         write_sidecar(image, ["cactus", "sofa"])
         assert sidecar.read_text().count("cactus") == 1  # the record of the rejection
+
+
+@pytest.fixture
+def immich(exiftool):
+    """Removes and adds tags as Immich does: it has exiftool write the whole of digiKam's list, and no other."""
+
+    def edit(sidecar, remove, add=()):
+        shown = json.loads(exiftool("-json", "-struct", "-TagsList", sidecar))[0].get("TagsList", [])
+        assert set(remove) <= set(shown)
+        entries = [*(entry for entry in shown if entry not in remove), *add]
+        exiftool(*(f"-TagsList={entry}" for entry in entries or [""]), sidecar)
+
+    return edit
+
+
+@pytest.mark.parametrize("place", ["in the image", "in the sidecar", "in digiKam's list too"])
+def test_edits_to_digikams_list_alone_count(photo, tmp_path, immich, place):
+    theirs = xmp(["Rome", "Trip", "owl"], ["Trip|Rome", "owl"], ["Trip/Rome", "owl"] if "digiKam" in place else None)
+    image = photo(xmp=theirs)
+    if place != "in the image":
+        (tmp_path / "a.jpg.xmp").write_bytes(theirs)
+    sidecar = write_sidecar(image, ["sofa"])
+    immich(sidecar, ["Trip/Rome", "tagrel/sofa"], ["new"])
+    for _ in range(2):
+        keywords = read_keywords(image)
+        assert (sorted(keywords.with_parents), keywords.rejected) == (["new", "owl"], ["sofa"])
+        write_sidecar(image, ["sofa"])
+    immich(sidecar, [], ["Rome", "tagrel/sofa"])
+    keywords = read_keywords(image)
+    assert (sorted(keywords.with_parents), keywords.machine_tags) == (["Rome", "new", "owl"], ["sofa"])
+
+
+def test_digikams_list_may_be_emptied_and_a_keyword_moved_within_it(photo, immich):
+    image = photo(xmp=xmp(["owl"]))
+    immich(sidecar := write_sidecar(image, ["sofa"]), ["owl"], ["bird/owl"])
+    assert read_keywords(image).with_parents == ["owl", "bird"]
+    write_sidecar(image, ["sofa"])
+    immich(sidecar, ["bird/owl", "tagrel/sofa"])
+    assert (read_keywords(image).tags, read_keywords(image).rejected) == ([], ["sofa"])
+    remove_machine_tags(image)
+    assert read_keywords(image).tags == []
+
+
+def test_digikams_list_counts_in_a_sidecar_that_an_earlier_release_wrote_without_it(image, exiftool):
+    sidecar = image.with_name("a.jpg.xmp")
+    sidecar.write_text(re.sub(r"(?m)^.*TagsList.*\n", "", FIRST_RELEASE.format("tagrel")))
+    assert read_keywords(image).machine_tags == ["sofa"]
+    exiftool("-TagsList=Cat", sidecar)
+    assert read_keywords(image).rejected == ["sofa"]
 
 
 def test_a_rejected_tag_that_a_person_gives_after_all_is_theirs(image, exiftool):

@@ -6,6 +6,7 @@ from tagrel_index.formats.photos.embedded import Embedded
 from tagrel_index.formats.photos.equivalents import as_xmp
 from tagrel_index.formats.xmp.document import NOT_XML, Packet, escaped, same
 from tagrel_index.formats.xmp.keyword_lists import (
+    DIGIKAM,
     FLAT,
     LIGHTROOM,
     SEPARATORS,
@@ -54,7 +55,8 @@ def copy_keywords(packet: Packet, marks: Marks, own: list[Keyword], sources: Seq
     in_use = [
         name
         for name in SEPARATORS
-        if name in (FLAT, LIGHTROOM, *marks.copied_lists) or any(source.get(name) for source in (packet, *sources))
+        if name in (FLAT, LIGHTROOM, DIGIKAM, *marks.copied_lists)
+        or any(source.get(name) for source in (packet, *sources))
     ]
     for name in in_use:
         theirs = listed(packet)[name]
@@ -64,6 +66,10 @@ def copy_keywords(packet: Packet, marks: Marks, own: list[Keyword], sources: Seq
         copies = [entry for entry in entries if identity(parse(entry, name, known)) in standing]
         copies = [entry for entry in copies if same(entry) not in map(same, packet.get(name))]
         shown = steps_of([*theirs, *(parse(entry, name, known) for entry in copies)])
+        if name == DIGIKAM:  # digiKam and Immich prefer it to Lightroom's list, so it must hold the hierarchy too
+            paths = [keyword for keyword in own if len(keyword) > 1 and same(keyword[-1]) not in shown]
+            copies += map(SEPARATORS[name].join, paths)
+            shown |= steps_of(paths)
         copies += [keyword[-1] for keyword in own if same(keyword[-1]) not in shown]
         copies = [entry for entry in unique(copies) if not NOT_XML.search(escaped(entry))]
         packet.add(name, copies)

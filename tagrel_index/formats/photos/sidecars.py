@@ -119,6 +119,7 @@ class Draft:
                     packet.add(name, (record.branch_entry(record.SUSPECT_ROOT, tag, name) for tag in suspects))
         for name, values in results.items():
             packet.add(name, values)
+        packet.add(record.LAST_TAGS_LIST, packet.get(DIGIKAM))
         packet.add(record.DELETED_KEYWORDS, unique(map("|".join, marks.deleted)))
         if marks.own_list and self._inside:
             packet.put(record.OWN_LIST, "True")

@@ -34,6 +34,7 @@ COPIED_KEYWORDS = {
 DELETED_KEYWORDS = "tagrel:DeletedKeywords"
 COPIED_PROPERTIES = "tagrel:CopiedProperties"
 OWN_LIST = "tagrel:OwnList"
+LAST_TAGS_LIST = "tagrel:LastTagsList"  # the whole of digiKam's list, as tagrel left it
 
 # A path cannot escape its separator, and darktable cuts an entry at each comma. So inside a tag, those characters are
 # written as others that look the same.
@@ -76,6 +77,7 @@ def take_out_marks(packet: Packet) -> Marks:
     """Leave the packet with only what people and their editors have put in it."""
     was_written = any(name.startswith("tagrel:") for name in packet.names())
     marks = take_out_machine_tags(packet)
+    _follow_tags_list(packet)
     _take_out_copied_keywords(packet, marks)
     _take_out_copied_properties(packet, marks)
     marks.own_list = bool(packet.pop(OWN_LIST))
@@ -107,6 +109,8 @@ def take_out_machine_tags(packet: Packet) -> Marks:
     """Remove only the machine tags, suspects and scores. They are found even if another program has rewritten them."""
     marks = Marks()
     written, marks.suspects, marks.scores = packet.pop(TAGS), packet.pop(SUSPECTS), packet.pop(SCORES)
+    # A tags list that tagrel has not recorded is that of an earlier release, or one that an editor has added since.
+    has_tags_list = packet.has(LAST_TAGS_LIST) or bool(packet.get(DIGIKAM))
     tagged, doubted = _take_out_branch(packet, TAG_ROOT), _take_out_branch(packet, SUSPECT_ROOT)
     flat = Counter(map(_key, packet.get(FLAT)))
     ours = set(map(_key, written)).union(*tagged.values())
@@ -124,15 +128,31 @@ def take_out_machine_tags(packet: Packet) -> Marks:
     marks.echoes = ours - theirs
 
     # An editor may delete a tag from only the one list that it knows. So a tag counts as removed if any list that
-    # should have it lacks it. The flat list and Lightroom's are always written, and the others only where they are in
-    # use.
-    witnesses = [flat.keys() | tagged[FLAT], tagged[LIGHTROOM], *filter(None, (tagged[DIGIKAM], tagged[WINDOWS]))]
-    offered = unique([*written, *packet.pop(REJECTED_TAGS)])  # an editor's undo puts a rejected tag back
-    marks.tags = [tag for tag in offered if all(_key(tag) in witness for witness in witnesses)]
-    marks.rejected = [tag for tag in offered if tag not in marks.tags and _key(tag) not in theirs]
-    witnesses = [doubted[LIGHTROOM], *filter(None, (doubted[DIGIKAM], doubted[WINDOWS]))]
-    marks.dismissed = {same(tag) for tag in marks.suspects if any(_key(tag) not in witness for witness in witnesses)}
+    # should have it lacks it. Windows's list is written only where it is in use.
+    def witnesses(branches: dict[str, set[str]]) -> list[set[str]]:
+        return [branches[LIGHTROOM], *[branches[DIGIKAM]] * has_tags_list, *filter(None, [branches[WINDOWS]])]
+
+    lists, rejected = [flat.keys() | tagged[FLAT], *witnesses(tagged)], packet.pop(REJECTED_TAGS)
+    kept = [tag for tag in written if all(_key(tag) in entries for entries in lists)]
+    # A rejected tag was taken out of every list, so whichever has it again was given it by a person.
+    put_back = [tag for tag in rejected if any(_key(tag) in branch for branch in tagged.values())]
+    marks.tags = unique([*kept, *put_back])
+    marks.rejected = [tag for tag in unique([*written, *rejected]) if tag not in marks.tags and _key(tag) not in theirs]
+    marks.dismissed = {
+        same(tag) for tag in marks.suspects if any(_key(tag) not in entries for entries in witnesses(doubted))
+    }
     return marks
+
+
+def _follow_tags_list(packet: Packet) -> None:
+    """Take the keywords that a person has removed from digiKam's list out of the others. Immich writes no other."""
+    known = steps_of(keyword for keywords in listed(packet).values() for keyword in keywords)
+    before = [keyword for entry in packet.pop(LAST_TAGS_LIST) if (keyword := parse(entry, DIGIKAM, known))]
+    theirs = steps_of(keyword for keyword in before if keyword[0] not in (TAG_ROOT, SUSPECT_ROOT))
+    gone = theirs - steps_of(parse(entry, DIGIKAM, known) for entry in packet.get(DIGIKAM))
+    for name in SEPARATORS if gone else ():
+        stale = [entry for entry in packet.get(name) if steps_of([parse(entry, name, known)[-1:]]) & gone]
+        packet.remove(name, stale)
 
 
 def _take_out_copied_keywords(packet: Packet, marks: Marks) -> None:
