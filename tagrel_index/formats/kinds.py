@@ -11,6 +11,12 @@ COLUMNS = {
     "items": ("image", "item"),
     "captions": ("image", "text"),
 }
+# The columns that a table of the kind may have besides.
+EXTRA_COLUMNS = {
+    "tags": ("owner", "relevant"),
+    "clicks": ("time",),
+    "judgments": ("reviewer", "judged_at"),
+}
 
 
 @dataclass(slots=True)
@@ -20,3 +26,6 @@ class Record:
     values: tuple[Any, ...]  # the kind's columns after the image
     owner: str | None = None
     parents: tuple[str, ...] = ()  # for a keyword, those directly above it in the file's hierarchy
+    time: str | None = None  # a click's as the log wrote it, and a judgment's in ISO form
+    reviewer: str | None = None
+    exported_id: int | None = None  # a judgment's id, in the table that `tagrel judgments` prints

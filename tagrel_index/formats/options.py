@@ -19,7 +19,7 @@ class ReadOptions:
     encoding: str | None = None  # --encoding: a Python codec name, such as cp1252
     sheet: str | None = None  # --sheet: the name, or number from 1, of a workbook's sheet
     ids: str | None = None  # --ids: the file of image ids that goes line for line with a WebUPV file
-    folder_tags: bool = False  # --folder-tags: when reading a folder, the names of its subfolders are tags too
+    folder_tags: bool | None = None  # --folder-tags: when reading a folder, the names of its subfolders are tags too
     on_bad_row: Callable[[InputError], None] | None = None  # --skip-bad-rows: gets each refusal; None raises it
     exclude: tuple[str, ...] = ()  # --exclude: when reading a folder, the patterns of what to leave out
     about: str = "image"  # what each row is about, as an error calls it

@@ -191,7 +191,7 @@ def test_the_encoding_reaches_iptc_and_spares_utf8(photo, tmp_path, encoding, wo
 def test_another_code_page_gives_no_wrong_letters_and_one_warning_for_a_folder(photo, tmp_path, caplog):
     for name in ("a.jpg", "b.jpg"):
         photo(name, extra=iptc("jesień".encode("cp1250"), "собака".encode("cp1251"), b"plain"))
-    (tmp_path / "a.txt").write_bytes("кошка\nморе\n".encode("cp1251"))
+    (tmp_path / "a.txt").write_bytes("кошка, море".encode("cp1251"))
     assert tags_in(tmp_path) == ["plain", "plain"]
     assert caplog.text.count("--encoding") == 1
 
@@ -318,6 +318,11 @@ def test_takeout_gives_its_people_under_every_name(photo, tmp_path, image, docum
     (tmp_path / document).write_text(json.dumps({"title": image, "people": [{"name": "Zoë"}, {}], "tags": ["trip"]}))
     (tmp_path / "IMG_1.jpg(3).json").write_text(json.dumps({"people": [{"name": "Somebody Else"}]}))
     assert read_keywords(photo(image)).tags == ["Zoë", "trip"]
+
+
+def test_a_caption_is_the_same_in_either_unicode_form(photo, tmp_path):
+    (tmp_path / "a.jpg.json").write_text(json.dumps({"description": "A cafe\u0301"}))
+    assert read_keywords(photo()).captions == ["A caf\xe9"]
 
 
 @pytest.mark.parametrize("content", ["{", "[1]", '{"people": 3}', "[" * 100_000], ids=len)

@@ -5,6 +5,7 @@ import re
 import sys
 import tracemalloc
 import zipfile
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import openpyxl
@@ -119,6 +120,78 @@ def test_owners_and_positions_are_kept(tmp_path):
 )
 def test_truth_is_long_or_wide_and_a_blank_is_no_judgment(read, content):
     assert read("judgments", content) == [("a.jpg", "label", True), ("a.jpg", "dog", False), ("b.jpg", "dog", True)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "image,label,confidence\na.jpg,dog,0\na.jpg,cat,1.0\n",
+        "ImageID,Source,LabelName,Confidence\na.jpg,verification,dog,0\na.jpg,verification,cat,1\n",
+        "image,tag,relevant\na.jpg,dog,no\na.jpg,cat,yes\n",
+        '[{"file": "a.jpg", "tags": [{"name": "dog", "present": false}, {"name": "cat", "present": true}]}]',
+    ],
+)
+def test_a_row_that_denies_its_tag_gives_none(read, caplog, content):
+    assert read("tags", content) == [("a.jpg", "cat", 1)]
+    assert "says no: 1" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("title", "values"),
+    [
+        ("confidence", ["0.93", "0.02"]),
+        ("Score", ["93", "2"]),
+        ("is_deleted", ["1", "1"]),
+        ("geprüft", ["ja", "nein"]),
+        ("status", ["approved", "Rejected"]),
+        ("confidence", ["1", ""]),
+        ("confidence", ["1"] * 1000 + ["0.2"]),
+        ("confidence", [""] * 1000 + ["0"]),
+    ],
+)
+def test_a_column_that_may_change_a_tags_meaning_stops_the_import(read, title, values):
+    content = f"image,tag,{title}\n" + "".join(f"{number}.jpg,cat,{value}\n" for number, value in enumerate(values))
+    with pytest.raises(InputError, match=rf"data\.csv.*the column '{title}'.*--column relevant="):
+        read("tags", content)
+    assert len(read("tags", content, columns={"relevant": ""})) == len(values)
+
+
+def test_the_column_that_affirms_a_tag_can_be_named_and_others_are_no_bother(read):
+    assert read("tags", "image,tag,ok\na,cat,x\na,dog,\n", columns={"relevant": "ok"}) == [("a", "cat", 1)]
+    assert len(read("tags", "id,image,tag,status,width\n0,a,cat,draft,640\n1,a,dog,published,480\n")) == 2
+    with pytest.raises(InputError, match=r"row 1: .*'0\.93'"):
+        read("tags", "a.jpg,cat,0.93\n")
+    with pytest.raises(InputError, match="clicked"):
+        read("clicks", "image,query,clicked\na,cat,true\na,dog,false\n")
+
+
+def judged_at(tmp_path, written):
+    (tmp_path / "j.csv").write_text(f"image,cat,dog,Annotator,Timestamp\na.jpg,1,,Ann,{written}\n")
+    (record,) = read_records("judgments", str(tmp_path / "j.csv"))
+    assert (record.values, record.reviewer) == (("cat", True), "Ann")
+    return datetime.fromisoformat(record.time)
+
+
+@pytest.mark.parametrize(
+    "written", ["2026-03-04 09:30", "2026/03/04 09:30:00", "04.03.2026 09:30", "4 Mar 2026 9:30 AM"]
+)
+def test_a_judgments_time_is_read_as_spreadsheets_write_it(tmp_path, written):
+    assert judged_at(tmp_path, written) == datetime(2026, 3, 4, 9, 30).astimezone()
+
+
+@pytest.mark.parametrize("written", ["2026-03-04T11:30:00+02:00", "1772616600", "1772616600000"])
+def test_a_judgments_time_keeps_its_zone(tmp_path, written):
+    assert judged_at(tmp_path, written) == datetime(2026, 3, 4, 9, 30, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("written", ["03/04/2026", "09:30", "March 2026", "soon", "2026-03-04 09:30 XYZ"])
+def test_a_time_that_would_be_a_guess_is_refused(tmp_path, written):
+    with pytest.raises(InputError, match=r"row 2: the time .*--column judged_at="):
+        judged_at(tmp_path, written)
+
+
+def test_saying_that_there_is_no_such_column_does_not_choose_one_without_a_header(read):
+    assert read("judgments", "image,tag,\na,cat,\n", columns={"relevant": ""}) == [("a", "cat", True)]
 
 
 def test_absent_columns_have_their_stated_defaults(read):

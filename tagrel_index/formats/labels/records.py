@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats.kinds import COLUMNS, Record
+from tagrel_index.formats.kinds import COLUMNS, EXTRA_COLUMNS, Record
 from tagrel_index.formats.labels import research
 from tagrel_index.formats.options import FORMATS, ReadOptions
 from tagrel_index.formats.tables.delimited import delimited_tables
@@ -51,7 +51,7 @@ def read_records(kind: str, path: str, options: ReadOptions | None = None) -> It
 
 
 def _check(kind: str, options: ReadOptions) -> None:
-    fields = (*COLUMNS[kind], *(["owner"] if kind == "tags" else []))
+    fields = (*COLUMNS[kind], *EXTRA_COLUMNS.get(kind, ()))
     if unknown := options.columns.keys() - fields:
         raise InputError(f"--column {min(unknown)}=...: the fields of {kind} are {', '.join(fields)}")
     fitting = [name for name in FORMATS if name not in _RESEARCH or _RESEARCH[name][0] == kind]

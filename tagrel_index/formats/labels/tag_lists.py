@@ -18,10 +18,10 @@ _DESCRIPTIONS = ("description", "definition", "prompt", "phrase", "text")
 def read_tag_list(path: Path | str) -> list[tuple[str, str | None]]:
     """One tag a line, each with an optional description after a tab, comma or semicolon.
 
-    A header, empty lines and `# comments` are passed over, and a tag that comes twice counts once.
+    A header, empty lines, code fences and `# comments` are passed over, and a tag that comes twice counts once.
     """
     with open_source(str(path)) as source:
-        lines = ("\n" if re.match(r"#\s", line) else line for line in lines_of(as_text(source, None), source.name))
+        lines = ("\n" if re.match(r"#\s|```", line) else line for line in lines_of(as_text(source, None), source.name))
         readings = delimited_tables(source.name, lines, ReadOptions())
         table = max(readings, key=lambda table: sum(len(row) > 1 for _, row in table.sample))
         start, at_tag, at_description = 0, 0, slice(1, None)
@@ -51,5 +51,6 @@ def read_tag_list(path: Path | str) -> list[tuple[str, str | None]]:
 def read_parents(path: str) -> list[tuple[str, str, str]]:
     """(where, tag, parent) from a table with the columns `tag` and `parent`. A row with no parent is passed over."""
     # The table is read as one of owner tags: its tag stands in for the image, and its parent for the owner tag.
-    options = ReadOptions(columns={"image": "tag", "tag": "parent", "position": ""}, list_separator="none", about="tag")
+    columns = {"image": "tag", "tag": "parent", "position": "", "relevant": ""}
+    options = ReadOptions(columns=columns, list_separator="none", about="tag")
     return [(record.where, record.image, record.values[0]) for record in read_records("tags", path, options)]

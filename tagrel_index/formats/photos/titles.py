@@ -1,7 +1,9 @@
 """The titles and descriptions that a person gave a photo."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 from PIL.ExifTags import Base
@@ -39,6 +41,6 @@ def usable_texts(texts: Iterable[str], image: Path) -> list[str]:
     """Each once, on one line and cut to the limit, without those that only name the camera or the file."""
     lines = (
         " ".join("".join(c if c.isprintable() else " " for c in text[:MAX_CAPTION_CHARACTERS]).split())
-        for text in texts
+        for text in map(partial(unicodedata.normalize, "NFC"), texts)
     )
     return [line for line in dict.fromkeys(lines) if line != image.name and not _BOILERPLATE.fullmatch(line)]

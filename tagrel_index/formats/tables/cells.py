@@ -2,7 +2,12 @@
 
 import re
 import unicodedata
+import warnings
+from contextlib import suppress
+from datetime import UTC, datetime
 from decimal import Decimal
+
+from dateutil import parser as dates
 
 from tagrel_index.formats.tables.output import FORMULA
 from tagrel_index.limits import MAX_CAPTION_CHARACTERS, MAX_KEY_BYTES, MAX_QUERY_CHARACTERS, MAX_TAG_CHARACTERS
@@ -85,6 +90,38 @@ def owner(cell: str) -> str | None:
 
 def item(cell: str) -> str:
     return text(cell, "item", MAX_QUERY_CHARACTERS)
+
+
+def reviewer(cell: str) -> str | None:
+    return text(cell, "reviewer", MAX_TAG_CHARACTERS) or None
+
+
+def moment(cell: str) -> str | None:
+    """A date or a time in ISO form. One with no zone is this machine's."""
+    if not (written := text(cell, "time", MAX_TAG_CHARACTERS)):
+        return None
+    try:
+        return _moment(written).astimezone(UTC).isoformat()
+    except (ValueError, OverflowError, dates.UnknownTimezoneWarning):
+        raise ValueError(
+            f"the time {shown(written)} is no date, or could be two; write it as 2026-03-14 09:30, "
+            "or give --column judged_at= to do without times"
+        ) from None
+
+
+def _moment(written: str) -> datetime:
+    if re.fullmatch(r"\d{10}(\.\d+)?|\d{13}", written):  # seconds or milliseconds since 1970
+        return datetime.fromtimestamp(float(f"{written[:10]}.{written[10:].lstrip('.')}"), UTC)
+    with suppress(ValueError):
+        return datetime.fromisoformat(written)
+    # It is read twice, with other assumptions. The two differ if a part is missing, or if day and month can swap.
+    year_first, dotted = bool(re.match(r"\d{4}\D", written)), bool(re.match(r"\d\d?\.\d", written))
+    with warnings.catch_warnings(action="error"):
+        one: datetime = dates.parse(written, default=datetime(2000, 1, 1), dayfirst=dotted)
+        other = dates.parse(written, default=datetime(2004, 3, 3), dayfirst=not year_first)
+    if one != other:
+        raise ValueError(written)
+    return one
 
 
 def is_verdict(cell: str) -> bool:

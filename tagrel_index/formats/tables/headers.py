@@ -10,7 +10,8 @@ _NAMES = {
         afbeelding bestand 图片 文件名 画像 ファイル名 файл key imageurl url uri assetid asset id name""",
     "tag": """tag tags keyword keywords label labels concept concepts tagname taglist usertag usertags ownertag
         ownertags subject subjects schlagwort schlagworter stichwort stichworter motcle motscles etiqueta etiquetas
-        trefwoord trefwoorden 标签 关键词 タグ тег теги class classes classname category categories term terms""",
+        labelname trefwoord trefwoorden 标签 关键词 タグ тег теги
+        class classes classname category categories term terms""",
     "query": """query searchquery querytext querystring searchterm searchterms searchphrase queries search q term
         phrase keyword keywords suchbegriff suchanfrage requete consulta 查询 word tag""",
     "clicks": """clicks click clickcount numclicks nclicks numberofclicks totalclicks klicks clics 点击 count hits total
@@ -26,6 +27,10 @@ _NAMES = {
         заголовок подпись описание 标题 描述 説明 name""",
     "owner": """owner ownerid user userid username uploader creator author photographer artist fotograf autor
         auteur""",
+    "reviewer": "reviewer reviewedby judgedby judge annotator rater labeler labeller username user",
+    "judged_at": """judgedat reviewedat annotatedat labeledat labelledat
+        timestamp datetime updatedat createdat date time""",
+    "time": "clickedat clicktime eventtime timestamp datetime createdat date day datum week month time",
 }
 NAMES = {field: names.split() for field, names in _NAMES.items()}
 TOTALS = ("total", "totals", "grandtotal", "sum", "summe", "gesamt", "合计")  # the last row of a spreadsheet

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from tagrel_index.formats.companions import IMAGE_SUFFIXES
-from tagrel_index.formats.kinds import COLUMNS
+from tagrel_index.formats.kinds import COLUMNS, EXTRA_COLUMNS
 from tagrel_index.formats.options import ReadOptions
 from tagrel_index.formats.tables import cells
 from tagrel_index.formats.tables.headers import NAMES, folded
@@ -58,7 +58,9 @@ def with_header(kind: str, sample: list[Row], options: ReadOptions) -> Layout | 
         if columns is None or "image" not in columns:
             continue
         layout = Layout(at + 1, header, columns)
-        if kind in ("tags", "judgments") and not options.columns.get("tag") and _is_wide(layout, data):
+        is_wide = kind in ("tags", "judgments") and not options.columns.get("tag") and _is_wide(layout, data)
+        _add_extra_columns(kind, layout, options)
+        if is_wide:
             return layout
         if "tag" in columns:
             stems = [folded(name).rstrip("0123456789") for name in header]
@@ -82,7 +84,9 @@ def without_header(kind: str, sample: list[Row], options: ReadOptions) -> Layout
     if not options.no_header and (options.columns or not (has_value or _is_file_name(first[0]))):
         return None
     width = max(index + 1 for _, row in sample for index, cell in enumerate(row) if cell.strip())
-    if kind == "tags" and (width != 3 or not all(cell.isdigit() for cell in column(sample, 2))):
+    # Numbers in the third column are positions. Fractions are taken for them too, so that a confidence is refused
+    # and does not become a tag.
+    if kind == "tags" and (width != 3 or not all(re.fullmatch(r"-?\d*[.,]?\d+", cell) for cell in column(sample, 2))):
         width = 2  # further cells are further tags
     return Layout(0, [], {name: index for index, name in enumerate(fields[:width])})
 
@@ -96,11 +100,13 @@ def _named_columns(kind: str, header: list[str], data: list[Row], options: ReadO
     names = [folded(name) for name in header]
     columns = {}
     for name, wanted in options.columns.items():
+        if not wanted:  # FIELD= says that there is no such column, and does not mean one that has no header
+            continue
         if wanted in header or (folded(wanted) and folded(wanted) in names):
             columns[name] = header.index(wanted) if wanted in header else names.index(folded(wanted))
         elif wanted.isdecimal() and 1 <= int(wanted) <= len(header):
             columns[name] = int(wanted) - 1
-        elif wanted:
+        else:
             return None
     names = [name.removesuffix("1") if name.removesuffix("1") in NAMES["tag"] else name for name in names]
     for name in (*COLUMNS[kind], *(["owner"] if kind == "tags" else [])):
@@ -120,6 +126,17 @@ def _named_columns(kind: str, header: list[str], data: list[Row], options: ReadO
     return columns
 
 
+def _add_extra_columns(kind: str, layout: Layout, options: ReadOptions) -> None:
+    """Find who judged and when, or when a click was. These come last, since a wide table may have a tag `date`."""
+    taken = {*layout.columns.values(), *layout.concepts}
+    free = [folded(name) if index not in taken else "" for index, name in enumerate(layout.header)]
+    for name in EXTRA_COLUMNS[kind] if kind in ("clicks", "judgments") else ():
+        if name not in options.columns and (best := next((known for known in NAMES[name] if known in free), None)):
+            layout.columns[name] = free.index(best)
+    if kind == "judgments" and free[:1] == ["id"] and {"reviewer", "judgedat"} <= set(free):  # tagrel's own export
+        layout.columns["id"] = 0
+
+
 def _is_wide(layout: Layout, data: list[Row]) -> bool:
     """Whether the table has a column of yes and no for each tag. If so, those columns become `layout.concepts`.
 
@@ -130,7 +147,8 @@ def _is_wide(layout: Layout, data: list[Row]) -> bool:
         if name.strip() and index != layout.columns["image"] and folded(name) != "id":
             seen = column(data, index)
             judged = 2 * sum(map(cells.is_verdict, seen)) >= len(seen) and (seen or index != layout.columns.get("tag"))
-            (concepts if judged else others).append(index)
+            if judged or folded(name) not in (*NAMES["reviewer"], *NAMES["judged_at"]):
+                (concepts if judged else others).append(index)
     named = [index for index in concepts if index in layout.columns.values()]
     long = layout.columns.get("tag") in others or layout.columns.get("relevant") in others
     if long or len(concepts) <= len(others) or len(concepts) < 2 * len(named):

@@ -1,6 +1,7 @@
 """A table's rows as checked records."""
 
 import logging
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import islice
@@ -13,11 +14,20 @@ from tagrel_index.formats.tables import cells
 from tagrel_index.formats.tables.headers import TOTALS, folded, is_plural
 from tagrel_index.formats.tables.layout import FILE_NAME, Layout, Table, column, with_header, without_header
 from tagrel_index.formats.tables.lists import splitter
-from tagrel_index.limits import MAX_TAGS_PER_IMAGE
+from tagrel_index.formats.tables.qualifiers import Qualifiers
+from tagrel_index.limits import MAX_QUERY_CHARACTERS, MAX_TAGS_PER_IMAGE
 
 log = logging.getLogger(__name__)
 
 Reading = Callable[[list[str]], Sequence[tuple[Any, ...]]]  # a row's cells to the values of its records
+# For each further column, the field of a record that it fills, and how its cell is read.
+_EXTRAS: dict[str, tuple[str, Callable[[str], Any]]] = {
+    "owner": ("owner", cells.owner),
+    "reviewer": ("reviewer", cells.reviewer),
+    "judged_at": ("time", cells.moment),
+    "time": ("time", lambda cell: cells.text(cell, "time", MAX_QUERY_CHARACTERS)),
+    "id": ("exported_id", lambda cell: int(cell) if re.fullmatch(r"\d{1,18}", cell.strip()) else None),
+}
 
 
 def table_records(kind: str, readings: Sequence[Table], options: ReadOptions) -> Iterator[Record]:
@@ -50,10 +60,14 @@ def laid_out_records(kind: str, table: Table, layout: Layout, options: ReadOptio
     try:
         _check_columns(kind, table, layout, options)
         read = _reading(kind, table, layout, options, runs_on)
+        may_qualify = kind == "tags" and "relevant" not in options.columns and not layout.concepts
+        spare = _spare_columns(table, layout) if may_qualify else {}
+        qualifiers = Qualifiers(header, spare, columns.get("relevant"))
     except ValueError as error:
         raise InputError(f"{table.name}: {error}") from None
-    at_image, at_owner, prefix = columns["image"], columns.get("owner"), f"{table.name}, {table.unit} "
-    previous, run = "", 0
+    at_image, prefix = columns["image"], f"{table.name}, {table.unit} "
+    further = [(columns[name], *_EXTRAS[name]) for name in _EXTRAS if name in columns]
+    previous, run, denied = "", 0, 0
     for number, row in islice(table.rows, layout.start, None):
         if row == header:  # files joined end to end
             continue
@@ -63,7 +77,10 @@ def laid_out_records(kind: str, table: Table, layout: Layout, options: ReadOptio
             if not (found := read(row)):
                 continue
             image = cells.image(row[at_image], options.about)
-            owner = None if at_owner is None else cells.owner(row[at_owner])
+            if kind == "tags" and not qualifiers.allow(row):
+                denied += 1
+                continue
+            extras = {name: read_cell(row[index]) for index, name, read_cell in further}
             if kind == "tags":
                 before = run if image == previous else 0
                 if before + len(found) > MAX_TAGS_PER_IMAGE:
@@ -74,7 +91,9 @@ def laid_out_records(kind: str, table: Table, layout: Layout, options: ReadOptio
             options.refuse(f"{prefix}{number}", error)
             continue
         for values in found:
-            yield Record(f"{prefix}{number}", image, values, owner)
+            yield Record(f"{prefix}{number}", image, values, **extras)
+    if denied:
+        log.warning("%s: rows that give no tag, since another of their cells says no: %s", table.name, f"{denied:,}")
 
 
 def _fit(row: list[str], width: int, bounded: bool) -> None:
@@ -85,14 +104,19 @@ def _fit(row: list[str], width: int, bounded: bool) -> None:
     row += [""] * (width - len(row))
 
 
+def _spare_columns(table: Table, layout: Layout) -> dict[int, list[str]]:
+    """The first filled cells of each column that holds no field."""
+    data, taken = table.sample[layout.start :], {*layout.columns.values(), *layout.more_tags, *layout.concepts}
+    return {index: column(data, index) for index in range(len(layout.header)) if index not in taken}
+
+
 def _check_columns(kind: str, table: Table, layout: Layout, options: ReadOptions) -> None:
     """Stop where going on would mean picking one of two columns, or ignoring one that seems to matter."""
     names = [folded(name) for name in layout.header]
     for name, index in layout.columns.items():
         if names and name != "tag" and name not in options.columns and names[index] and names.count(names[index]) > 1:
             raise ValueError(f"two columns are headed {layout.header[index]!r}; choose with --column {name}=NUMBER")
-    data, taken = table.sample[layout.start :], {*layout.columns.values(), *layout.more_tags, *layout.concepts}
-    spare = {title: seen for i, title in enumerate(layout.header) if i not in taken and (seen := column(data, i))}
+    spare = {layout.header[index]: seen for index, seen in _spare_columns(table, layout).items() if seen}
     if layout.concepts:
         if spare:
             log.warning("%s: left out, since they do not hold yes and no: %s", table.name, ", ".join(map(repr, spare)))
@@ -101,7 +125,8 @@ def _check_columns(kind: str, table: Table, layout: Layout, options: ReadOptions
     if kind in ("clicks", "judgments") and name not in layout.columns and name not in options.columns:
         for title, seen in spare.items():
             about_the_event = folded(title).endswith(("id", "time", "timestamp", "date", "user", "session"))
-            if title.strip() and not about_the_event and (kind == "judgments" or all(c[0].isdigit() for c in seen)):
+            countable = all(cell[0].isdigit() or cells.is_verdict(cell) for cell in seen)
+            if title.strip() and not about_the_event and (kind == "judgments" or countable):
                 raise ValueError(
                     f"no column is headed {name!r}; give --column {name}={title!r} if that is the one, "
                     f"or --column {name}= to count each row as {'one click' if kind == 'clicks' else 'a yes'}"
@@ -154,7 +179,8 @@ def _reading(kind: str, table: Table, layout: Layout, options: ReadOptions, runs
     apart = len(set(images)) < len(images) or bool(layout.more_tags)
     apart = apart or (runs_on and bool(column(data, at_text + 1)))
     plural = bool(layout.header) and is_plural(layout.header[at_text])
-    split = splitter(column(data, at_text), plural, apart, options.list_separator)
+    # Only tagrel's own export has the field `id`, and it gives each tag a row.
+    split = splitter(column(data, at_text), plural, apart, "none" if "id" in layout.columns else options.list_separator)
 
     def tagged(row: list[str]) -> list[tuple[Any, ...]]:
         held = row[at_text:] if runs_on and not layout.more_tags else [row[index] for index in at_tags]
