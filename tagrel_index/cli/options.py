@@ -24,13 +24,16 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 skip_option = click.option(
     "--skip-bad-rows", is_flag=True, help="List wrong rows and go on, rather than import nothing."
 )
-folder_tags_option = click.option("--folder-tags", is_flag=True, help="The names of subfolders are tags too.")
+folder_tags_option = click.option(
+    "--folder-tags/--no-folder-tags", default=None, help="The names of subfolders are tags too."
+)
 
 exclude_option = click.option(
     "--exclude",
     multiple=True,
     metavar="PATTERN",
-    help="Leave out the folders and files whose path ends with PATTERN, such as drafts or '*.png'. May be repeated.",
+    help="Leave out the folders and files whose path ends with PATTERN, such as drafts or '*.png'. May be repeated. "
+    "An imported folder remembers it.",
 )
 text_options = together(
     click.option("--list-separator", help='The character between joined tags, or "space" or "none".'),
@@ -56,7 +59,7 @@ table_options = together(
 folder_options = together(
     click.option("--name", help="The first part of the images' keys. Default: the folder's name."),
     click.option(
-        "--copy", is_flag=True, help="Store the bytes in the database, for workers that cannot see the files."
+        "--copy/--no-copy", default=None, help="Store the bytes in the database, for workers that cannot see the files."
     ),
     click.option(
         "--prune", is_flag=True, help="Remove the images whose files are gone, with their tags and judgments."
@@ -65,9 +68,10 @@ folder_options = together(
     click.option(
         "--relocate", is_flag=True, help="Use this when a folder that was imported before has moved to this path."
     ),
-    click.option("--keywords/--no-keywords", default=True, help="Read owner tags from the images and their sidecars."),
+    click.option("--keywords/--no-keywords", default=None, help="Read owner tags from the images and their sidecars."),
     folder_tags_option,
     exclude_option,
+    click.option("--include", multiple=True, metavar="PATTERN", help="Take back an --exclude PATTERN."),
 )
 
 

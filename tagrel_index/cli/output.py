@@ -35,10 +35,6 @@ def counted(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {what.replace('_', ' ')}" for what, count in counts.items() if count) or "none"
 
 
-def rejections_remark(count: int) -> str:
-    return f'Machine tags that were removed from sidecars, now stored as a "no": {count:,}.'
-
-
 def print_table(
     header: Sequence[str], rows: Iterable[Sequence[Any]], as_json: bool = False, spare: Collection[str] = ()
 ) -> None:

@@ -10,7 +10,7 @@ from typing import NoReturn
 import click
 
 from tagrel_index.cli import attach, audits, database, review, search
-from tagrel_index.cli.inputs import imports
+from tagrel_index.cli.inputs import imports, removals
 from tagrel_index.cli.jobs import services, status
 from tagrel_index.cli.models import evaluation, transfer, versions
 from tagrel_index.cli.results import exports, feed, show
@@ -29,6 +29,7 @@ def tagrel() -> None:
 
 for module in (
     imports,
+    removals,
     search,
     show,
     feed,

@@ -26,12 +26,13 @@ def tagrel(folder, tiny_features):
     with Service(folder.parent / "home", features=tiny_features, workers=1) as service:
         starts = [service.popen("db", "start") for _ in range(2)]  # two at once are safe
         assert [start.wait() for start in starts] == [0, 0]
-        service.first_run = service.run("index", folder, "--tags", folder.parent / "photos-tags.csv")
+        service.first_run = service.run("index", folder, "--tags", folder.parent / "photos-tags.csv", status=3)
         yield service
 
 
 def test_the_summary_counts_names_failures_and_says_what_to_try(tagrel):
     assert "61 new. Skipped: 1 other files" in tagrel.first_run.stderr
+    assert "Images that failed in this run: 1." in tagrel.first_run.stderr
     for expected in ("60 done, 1 failed", "4 ready", "photos/empty.jpg: ", "Try next:\n  tagrel search "):
         assert expected in tagrel.first_run.stdout
 
@@ -218,6 +219,26 @@ def test_pruning_many_judgments_asks_at_a_terminal_and_refuses_without_one(colou
     os.close(keyboard)
     os.close(terminal)
     assert colour_service.column("select image_key from tagrel.judgments") == ["photos/kept.png"]
+
+
+def test_a_folders_choices_are_shown_and_hold_for_its_keywords_too(colour_service, tmp_path):
+    folder, chosen = tmp_path / "photos", "--exclude 'my own' --folder-tags"
+    colour_folder(folder / "my own", each=1)
+    colour_folder(folder / "trip", each=1)
+    colour_service.run("import", "images", folder, "--exclude", "my own", "--folder-tags")
+    assert "4 unchanged" in (said := colour_service.run("import", "images", folder).stderr)
+    assert f"Remembered for photos: {chosen}\n" in said
+    assert "4 read, 0 new" in colour_service.run("import", "tags", folder).stderr
+    listed = json.loads(colour_service.run("roots", "--json").stdout)
+    assert listed == [{"location": str(folder), "name": "photos", "choices": chosen}]
+
+
+def test_waiting_removals_are_listed_and_accepted(service):
+    service.sql("insert into tagrel.images (key) values ('a')")
+    service.sql("insert into tagrel.sidecar_rejections (image_key, tag, state) values ('a', 'cat', 'waiting')")
+    assert service.table("removals") == [{"image": "a", "tag": "cat"}]
+    service.run("removals", "accept")
+    assert service.sql("select tag, relevant, reviewer from tagrel.judgments") == [("cat", False, "sidecar")]
 
 
 def test_show_says_why_a_tag_has_no_model(colour_service):

@@ -10,12 +10,12 @@ def load(service, folder, **options):
         return +import_folder(db, folder, FolderOptions(**options)).counts
 
 
-def load_rows(service, kind, text, folder=None, **options):
+def load_rows(service, kind, text, folder=None, again=False, **options):
     path = service.home / "rows.csv"
     path.write_text(text, encoding="utf-8")
     read = ReadOptions(**options)
     with service.engine.begin() as db:
-        return import_records(db, kind, read_records(kind, str(path), read), folder, read.on_bad_row)
+        return import_records(db, kind, read_records(kind, str(path), read), folder, read.on_bad_row, again)
 
 
 def states(service):

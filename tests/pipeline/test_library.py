@@ -9,6 +9,7 @@ from PIL import ExifTags, Image, PngImagePlugin
 from tagrel_index.errors import InputError
 from tagrel_index.pipeline.exporting.sidecars import SidecarExport
 from tagrel_index.pipeline.importing.folder import FolderOptions, import_folder
+from tagrel_index.store.inputs import sidecar_rejections
 from tests.formats.samples import iptc, raw_file, xmp
 from tests.service import colour_image
 
@@ -164,7 +165,7 @@ def test_a_machine_tag_removed_in_an_editor_is_one_no_that_tagrel_can_overrule(l
     written = sidecar.read_text()
     remove_in_editor()
     library.index()
-    assert (library.report.rejected_tags, library.verdicts()) == (1, [True, False])
+    assert (library.report.removals.stored, library.verdicts()) == (1, [True, False])
 
     sidecar.write_text(written)  # the editor's undo
     library.export()
@@ -185,6 +186,78 @@ def test_a_machine_tag_removed_in_an_editor_is_one_no_that_tagrel_can_overrule(l
     library.export(remove=True)
     library.index()
     assert (library.verdicts()[-1], sidecar.exists()) == (False, False)
+
+
+def save_older_list(library, *names):
+    """An editor that has not read the sidecars saves its own, empty list into them."""
+    for name in names:
+        sidecar = library / f"{name}.xmp"
+        sidecar.write_text(re.sub(r"<(dc:subject|lr:\w+)\b.*?</\1>", "", sidecar.read_text(), flags=re.S))
+
+
+def answer_removals(library, answer):
+    with library.service.engine.begin() as db:
+        return answer(db)
+
+
+REDS = [f"red{number}.png" for number in range(6)]
+
+
+@pytest.mark.parametrize("first", ["index", "export", "removing export"])
+def test_a_mass_removal_waits_and_then_counts_if_it_is_accepted(library, first):
+    library.judge(*REDS)
+    library.export()
+    save_older_list(library, *REDS)
+    library.index() if first == "index" else library.export(remove=first != "export")
+    for step in (library.index, library.export, library.index):
+        step()
+    assert (library.report.removals, library.verdicts()) == ((0, 6), [True] * 6)
+    assert "tagrel|mine" not in (library / "red0.png.xmp").read_text()
+    library.judge("red5.png")  # this is a later word than the removal
+    assert answer_removals(library, sidecar_rejections.accept) == 6
+    assert library.verdicts() == [True] * 7 + [False] * 5
+
+
+def test_a_dismissed_mass_removal_is_written_again(library):
+    library.judge(*REDS)
+    library.export()
+    save_older_list(library, *REDS[:3])
+    library.index(settle_seconds=1e-9)  # a watched folder sees the editor's work in parts
+    save_older_list(library, *REDS[3:])
+    for _ in range(2):
+        library.index(settle_seconds=1e-9)
+    assert answer_removals(library, sidecar_rejections.dismiss) == 6
+    library.index()
+    library.export()
+    library.index()
+    assert (library.report.removals, library.verdicts()) == ((0, 0), [True] * 6)
+    assert all("tagrel|mine" in (library / f"{name}.xmp").read_text() for name in REDS)
+
+
+def test_one_photo_that_loses_all_of_several_machine_tags_waits_too(library):
+    for tag in ("one", "two", "three"):
+        library.judge("red0.png", tag=tag)
+    library.export()
+    save_older_list(library, "red0.png")
+    library.index()
+    assert (library.report.removals, library.verdicts()) == ((0, 3), [True] * 3)
+
+
+def test_a_folder_keeps_its_choices_until_a_flag_changes_them(library, tmp_path):
+    def keys_and_tags():
+        sql = "select substr(key, 8), tag from tagrel.images left join tagrel.user_tags on image_key = key"
+        return {tuple(row) for row in library.service.sql(sql) if "new" in row[0]}
+
+    for place in ("private", "drafts", "trip"):
+        library.add(f"{place}/new.png", "green", 0)
+    library.index(exclude=(str(library / "private"),), folder_tags=True)
+    library.index(exclude=("drafts",), prune=True)
+    library.folder = library.folder.rename(tmp_path / "elsewhere")
+    library.index(name="photos", relocate=True)
+    assert keys_and_tags() == {("trip/new.png", "trip")}
+    library.index(include=("drafts",), folder_tags=False)
+    library.index()
+    assert keys_and_tags() == {("trip/new.png", None), ("drafts/new.png", None)}
 
 
 def test_sidecars_reach_linked_folders_and_spare_photo_libraries(library, tmp_path):

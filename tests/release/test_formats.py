@@ -9,6 +9,7 @@ import pytest
 
 from tagrel_index.store.database.cluster import find_programs
 from tagrel_index.store.database.schema import REVISIONS, upgrade
+from tests.pipeline.loading import load_rows
 from tests.release.formats.make import answers, scores
 from tests.service import subjects
 
@@ -109,3 +110,25 @@ def test_an_upgraded_collection_has_its_field_recognised(restored):
     restored.settle()
     assert restored.column("select field from tagrel.field_status where origin = 'recognised'") == ["subject"]
     assert restored.stale_scores() == restored.stale_annotations() == []
+
+
+def test_an_upgrade_recalls_a_folders_choices_and_what_was_imported(new_service):
+    with new_service(template="template0") as service:
+        run("pg_restore", service, "--exit-on-error", DUMPS[1])
+        service.sql(
+            """
+            insert into tagrel.roots values ('/a', 'a'), ('/b', 'b');
+            insert into tagrel.images (key) values ('a/1'), ('b/1');
+            insert into tagrel.files values ('a/1', 'a', '', :stamp, '{}'), ('b/1', 'b', '', '', '{}');
+            insert into tagrel.judgments values ('a/1', 'cat', true), ('a/1', 'cat', false);
+            insert into tagrel.clicks values ('a/1', 'cat', 2);
+            insert into tagrel.click_imports values ('digest', 'a/1')
+            """,
+            stamp=repr((3, ["10:20"], "trip/1", None, ";")),
+        )
+        upgrade(service.engine, service.settings)
+        listed = json.loads(service.run("roots", "--json").stdout)
+        chosen = {row["name"]: row["choices"] for row in listed if row["name"]}
+        assert chosen == {"a": "--list-separator ';' --folder-tags", "b": "--no-keywords"}
+        assert load_rows(service, "judgments", "image,tag,relevant,reviewer\na/1,cat,1,Ann\n").added == 0
+        assert load_rows(service, "clicks", "image,query,clicks\na/1,cat,2\nb/1,dog,1\n").added == 1

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 import time
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from tagrel_index.cli import options
-from tagrel_index.cli.output import counted, json_option, print_table, rejections_remark, say, tracked
+from tagrel_index.cli.inputs.removals import removal_remarks
+from tagrel_index.cli.output import counted, json_option, print_table, say, tracked
 from tagrel_index.cli.session import configured_database, database, drain, settings
 from tagrel_index.errors import TagrelError
 from tagrel_index.formats.options import ReadOptions
@@ -22,16 +26,20 @@ if TYPE_CHECKING:
 
     from tagrel_index.pipeline.importing.folder import FolderReport
     from tagrel_index.pipeline.importing.rows import Imported
+    from tagrel_index.store.inputs.roots import Choices
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 EXISTING = click.Path(exists=True, path_type=Path)
 TABLE = click.Path(exists=True, allow_dash=True)
-FOLDER_FLAGS = ("name", "copy", "prune", "relocate", "keywords", "folder_tags", "exclude", "yes")
+FOLDER_FLAGS = ("name", "copy", "prune", "relocate", "keywords", "folder_tags", "exclude", "include", "yes")
+SOME_IMAGES_FAILED = 3  # the exit status
 SHOWN_KINDS = 8
 SHOWN_PLACES = 3
+SAMPLED_RECORDS = 100
 UNANSWERED = "no image was removed, since judgments would go with them. To remove them, add --yes."
 
 dry_run_option = click.option("--dry-run", is_flag=True, help="Print the rows as read. Needs no database.")
+again_option = click.option("--again", is_flag=True, help="Also add the rows that an earlier import has brought.")
 keys_option = click.option("--keys", type=EXISTING, help="The list of keys that goes with an .npy file.")
 
 
@@ -59,14 +67,24 @@ def folder_remark(report: FolderReport) -> str:
             f"Empty or out of reach: {places}. Its disk may not be mounted, so its images are kept. "
             "If they are gone for good, delete the folder or link, and --prune will remove them."
         )
-    if report.rejected_tags:
-        remarks.append(rejections_remark(report.rejected_tags))
+    if flags := as_flags(report.choices):
+        remarks.append(f"Remembered for {report.name}: {flags}")
+    remarks += removal_remarks(report.removals)
     if doubtful := report.doubtful:
         remarks.append(
             f"Removing {len(doubtful.keys):,} images would delete {doubtful.judgments:,} judgments "
             f"on {doubtful.judged_images:,} of them."
         )
     return "\n".join(remarks)
+
+
+def as_flags(chosen: Choices) -> str:
+    """A folder's choices as one would type them. It is empty for the defaults."""
+    switches = {"--no-keywords": not chosen.keywords, "--folder-tags": chosen.folder_tags, "--copy": chosen.copy}
+    texts = [("--exclude", pattern) for pattern in chosen.exclude]
+    texts += [("--encoding", chosen.encoding or ""), ("--list-separator", chosen.list_separator or "")]
+    given = [f"{flag} {shlex.quote(text)}" for flag, text in texts if text]
+    return " ".join(given + [flag for flag, is_on in switches.items() if is_on])
 
 
 def _skipped_remark(skipped: Counter[str], other_kinds: Counter[str]) -> str:
@@ -91,19 +109,25 @@ def _ask_about_removal(report: FolderReport) -> bool:
     return True
 
 
-def _load_table(db: Connection, kind: str, path: str, read: ReadOptions, folder: str | None = None) -> str:
+def _load_table(
+    db: Connection, kind: str, path: str, read: ReadOptions, folder: str | None, again: bool = False
+) -> str:
     from tagrel_index.formats.labels.records import read_records
     from tagrel_index.pipeline.importing.rows import import_records
     from tagrel_index.store.review.judgments import sign
 
     sign(db, settings().reviewer)
     records = tracked(f"Reading {kind}", read_records(kind, path, read))
-    return _rows_remark(kind, import_records(db, kind, records, folder, read.on_bad_row))
+    return _rows_remark(kind, import_records(db, kind, records, folder, read.on_bad_row, again))
 
 
 def _rows_remark(kind: str, imported: Imported) -> str:
     unknown = f", {imported.unknown:,} skipped for naming no one image" if imported.unknown else ""
-    return f"Rows of {kind}: {imported.read:,} read, {imported.added:,} new{unknown}."
+    remark = f"Rows of {kind}: {imported.read:,} read, {imported.added:,} new{unknown}."
+    if imported.repeated:
+        why = "are counted already" if kind == "clicks" else "were imported before, and corrected or withdrawn since"
+        remark += f" {imported.repeated:,} {why}; `tagrel import {kind} --again` would add them all the same."
+    return remark
 
 
 @click.command()
@@ -120,9 +144,13 @@ def _rows_remark(kind: str, imported: Imported) -> str:
 @options.table_options
 @json_option
 def index(folder: Path, vectors: Path | None, keys: Path | None, as_json: bool, **flags: Any) -> None:
-    """Import a folder, learn its tags, and annotate it. Run again, it does only what changed."""
+    """Import a folder, learn its tags, and annotate it. Run again, it does only what changed.
+
+    The exit status is 3 if it finished, and some of this run's images failed.
+    """
     from tagrel_index.cli.inputs.summary import summarise
     from tagrel_index.pipeline.importing.rows import import_vectors
+    from tagrel_index.store.jobs import failures
     from tagrel_index.store.models import model_versions
 
     started = time.monotonic()
@@ -133,7 +161,7 @@ def index(folder: Path, vectors: Path | None, keys: Path | None, as_json: bool, 
     for_folder |= {"encoding": read.encoding, "list_separator": None if any(tables.values()) else read.list_separator}
     engine = configured_database()
     with engine.begin() as db:
-        newest_model = model_versions.newest_id(db)
+        newest_model, begun = model_versions.newest_id(db), failures.now(db)
         report = load_folder(db, folder, **for_folder)
         remarks = [folder_remark(report)]
         if vectors:
@@ -144,8 +172,13 @@ def index(folder: Path, vectors: Path | None, keys: Path | None, as_json: bool, 
     drain()
     with engine.connect() as db:
         summarise(db, report.name, newest_model, time.monotonic() - started, as_json)
+        # Vectors may bring images whose keys do not start with the folder's name.
+        failed = failures.images_since(db, begun, "" if vectors else f"{report.name}/")
     if not answered:
         raise TagrelError(UNANSWERED)
+    if failed:
+        say(f"Images that failed in this run: {failed:,}. `tagrel failures` gives the causes.")
+        sys.exit(SOME_IMAGES_FAILED)
 
 
 @click.command()
@@ -210,6 +243,35 @@ def vectors(path: Path, keys: Path | None, skip_bad_rows: bool, dry_run: bool, a
     say(_rows_remark("vectors", imported))
 
 
+def _print_records(kind: str, path: str, read: ReadOptions, as_json: bool) -> None:
+    from tagrel_index.formats.kinds import COLUMNS
+    from tagrel_index.formats.labels.records import read_records
+
+    records = read_records(kind, path, read)
+    head = list(islice(records, SAMPLED_RECORDS))
+    header = COLUMNS[kind][:2] if kind == "tags" else COLUMNS[kind]
+    if kind == "judgments" and any(record.reviewer or record.time for record in head):
+        header += ("reviewer", "judged_at")
+    rows = ((record.image, *record.values, record.reviewer, record.time) for record in chain(head, records))
+    print_table(header, (row[: len(header)] for row in rows), as_json)
+
+
+def _as_imported(db: Connection, folder: Path, name: str | None, read: ReadOptions) -> tuple[str | None, ReadOptions]:
+    """The name of a folder whose keywords are to be read, and the options with its remembered choices filled in."""
+    from tagrel_index.pipeline.locations import location_of
+    from tagrel_index.store.inputs import roots
+
+    own_name = roots.name_of(db, location_of(folder.resolve()))
+    chosen = roots.choices(db, own_name)
+    return name or own_name, replace(
+        read,
+        exclude=(*chosen.exclude, *read.exclude),
+        encoding=read.encoding or chosen.encoding,
+        list_separator=read.list_separator or chosen.list_separator,
+        folder_tags=chosen.folder_tags if read.folder_tags is None else read.folder_tags,
+    )
+
+
 def _table_command(kind: str, description: str) -> click.Command:
     @import_.command(kind, help=f"{description} PATH may be - for standard input.")
     @click.argument("path", type=TABLE)
@@ -217,23 +279,15 @@ def _table_command(kind: str, description: str) -> click.Command:
     @options.table_options
     @dry_run_option
     @json_option
-    def command(path: str, name: str | None, dry_run: bool, as_json: bool, **flags: Any) -> None:
-        from tagrel_index.formats.kinds import COLUMNS
-        from tagrel_index.formats.labels.records import read_records
-
+    def command(path: str, name: str | None, dry_run: bool, as_json: bool, again: bool = False, **flags: Any) -> None:
         read = options.read_options(**flags)
         if dry_run:
-            header = COLUMNS[kind][:2] if kind == "tags" else COLUMNS[kind]
-            rows = ((record.image, *record.values)[: len(header)] for record in read_records(kind, path, read))
-            print_table(header, rows, as_json)
+            _print_records(kind, path, read, as_json)
             return
         with configured_database().begin() as db:
-            if name is None and Path(path).is_dir():
-                from tagrel_index.pipeline.locations import location_of
-                from tagrel_index.store.inputs.roots import name_of
-
-                name = name_of(db, location_of(Path(path).resolve()))
-            remark = _load_table(db, kind, path, read, name)
+            if Path(path).is_dir():
+                name, read = _as_imported(db, Path(path), name, read)
+            remark = _load_table(db, kind, path, read, name, again)
         say(remark)
 
     return command
@@ -241,9 +295,9 @@ def _table_command(kind: str, description: str) -> click.Command:
 
 _tags_command = _table_command("tags", "Owner tags: a table of image,tag, or a folder's keywords.")
 options.together(options.folder_tags_option, options.exclude_option)(_tags_command)
-_table_command("clicks", "A click log: image,query,clicks.")
+again_option(_table_command("clicks", "A click log: image,query,clicks."))
 _table_command("searches", "Search results: image,query,rank,engine.")
-_table_command("judgments", "People's judgments: image,tag,relevant.")
+again_option(_table_command("judgments", "People's judgments: image,tag,relevant, and perhaps reviewer,judged_at."))
 _table_command("items", "Which photos show the same thing, such as one product: image,item.")
 _table_command("captions", "Titles, captions or descriptions: image,text.")
 

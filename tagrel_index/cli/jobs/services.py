@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from tagrel_index.cli.inputs.imports import FOLDER, folder_remark, load_folder
+from tagrel_index.cli.inputs.removals import removal_remarks
 from tagrel_index.cli.options import exclude_option, folder_tags_option, together
 from tagrel_index.cli.output import say
 from tagrel_index.cli.session import configured_database, database, settings
@@ -111,13 +112,17 @@ def _watcher(folder: Path, **flags: Any) -> Callable[[], None]:
     """
     from tagrel_workers.outage import Outage
 
-    outage, due = Outage(), 0.0
+    outage, due, waiting = Outage(), 0.0, 0
 
     def scan() -> None:
+        nonlocal waiting
         with database().begin() as db:
             report = load_folder(db, folder, **flags, settle_seconds=WATCH_SECONDS / 2)
         if any(report.counts[change] for change in ("new", "changed", "moved", "removed")):
             log.info("%s", folder_remark(report))
+        elif report.removals.stored or report.removals.waiting > waiting:
+            log.warning("%s", " ".join(removal_remarks(report.removals)))
+        waiting = report.removals.waiting
 
     def look() -> None:
         nonlocal due

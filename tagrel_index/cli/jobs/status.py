@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from tagrel_index.cli.inputs.imports import as_flags
 from tagrel_index.cli.output import counted, harmless, json_option, print_table, say
 from tagrel_index.cli.session import configured_database, database, drain, settings
 from tagrel_index.errors import InputError, TagrelError
@@ -114,12 +115,13 @@ def settings_(name: str | None, given: str | None, as_json: bool) -> None:
 @json_option
 @click.pass_context
 def roots(context: click.Context, as_json: bool) -> None:
-    """The places that workers may read images from. An imported folder is one."""
+    """The places that workers may read images from. An imported folder is one, and has its choices."""
     from tagrel_index.store.inputs import roots
 
     if context.invoked_subcommand is None:
         with database().connect() as db:
-            print_table(["location", "name"], roots.listed(db), as_json)
+            listed = [(*root, as_flags(roots.choices(db, root.name))) for root in roots.listed(db)]
+        print_table(["location", "name", "choices"], listed, as_json)
 
 
 def _root(place: str) -> str:
@@ -145,8 +147,11 @@ def remove_root(place: str) -> None:
     from tagrel_index.store.inputs import roots
 
     with database().begin() as db:
+        flags = as_flags(roots.choices(db, roots.name_of(db, _root(place))))
         if not roots.disallow(db, _root(place)):
             raise InputError(f"{place} is not a root; `tagrel roots` lists them")
+    if flags:
+        say(f"The folder's choices went with it. If you import it again, give them again: {flags}")
 
 
 COMMANDS = (status, wait, failures, doctor, settings_, roots)

@@ -7,8 +7,9 @@ from typing import Any
 
 import click
 
+from tagrel_index.cli.inputs.removals import removal_remarks
 from tagrel_index.cli.options import together
-from tagrel_index.cli.output import counted, json_option, rejections_remark, say, tracked
+from tagrel_index.cli.output import counted, json_option, say, tracked
 from tagrel_index.cli.session import database, workbench
 from tagrel_index.errors import TagrelError
 from tagrel_index.formats.tables.output import write_rows
@@ -124,8 +125,8 @@ def _export(
         run = SidecarExport(db, lambda error: say(str(error)), partial(tracked, "Writing sidecars"))
         counts = run.remove() if remove else run.write(what, naming, tags)
     say(f"Sidecars: {counted(counts)}.")
-    if run.rejected_tags:
-        say(rejections_remark(run.rejected_tags))
+    for remark in removal_remarks(run.removals):
+        say(remark)
     if counts["failed"]:
         raise TagrelError(f"{counts['failed']:,} sidecars could not be written; the rest were")
 

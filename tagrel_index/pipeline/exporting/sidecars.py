@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from sqlalchemy import Connection
@@ -15,10 +15,11 @@ from tagrel_index.formats.options import ReadOptions
 from tagrel_index.formats.photos.keywords import Keywords, read_keywords
 from tagrel_index.formats.photos.sidecars import Draft, Naming, remove_machine_tags
 from tagrel_index.formats.xmp.document import same
+from tagrel_index.formats.xmp.keyword_lists import unique
 from tagrel_index.pipeline.locations import allowed_path, local_path
-from tagrel_index.store.inputs import sidecar_contents, sidecar_rejections
+from tagrel_index.store.inputs import roots, sidecar_contents, sidecar_rejections
 from tagrel_index.store.inputs.sidecar_contents import Sidecar
-from tagrel_index.store.inputs.sidecar_rejections import Seen
+from tagrel_index.store.inputs.sidecar_rejections import Removals, Seen
 
 # Images come in the order of their keys, so a folder's listing is needed again only after those of its subfolders.
 _LISTINGS_KEPT = 64
@@ -39,8 +40,8 @@ class SidecarExport:
     db: Connection
     on_error: Callable[[InputError], None]
     track: Callable[[Iterable[Sidecar]], Iterable[Sidecar]] = iter
-    rejected_tags: int = 0
-    """How many machine tags were found removed from sidecars, and stored as judgments."""
+    removals: Removals = field(default_factory=Removals)
+    """What became of the machine tags that were found removed from sidecars."""
 
     def write(self, what: str, naming: Naming = "append", tags: Sequence[str] = ()) -> Counter[str]:
         """Write `what`: annotations, certified ones, suspects or scores. The other parts of a sidecar stay."""
@@ -62,7 +63,9 @@ class SidecarExport:
             changed = draft.save(content or [])
         else:
             overruled = set(map(same, sidecar_rejections.overruled(self.db, photo.stored.key)))
-            draft.rejected = [tag for tag in draft.rejected if same(tag) not in overruled]
+            # A tag whose removal is not settled stays out, even where the sidecar has lost its record of that.
+            rejected = unique([*draft.rejected, *sidecar_rejections.unsettled(self.db, photo.stored.key)])
+            draft.rejected = [tag for tag in rejected if same(tag) not in overruled]
             put_back = [tag for tag in photo.stored.rejected if tag in keywords.machine_tags]
             changed = draft.save([*(content or []), *put_back])
             # This forgets the overruled rejections, so that removing such a tag a second time counts as a new "no".
@@ -75,17 +78,18 @@ class SidecarExport:
         return "changed" if remove_machine_tags(photo.path, photo.beside, photo.reading) else "unchanged"
 
     def _store_rejections(self, photo: _Photo) -> Keywords:
-        """Store the photo's rejected tags as judgments, as an import would."""
+        """Store the photo's rejected tags, as an import would."""
         keywords = read_keywords(photo.path, (), photo.reading, photo.beside)
         if keywords.rejected or photo.stored.rejected:
             with self.db.engine.begin() as writing:  # a commit on our own connection would end its stream of images
-                seen = Seen(photo.stored.key, keywords.rejected, keywords.present)
-                self.rejected_tags += sidecar_rejections.follow(writing, [seen])
+                seen = Seen(photo.stored.key, keywords.rejected, keywords.present, keywords.machine_tags)
+                sidecar_rejections.follow(writing, [seen])
         return keywords
 
     def _for_each_photo(self, what: str, tags: Sequence[str], change: Callable[[_Photo], str]) -> Counter[str]:
         counts: Counter[str] = Counter()
         listing = lru_cache(_LISTINGS_KEPT)(Listing.of)
+        choices = cache(partial(roots.choices, self.db))
         for stored in self.track(sidecar_contents.by_image(self.db, what, tags)):
             path = local_path(stored.uri or "")
             try:
@@ -97,8 +101,12 @@ class SidecarExport:
                 allowed_path(self.db, path)
                 allowed_path(self.db, path.parent)
                 beside = listing(path.parent).companions(path.name)
-                counts[change(_Photo(stored, path, beside, ReadOptions(encoding=stored.encoding)))] += 1
+                separator = choices(stored.key.partition("/")[0]).list_separator
+                reading = ReadOptions(encoding=stored.encoding, list_separator=separator)
+                counts[change(_Photo(stored, path, beside, reading))] += 1
             except (InputError, OSError) as error:
                 counts["failed"] += 1
                 self.on_error(error if isinstance(error, InputError) else InputError(f"{path}: {error.strerror}"))
+        with self.db.engine.begin() as writing:
+            self.removals = sidecar_rejections.settle(writing)
         return counts

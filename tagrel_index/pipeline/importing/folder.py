@@ -23,7 +23,8 @@ from tagrel_index.store.database.connection import lock
 from tagrel_index.store.inputs import files as stored_files
 from tagrel_index.store.inputs import images, roots, sidecar_rejections
 from tagrel_index.store.inputs.files import FileUpdate, KnownFile
-from tagrel_index.store.inputs.sidecar_rejections import Seen
+from tagrel_index.store.inputs.roots import Choices
+from tagrel_index.store.inputs.sidecar_rejections import Removals, Seen
 from tagrel_index.store.jobs import failures
 from tagrel_index.store.vocabulary import keyword_steps
 
@@ -31,18 +32,23 @@ log = logging.getLogger(__name__)
 
 CHUNK_FILES = 2000
 CHUNK_BYTES = 32 << 20
-READER_VERSION = 3  # raise it when files give other keywords or titles than before, so that each is read once more
+READER_VERSION = 4  # raise it when files give other keywords or titles than before, so that each is read once more
 
 
 @dataclass(frozen=True)
 class FolderOptions:
+    """Where a choice is None, the folder keeps the one that it had."""
+
     name: str | None = None
-    copy: bool = False
+    copy: bool | None = None
     prune: bool = False
     relocate: bool = False
-    keywords: bool = True
-    folder_tags: bool = False
+    keywords: bool | None = None
+    folder_tags: bool | None = None
     exclude: tuple[str, ...] = ()
+    """Patterns to add to the folder's exclusions."""
+    include: tuple[str, ...] = ()
+    """Patterns to take out of them."""
     encoding: str | None = None
     list_separator: str | None = None
     yes: bool = False
@@ -54,12 +60,13 @@ class FolderOptions:
 @dataclass
 class FolderReport:
     name: str
+    choices: Choices
     counts: Counter[str] = field(default_factory=Counter)  # of images: new, changed, moved, unchanged, missing, ...
     skipped: Counter[str] = field(default_factory=Counter)  # by reason
     other_kinds: Counter[str] = field(default_factory=Counter)  # the suffixes of skipped files that are no images
     offline: list[str] = field(default_factory=list)  # the folders and links whose images were kept unseen
     doubtful: Doubtful | None = None  # what `prune` has not removed, for want of a yes
-    rejected_tags: int = 0  # machine tags that people removed from sidecars, now stored as judgments
+    removals: Removals = field(default_factory=Removals)  # of machine tags from sidecars
 
 
 class _Read(NamedTuple):
@@ -71,9 +78,15 @@ def import_folder(
     db: Connection, folder: Path, options: FolderOptions, track: Track = lambda activity, keys: keys
 ) -> FolderReport:
     """`track` is given each activity and the keys that it goes through, to show progress."""
-    found = scan(folder.resolve(), options.exclude)
     lock(db, "import")
-    report = FolderReport(_register(db, folder, options), skipped=found.skipped, other_kinds=found.other_kinds)
+    name = _name(db, folder, options)
+    chosen = _choices(roots.choices(db, name), folder, options)
+    reading = ReadOptions(
+        encoding=chosen.encoding, list_separator=chosen.list_separator, folder_tags=chosen.folder_tags
+    )
+    found = scan(folder.resolve(), chosen.exclude)
+    roots.register(db, name, location_of(folder.resolve()), chosen)
+    report = FolderReport(name, chosen, skipped=found.skipped, other_kinds=found.other_kinds)
     roots.allow(db, [location_of(link.resolve()) for link in found.links])  # whoever imports a link means its target
     files = {f"{report.name}/{file.relative}": file for file in found.files}
     for key in [key for key in files if len(key.encode()) > MAX_KEY_BYTES]:
@@ -87,24 +100,26 @@ def import_folder(
     images.rename(db, moved)
     known |= {new: missing.pop(old) for old, new in moved.items()}
     arrived = set(moved.values())
-    encoding = roots.remember_encoding(db, report.name, options.encoding)
-    reading = ReadOptions(encoding=encoding, list_separator=options.list_separator, folder_tags=options.folder_tags)
 
     def updates() -> Iterator[_Read]:
         for key in track("Reading files", list(files)):
             if 0 <= time.time() - files[key].modified_ns / 1e9 < options.settle_seconds:
                 continue
-            read = _read(key, files[key], known.get(key), options, reading)
+            read = _read(key, files[key], known.get(key), chosen, reading)
             report.counts["moved" if key in arrived else _outcome(known.get(key), read)] += 1
             if read:
                 yield read
 
+    noticed = 0
     for chunk in _chunks(updates()):
         stored_files.write(db, report.name, [update for update, _ in chunk])
         read = {update.key: keywords for update, keywords in chunk if keywords}
         keyword_steps.add(db, (step for keywords in read.values() for step in keywords.hierarchy))
-        seen = [Seen(key, keywords.rejected, keywords.present) for key, keywords in read.items()]
-        report.rejected_tags += sidecar_rejections.follow(db, seen)
+        seen = [Seen(key, words.rejected, words.present, words.machine_tags) for key, words in read.items()]
+        noticed += sidecar_rejections.follow(db, seen)
+    # An editor may take several scans of a watched folder to save its sidecars, and they have to be counted together.
+    if not (options.settle_seconds and noticed):
+        report.removals = sidecar_rejections.settle(db)
     if not options.settle_seconds:
         failures.retry_folder(db, report.name)
 
@@ -121,7 +136,26 @@ def import_folder(
     return report
 
 
-def _register(db: Connection, folder: Path, options: FolderOptions) -> str:
+def _choices(before: Choices, folder: Path, options: FolderOptions) -> Choices:
+    """Exclusions add up, so that leaving out one more folder never lets in another."""
+    added, taken_back = (
+        [_anchored(pattern, folder) for pattern in some] for some in (options.exclude, options.include)
+    )
+    given = {name: value for name in Choices._fields if (value := getattr(options, name)) is not None}
+    given["exclude"] = [pattern for pattern in dict.fromkeys([*before.exclude, *added]) if pattern not in taken_back]
+    after = before._replace(**given)
+    return after._replace(encoding=after.encoding or None, list_separator=after.list_separator or None)
+
+
+def _anchored(pattern: str, folder: Path) -> str:
+    """A whole path is remembered from the folder on, so that it still holds when the folder has moved."""
+    for top in (folder.absolute(), folder.resolve()):
+        if top in Path(pattern).parents:
+            return printable(f"/{Path(pattern).relative_to(top).as_posix()}")
+    return printable(pattern)
+
+
+def _name(db: Connection, folder: Path, options: FolderOptions) -> str:
     location = location_of(folder.resolve())
     current = roots.name_of(db, location)
     given = folder.name if folder.name not in ("", "..") else folder.resolve().name
@@ -136,7 +170,6 @@ def _register(db: Connection, folder: Path, options: FolderOptions) -> str:
             f"another folder called {name!r} is already imported ({other}). "
             "Give this one another with --name, or pass --relocate if it is the same folder in a new place."
         )
-    roots.register(db, name, location)
     return name
 
 
@@ -151,12 +184,10 @@ def _keyword_stamp(file: ImageFile, reading: ReadOptions) -> str:
     return repr((READER_VERSION, beside, place, reading.encoding, reading.list_separator))
 
 
-def _read(
-    key: str, file: ImageFile, known: KnownFile | None, options: FolderOptions, reading: ReadOptions
-) -> _Read | None:
+def _read(key: str, file: ImageFile, known: KnownFile | None, chosen: Choices, reading: ReadOptions) -> _Read | None:
     """None when the database has the file as it is."""
-    keyword_stamp = _keyword_stamp(file, reading) if options.keywords else ""
-    copy = options.copy or (known is not None and known.copied)
+    keyword_stamp = _keyword_stamp(file, reading) if chosen.keywords else ""
+    copy = chosen.copy or (known is not None and known.copied)
     uri = location_of(file.path)
     if known and (known.stamp, known.keyword_stamp, known.uri, known.copied) == (stamp(file), keyword_stamp, uri, copy):
         return None
@@ -164,7 +195,7 @@ def _read(
     if copy:
         with suppress(OSError, InputError):  # the worker will try the location, and name the cause
             content = read_file(file.path)
-    if options.keywords:
+    if chosen.keywords:
         try:
             keywords = file_keywords(file, reading)
         except InputError as error:

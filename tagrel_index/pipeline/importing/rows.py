@@ -14,7 +14,7 @@ from tagrel_index.formats.kinds import Record
 from tagrel_index.formats.vectors import read_vectors
 from tagrel_index.store.database import stored_settings
 from tagrel_index.store.database.connection import lock
-from tagrel_index.store.inputs import feature_sets, imports
+from tagrel_index.store.inputs import click_imports, feature_sets, imports, judgment_imports
 from tagrel_index.store.vocabulary import keyword_steps
 
 OnBadRow = Callable[[InputError], None] | None
@@ -27,12 +27,19 @@ class Imported:
     added: int
     unknown: int
     """Rows that were skipped because they match no one image."""
+    repeated: int = 0
+    """Rows that were left out only because they were imported before: clicks, and judgments corrected since."""
 
 
 def import_records(
-    db: Connection, kind: str, records: Iterable[Record], folder: str | None = None, on_bad_row: OnBadRow = None
+    db: Connection,
+    kind: str,
+    records: Iterable[Record],
+    folder: str | None = None,
+    on_bad_row: OnBadRow = None,
+    again: bool = False,
 ) -> Imported:
-    """A name that fits an image of `folder` and one elsewhere means the first."""
+    """A name that fits an image of `folder` and one elsewhere means the first. `again` adds `repeated` rows too."""
     lock(db, "import")
     steps: dict[tuple[str, str], None] = {}
 
@@ -45,7 +52,13 @@ def import_records(
     read, digest = stage_records(db, kind, noting_steps(), folder)
     unknown = _refuse_unmatched(db, on_bad_row)
     keyword_steps.add(db, steps)
-    return Imported(read, imports.merge(db, kind, digest), unknown)
+    if kind == "clicks":
+        added, repeated = click_imports.merge(db, digest, again)
+    elif kind == "judgments":
+        added, repeated = judgment_imports.merge(db, again)
+    else:
+        added, repeated = imports.merge(db, kind), 0
+    return Imported(read, added, unknown, repeated)
 
 
 def stage_records(db: Connection, kind: str, records: Iterable[Record], folder: str | None = None) -> tuple[int, str]:
@@ -55,11 +68,15 @@ def stage_records(db: Connection, kind: str, records: Iterable[Record], folder: 
     def rows() -> Iterator[tuple[object, ...]]:
         nonlocal total
         for line, record in enumerate(records):
-            if kind == "clicks":
+            extras: tuple[object, ...] = ()
+            if kind == "judgments":
+                extras = record.reviewer, record.time, record.exported_id
+            elif kind == "clicks":
+                extras = (record.time,)
                 total += int.from_bytes(
                     hashlib.blake2b(repr((record.image, record.values)).encode(), digest_size=16).digest()
                 )
-            yield line, record.where, record.image, record.owner, *record.values
+            yield line, record.where, record.image, record.owner, *record.values, *extras
 
     read = imports.stage(db, kind, rows())
     imports.match_images(db, folder)

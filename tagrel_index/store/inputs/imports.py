@@ -13,9 +13,9 @@ from tagrel_index.store.database.connection import rows, run, value
 
 _COLUMNS = {
     "tags": ", tag text, position integer",
-    "clicks": ", query text, clicks bigint",
+    "clicks": ", query text, clicks bigint, time text",
     "searches": ", query text, rank integer, engine text",
-    "judgments": ", tag text, relevant boolean",
+    "judgments": ", tag text, relevant boolean, reviewer text, judged_at timestamptz, exported_id bigint",
     "items": ", item text",
     "captions": ", text text",
     "vectors": "",
@@ -30,17 +30,6 @@ _MERGES = {
     "searches": f"""
         insert into tagrel.search_results select key, query, rank, engine from {_MATCHED} on conflict do nothing
     """,
-    "judgments": f"""
-        insert into tagrel.judgments (image_key, tag, relevant)
-        select key, tag, relevant from (
-            select distinct on (key, tagrel._name(tag)) line, key, tag, relevant from {_MATCHED}
-            order by key, tagrel._name(tag), line desc) last
-        where not exists (
-            select from tagrel._latest_judgments j
-            where j.image_key = last.key and j.name = tagrel._name(last.tag) and j.relevant = last.relevant
-              and coalesce(j.reviewer = nullif(current_setting('tagrel.reviewer', true), ''), true))
-        order by line
-    """,
     "items": f"""
         update tagrel.images i set item = given.item
         from (select distinct on (key) key, item from {_MATCHED} order by key, line desc) given
@@ -50,15 +39,6 @@ _MERGES = {
         insert into tagrel.captions (image_key, text)
         select distinct key, text from {_MATCHED}
             and not exists (select from tagrel.captions c where c.image_key = key and c.text = staged.text)
-    """,
-    # Clicks add up, so a file is remembered by the digest of its rows, image by image.
-    "clicks": f"""
-        with unseen as (
-            select distinct key from matched m where key is not null and not (
-                exists (select from tagrel.click_imports where image_key = m.key and digest = :digest)
-                and exists (select from tagrel.clicks where image_key = m.key))
-        ), remembered as (insert into tagrel.click_imports select :digest, key from unseen on conflict do nothing)
-        insert into tagrel.clicks select key, query, clicks from {_MATCHED} and key in (table unseen)
     """,
     "vectors": """
         insert into tagrel.user_vectors as v
@@ -210,8 +190,8 @@ def as_truth(db: Connection, set_id: int) -> list[Truth]:
     )
 
 
-def merge(db: Connection, kind: str, digest: str = "") -> int:
-    """Add the matched rows that the table lacks, and return how many."""
+def merge(db: Connection, kind: str) -> int:
+    """Add the matched rows that the table lacks, and return how many. Clicks and judgments have their own modules."""
     run(
         db,
         f"""
@@ -220,4 +200,4 @@ def merge(db: Connection, kind: str, digest: str = "") -> int:
         where i.key = given.key and i.owner is distinct from given.owner
         """,
     )
-    return run(db, _MERGES[kind], digest=digest)
+    return run(db, _MERGES[kind])

@@ -1,17 +1,31 @@
 """tagrel.roots: the places that workers may read. An imported folder is one, and has a name."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from tagrel_index.store.database.connection import column, rows, run, value
+from tagrel_index.store.database.connection import column, first, rows, run, value
 from tagrel_index.store.inputs import files, images
+
+
+class Choices(NamedTuple):
+    """How a folder is imported. Each is a column of tagrel.roots, and holds until a flag changes it."""
+
+    exclude: Sequence[str] = ()
+    keywords: bool = True
+    folder_tags: bool = False
+    copy: bool = False
+    encoding: str | None = None
+    list_separator: str | None = None
 
 
 class Root(NamedTuple):
     location: str
     name: str | None
+
+
+_CHOICES = ", ".join(Choices._fields)
 
 
 def name_of(db: Connection, location: str) -> str | None:
@@ -24,27 +38,27 @@ def location_of(db: Connection, name: str) -> str | None:
     return found
 
 
-def register(db: Connection, name: str, location: str) -> None:
-    moved = "delete from tagrel.roots where name = :name and location <> :location returning encoding"
-    encoding = value(db, moved, name=name, location=location)
+def register(db: Connection, name: str, location: str, chosen: Choices) -> None:
+    """Store an imported folder, which may have moved. Nothing is written if it is stored just so."""
+    run(db, "delete from tagrel.roots where name = :name and location <> :location", name=name, location=location)
+    columns = ("name", *Choices._fields)
+    given, stored = (", ".join(f"{prefix}{column}" for column in columns) for prefix in ("excluded.", "r."))
     run(
         db,
-        """
-        insert into tagrel.roots as r (location, name, encoding) values (:location, :name, :encoding)
-        on conflict (location) do update set name = :name, encoding = :encoding where r.name is null
+        f"""
+        insert into tagrel.roots as r (location, name, {_CHOICES})
+        values (:location, {", ".join(f":{column}" for column in columns)})
+        on conflict (location) do update set (name, {_CHOICES}) = ({given}) where ({stored}) is distinct from ({given})
         """,
-        encoding=encoding,
         name=name,
         location=location,
+        **chosen._replace(exclude=list(chosen.exclude))._asdict(),
     )
 
 
-def remember_encoding(db: Connection, name: str, given: str | None) -> str | None:
-    """The folder's text encoding. One that is given is stored; otherwise the last one that was given is returned."""
-    if given is not None:
-        run(db, "update tagrel.roots set encoding = :given where name = :name", name=name, given=given)
-    found: str | None = value(db, "select encoding from tagrel.roots where name = :name", name=name)
-    return found
+def choices(db: Connection, name: str | None) -> Choices:
+    """Those of the imported folder, or the defaults if there is none of this name."""
+    return first(db, Choices, f"select {_CHOICES} from tagrel.roots where name = :name", name=name) or Choices()
 
 
 def remove_folder(db: Connection, location: str) -> bool:

@@ -28,6 +28,20 @@ def count(db: Connection) -> int:
     return int(value(db, "select count(*) from tagrel.failures"))
 
 
+def now(db: Connection) -> datetime:
+    """The time by the clock that stamps the failures."""
+    found: datetime = value(db, "select now()")
+    return found
+
+
+def images_since(db: Connection, since: datetime, key_prefix: str) -> int:
+    sql = """
+        select count(distinct image_key) from tagrel.failures
+        where failed_at >= :since and starts_with(image_key, :prefix)
+    """
+    return int(value(db, sql, since=since, prefix=key_prefix))
+
+
 def record(db: Connection, kind: str, subject: int, cause: str) -> None:
     """Name bad input that no job of its own met, unless it is named already."""
     sql = """
