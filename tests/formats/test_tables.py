@@ -184,7 +184,7 @@ def test_a_judgments_time_keeps_its_zone(tmp_path, written):
     assert judged_at(tmp_path, written) == datetime(2026, 3, 4, 9, 30, tzinfo=UTC)
 
 
-@pytest.mark.parametrize("written", ["03/04/2026", "09:30", "March 2026", "soon", "2026-03-04 09:30 XYZ"])
+@pytest.mark.parametrize("written", ["03/04/2026", "09:30", "March 2026", "soon", "0001-02-03", "2026-03-04 09:30 XYZ"])
 def test_a_time_that_would_be_a_guess_is_refused(tmp_path, written):
     with pytest.raises(InputError, match=r"row 2: the time .*--column judged_at="):
         judged_at(tmp_path, written)

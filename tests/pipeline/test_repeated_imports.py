@@ -20,7 +20,9 @@ def judge(service, *rows, header="image,tag,relevant", **options):
 
 
 def answer(service, key="a"):
-    return service.value("select tagrel._verdict(:key, 'cat')", key=key)
+    return service.value(
+        "select bool_and(relevant) from tagrel._latest_judgments where image_key = :key and name = 'cat'", key=key
+    )
 
 
 def history(service):
@@ -129,3 +131,14 @@ def test_a_mended_row_joins_its_log_and_deleted_clicks_can_be_imported_anew(serv
     assert click(service, *mended) == 111
     service.sql("delete from tagrel.clicks where image_key = 'b'")
     assert click(service, *mended) == 111
+
+
+def test_taking_back_a_judgment_that_got_a_new_id_still_finds_the_model_that_learned_it(learned):
+    learned.sql(
+        "insert into tagrel.judgments (image_key, tag, relevant, reviewer) values ('dog/25', 'dog', true, 'Cy')"
+    )
+    learned.sql("select tagrel.retrain('dog')")
+    learned.settle()
+    judge(learned, "dog/25,dog,0,Ann,2020-01-02", header=SIGNED)
+    learned.sql("select tagrel.take_back('Cy')")
+    assert learned.value("select count(*) from tagrel.models where taken_back") == 1

@@ -13,6 +13,7 @@ from tagrel_index.formats.tables.output import FORMULA
 from tagrel_index.limits import MAX_CAPTION_CHARACTERS, MAX_KEY_BYTES, MAX_QUERY_CHARACTERS, MAX_TAG_CHARACTERS
 
 MAX_COUNT = 2**31 - 1  # PostgreSQL's integer
+_YEARS = range(1800, 9000)  # tagrel.judgments takes no others
 
 # Only what PostgreSQL cannot store is refused, so that anything that was exported can be imported again.
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
@@ -101,7 +102,10 @@ def moment(cell: str) -> str | None:
     if not (written := text(cell, "time", MAX_TAG_CHARACTERS)):
         return None
     try:
-        return _moment(written).astimezone(UTC).isoformat()
+        found = _moment(written).astimezone(UTC)
+        if found.year not in _YEARS:
+            raise ValueError(written)
+        return found.isoformat()
     except (ValueError, OverflowError, dates.UnknownTimezoneWarning):
         raise ValueError(
             f"the time {shown(written)} is no date, or could be two; write it as 2026-03-14 09:30, "

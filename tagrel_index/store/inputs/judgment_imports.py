@@ -78,9 +78,13 @@ _ORDER = f"""
         order by moment, stored_id, exported_id, line) in_order
 """
 
+# A model that learned from a judgment must still be found by its id, should the judgment be taken back.
 _RENUMBER = """
     with followed as (
-        update tagrel.sidecar_rejections set judgment_id = o.id from ordered o where judgment_id = stored_id)
+        update tagrel.sidecar_rejections set judgment_id = o.id from ordered o where judgment_id = stored_id
+    ), learned as (
+        update tagrel.models set last_judgment = (select max(id) from ordered where stored_id is not null)
+        where last_judgment >= (select min(stored_id) from ordered))
     update tagrel.judgments j set id = o.id from ordered o where j.id = stored_id
 """
 
