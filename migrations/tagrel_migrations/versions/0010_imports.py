@@ -1,4 +1,4 @@
-"""What folders and imports remember."""
+"""What folders and imports remember, and pictures that are decoded again."""
 
 from tagrel_migrations.scripts import run_script_beside
 

@@ -59,3 +59,27 @@ alter table tagrel.sidecar_rejections
     add noticed_at timestamptz not null default statement_timestamp(),
     alter judgment_id drop not null;
 create index on tagrel.sidecar_rejections (state) where state <> 'settled';
+
+-- Pictures ------------------------------------------------------------------------------------------------------------
+
+-- Earlier releases read white on transparent and animations that fade in as blank, and some PNG and JPEG XL files in
+-- wrong colours. The files that may be such are decoded again, and only those whose picture differs get new vectors.
+insert into tagrel.jobs (kind, subject)
+select 'describe', i.id
+from tagrel.images i
+join tagrel.descriptions d on d.image_id = i.id
+cross join lateral (select coalesce(encode(substr(i.content, 1, 8), 'hex'), ''), coalesce(i.uri, '')) file (head, uri)
+where d.preview is not null and (
+    file.head ~ '^(89504e47|47494638|ff0a|0000000c4a584c20)' or file.uri ~* '\.(a?png|gif|jxl)($|\?)'
+    -- A blank preview takes under 2 KB.
+    or length(d.preview) < 4096 and file.head !~ '^ffd8' and file.uri !~* '\.jpe?g($|\?)')
+order by i.id;
+
+-- They also called Canon's HDR raw files damaged.
+with again as (delete from tagrel.failed_jobs where kind = 'describe' and error ~ 'thumb type' returning subject)
+insert into tagrel.jobs (kind, subject) select 'describe', subject from again;
+
+-- Blank pictures were grouped, and a picture's sizes were not. Grouping them afresh also retrains their tags, for which
+-- copies are now one example.
+update tagrel.fingerprints set fingerprint = null, group_id = null where group_id is not null;
+insert into tagrel.jobs (kind) select 'match' where exists (select from tagrel.fingerprints where fingerprint is null);
