@@ -24,6 +24,12 @@ class Answer(NamedTuple):
     found: bool
 
 
+def same(given, expected):
+    """In any order, and with no row twice."""
+    given, expected = Counter(given), Counter(expected)
+    assert given == expected, f"given {list(given - expected)[:5]}, expected {list(expected - given)[:5]}"
+
+
 class Rules:
     def __init__(self, service):
         status = service.sql("select tag, state, field, implies from tagrel.tag_status")
@@ -31,7 +37,7 @@ class Rules:
         self.visual = {tag for tag, state, *_ in status if state in ("ready", "name_only")}
         self.field = {tag: field for tag, _, field, _ in status if field}
         self.ancestors = {tag: set(implies) for tag, *_, implies in status}
-        self.declared = set(service.column("select field from tagrel.field_status where origin = 'declared'"))
+        self.declared = set(service.column("select field from tagrel.relations where declared"))
         self.items = dict(service.sql("select key, item from tagrel._images"))
         self.described = set(service.column("select key from tagrel.images join tagrel.vectors on image_id = id"))
         self.written, self.judgments, self.chosen = defaultdict(set), defaultdict(dict), defaultdict(list)
@@ -181,23 +187,19 @@ class Rules:
         """These hold at every moment at which no worker is running."""
 
         def pairs(view, subject="image_key"):
-            rows = service.sql(f"select {subject}, tag from tagrel.{view}")
-            assert len(rows) == len(set(rows)), view
-            return set(rows)
+            return service.sql(f"select {subject}, tag from tagrel.{view}")
 
         given = service.sql(
             "select image_key, tag, shown, probability, source, user_tagged, doubted from tagrel.image_tags"
         )
-        assert sorted(given) == sorted((*pair, *answer[:5]) for pair, answer in self.answers.items())
+        same(given, [(*pair, *answer[:5]) for pair, answer in self.answers.items()])
         relevance = service.sql("select image_key, tag, probability from tagrel.relevance")
-        assert sorted(relevance) == sorted(
-            (*pair, answer.probability) for pair, answer in self.answers.items() if answer.probability is not None
-        )
-        assert pairs("annotations") == self.annotations()
-        assert pairs("suspect_tags") == self.where(lambda answer: answer.written and not answer.shown)
-        assert pairs("field_values") == self.field_values()
-        assert pairs("item_values", "item") == self.item_values()
-        assert pairs("certified") <= self.where(lambda answer: answer.shown)
+        same(relevance, [(*pair, own.probability) for pair, own in self.answers.items() if own.probability is not None])
+        same(pairs("annotations"), self.annotations())
+        same(pairs("suspect_tags"), self.where(lambda answer: answer.written and not answer.shown))
+        same(pairs("field_values"), self.field_values())
+        same(pairs("item_values", "item"), self.item_values())
+        assert set(pairs("certified")) <= self.where(lambda answer: answer.shown)
         facets = service.sql("select tag, images from tagrel.facets(array(select key from tagrel.images))")
         assert dict(facets) == Counter(tag for _, tag in self.where(lambda answer: answer.found))
 
@@ -208,7 +210,7 @@ class Rules:
         for tag in {tag for _, tag in self.answers}:
             own = {key: answer for (key, other), answer in self.answers.items() if other == tag}
             rows, found = search(":tags", tag), {key for key in own if own[key].found}
-            assert sorted(row[1] for row in rows) == sorted(found), tag
+            same([row[1] for row in rows], found)
             for _, key, _, probability, written, doubted in rows:
                 assert (written, doubted) == own[key][3:5], (key, tag)
                 assert probability == pytest.approx(own[key].probability, abs=1e-6), (key, tag)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.service import subjects
+
 API = "/api/v1"
 
 
@@ -46,7 +48,7 @@ def test_a_tag_that_the_collection_brings_is_not_removed(client, learned):
     assert (response.status_code, "block it instead" in response.json()["detail"]) == (409, True)
     assert learned.value("select count(*) from tagrel.user_tags where tag = 'rare'") == 2
     assert client.post(f"{API}/tags/remove", json={"tag": "mauve"}).status_code == 404
-    assert "tags/remove" not in client.get("/tag?name=rare").text
+    assert ">Remove</button>" not in client.get("/tag?name=rare").text
 
 
 def test_a_program_that_asks_for_no_check_still_unblocks_and_judges(client, learned):
@@ -65,3 +67,35 @@ def test_an_owner_tag_and_an_image_are_removed_by_query(client, learned):
     assert [client.delete(f"{API}/tags?image=..&tag=CANON").status_code for _ in range(2)] == [204, 404]
     assert set(learned.column("select tag from tagrel.user_tags where image_key = '..'")) == {"dog", "rare"}
     assert [client.delete(f"{API}/images?key=..").status_code for _ in range(2)] == [204, 404]
+
+
+def tables_that_mention(service, word):
+    tables = service.column("select tablename from pg_tables where schemaname = 'tagrel'")
+    return {name for name in tables if service.value(f"select count(*) from tagrel.{name} t where t::text ~* '{word}'")}
+
+
+def test_a_tag_whose_photos_are_gone_can_be_forgotten_wholly(learned):
+    learned.add_vectors({key: (vector, ["Yvonne"] * len(tags)) for key, (vector, tags) in subjects(["face"]).items()})
+    learned.sql("select tagrel.imply('Yvonne', 'person'), tagrel.imply('rare', 'Yvonne')")
+    learned.sql("select tagrel.alias_tag('Yvonne B', 'Yvonne'), tagrel.add_field('who', '{Yvonne,cat,dog}')")
+    learned.sql("insert into tagrel.judgments values ('cat/29', 'Yvonne B', false)")
+    learned.settle()
+    learned.sql("select tagrel.start_audit(0.5, tag => 'Yvonne')")
+    learned.sql("delete from tagrel.images where key in (select image_key from tagrel.user_tags where tag = 'Yvonne')")
+    learned.settle()
+    assert "Yvonne" in learned.annotations("face/29")
+    assert "Forgot 'yvonne'." in learned.run("tags", "forget", "yvonne", "--yes", "--no-wait").stderr
+    assert learned.sql("select from tagrel.image_tags where tag is null or tag ~ 'Yvonne'") == []
+    learned.settle()
+    assert tables_that_mention(learned, "yvonne") == set()
+    assert learned.sql("table tagrel.failures") == learned.stale_scores() == learned.stale_annotations() == []
+
+
+def test_a_forgotten_tag_that_the_collection_would_bring_back_stays_blocked(learned, client_of):
+    client = client_of(learned)
+    assert "stays blocked" in client.get(f"{API}/tags/remove?tag=dog&forget=true").json()["summary"]
+    assert client.post(f"{API}/tags/remove", json={"tag": "dog", "forget": True}).status_code == 202
+    learned.sql("insert into tagrel.user_tags select key, 'dog' from tagrel.images where key ^@ 'dog/'")
+    learned.settle()
+    assert learned.sql("select from tagrel.model_versions where tag = 'dog'") == []
+    assert learned.annotations("dog/0") == []

@@ -33,8 +33,8 @@ class Steps(Life):
         return self.service.sql(
             """
             select image_key, tag, shown, source, round(probability::numeric, 4), rank
-            from tagrel.image_tags left join (select image_key, tag, rank from tagrel.annotations) a using (image_key, tag)
-            order by 1, 2
+            from tagrel.image_tags
+            left join (select image_key, tag, rank from tagrel.annotations) a using (image_key, tag) order by 1, 2
             """
         )
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tagrel_index.cli.output import json_option, print_table
+from tagrel_index.cli.output import json_option, print_table, say
 from tagrel_index.cli.results.show import find_image
 from tagrel_index.cli.session import configured_database, database, drain, settings
 
@@ -88,6 +88,18 @@ def block(names: tuple[str, ...], undo: bool, wait: bool) -> None:
     if wait:
         drain()
     print_status(list(names))
+
+
+@tags.command()
+@click.argument("names", metavar="TAG...", nargs=-1, required=True)
+@click.confirmation_option(prompt="Their models, results, owner tags and judgments will be deleted for good. Go on?")
+@wait_option
+def forget(names: tuple[str, ...], wait: bool) -> None:
+    """Delete tags wholly. To hide one and keep what is known of it, use `tags block`."""
+    for name, stays_blocked in zip(names, call_each("forget_tag", *((name,) for name in names)), strict=True):
+        say(f"Forgot {name!r}." + " Its name stays blocked, or it would be learned again." * stays_blocked)
+    if wait:
+        drain()
 
 
 @tags.command()

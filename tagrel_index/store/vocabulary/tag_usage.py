@@ -1,12 +1,11 @@
-"""What a change to a tag would touch, and removing a tag that was started by mistake."""
+"""What a change to a tag would touch."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from tagrel_index.store.database.connection import call, column, lock, rows, run, value
-from tagrel_index.store.inputs.images import UPLOADS
+from tagrel_index.store.database.connection import call, rows
 
 
 class Usage(NamedTuple):
@@ -61,40 +60,4 @@ def rows_under(db: Connection, word: str) -> Rows:
 
 def is_removable(db: Connection, tag: str) -> bool:
     """Whether only people made the tag, on these pages. One from files, tables, logs or captions would come back."""
-    sql = """
-        select not exists (
-            select from tagrel.user_tags where name = any (names) and not starts_with(image_key, :uploads)
-        ) and not exists (
-            select from tagrel.tags t join tagrel.tag_surveys s on s.tag_id = t.id
-            where t.name = any (names) and (s.starter or s.clicked + s.searched + s.captioned > 0))
-        from tagrel._written_as(array[tagrel._name(:tag)]) names
-    """
-    return bool(value(db, sql, tag=tag, uploads=UPLOADS))
-
-
-def remove(db: Connection, tag: str) -> None:
-    """Delete all that keeps a tag in the vocabulary. The next release then withdraws its model and drops the tag."""
-    lock(db, "tags")
-    names = value(db, "select tagrel._written_as(array[tagrel._name(:tag)])", tag=tag)
-    for statement in (
-        "delete from tagrel.user_tags where name = any (:names)",
-        "delete from tagrel.judgments where name = any (:names)",
-        "delete from tagrel.implications where tag = any (:names) or parent = any (:names)",
-        "delete from tagrel.aliases where name = any (:names)",
-    ):
-        run(db, statement, names=names)
-    forget_decisions = """
-        update tagrel.tags set requested = false, blocked = false, frozen = false, description = null
-        where name = any (:names) returning id
-    """
-    tag_ids = column(db, forget_decisions, names=names)
-    for statement in (
-        "update tagrel.tag_surveys set wanted = false where tag_id = any (:ids)",
-        # A training that is running loses its job, and with it the right to store a model.
-        "delete from tagrel.jobs where kind = 'train' and subject = any (:ids)",
-        "delete from tagrel.failed_jobs where kind = 'train' and subject = any (:ids)",
-        "delete from tagrel.trainings where tag_id = any (:ids)",
-        "update tagrel.models set state = 'rejected', taken_back = true where tag_id = any (:ids)",
-    ):
-        run(db, statement, ids=tag_ids)
-    call(db, "_enqueue", "survey")
+    return not call(db, "_would_return", tag)

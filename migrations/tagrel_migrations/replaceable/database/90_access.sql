@@ -44,7 +44,7 @@ begin
             (1, 'select on tagrel.attachment_status, tagrel.captions, tagrel.proposed_tags'),
             (2, 'insert, update, delete on tagrel.captions'),
             (1, 'execute on function tagrel.changes'),
-            (3, 'execute on function tagrel.freeze_tag'),
+            (3, 'execute on function tagrel.freeze_tag, tagrel.forget_tag, tagrel._would_return'),
             (2, (select 'truncate on ' || string_agg(relation::text, ', ') from tagrel._emptied_with_images))
         ) rights (needs, privilege)
         where needs <= array_position('{reader,writer,admin}'::text[], level)

@@ -192,7 +192,8 @@ cross join lateral (
     where t.hidden is not true
 ) pair
 left join tagrel.relations r on r.name = pair.name
-cross join tagrel._answer(p, pair.name, r.fields, r.field_values, pair.probability, pair.likely, pair.doubted) a;
+cross join tagrel._answer(p, pair.name, r.fields, r.field_values, pair.probability, pair.likely, pair.doubted) a
+where pair.tag is not null;  -- a forgotten tag stays among its children's ancestors until the next survey
 
 create or replace view tagrel.image_tags as
 select image_id, image_key, tag, shown, probability, source, field, user_tagged, doubted from tagrel._answers;

@@ -19,6 +19,10 @@ class Alias(Posted):
     tag: Tag | None = Field(description="Null makes the alias a tag of its own again.")
 
 
+class Removal(Named):
+    forget: bool = Field(default=False, description="Delete it even if the collection itself has it, and block it.")
+
+
 class Preview(BaseModel):
     summary: str = Field(description="What would happen, in sentences for a person.")
     owner_tags: int = Field(description="How many images carry the tag that would be merged or removed.")
@@ -58,31 +62,33 @@ def alias_tag(backend: Shared, asked: Alias) -> None:
 
 
 @router.get("/tags/remove")
-def preview_removal(backend: Shared, tag: Tag) -> Preview:
+def preview_removal(backend: Shared, tag: Tag, forget: bool = False) -> Preview:
     """What removing a tag would delete. Nothing is changed."""
     with backend.reading() as db:
-        tag = _removable(db, tag)
+        tag = _removable(db, tag, forget)
         lost = tag_usage.rows_under(db, tag)
+        its_name = "" if tag_usage.is_removable(db, tag) else " Its name stays blocked, or it would be learned again."
     its_rows = f", with its {words}" if (words := _in_words(lost)) else ""
-    return Preview(summary=f"The tag “{tag}” will be deleted{its_rows}. This cannot be undone.", **lost._asdict())
+    summary = f"The tag “{tag}” will be deleted{its_rows}.{its_name} This cannot be undone."
+    return Preview(summary=summary, **lost._asdict())
 
 
 @router.post("/tags/remove", status_code=202)
-def remove_tag(backend: Shared, asked: Named) -> Named:
-    """Delete a tag that was started, judged or uploaded by mistake, with its judgments and models."""
+def remove_tag(backend: Shared, asked: Removal) -> Named:
+    """Delete a tag with its models, results, owner tags and judgments."""
     with backend.writing() as db:
-        tag_usage.remove(db, tag := _removable(db, asked.tag))
+        call(db, "forget_tag", tag := _removable(db, asked.tag, asked.forget))
     return Named(tag=tag)
 
 
-def _removable(db: Connection, word: str) -> str:
+def _removable(db: Connection, word: str, forget: bool) -> str:
     """The tag as the views spell it. Raises if it cannot be removed."""
     [usage] = tag_usage.of(db, [word])
     if not usage.exists:
         raise HTTPException(404, f"there is no tag “{word}”")
     if usage.is_alias:
         raise HTTPException(409, f"“{word}” is another name for “{usage.tag}”; undo the alias instead")
-    if not tag_usage.is_removable(db, word):
+    if not (forget or tag_usage.is_removable(db, word)):
         raise HTTPException(409, f"“{usage.tag}” comes from the collection itself, and would return; block it instead")
     return usage.tag
 

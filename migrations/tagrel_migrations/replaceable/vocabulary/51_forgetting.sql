@@ -1,0 +1,65 @@
+-- Forgetting a tag wholly.
+
+-- Whether a tag comes from the collection itself: from files, tables, logs, captions or the starter vocabulary. Such a
+-- tag would be learned again if it were only deleted.
+create or replace function tagrel._would_return(tag text) returns boolean
+language sql stable security definer set search_path = pg_catalog, pg_temp as $$
+    select exists (select from tagrel.user_tags where name = any (names) and not starts_with(image_key, 'uploads/'))
+        or exists (
+            select from tagrel.tags t join tagrel.tag_surveys s on s.tag_id = t.id
+            where t.name = any (names) and (s.starter or s.clicked + s.searched + s.captioned > 0))
+    from tagrel._written_as(array[tagrel._name(tag)]) names
+$$;
+
+create or replace function tagrel.forget_tag(tag text) returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+#variable_conflict use_column
+declare
+    forgotten constant tagrel.tags := tagrel._known_tag(forget_tag.tag);  -- which takes the lock on tags
+    names constant text[] := tagrel._written_as(array[forgotten.name]);
+    tag_ids constant integer[] := array(select id from tagrel.tags where name = any (names));
+    entry_ids constant integer[] := array(select id from tagrel.entries where tag_id = any (tag_ids));
+    stays_blocked constant boolean := tagrel._would_return(forgotten.name);
+    shown_on bigint[];
+begin
+    perform tagrel.drop_audit(id) from tagrel.audit_records where tagrel._name(tag) = forgotten.name;
+    delete from tagrel.user_tags where name = any (names);
+    delete from tagrel.judgments where name = any (names);
+    delete from tagrel.judgment_imports where name = any (names);
+    delete from tagrel.sidecar_rejections where tagrel.normalize_tag(tag) = any (names);
+    delete from tagrel.dealt_cards where tagrel.normalize_tag(tag) = any (names);
+    delete from tagrel.keyword_steps where name = any (names) or parent_name = any (names);
+    delete from tagrel.distinct_tags where name = any (names) or other = any (names);
+    delete from tagrel.implications where tag = any (names) or parent = any (names);
+    delete from tagrel.aliases where name = any (names);
+    delete from tagrel.fields where members <@ names;
+    update tagrel.fields set members = array(select unnest(members) except select unnest(names) order by 1)
+    where members && names;
+
+    -- A training that is running loses its job, and with it the right to store a model.
+    delete from tagrel.jobs where kind in ('name', 'train') and subject = any (tag_ids);
+    delete from tagrel.failed_jobs where kind in ('name', 'train') and subject = any (tag_ids);
+    delete from tagrel.trainings where tag_id = any (tag_ids);
+    delete from tagrel.name_vectors
+    where phrase in (select phrase from tagrel.tag_surveys where tag_id = any (tag_ids))
+      and phrase not in (select phrase from tagrel.tag_surveys where tag_id <> all (tag_ids));
+
+    perform tagrel._lock('switch');
+    with deleted as (delete from tagrel.scores where entry_id = any (entry_ids) returning image_id)
+    select array(select distinct image_id from deleted) into shown_on;
+    delete from tagrel.selections where image_id = any (shown_on) and tag_id = any (tag_ids);
+    delete from tagrel.entries where id = any (entry_ids);
+    perform tagrel._delete_models(array(select id from tagrel.models where tag_id = any (tag_ids)));
+    perform tagrel._enqueue('score', shown_on), tagrel._enqueue('survey');  -- another tag may get its place
+
+    if stays_blocked then
+        update tagrel.tags set requested = false, blocked = true, frozen = false, description = null
+        where id = any (tag_ids);
+        update tagrel.tag_surveys set wanted = false, phrase = '' where tag_id = any (tag_ids);
+    else
+        delete from tagrel.tags where id = any (tag_ids);
+    end if;
+    return stays_blocked;
+end $$;
+comment on function tagrel.forget_tag is
+    'Deletes a tag with its models, results, owner tags and judgments. True if it stays blocked, or it would return.';
