@@ -6,7 +6,6 @@ python -m benchmarks.load [FOLDER] [--seconds 20]
 import argparse
 import os
 import random
-import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -18,7 +17,7 @@ import numpy as np
 
 from benchmarks import mirflickr
 from benchmarks.review import concept_service
-from tests.service import eventually
+from tests.service import served_at
 
 CLIENTS = 20
 
@@ -31,13 +30,14 @@ def search(path, tags, rng):
     return f"{path}?{urlencode(rng.choices(choices, [7, 1, 1, 1])[0], doseq=True)}"
 
 
-def client(port, path, tags, seconds, seed):
+def client(server, path, tags, seconds, seed):
     """(seconds, whether it succeeded) for each request."""
     rng, results, deadline = random.Random(seed), [], time.perf_counter() + seconds
-    with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
+    address, token = server
+    with closing(HTTPConnection(address.removeprefix("http://"), timeout=30)) as connection:
         while (started := time.perf_counter()) < deadline:
             try:
-                connection.request("GET", search(path, tags, rng))
+                connection.request("GET", search(path, tags, rng), headers={"Authorization": f"Bearer {token}"})
                 response = connection.getresponse()
                 succeeded = bool(response.read()) and response.status == 200
             except (OSError, HTTPException):
@@ -47,9 +47,9 @@ def client(port, path, tags, seconds, seed):
     return results
 
 
-def measure(port, path, tags, clients, seconds):
+def measure(server, path, tags, clients, seconds):
     with ThreadPoolExecutor(clients) as pool:
-        runs = pool.map(lambda seed: client(port, path, tags, seconds, seed), range(clients))
+        runs = pool.map(lambda seed: client(server, path, tags, seconds, seed), range(clients))
     times, succeeded = np.array([result for run in runs for result in run]).T
     median, slow = 1000 * np.percentile(times, [50, 95])
     errors = int((succeeded == 0).sum())
@@ -58,14 +58,14 @@ def measure(port, path, tags, clients, seconds):
 
 def report(service, seconds):
     tags = service.column("select tag from tagrel.tag_status where version is not null")
-    with service.running("serve", "--port", 0) as server:
-        port = int(eventually(lambda: re.search(r"Serving on \S+:(\d+)", server.log.read_text()))[1])
-        measure(port, "/", tags, CLIENTS, 2)  # opens the connections and compiles the templates
+    with service.running("serve", "--port", 0) as process:
+        server = served_at(process)
+        measure(server, "/", tags, CLIENTS, 2)  # opens the connections and compiles the templates
         print(f"{os.cpu_count()} cores; load average {os.getloadavg()[0]:.1f} before the run\n")
         print("| path | clients | requests a second | errors | median | 95th percentile |\n|---|---|---|---|---|---|")
         for path in ("/", "/api/v1/search"):
-            print(measure(port, path, tags, 1, seconds / 4))
-            print(measure(port, path, tags, CLIENTS, seconds), flush=True)
+            print(measure(server, path, tags, 1, seconds / 4))
+            print(measure(server, path, tags, CLIENTS, seconds), flush=True)
 
 
 def main():

@@ -10,14 +10,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from fastapi.testclient import TestClient
 
 from benchmarks import mirflickr
 from benchmarks.reference import add_described
 from tagrel_index.learning.scorers.calibration import average_precision
 from tagrel_index.store.inputs.feature_sets import active_set
 from tagrel_index.store.models import releases
-from tagrel_index.web.app import create_app
 from tests.service import Service
 
 REPORTED = (50, 200)
@@ -52,7 +50,7 @@ def precisions(service, concepts, uploads):
 
 def review(service, concepts, known, rounds, order=None):
     """Judge each concept up to each count in turn, and yield the count once the retrained models are in service."""
-    api = TestClient(create_app(service.settings, service.engine), base_url="http://127.0.0.1/api/v1")
+    api = service.client("http://127.0.0.1/api/v1")
     truth = {f"collection/{key}": row for key, row in zip(known.keys, known.truth.tolist(), strict=True)}
     for done, count in zip((0, *rounds), rounds, strict=False):
         for column, tag in enumerate(concepts):

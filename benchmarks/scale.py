@@ -14,7 +14,6 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
-from fastapi.testclient import TestClient
 
 from benchmarks import corrections
 from benchmarks.growing import count, grow, idle, start_server, workers
@@ -24,7 +23,6 @@ from tagrel_index.store.jobs import status
 from tagrel_index.store.results import relevance
 from tagrel_index.store.review import review_queues
 from tagrel_index.store.search import searches
-from tagrel_index.web.app import create_app
 from tests.service import Service, eventually
 
 ASKINGS = 100
@@ -61,7 +59,7 @@ def queries(service):
     numbers = np.random.default_rng(0).choice(numbers, ASKINGS, replace=False).tolist()
     keys = service.column("select key from tagrel.images order by hashint8(id) limit :count", count=ASKINGS)
     best = "select * from tagrel.relevance where tag = :tag order by probability desc limit 50"
-    client = TestClient(create_app(service.settings, service.engine), base_url="http://127.0.0.1")
+    client = service.client()
 
     def tags(n, *more):
         return searches.Query([tag_name(numbers[n] + each) for each in (0, *more)])

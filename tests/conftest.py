@@ -5,14 +5,12 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from fastapi.testclient import TestClient
 from sqlalchemy import create_engine
 
 from tagrel_index.settings import Settings
 from tagrel_index.store.database.cluster import Cluster
 from tagrel_index.store.database.connection import autocommit, database_url
 from tagrel_index.store.database.schema import open_database
-from tagrel_index.web.app import create_app
 from tests.features.tiny_model import write_tiny_model
 from tests.service import Service, products, subjects
 
@@ -216,11 +214,7 @@ def shop(new_service, _shop_template):
 
 @pytest.fixture
 def client_of():
-    def make(service, **settings):
-        app = create_app(service.settings.model_copy(update=settings), service.engine)
-        return TestClient(app, base_url="http://127.0.0.1:8000", follow_redirects=False)
-
-    return make
+    return Service.client
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -13,6 +14,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from fastapi.testclient import TestClient
 from PIL import Image
 from sqlalchemy import text
 
@@ -32,6 +34,7 @@ from tagrel_index.store.database.connection import autocommit, connect
 from tagrel_index.store.inputs import feature_sets, vectors
 from tagrel_index.store.jobs import workers
 from tagrel_index.store.models import releases
+from tagrel_index.web.app import create_app
 from tests.rules import Rules
 
 NOT_STUCK = "waiting_for is distinct from 'setup' and waiting_for is distinct from 'lock'"
@@ -144,6 +147,13 @@ class Service:
                 finally:
                     process.kill()
 
+    def client(self, base_url="http://127.0.0.1:8000", **settings):
+        """A client of the pages and the API. It acts as the server's owner, unless the settings have an admin token."""
+        app = create_app(self.settings.model_copy(update=settings), self.engine)
+        token = app.state.doorkeeper.owner_token
+        headers = token and {"Authorization": f"Bearer {token}"}
+        return TestClient(app, base_url=base_url, headers=headers, follow_redirects=False)
+
     def add_vectors(self, images):
         """Insert {key: (vector, tags)} as an application would."""
         with self.engine.begin() as db:
@@ -240,6 +250,12 @@ def eventually(condition, seconds=90, pause=0.05):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(pause)
     return found
+
+
+def served_at(process):
+    """The address that a running `up` or `serve` prints, and the token in its link, if it prints one."""
+    printed = r"Serving on (\S+)\n.*?(?:token=(\S+))?\n"
+    return eventually(lambda: re.search(printed, process.log.read_text())).groups()
 
 
 def subject_vector(subject, rng, width=16):

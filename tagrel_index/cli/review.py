@@ -109,8 +109,6 @@ def add_token(name: str, role: Any) -> None:
     with database().begin() as db:
         token = issue(db, name, role)
     click.echo(token)
-    if not settings().admin_token:
-        say("Until TAGREL_ADMIN_TOKEN is set, the server needs no token, and only this machine can reach it.")
 
 
 @tokens.command()

@@ -22,7 +22,7 @@ from tagrel_index.web.shapes import Problem
 
 DESCRIPTION = """
 Upload images and read their tags, search, post evidence and judgments, and administer the models.
-Once a token is set, send it as `Authorization: Bearer TOKEN`: GET takes any token, judgments a reviewer's,
+Send a token as `Authorization: Bearer TOKEN`: GET takes any token, judgments a reviewer's,
 and the rest an admin's.
 """
 _API = (

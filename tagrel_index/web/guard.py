@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from tagrel_index.settings import Settings
 from tagrel_index.web.advice import Link, Refusal
 from tagrel_index.web.problems import EXPECTED_ERRORS, answer
-from tagrel_index.web.rights import Right, Visitor, tokens_in_use
+from tagrel_index.web.rights import Right, Visitor
 
 MAX_JSON_MB = 16
 FORM_ALLOWANCE = 1 << 20  # bytes that an upload may have beyond its file, for the form's other fields
@@ -23,7 +23,6 @@ _OPEN = re.compile(r"/(api/v1/health|openapi\.json|sign-in|sign-out|static/.*)")
 _SAME_FOR_ALL = re.compile(r"/(api/v1/health|static/.*)")
 _JUDGING = re.compile(r"/api/v1/judgments(/\d+)?")
 _SEARCH = "/api/v1/search"  # A POST to it carries a picture to search by, and changes nothing.
-_LOOPBACK = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
 _SIGN_IN = Link("Sign in", "/sign-in")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
@@ -69,10 +68,6 @@ class Guard:
 
     def _check(self, request: Request) -> None:
         path, writes = request.scope["path"], request.method not in ("GET", "HEAD", "OPTIONS")
-        # A hostile site can point its own domain name at 127.0.0.1, and so read this server through the user's browser
-        # (DNS rebinding). It has no token, so the check is needed only where no token is asked for.
-        if not (tokens_in_use(self._settings) or _LOOPBACK.fullmatch(request.headers.get("host", ""))):
-            raise HTTPException(403, "the Host header is not this machine's; other names need TAGREL_ADMIN_TOKEN set")
         if writes and _is_cross_site(request):
             raise HTTPException(403, "a page of another site may not change anything here")
         if not _OPEN.fullmatch(path):

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from tagrel_index.web import wording
 from tagrel_index.web.assets import ASSETS, SCRIPTS
-from tagrel_index.web.rights import Right, tokens_in_use
+from tagrel_index.web.rights import Right
 
 _AFTER_A_SEPARATOR = re.compile(r"(?<=[:/_|.])(?=\w)")
 
@@ -55,7 +55,6 @@ def render(request: Request, template: str, status_code: int = 200, /, **values:
         admin=visitor.right is Right.ADMINISTER,
         may_judge=visitor.right >= Right.REVIEW,
         reader=visitor.right >= Right.READ,
-        tokens_in_use=tokens_in_use(request.app.state.backend.settings),
         **values,
     )
     # The browser must not keep a copy, or its Back button would show the page as it was before the last judgment.

@@ -10,11 +10,9 @@ from typing import Annotated
 from cachetools import TTLCache
 from fastapi import Depends, HTTPException, Request
 
-from tagrel_index.settings import Settings
 from tagrel_index.store.review import tokens
 from tagrel_index.web.backend import Backend
 
-COOKIE = "tagrel_session"
 MOST_GUESSES = 10
 SECONDS_OF_THROTTLING = 60
 
@@ -54,8 +52,10 @@ async def _visitor(request: Request) -> Visitor:
 Asking = Annotated[Visitor, Depends(_visitor)]
 
 
-def tokens_in_use(settings: Settings) -> bool:
-    return bool(settings.admin_token or settings.read_token)
+def cookie_name(request: Request) -> str:
+    """Browsers share cookies between a host's ports, so two servers on one machine would sign each other out."""
+    port = request.headers.get("host", "").rpartition(":")[2]
+    return f"tagrel_session_{port}" if port.isascii() and port.isdigit() else "tagrel_session"
 
 
 class Doorkeeper:
@@ -66,19 +66,22 @@ class Doorkeeper:
         settings = backend.settings
         shared = {Right.ADMINISTER: settings.admin_token, Right.READ: settings.read_token}
         self._shared = {right: token.get_secret_value() for right, token in shared.items() if token}
-        # With no token set the server is on loopback, and whoever reaches it owns the collection.
-        self._stranger = Visitor() if self._shared else Visitor(Right.ADMINISTER, settings.reviewer)
+        # Without an admin token, whoever starts the server is shown this one. It is stored nowhere and ends with the
+        # process, so an old terminal or log gives nothing away.
+        self.owner_token = None if settings.admin_token else secrets.token_urlsafe(32)
         self._guesses = TTLCache[str, frozenset[bytes]](maxsize=100_000, ttl=SECONDS_OF_THROTTLING)
         self._guesses_in_use = threading.Lock()
 
     def recognise(self, request: Request) -> Visitor:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        token = token.strip()
-        if scheme.lower() == "bearer" and (self._shared or token.startswith(tokens.PREFIX)):
-            return self._try(request, token)[0]
-        if cookie := request.cookies.get(COOKIE):
+        if scheme.lower() == "bearer":
+            return self._try(request, token.strip())[0]
+        if cookie := request.cookies.get(cookie_name(request)):
             return self._of_session(cookie)
-        return self._stranger
+        return Visitor()
+
+    def is_owners(self, token: str) -> bool:
+        return self.owner_token is not None and _are_equal(token, self.owner_token)
 
     def sign_in(self, request: Request, token: str) -> str | None:
         """The cookie of a new session, or None for a wrong token."""
@@ -87,7 +90,12 @@ class Doorkeeper:
             return None
         cookie = secrets.token_urlsafe(32)
         with self._backend.writing() as db:
-            tokens.open_session(db, cookie, token_id, None if token_id else _seal(cookie, token))
+            if self.is_owners(token):  # The session outlasts the token, so a restart does not sign the owner out.
+                tokens.open_session(db, cookie, owner=visitor.name)
+            elif token_id:
+                tokens.open_session(db, cookie, token_id=token_id)
+            else:
+                tokens.open_session(db, cookie, seal=_seal(cookie, token))
         return cookie
 
     def _try(self, request: Request, token: str) -> tuple[Visitor, int | None]:
@@ -96,6 +104,8 @@ class Doorkeeper:
         Only different wrong tokens count as guesses. So a program that keeps sending one revoked token does not lock
         out the people at its address.
         """
+        if self.is_owners(token):  # It is too long to guess, so others' guesses need not lock the owner out.
+            return Visitor(Right.ADMINISTER, self._backend.settings.reviewer, has_own_token=True), None
         address = request.client.host if request.client else ""
         with self._guesses_in_use:
             guessed = self._guesses.get(address, frozenset())
@@ -103,7 +113,7 @@ class Doorkeeper:
                 cause = "too many wrong tokens came from this address; try again in a minute"
                 raise HTTPException(429, cause, {"Retry-After": str(SECONDS_OF_THROTTLING)})
             for right, shared in self._shared.items():
-                if hmac.compare_digest(tokens.digest(token), tokens.digest(shared)):
+                if _are_equal(token, shared):
                     return Visitor(right), None
             if not token.startswith(tokens.PREFIX):
                 return self._wrong(address, token)
@@ -128,7 +138,11 @@ class Doorkeeper:
         for right, shared in self._shared.items():
             if found and found.seal and hmac.compare_digest(bytes(found.seal), _seal(cookie, shared)):
                 return Visitor(right, session=session)
-        return self._stranger
+        return Visitor()
+
+
+def _are_equal(token: str, other: str) -> bool:
+    return hmac.compare_digest(tokens.digest(token), tokens.digest(other))
 
 
 def _seal(cookie: str, token: str) -> bytes:

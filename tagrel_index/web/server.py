@@ -4,7 +4,7 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from ipaddress import ip_address
+from typing import NamedTuple
 
 import uvicorn
 from sqlalchemy import Engine
@@ -14,14 +14,23 @@ from tagrel_index.settings import Settings
 from tagrel_index.web.app import create_app
 
 GRACE_SECONDS = 3
+# A browser cannot open the address that stands for all of a machine's.
+_TO_OPEN = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+class Served(NamedTuple):
+    address: str
+    sign_in_link: str | None
+    """It signs in the server's owner. There is none if the settings have an admin token."""
 
 
 @contextmanager
-def serving(settings: Settings, engine: Engine, host: str, port: int) -> Iterator[str]:
-    """Serve until the block ends. Yields the address; port 0 takes a free port."""
-    with _listen(settings, host, port) as listener:
+def serving(settings: Settings, engine: Engine, host: str, port: int) -> Iterator[Served]:
+    """Serve until the block ends. Port 0 takes a free port."""
+    with _listen(host, port) as listener:
+        app = create_app(settings, engine)
         config = uvicorn.Config(
-            create_app(settings, engine),
+            app,
             log_config=None,
             access_log=False,
             server_header=False,
@@ -32,19 +41,23 @@ def serving(settings: Settings, engine: Engine, host: str, port: int) -> Iterato
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=([listener],), name="web", daemon=True)
         bound, port = listener.getsockname()[:2]
+        token = app.state.doorkeeper.owner_token
+        link = token and f"{_address(_TO_OPEN.get(bound, bound), port)}/sign-in?token={token}"
         thread.start()
         try:
-            yield f"http://[{bound}]:{port}" if ":" in bound else f"http://{bound}:{port}"
+            yield Served(_address(bound, port), link)
         finally:
             server.should_exit = True
             thread.join(2 * GRACE_SECONDS)
 
 
-def _listen(settings: Settings, host: str, port: int) -> socket.socket:
+def _address(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _listen(host: str, port: int) -> socket.socket:
     try:
         family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        if not (ip_address(address[0]).is_loopback or settings.admin_token):
-            raise SetupError(f"others could reach {host}, so it needs a token: set TAGREL_ADMIN_TOKEN to a long secret")
         listener = socket.create_server(address, family=family)
     except (OSError, UnicodeError) as error:
         cause = str(getattr(error, "strerror", error)).partition(" (")[0]

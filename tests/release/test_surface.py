@@ -1,10 +1,8 @@
 from pathlib import Path
 
 import pytest
-from fastapi.testclient import TestClient
 
 import tagrel_index
-from tagrel_index.web.app import create_app
 from tests.release import surface
 
 PROMISED = set(Path(__file__).with_name("surface.txt").read_text(encoding="utf-8").splitlines())
@@ -13,7 +11,7 @@ PROMISED = set(Path(__file__).with_name("surface.txt").read_text(encoding="utf-8
 @pytest.fixture(scope="module")
 def present(new_service):
     with new_service() as service:
-        client = TestClient(create_app(service.settings, service.engine), base_url="http://127.0.0.1")
+        client = service.client()
         parts = surface.python(), surface.commands(), surface.settings(), surface.routes(client), surface.sql(service)
         return {line for part in parts for line in part}
 

@@ -1,18 +1,17 @@
 """The package as users get it: an sdist, the wheel built from that, and an environment that has only the wheel."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
 import sysconfig
 import zipfile
 from pathlib import Path
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
 import pytest
 
-from tests.service import Service, colour_folder, eventually
+from tests.service import Service, colour_folder, served_at
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = [ROOT / "tagrel_index", ROOT / "workers" / "tagrel_workers", ROOT / "migrations" / "tagrel_migrations"]
@@ -57,6 +56,7 @@ def test_the_installed_wheel_does_the_main_job_and_serves_its_pages(wheel, tmp_p
         service.run("index", "photos", "--tags", tags)
         assert service.annotations("photos/red14.png") == ["red"]
         with service.running("serve", "--port", 0) as server:
-            address = eventually(lambda: re.search(r"Serving on (\S+)", server.log.read_text()))[1]
-            assert "photos/red14.png" in urlopen(f"{address}/?tag=red").read().decode()
+            address, token = served_at(server)
+            page = Request(f"{address}/?tag=red", headers={"Authorization": f"Bearer {token}"})
+            assert "photos/red14.png" in urlopen(page).read().decode()
             assert urlopen(f"{address}/static/app.css").headers.get_content_type() == "text/css"

@@ -4,10 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from fastapi.testclient import TestClient
 from sqlalchemy.exc import DBAPIError
-
-from tagrel_index.web.app import create_app
 
 SHOP = """
     create table brands (id integer primary key, name text);
@@ -94,7 +91,7 @@ def test_a_wrong_relation_is_refused(service, arguments, cause):
 
 def test_the_commands_and_routes(service):
     service.sql(SHOP)
-    api = TestClient(create_app(service.settings, service.engine), base_url="http://127.0.0.1/api/v1")
+    api = service.client("http://127.0.0.1/api/v1")
     photos = {"table": "photos", "key_column": "id", "uri_column": "path", "mode": "light"}
     assert api.post("/tables/attach", json=photos).json() == {"rows": 4}
     assert "does not exist" in api.post("/tables/attach", json=photos | {"table": "nope"}).json()["detail"]

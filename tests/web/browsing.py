@@ -1,16 +1,16 @@
 """What the tests in a real browser share."""
 
-import re
 from contextlib import contextmanager
 
-from tests.service import eventually
+from tests.service import served_at
 
 
 @contextmanager
 def serving(service, command="serve", port=0):
-    """Runs the real server, and sets `service.address`."""
+    """Runs the real server, and sets `service.address`, and `service.link` if it prints one to sign in by."""
     with service.running(command, "--port", port) as process:
-        service.address = eventually(lambda: re.search(r"Serving on (\S+)", process.log.read_text()))[1]
+        service.address, token = served_at(process)
+        service.link = token and f"{service.address}/sign-in?token={token}"
         yield process
     assert "Traceback" not in process.log.read_text()
 

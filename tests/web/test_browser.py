@@ -19,7 +19,43 @@ def site(colours):
 
 @pytest.fixture
 def page(visit, site):
-    return visit(site.address)
+    page = visit(site.address)
+    page.request.get(site.link, max_redirects=0)
+    return page
+
+
+def test_the_printed_link_signs_in_and_leaves_no_token_in_the_address(visit, site):
+    page = visit(site.address)
+    page.goto("/tags")
+    expect(page.get_by_text("open the link that it printed")).to_be_visible()
+    page.goto(site.link)
+    assert page.url == f"{site.address}/"
+    expect(page.get_by_role("link", name="Upload").first).to_be_visible()
+
+
+STRONGEST_COLOUR = """async picture => {
+    await picture.decode();
+    const canvas = new OffscreenCanvas(1, 1).getContext("2d");
+    canvas.drawImage(picture, 0, 0, 1, 1);
+    const channels = [...canvas.getImageData(0, 0, 1, 1).data.slice(0, 3)];
+    return ["red", "green", "blue"][channels.indexOf(Math.max(...channels))];
+}"""
+
+
+def test_an_upload_under_a_deleted_ones_name_shows_its_own_picture(page):
+    page.goto("/upload")
+    card = page.locator(".card:not([inert])", has_text="again.png")
+    for colour in ("red", "blue"):
+        file = {"name": "again.png", "mimeType": "image/png", "buffer": colour_image(colour, 98)}
+        page.set_input_files("[type=file]", file)
+        expect(card.locator(".chip").first).to_contain_text(colour)
+        assert card.locator("img").evaluate(STRONGEST_COLOUR) == colour
+        other_tab = page.context.new_page()
+        other_tab.goto("/image?key=uploads/again.png")
+        assert other_tab.get_by_alt_text("uploads/again.png").evaluate(STRONGEST_COLOUR) == colour
+        other_tab.close()
+        card.get_by_role("button", name="Remove uploads/again.png").click()
+        expect(card).to_have_count(0)
 
 
 def test_an_upload_gets_its_tags_and_a_bad_file_leaves_it_alone(page):
@@ -32,7 +68,8 @@ def test_an_upload_gets_its_tags_and_a_bad_file_leaves_it_alone(page):
 
 def test_a_program_can_wait_for_an_upload(site):
     def post(content, wait):
-        return httpx2.post(f"{site.address}/api/v1/images?wait={wait}", files={"file": ("w.png", content)}, timeout=99)
+        files, headers = {"file": ("w.png", content)}, {"Authorization": f"Bearer {site.link.partition('=')[2]}"}
+        return httpx2.post(f"{site.address}/api/v1/images?wait={wait}", files=files, headers=headers, timeout=99)
 
     response = post(colour_image("blue", 99), "true")
     assert (response.status_code, response.json()["annotations"][0]["tag"]) == (201, "blue")

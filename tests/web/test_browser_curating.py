@@ -42,7 +42,7 @@ def _site(colours):
         )
         service.sql("select tagrel.add_tag('private', 'a secret'), tagrel.block_tag('private')")
         service.settle()
-        with serving(service.settings, service.engine, "127.0.0.1", 0) as service.address:
+        with serving(service.settings, service.engine, "127.0.0.1", 0) as (service.address, _):
             yield service
 
 

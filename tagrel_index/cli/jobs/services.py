@@ -27,7 +27,7 @@ web_options = together(
         "--host",
         default="127.0.0.1",
         show_default=True,
-        help="The address to listen on. One that other machines can reach needs TAGREL_ADMIN_TOKEN.",
+        help="The address to listen on; 0.0.0.0 lets other machines reach it.",
     ),
     click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True),
 )
@@ -80,8 +80,9 @@ def _worker_roles() -> list[str]:
 def _web(host: str, port: int) -> Iterator[None]:
     from tagrel_index.web.server import serving
 
-    with serving(settings(), database(), host, port) as address:
-        say(f"Serving on {address}")
+    with serving(settings(), database(), host, port) as (address, link):
+        advice = f"To sign in, open {link}" if link else "Sign in with TAGREL_ADMIN_TOKEN, or with a token of your own."
+        say(f"Serving on {address}\n{advice}")
         yield
 
 

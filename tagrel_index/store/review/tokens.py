@@ -23,7 +23,7 @@ class Token(NamedTuple):
 
 
 class Session(NamedTuple):
-    """A signed-in browser. A person's token gives it `name` and `role`; a token from the settings gives it `seal`."""
+    """A signed-in browser. A person's has `name` and `role`; one that gave a token from the settings has `seal`."""
 
     name: str | None
     role: Role | None
@@ -45,9 +45,10 @@ def issue(db: Connection, name: str, role: Role) -> str:
     return token
 
 
-def revoke(db: Connection, name: str) -> int:
-    """End all of a person's tokens and sessions. Returns how many tokens that was."""
-    return run(db, "update tagrel.tokens set revoked_at = now() where name = :name and revoked_at is null", name=name)
+def revoke(db: Connection, name: str) -> bool:
+    """End all of a person's tokens and sessions. Returns whether they had any."""
+    sql = "update tagrel.tokens set revoked_at = now() where name = :name and revoked_at is null"
+    return run(db, sql, name=name) + run(db, "delete from tagrel.sessions where owner = :name", name=name) > 0
 
 
 def listed(db: Connection) -> list[Token]:
@@ -58,15 +59,22 @@ def valid(db: Connection, token: str) -> Token | None:
     return first(db, Token, f"{_TOKENS} where digest = :digest and revoked_at is null", digest=digest(token))
 
 
-def open_session(db: Connection, cookie: str, token_id: int | None, seal: bytes | None) -> None:
+def open_session(
+    db: Connection, cookie: str, token_id: int | None = None, seal: bytes | None = None, owner: str | None = None
+) -> None:
+    """Give one of the last three: a personal token's id, a shared token's seal, or the name of the server's owner."""
     run(db, "delete from tagrel.sessions where expires_at < now()")
-    sql = "insert into tagrel.sessions values (:digest, :token_id, :seal, now() + make_interval(days => :days))"
-    run(db, sql, digest=digest(cookie), token_id=token_id, seal=seal, days=SESSION_DAYS)
+    sql = """
+        insert into tagrel.sessions (digest, token_id, seal, owner, expires_at)
+        values (:digest, :token_id, :seal, :owner, now() + make_interval(days => :days))
+    """
+    run(db, sql, digest=digest(cookie), token_id=token_id, seal=seal, owner=owner, days=SESSION_DAYS)
 
 
 def session(db: Connection, cookie: str) -> Session | None:
     sql = """
-        select name, role, seal from tagrel.sessions s left join tagrel.tokens t on t.id = token_id
+        select coalesce(name, owner) as name, case when owner is null then role else 'admin' end as role, seal
+        from tagrel.sessions s left join tagrel.tokens t on t.id = token_id
         where s.digest = :digest and expires_at > now() and revoked_at is null
     """
     return first(db, Session, sql, digest=digest(cookie))

@@ -1,6 +1,7 @@
 """Uploading images, and reading their tags."""
 
 import asyncio
+import hashlib
 import time
 from typing import Annotated, Literal
 
@@ -30,6 +31,7 @@ NO_PREVIEW = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 160 120" wi
 
 Wait = Annotated[Annotated[float, Field(ge=0, le=300)] | bool, Field(union_mode="left_to_right")]
 WAIT = f"Seconds to wait for the annotations, up to 300; true means {USUAL_WAIT}."
+VERSION = "Any text, to give a key's new picture a new address. An open page never asks twice for one address."
 
 
 class Upload(Posted):
@@ -174,11 +176,17 @@ def delete_image_by_query(backend: Shared, key: Key) -> None:
 
 
 @router.get("/previews", response_class=Response, responses={200: {"content": {"image/jpeg": {}, "image/svg+xml": {}}}})
-def preview(backend: Shared, key: Key) -> Response:
+def preview(
+    request: Request, backend: Shared, key: Key, version: Annotated[str, Query(description=VERSION)] = ""
+) -> Response:
     """A JPEG of up to 512 pixels without metadata, or a placeholder while there is none."""
     with backend.reading() as db:
         if not (found := descriptions.previews(db, [key])):
             raise no_image(key)
     if (content := found[key]) is None:
         return Response(NO_PREVIEW, media_type="image/svg+xml")
-    return Response(bytes(content), media_type="image/jpeg", headers={"Cache-Control": "private, max-age=300"})
+    # A key can get another picture at any time, so the browser asks before it shows its copy.
+    headers = {"ETag": f'"{hashlib.sha256(content).hexdigest()[:32]}"'}
+    if headers["ETag"] in request.headers.get("if-none-match", ""):
+        return Response(status_code=304, headers=headers)
+    return Response(bytes(content), media_type="image/jpeg", headers=headers)
