@@ -1,13 +1,14 @@
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.11-slim-trixie AS build
 RUN apt-get update && apt-get install -y --no-install-recommends g++
 # hnswlib would otherwise be compiled for the build machine's processor alone.
 ENV HNSWLIB_NO_NATIVE=1
 COPY . /source
 RUN python -m venv /opt/tagrel && /opt/tagrel/bin/pip install --no-cache-dir -c /source/constraints.txt '/source[s3]'
 
-FROM python:3.11-slim-bookworm
+FROM python:3.11-slim-trixie
+# Backups need the client of the PostgreSQL version that docker-compose.yml runs.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends libgomp1 wordnet-base wordnet-sense-index \
+    && apt-get install -y --no-install-recommends libgomp1 postgresql-client-17 wordnet-base wordnet-sense-index \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 tagrel \
     && install -d -m 1777 -o tagrel -g tagrel /home/tagrel /home/tagrel/.cache

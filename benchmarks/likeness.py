@@ -19,10 +19,9 @@ import numpy as np
 from benchmarks.simulated import BLOCK, World
 from tagrel_index.features.sets import join_reference, name_rows
 from tagrel_index.scoring.sketches import unit_rows
-from tagrel_index.store.database.connection import autocommit, column, run, value
+from tagrel_index.store.database.connection import autocommit, call, column, run, value
 from tagrel_index.store.database.schema import reach_server, upgrade
 from tagrel_index.store.inputs import feature_sets, vectors
-from tagrel_index.store.search import graphs
 from tests.service import Service
 
 WIDTH, BEST, QUERIES, CHUNK = 1536, 50, 20, 2000
@@ -97,10 +96,12 @@ def timed(db, asked, truths):
     return {"ms": round(1000 * float(np.median(times)), 2), "recall": round(float(np.mean(recalls)), 3)}
 
 
-def bare(db, graph, directions, truths, left_out):
+def bare(db, set_id, directions, truths, left_out):
     """pgvector's own query on the same index, at the narrowest search that reaches a recall of 0.95."""
+    rows = f"select image_id from tagrel.graph where feature_set_id = {set_id}"
+    key = call(db, "_graph_key", set_id)
     asked = [
-        f"select image_id from {graph} where image_id <> {image} order by unit <#> '{own.tolist()}' limit {BEST}"
+        f"{rows} and image_id <> {image} order by {key} <#> '{own.tolist()}' limit {BEST}"
         for own, image in zip(directions, left_out, strict=True)
     ]
     for breadth in BREADTHS:
@@ -134,8 +135,8 @@ def measure(service, texts):
         ):
             ours = timed(db, [f"select * from tagrel.{function}('{name}', {BEST})" for name in names], truths[kind])
             yield kind, ours | {"times_faster_than_the_scan": round(1000 * seconds / ours["ms"], 1)}
-            if graph := graphs.table(db, stored.id):
-                theirs = bare(db, graph, directions, truths[kind], left_out)
+            if call(db, "_has_graph", stored.id):
+                theirs = bare(db, stored.id, directions, truths[kind], left_out)
                 yield f"{kind}_bare", theirs | {"ours_over_bare": round(ours["ms"] / theirs["ms"], 2)}
         kept = "array(select n::text from generate_series(500, :count, 1000) n)"
         started = time.perf_counter()
@@ -143,7 +144,7 @@ def measure(service, texts):
         yield "among_one_in_a_thousand", {"ms": round(1000 * (time.perf_counter() - started)), "rows": len(found)}
         sizes = """
             select relname, pg_total_relation_size(oid) / :count from pg_class
-            where relnamespace = 'tagrel'::regnamespace and relname ~ '^(vectors|graph_[0-9]+)$'
+            where relnamespace = 'tagrel'::regnamespace and relname ~ '^(vectors|graph)$'
         """
         yield "bytes_for_each_image", dict(service.sql(sizes, count=count))
 

@@ -102,13 +102,22 @@ def compare(table: str | None, wait: bool) -> None:
 
 @tables.command()
 @click.argument("table")
-@click.option("--keep-images", is_flag=True, help="Leave its images in the collection.")
-def detach(table: str, keep_images: bool) -> None:
-    """Stop following a table, even one that has been dropped, and remove its images."""
+@click.option(
+    "--keep-images/--delete-images",
+    default=None,
+    help="Keep all of its images, or delete them all with their judgments.",
+)
+def detach(table: str, keep_images: bool | None) -> None:
+    """Stop following a table, even one that has been dropped.
+
+    Its images are removed, except those that hold judgments or anything else that the table did not give them.
+    """
     from tagrel_index.store.attach import attachments
 
     with database().begin() as db:
-        attachments.detach(db, table, keep_images)
+        kept = attachments.detach(db, table, keep_images)
+    if kept and keep_images is None:
+        say(f"{kept:,} of its images stay, because they hold judgments or something else that it did not give them.")
 
 
 COMMANDS = (tables,)

@@ -2,9 +2,10 @@
 
 import asyncio
 import ssl
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from functools import cache
+from typing import TypeVar
 from urllib.parse import unquote
 
 import httpx2
@@ -12,14 +13,26 @@ import httpx2
 from tagrel_index.errors import InputError, NotAllowedError, OutOfReachError, SetupError, UnreadableError
 from tagrel_index.limits import MAX_DOWNLOAD_BYTES, MAX_DOWNLOAD_SECONDS, MAX_REDIRECTS
 
+Taken = TypeVar("Taken")
+Take = Callable[[httpx2.Response], Awaitable[Taken]]
+
 CONNECT_SECONDS = 5
 _TRY_LATER = {408, 425, 429}  # after these statuses, as after a server error, a later try may succeed
 
 
 def download(address: str, roots: Collection[str]) -> bytes:
+    return _fetch(address, roots, _body)
+
+
+def stamp(address: str, roots: Collection[str]) -> str | None:
+    """What the headers say of the file's version. It asks with GET, because a signed address allows no HEAD."""
+    return _fetch(address, roots, _version)
+
+
+def _fetch(address: str, roots: Collection[str], take: Take[Taken]) -> Taken:
     url = _parsed(address)
     try:
-        return asyncio.run(_follow(url, _parsed_roots(roots)))
+        return asyncio.run(_follow(url, _parsed_roots(roots), take))
     except TimeoutError:
         raise OutOfReachError(f"cannot read {_shown(url)} within {MAX_DOWNLOAD_SECONDS} seconds") from None
     except httpx2.InvalidURL:
@@ -32,7 +45,7 @@ def download(address: str, roots: Collection[str]) -> bytes:
         raise OutOfReachError(f"cannot read {_shown(url)}: {cause} ({type(error).__name__})") from None
 
 
-async def _follow(url: httpx2.URL, roots: Collection[httpx2.URL]) -> bytes:
+async def _follow(url: httpx2.URL, roots: Collection[httpx2.URL], take: Take[Taken]) -> Taken:
     """Fetch the address and follow its redirects. It is asynchronous so that one deadline can end a slow answer."""
     asked = url
     client = httpx2.AsyncClient(
@@ -47,16 +60,26 @@ async def _follow(url: httpx2.URL, roots: Collection[httpx2.URL]) -> bytes:
                 raise NotAllowedError(f"{subject} is outside the allowed roots; see `tagrel roots add`")
             async with client.stream("GET", url) as response:
                 if response.next_request is None:
-                    return await _body(response)
+                    _check_status(response)
+                    return await take(response)
                 url = response.next_request.url
     raise UnreadableError(f"cannot read {_shown(asked)}: it redirects more than {MAX_REDIRECTS} times")
 
 
-async def _body(response: httpx2.Response) -> bytes:
+def _check_status(response: httpx2.Response) -> None:
     where, status = _shown(response.url), response.status_code
     if status != httpx2.codes.OK:
         kind = OutOfReachError if status in _TRY_LATER or response.is_server_error else UnreadableError
         raise kind(f"cannot read {where}: the server answered {status} {httpx2.codes.get_reason_phrase(status)}")
+
+
+async def _version(response: httpx2.Response) -> str | None:
+    version = response.headers.get("etag") or response.headers.get("last-modified")
+    return f"{version} {response.headers.get('content-length')}" if version else None
+
+
+async def _body(response: httpx2.Response) -> bytes:
+    where = _shown(response.url)
     if response.headers.get("content-encoding", "identity").lower() != "identity":
         raise UnreadableError(f"cannot read {where}: the server compressed it, though asked not to")
     too_large = InputError(f"{where} has more than {MAX_DOWNLOAD_BYTES >> 20} MB, which is the limit for an address")

@@ -3,8 +3,10 @@
 import errno
 import os
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from sqlalchemy import Connection
@@ -25,26 +27,58 @@ def local_path(location: str) -> Path | None:
     return Path(location) if location.startswith("/") else None
 
 
+def server_of(location: str) -> str | None:
+    """The host or bucket of a location, or None for a file of this machine."""
+    return None if local_path(location) else location.partition("://")[2].partition("/")[0]
+
+
 def read(db: Connection, location: str) -> bytes:
-    try:
+    with _explaining(location):
         if path := local_path(location):
             return read_file(allowed_path(db, path))
         if location.startswith("s3://"):
-            return _read_object(db, location)
-        scheme = urlsplit(location).scheme
-        if scheme == "https":
-            from tagrel_index.pipeline.downloads import download  # most workers never need an HTTP client
+            with _bucket(db, location) as bucket:
+                _check_size(bucket.info(location, refresh=True)["size"])
+                return bytes(bucket.cat_file(location))
+        _require_https(location)
+        from tagrel_index.pipeline import downloads  # most workers never need an HTTP client
 
-            return download(location, roots.addresses(db))
+        return downloads.download(location, roots.addresses(db))
+
+
+def stamp(db: Connection, location: str) -> str | None:
+    """A text that changes when the file does, and costs no reading of it. None if its server gives no such thing."""
+    with _explaining(location):
+        if path := local_path(location):
+            status = allowed_path(db, path).stat()
+            # A copy can keep the time of the last write, but not that of the last change.
+            return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        if location.startswith("s3://"):
+            with _bucket(db, location) as bucket:
+                return bucket.info(location, refresh=True).get("ETag") or None
+        _require_https(location)
+        from tagrel_index.pipeline import downloads
+
+        return downloads.stamp(location, roots.addresses(db))
+
+
+def _require_https(location: str) -> None:
+    if (scheme := urlsplit(location).scheme) != "https":
+        given = f"a {scheme}: address" if scheme else "a relative path"
+        raise NotAllowedError(
+            f"the uri is {given}; give an absolute path, an s3:// or https:// location, or the bytes as content"
+        )
+
+
+@contextmanager
+def _explaining(location: str) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         kind = UnreadableError if _is_lasting(error, local_path(location)) else OutOfReachError
         raise kind(f"cannot read {location}: {error.strerror or type(error).__name__}") from error
     except ValueError as error:
         raise InputError(f"the uri is malformed: {error}") from error
-    given = f"a {scheme}: address" if scheme else "a relative path"
-    raise NotAllowedError(
-        f"the uri is {given}; give an absolute path, an s3:// or https:// location, or the bytes as content"
-    )
 
 
 def _is_lasting(error: OSError, path: Path | None) -> bool:
@@ -82,7 +116,8 @@ def read_file(path: Path) -> bytes:
         return file.read()
 
 
-def _read_object(db: Connection, location: str) -> bytes:
+@contextmanager
+def _bucket(db: Connection, location: str) -> Iterator[Any]:
     parts = location.split("/")
     prefixes = ["/".join(parts[:count]) for count in range(3, len(parts) + 1)]
     if ".." in parts or not roots.among(db, prefixes):
@@ -95,8 +130,7 @@ def _read_object(db: Connection, location: str) -> bytes:
     except ImportError:
         raise SetupError("s3:// locations need an extra. In tagrel's folder, run: pip install '.[s3]'") from None
     try:
-        _check_size(bucket.info(location, refresh=True)["size"])
-        return bytes(bucket.cat_file(location))
+        yield bucket
     # S3fs raises OSError when the server refuses, and this when the server does not answer.
     except BotoCoreError as error:
         raise OutOfReachError(f"cannot read {location}: {type(error).__name__}") from error

@@ -17,7 +17,9 @@ from sqlalchemy.exc import DBAPIError
 
 from tagrel_index.errors import InputError, NotAllowedError, OutOfReachError, UnreadableError
 from tagrel_index.pipeline import downloads
+from tagrel_index.pipeline.steps import recheck
 from tests.pipeline.loading import states
+from tests.pipeline.test_overwritten_files import six_hours_later, vectors
 from tests.service import colour_image
 
 PICTURE = colour_image("red")
@@ -35,6 +37,10 @@ class Photos(BaseHTTPRequestHandler):
         with suppress(OSError):
             if name == "redirect":
                 self.answer(302, {"Location": parse_qs(address.query).get("to", [self.path])[0]})
+            elif name.startswith("changing"):
+                picture = colour_image(self.server.colour)
+                self.answer(200, {"ETag": f'"{self.server.colour}"'} if name == "changing-with-etag" else {})
+                self.wfile.write(picture)
             elif name.isdigit():
                 self.answer(int(name), {})
             elif name in ("endless", "dripping"):
@@ -168,3 +174,22 @@ def test_workers_fetch_retry_and_report(server, colour_service):
     assert [server.asked.count(f"/photos/{name}?sig=hunter2") for name in ("a.png", "404", "503")] == [1, 1, 5]
     failures = "select image_key, retry_at is not null, error ~ 'hunter2' from tagrel.failures order by 1"
     assert colour_service.sql(failures) == [("404", False, False), ("503", True, False)]
+
+
+def test_overwritten_photos_are_noticed_and_many_take_turns(server, colour_service, monkeypatch):
+    server.colour = "blue"
+    colour_service.sql("select tagrel.allow_root(:root)", root=server.root)
+    for name in ("changing-with-etag", "changing", "red.png"):
+        colour_service.sql("select tagrel.add_image(:key, :uri)", key=name, uri=f"{server.root}/{name}")
+    colour_service.settle()
+    six_hours_later(colour_service)
+    server.asked = []
+    six_hours_later(colour_service)
+    assert server.asked.count("/photos/changing-with-etag") == 1  # for its headers alone
+    monkeypatch.setattr(recheck, "MOST_REQUESTS", 1)
+    server.colour = "red"
+    for _ in range(3):
+        server.asked = []
+        six_hours_later(colour_service)
+        assert len(set(server.asked)) == 1
+    assert len(set(vectors(colour_service).values())) == 1

@@ -1,9 +1,12 @@
 """Search by likeness gives what a scan of every vector gives, on stock PostgreSQL and with pgvector."""
 
+import subprocess
+
 import numpy as np
 import pytest
 from sqlalchemy.exc import DBAPIError
 
+from tagrel_index.store.database.cluster import find_programs
 from tagrel_index.store.database.schema import upgrade
 
 WIDTH = 61  # no whole number of bytes
@@ -150,9 +153,12 @@ def test_the_graph_of_pgvector_answers_follows_deletions_and_stays_out_of_backup
     assert graph.value(f"select from tagrel.similar_images('3', 20); {scans}") == 1
     graph.sql("delete from tagrel.images where key = '2099'")
     graph.settle()
-    assert graph.value("select count(*) from tagrel.graph_1") == graph.count - 1
+    assert graph.value("select count(*) from tagrel.graph") == graph.count - 1
     graph.run("db", "backup", tmp_path / "backup")
-    assert b"graph_1" not in (tmp_path / "backup").read_bytes()
+    listing = subprocess.check_output([find_programs() / "pg_restore", "--list", tmp_path / "backup"], text=True)
+    assert "TABLE DATA tagrel graph" not in listing
     graph.run("db", "restore", "--replace", tmp_path / "backup")
     graph.settle()
-    assert graph.value("select count(*) from tagrel.graph_1") == graph.count - 1
+    assert graph.value("select count(*) from tagrel.graph") == graph.count - 1
+    graph.engine.dispose()
+    assert graph.value(f"select from tagrel.similar_images('3', 20); {scans}") == 1

@@ -64,6 +64,24 @@ def test_detach_undoes_it(app):
     assert app.value('select count(*) from "My Photos"') == 3
 
 
+@pytest.mark.parametrize("table", ["judgments values ('1', 'sea', false)", "user_tags values ('1', 'by hand')"])
+def test_detach_deletes_peoples_work_only_when_asked(app, client_of, table):
+    app.sql(f"insert into tagrel.{table}")
+    before = app.sql(f"select * from tagrel.{table.split()[0]} where image_key = '1' order by tag")
+    client = client_of(app)
+    assert client.post("/api/v1/tables/detach", json={"table": '"My Photos"'}).status_code == 204
+    assert [key for key, *_ in mirrored(app)] == ["1"]
+    app.sql(ATTACH)
+    assert app.sql(f"table tagrel.{table.split()[0]} order by tag") == before
+    client.post("/api/v1/tables/detach", json={"table": '"My Photos"', "keep_images": False})
+    assert mirrored(app) == []
+
+
+def test_the_command_says_how_many_images_stay(app):
+    app.sql("insert into tagrel.judgments values ('1', 'sea', false)")
+    assert "1 of its images stay" in app.run("tables", "detach", '"My Photos"').stderr
+
+
 def test_a_wrong_column_is_named(app):
     with pytest.raises(DBAPIError, match="has no column nope"):
         app.sql("select tagrel.attach('\"My Photos\"', 'id', 'nope')")

@@ -1,13 +1,16 @@
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from tagrel_index.errors import InputError
+from tagrel_index.errors import InputError, SetupError
+from tagrel_index.store.attach import attachments
 from tagrel_index.store.database import schema
 from tagrel_index.store.database.backup import back_up, restore
 from tagrel_index.store.database.cluster import find_programs
-from tagrel_index.store.database.connection import public_url
-from tests.service import subjects
+from tagrel_index.store.database.connection import autocommit, public_url
+from tests.servers import PgBouncer
+from tests.service import Service, subjects
 
 
 def everything(service):
@@ -55,6 +58,103 @@ def test_a_restore_that_cannot_finish_changes_nothing(full, tmp_path):
     full.sql("drop view public.mine")
     restore(full.engine, path, replace=True)
     assert full.annotations("dog/0") == ["dog"]
+
+
+def restore_and_upgrade(service, path):
+    restore(service.engine, path, replace=True)
+    schema.upgrade(service.engine, service.settings)
+
+
+def test_a_restore_works_after_any_upgrades_and_restores(learned, tmp_path):
+    before = everything(learned)
+    back_up(learned.engine, tmp_path / "backup")
+    for upgrades in (2, 0, 0):
+        for _ in range(upgrades):
+            schema.upgrade(learned.engine, learned.settings)
+        restore_and_upgrade(learned, tmp_path / "backup")
+        assert everything(learned) == before
+        back_up(learned.engine, tmp_path / "backup")
+
+
+@pytest.mark.parametrize(
+    "dump", sorted(Path(__file__).parents[1].glob("release/formats/*.dump")), ids=lambda dump: dump.stem
+)
+def test_a_released_versions_dump_is_restored_and_can_be_backed_up_again(service, dump, tmp_path):
+    service.sql("create table photos (id integer, path text)")  # the first release names its attached table by id
+    restore_and_upgrade(service, dump)
+    before = everything(service)
+    assert "dog" in service.annotations("dog/0")
+    back_up(service.engine, tmp_path / "backup")
+    restore_and_upgrade(service, tmp_path / "backup")
+    assert everything(service) == before
+
+
+def test_a_restore_leaves_a_view_that_only_names_the_schema_and_signs_browsers_out(service, tmp_path):
+    browser = service.client()
+    browser.post("/sign-in", data={"token": browser.headers.pop("Authorization").split()[1]})
+    service.sql("create view mine as select 'tagrel'::regnamespace::text")
+    back_up(service.engine, tmp_path / "backup")
+    assert browser.get("/api/v1/status").status_code == 200
+    restore_and_upgrade(service, tmp_path / "backup")
+    assert (service.value("table mine"), browser.get("/api/v1/status").status_code) == ("tagrel", 401)
+
+
+def assert_followed(service, path_column):
+    with autocommit(service.engine) as db:
+        attachments.watch(db)
+    service.settle()
+    service.sql(f"insert into pictures (id, {path_column}) values ('2', '/2.jpg')")
+    assert service.sql("select key, uri from tagrel.images order by 1") == [("1", "/1.jpg"), ("2", "/2.jpg")]
+    assert service.column("select problem from tagrel.attachment_status") == [None]
+
+
+@pytest.fixture
+def renamed(colour_service):
+    colour_service.sql(
+        """
+        create table photos (id text primary key, path text); insert into photos values ('1', '/1.jpg');
+        select tagrel.attach('photos', 'id', 'path'); alter table photos rename to pictures
+        """
+    )
+    return colour_service
+
+
+def test_a_backup_finds_a_table_and_a_column_that_were_renamed(renamed, tmp_path):
+    renamed.sql("alter table pictures rename path to place")
+    back_up(renamed.engine, tmp_path / "backup")
+    restore_and_upgrade(renamed, tmp_path / "backup")
+    assert_followed(renamed, "place")
+
+
+def test_a_whole_dump_finds_a_table_that_was_just_renamed(renamed, new_service):
+    dump = subprocess.check_output([find_programs() / "pg_dump", public_url(renamed.engine)])
+    with new_service(template="template0") as restored:
+        subprocess.run([find_programs() / "psql", public_url(restored.engine)], input=dump, capture_output=True)
+        assert_followed(restored, "path")
+
+
+@pytest.mark.slow
+def test_pgbouncers_other_clients_are_left_as_they_were(learned, cluster, tmp_path):
+    def search_paths(count):
+        """Open transactions each hold another of the pool's sessions."""
+        connections = [pooled.engine.connect() for _ in range(count)]
+        found = {db.exec_driver_sql("show search_path").scalar() for db in connections}
+        for db in connections:
+            db.close()
+        return found
+
+    back_up(learned.engine, tmp_path / "backup")
+    usual = {learned.value("show search_path")}
+    with (
+        PgBouncer(cluster, learned.engine.url.database) as bouncer,
+        Service(tmp_path, database_url=bouncer.url) as pooled,
+    ):
+        for sessions in (1, 2, 3, 4):
+            assert search_paths(sessions) == usual
+            with pytest.raises(SetupError, match="the server's own address"):
+                back_up(pooled.engine, tmp_path / "pooled")
+        restore_and_upgrade(pooled, tmp_path / "backup")
+        assert (search_paths(5), pooled.annotations("dog/0")) == (usual, ["dog"])
 
 
 def test_doctor_sees_a_dump_that_was_loaded_over_a_schema(full, service):

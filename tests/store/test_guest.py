@@ -275,8 +275,17 @@ def test_a_dropped_column_or_table_is_reported_and_loses_nothing(app, mode):
     app.sql("drop table photos")
     look(app)
     assert "is gone" in problems(app)[0]
-    app.sql("select tagrel.detach_dropped('public.photos')")
+    app.sql("select tagrel.detach_dropped('public.photos', keep_images => false)")
     assert keys(app) == problems(app) == []
+
+
+def test_a_table_that_was_displaced_is_not_followed_again_when_its_successor_goes(app):
+    attach(app, "light")
+    app.sql("alter table photos rename to old; create table photos as table old; delete from old where id > 1")
+    look(app)
+    app.sql("drop table photos")
+    look(app)
+    assert (len(keys(app)), "is gone" in problems(app)[0]) == (20, True)
 
 
 @both_modes
@@ -298,7 +307,7 @@ def test_an_image_that_has_a_rows_key_is_neither_changed_nor_deleted(app, mode):
     assert "another picture has this key" in app.value("select error from tagrel.failures where image_key = '1'")
     app.sql("delete from photos where id = 1")
     assert 1 in in_results(app)
-    app.sql("select tagrel.detach('photos')")
+    app.sql("select tagrel.detach('photos', keep_images => false)")
     app.settle()
     assert app.sql("table tagrel.images order by key") == before
 

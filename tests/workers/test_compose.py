@@ -1,6 +1,7 @@
 """docker-compose.yml without a Docker engine: Compose checks it, and its commands run here as processes."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -42,6 +43,11 @@ def test_only_the_web_port_is_published_and_only_on_loopback(services):
     assert [name for name, service in services.items() if "ports" in service] == ["web"]
     assert all("127.0.0.1" in str(port) for port in services["web"]["ports"])
     assert [name for name, service in services.items() if "healthcheck" not in service] == ["migrate"]
+
+
+def test_the_image_has_the_client_that_backs_up_its_server(services):
+    [version] = re.findall(r":pg(\d+)-", services["postgres"]["image"])
+    assert f" postgresql-client-{version} " in (ROOT / "Dockerfile").read_text().rpartition("FROM ")[2]
 
 
 def test_every_setting_and_the_variables_for_s3_and_the_hub_come_from_the_env_file(tmp_path, monkeypatch):

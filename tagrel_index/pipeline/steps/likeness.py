@@ -35,7 +35,8 @@ def sketch(_: Workbench, batch: Batch) -> None:
 
 def link(_: Workbench, batch: Batch) -> None:
     with batch.result() as db:
+        graphed = graphs.hold_sets(db)
+        graphs.remove(db, batch.subjects)
         for stored in feature_sets.all_sets(db):
-            if graph := graphs.table(db, stored.id):
-                graphs.remove(db, graph, batch.subjects)
-                graphs.add(db, graph, *vectors.read(db, stored, batch.subjects))
+            if stored.id in graphed:
+                graphs.add(db, stored.id, *vectors.read(db, stored, batch.subjects))

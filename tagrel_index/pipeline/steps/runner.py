@@ -14,6 +14,7 @@ from tagrel_index.pipeline.steps.likeness import link, sketch
 from tagrel_index.pipeline.steps.match import match
 from tagrel_index.pipeline.steps.name import name
 from tagrel_index.pipeline.steps.phrases import read
+from tagrel_index.pipeline.steps.recheck import recheck
 from tagrel_index.pipeline.steps.release import release
 from tagrel_index.pipeline.steps.report import report
 from tagrel_index.pipeline.steps.score import annotate, prescore, rescore, score
@@ -29,7 +30,7 @@ STEPS: dict[str, Callable[[Workbench, job_queue.Batch], None]] = {
     for steps in (
         (describe, redescribe, score, sketch, link, match, forget),
         (survey, name, train, release, prescore, rescore, annotate, read),
-        (follow, compare, report),
+        (follow, compare, recheck, report),
     )
     for step in steps
 }

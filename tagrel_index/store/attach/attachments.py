@@ -44,10 +44,13 @@ def _named_call(function: str, arguments: Mapping[str, object]) -> str:
     return f"select tagrel.{function}({', '.join(named)})"
 
 
-def detach(db: Connection, table: str, keep_images: bool) -> None:
-    """The table may have been dropped."""
+def detach(db: Connection, table: str, keep_images: bool | None) -> int:
+    """The table may have been dropped. Returns how many of its images stay."""
+    kept = "select count(*) from tagrel.attached_images where attachment_id is null"
+    kept_before = value(db, kept)
     exists = value(db, "select to_regclass(:table) is not null", table=table)
     call(db, "detach" if exists else "detach_dropped", table, keep_images)
+    return int(value(db, kept) - kept_before)
 
 
 def compare(db: Connection, table: str | None) -> int:

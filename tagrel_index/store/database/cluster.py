@@ -34,17 +34,24 @@ jit = off
 """
 
 
-def find_programs(version: str | None = None) -> Path:
-    """The folder of PostgreSQL's server programs: those of `version`, or else the newest."""
-    on_path = shutil.which("pg_ctl")
-    folders = [Path(on_path).resolve().parent] if on_path else []
+def folders_with(*programs: str) -> dict[int, Path]:
+    """For each installed version of PostgreSQL that has all these programs, their folder."""
+    on_path = (Path(folder, programs[0]) for folder in os.get_exec_path())
+    # Debian's programs on the path are links to one wrapper, whose folder has none. The patterns find the real ones.
+    folders = [program.resolve().parent for program in on_path if program.exists()]
     folders += [Path(sys.prefix, "bin"), *(found for pattern in PROGRAM_FOLDERS for found in Path("/").glob(pattern))]
     by_version: dict[int, Path] = {}
     for folder in folders:
-        if (folder / "initdb").exists() and (folder / "postgres").exists():  # Homebrew's libpq has no server
-            words = subprocess.run([folder / "initdb", "--version"], capture_output=True, text=True).stdout.split()
+        if all((folder / name).exists() for name in programs):
+            words = subprocess.run([folder / programs[0], "--version"], capture_output=True, text=True).stdout.split()
             if len(words) > 2:
                 by_version.setdefault(int(words[2][:2].rstrip(".")), folder)
+    return by_version
+
+
+def find_programs(version: str | None = None) -> Path:
+    """The folder of PostgreSQL's server programs: those of `version`, or else the newest."""
+    by_version = folders_with("pg_ctl", "initdb", "postgres")  # Homebrew's libpq has the first two and no server
     wanted = int(version) if version else max([OLDEST_VERSION, *by_version])
     if wanted in by_version:
         return by_version[wanted]

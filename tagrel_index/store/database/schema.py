@@ -1,5 +1,6 @@
 """Installing, upgrading and checking the schema."""
 
+import logging
 from pathlib import Path
 
 from sqlalchemy import Connection, Engine
@@ -10,6 +11,8 @@ from tagrel_index.settings import Settings
 from tagrel_index.store.database import stored_settings
 from tagrel_index.store.database.cluster import OLDEST_VERSION, Cluster
 from tagrel_index.store.database.connection import column, connect, lock, run, value
+
+log = logging.getLogger(__name__)
 
 MIGRATIONS = Path(tagrel_migrations.__file__).parent
 # Read from the file names, because importing Alembic would slow every command.
@@ -96,11 +99,23 @@ def upgrade(engine: Engine, settings: Settings) -> None:
         config = Config(attributes={"connection": db})
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         if revision != REVISIONS[-1]:
+            _mention_subscribers(db)
             _run_script(db, MIGRATIONS / "clear.sql")
-        command.upgrade(config, "head")
+        for later in REVISIONS[REVISIONS.index(revision) + 1 if revision else 0 :]:
+            # A revision may update the tables of the one before, which a publication allows only after this.
+            _run_script(db, MIGRATIONS / "replaceable" / "database" / "80_replication.sql")
+            command.upgrade(config, later)
         for script in sorted((MIGRATIONS / "replaceable").glob("*/*.sql"), key=lambda script: script.name):
             _run_script(db, script)
         stored_settings.add_missing(db, settings.asked_of_collection() if revision is None else {})
+
+
+def _mention_subscribers(db: Connection) -> None:
+    if value(db, "select exists (select from pg_publication where puballtables)"):
+        log.warning(
+            "this database publishes all its tables, and a subscriber pauses until it has tagrel's as they are now. "
+            "Run `tagrel db upgrade` on each subscriber too"
+        )
 
 
 def analyze(db: Connection) -> None:

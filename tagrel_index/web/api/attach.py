@@ -73,7 +73,9 @@ class Comparison(Posted):
 
 class Detachment(Posted):
     table: Phrase
-    keep_images: bool = False
+    keep_images: bool | None = Field(
+        default=None, description="Keep all its images, or none. Default: those with judgments or other own evidence."
+    )
 
 
 @contextmanager
@@ -116,6 +118,6 @@ def compare_tables(backend: Shared, asked: Comparison | None = None) -> Queued:
 
 @router.post("/tables/detach", status_code=204)
 def detach_table(backend: Shared, asked: Detachment) -> None:
-    """Stop following a table, and remove its images unless `keep_images`."""
+    """Stop following a table, and remove the images that hold only what it gave them."""
     with _naming_tables(backend) as db:
         attachments.detach(db, asked.table, asked.keep_images)

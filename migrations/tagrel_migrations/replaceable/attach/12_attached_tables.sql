@@ -2,18 +2,32 @@
 --
 -- No object of tagrel's depends on a followed table or column, so the application can alter and drop them freely.
 -- Tables and columns are looked up by the names that attach was given. If nothing has such a name any more, the object
--- was probably renamed, and it is looked up by the id that was last stored for it.
+-- was probably renamed, and it is looked up by the id that was last stored for it. Ids do not survive a restore, and
+-- then it is found by its trigger or by the name that it last had.
+
+-- Unlike to_regclass, this needs no right on the table's schema.
+create or replace function tagrel._table_named(qualified_name text) returns oid language plpgsql stable as $$
+declare
+    -- An upgrade leaves a bare number as the name if the table had already been dropped.
+    parts text[] := case when qualified_name like '%.%' then parse_ident(qualified_name) end;
+begin
+    return (
+        select c.oid from pg_catalog.pg_class c
+        where c.relname = parts[2]::name and c.relkind in ('r', 'p', 'f')
+          and c.relnamespace = (select oid from pg_catalog.pg_namespace where nspname = parts[1]::name));
+end $$;
 
 create or replace view tagrel._attached_tables as
-select a.*, trigger_name, named,
-    coalesce(named, (select tgrelid from pg_trigger where tgrelid = a.table_oid and tgname = trigger_name)) as relation
+select a.*, trigger_name, named, coalesce(
+    named,
+    (select tgrelid from pg_trigger where tgrelid = a.table_oid and tgname = trigger_name),
+    tagrel._table_named(a.last_name),
+    (select min(tgrelid) from pg_trigger
+     where a.remembered_in is distinct from a.tableoid and tgname = trigger_name and tgparentid = 0
+       and starts_with(encode(tgargs, 'escape'), a.id || '\000') having count(*) = 1)) as relation
 from tagrel.attachments a, lateral (
-    select ('tagrel_follow' || case when a.parent_id is null then '' else '_' || a.id end)::name as trigger_name, (
-        select c.oid from pg_class c
-        where c.relname = parts[2]::name and c.relkind in ('r', 'p', 'f')
-          and c.relnamespace = (select oid from pg_namespace where nspname = parts[1]::name)) as named
-    -- An upgrade leaves a bare number as the source if the table had already been dropped.
-    from (select case when a.source like '%.%' then parse_ident(a.source) end offset 0) split (parts) offset 0) found;
+    select ('tagrel_follow' || case when a.parent_id is null then '' else '_' || a.id end)::name as trigger_name,
+        tagrel._table_named(a.source) as named offset 0) found;
 
 create or replace view tagrel._attached_columns as
 select c.id, c.attachment_id, t.root_id, c.role, c.field, c.child_id, c.name as given_name, found.*
@@ -22,8 +36,8 @@ join tagrel._attached_tables t on t.id = c.attachment_id
 left join lateral (
     select attname as name, attnum as number, atttypid as type from pg_attribute
     where attrelid = t.relation and not attisdropped
-      and (attname = c.name or (attnum = c.number and t.relation = t.table_oid))
-    order by attname = c.name desc limit 1) found on true;
+      and (attname in (c.name, c.last_name) or (attnum = c.number and t.relation = t.table_oid))
+    order by attname = c.name desc, attname = c.last_name desc limit 1) found on true;
 
 -- A fault of the kind 'reading' stops workers from reading the table. With one of the kind 'trigger' they can still
 -- read it, but are not told of its changes.
@@ -62,15 +76,15 @@ cross join lateral (
 
 -- A digest of an attachment's tables, which changes when rows may have come or gone without a trigger firing. That
 -- happens when a partition is truncated, dropped or added, when a table is rewritten or replaced, and when a fault
--- begins or ends.
+-- begins or ends. It changes with a renaming too, so that the new name is remembered.
 create or replace function tagrel._shape(root integer) returns text
 language sql stable set search_path = pg_catalog, pg_temp set jit = off as $$
     with recursive family (member) as (
         select relation from tagrel._attached_tables where root_id = root
         union select inhrelid from pg_inherits join family on inhparent = member)
     select md5(concat(
-        array(select (oid, relfilenode) from pg_class where oid = any (array(table family)) order by oid),
-        array(select (number, type) from tagrel._attached_columns where root_id = root order by id),
+        array(select (oid::regclass, oid, relfilenode) from pg_class where oid = any (array(table family)) order by oid),
+        array(select (number, name, type) from tagrel._attached_columns where root_id = root order by id),
         array(select cause from tagrel._attachment_faults where root_id = root order by 1)))
 $$;
 

@@ -29,16 +29,20 @@ begin
     return cardinality(tagrel._absent_keys(root, sample)) <= most_absent * cardinality(sample);
 end $$;
 
--- Stores the ids of an attachment's tables and columns, by which they are found if they are renamed. It also rewrites
--- the trigger's query with the columns' present names.
+-- Stores the ids and present names of an attachment's tables and columns, by which they are found once they have lost
+-- the names that attach was given. It also rewrites the trigger's query with the columns' present names.
 create or replace function tagrel._remember_tables(root integer) returns void
 language sql set search_path = pg_catalog, pg_temp as $$
-    update tagrel.attached_columns c set number = now.number from tagrel._attached_columns now
-    where now.id = c.id and now.root_id = root and c.number is distinct from now.number;
-    update tagrel.attachments a set table_oid = now.relation, trigger_query = query
+    update tagrel.attached_columns c set number = now.number, last_name = coalesce(now.name, c.last_name)
+    from tagrel._attached_columns now
+    where now.id = c.id and now.root_id = root and (c.number, c.last_name) is distinct from (now.number, now.name);
+    update tagrel.attachments a
+    set table_oid = now.relation, last_name = now.relation::regclass::text, remembered_in = a.tableoid,
+        trigger_query = query
     from tagrel._attached_tables now, tagrel._trigger_query(now.id) query
     where now.id = a.id and now.root_id = root and now.relation is not null
-      and (a.table_oid, a.trigger_query) is distinct from (now.relation, query);
+      and (a.table_oid, a.last_name, a.remembered_in, a.trigger_query)
+        is distinct from (now.relation, now.relation::regclass::text, a.tableoid, query);
 $$;
 
 -- Gives rebuilt tables their triggers again, if tagrel's role may. The application's writers would queue behind this
@@ -50,12 +54,19 @@ language sql set search_path = pg_catalog, pg_temp set lock_timeout = '20ms' as 
       and not exists (select from pg_trigger where tgrelid = relation and tgname = trigger_name);
 $$;
 
+-- A file can be overwritten while its row stays the same. The `recheck` jobs look for that, each queueing the next.
+create or replace function tagrel._begin_recheck() returns void
+language sql set search_path = pg_catalog, pg_temp as $$
+    select tagrel._enqueue('recheck') where not exists (select from tagrel.jobs where kind = 'recheck');
+$$;
+
 -- Starts a comparison. If the tables may not be followed, it only stores their shape, so that the next change is seen.
 create or replace function tagrel._begin_comparison(root integer, may_follow boolean) returns void
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 begin
     if may_follow then
         perform tagrel._restore_triggers(root), tagrel._remember_tables(root), tagrel._enqueue('compare', array[root]);
+        perform tagrel._begin_recheck();
     end if;
     insert into tagrel.comparisons (attachment_id, going_through, shape, begun_at)
     values (root, case when may_follow then 'rows' end, tagrel._shape(root), now())
@@ -139,7 +150,8 @@ exception when lock_not_available then
     return false;
 end $$;
 
--- Asks for a comparison of each table whose shape has changed, or whose periodic one is due. Dispatchers call this.
+-- Asks for a comparison of each table whose shape has changed, or whose periodic one is due, and of the files when
+-- theirs is due. Dispatchers call this.
 create or replace function tagrel._watch_attachments() returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
@@ -152,4 +164,6 @@ begin
       and not exists (select from tagrel.noted_rows where event = 'unknown' and attachment_id = a.id)
       and (c.shape is distinct from tagrel._shape(a.id)
         or (c.going_through is null and greatest(c.begun_at, c.finished_at) < now() - period));
+    perform tagrel._begin_recheck() from tagrel.counters
+    where name = 'files_checked_at' and to_timestamp(value) < now() - period;
 end $$;

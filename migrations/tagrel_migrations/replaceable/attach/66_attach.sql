@@ -17,7 +17,7 @@ language plpgsql stable set search_path = pg_catalog, pg_temp as $$
 declare
     root integer := (
         select id from tagrel.attachments a
-        where parent_id is null and (a.source = $1::text or id = tagrel._attachment_of($1))
+        where parent_id is null and ($1::text in (a.source, a.last_name) or id = tagrel._attachment_of($1))
         order by a.source = $1::text desc limit 1);
 begin
     if root is null and required then
@@ -300,11 +300,22 @@ begin
     end loop;
 end $$;
 
+-- Whether an image holds something that its row did not give it, and that attaching again would not bring back.
+create or replace function tagrel._has_own_evidence(i tagrel.attached_images) returns boolean
+language sql stable set search_path = pg_catalog, pg_temp as $$
+    select exists (select from tagrel.judgments where image_key = i.image_key)
+        or exists (select from tagrel.user_tags where image_key = i.image_key and tag <> all (i.tags))
+        or exists (select from tagrel.captions where image_key = i.image_key and text <> all (i.titles))
+        or exists (select from tagrel.clicks where image_key = i.image_key)
+        or exists (select from tagrel.search_results where image_key = i.image_key)
+$$;
+
 create or replace function tagrel._end_attachment(attachment integer, keep_images boolean) returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
     a tagrel.attachments := (select a from tagrel.attachments a where id = attachment);
     ending integer[] := tagrel._with_dependents(attachment);
+    kept bigint;
 begin
     if exists (
         select from tagrel._attached_tables t join pg_trigger on tgrelid = relation and tgname = trigger_name
@@ -314,10 +325,15 @@ begin
     end if;
     perform tagrel._lock('attachment ' || a.root_id);
     delete from tagrel.images where key in (
-        select image_key from tagrel.attached_images
-        where attachment_id = attachment and (not (keep_images or adopted) or tagrel._has_left(image_key)
-            and not tagrel._awaits_renaming(a, image_key)));
+        select image_key from tagrel.attached_images i
+        where attachment_id = attachment and (
+            not (adopted or coalesce(keep_images, tagrel._has_own_evidence(i)))
+            or (tagrel._has_left(image_key) and not tagrel._awaits_renaming(a, image_key))));
     update tagrel.attached_images set attachment_id = null, kept_from = a.source where attachment_id = attachment;
+    get diagnostics kept = row_count;
+    if kept > 0 and keep_images is null then
+        raise notice '% of the images of % stay, because they hold what the table did not give them', kept, a.source;
+    end if;
     delete from tagrel.failed_jobs where kind in ('attach', 'follow', 'compare') and subject = attachment;
     delete from tagrel.noted_rows where attachment_id = any (ending);
     delete from tagrel.attachments where id = attachment;
@@ -332,7 +348,7 @@ language sql set search_path = pg_catalog, pg_temp as $$
     select tagrel._end_attachment(attachment, keep_images);
 $$;
 
-create or replace function tagrel.detach("table" regclass, keep_images boolean default false) returns void
+create or replace function tagrel.detach("table" regclass, keep_images boolean default null) returns void
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
     related integer[] := array(
@@ -342,9 +358,9 @@ begin
     from unnest(related || tagrel._attachment_for("table", required => related = '{}')) id where id is not null;
 end $$;
 comment on function tagrel.detach is
-    'Stops following a table, and removes its images unless keep_images. A related table takes its tags with it.';
+    'Stops following a table. Images with judgments or other evidence of their own stay; keep_images keeps all or none.';
 
-create or replace function tagrel.detach_dropped(table_name text, keep_images boolean default false) returns void
+create or replace function tagrel.detach_dropped(table_name text, keep_images boolean default null) returns void
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 begin
     perform tagrel._detach(id, keep_images) from tagrel._attached_tables where source = table_name and relation is null;

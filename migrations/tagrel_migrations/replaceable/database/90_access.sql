@@ -72,5 +72,5 @@ revoke all on all routines in schema tagrel from public;
 grant execute on function tagrel.normalize_tag, tagrel.file_stem, tagrel._has_left, tagrel._verdicts_on,
     tagrel._doubts_on, tagrel._answer, tagrel._is_rival, tagrel._likely, tagrel._verdict to public;
 grant execute on function tagrel.spelling, tagrel._climb, tagrel._audit_standing, tagrel._proven_precision,
-    tagrel._weigh_answers to public;
+    tagrel._weigh_answers, tagrel._table_named to public;
 select tagrel._apply_access(role, level) from tagrel.access where role in (select rolname from pg_roles);

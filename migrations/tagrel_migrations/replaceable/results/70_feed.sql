@@ -180,34 +180,76 @@ end $$;
 
 -- Reading -------------------------------------------------------------------------------------------------------------
 
--- A cursor has three parts: the id of the feed's history, the position that the reader has reached, and the feed's last
--- position when the reader began. Images that were deleted before the reader began were never in its copy. So the
--- cursor stays valid when those deletions are forgotten.
+-- A failover or a restore can take the feed back, after which it hands out the same positions for other changes. So
+-- positions are grouped into eras with random ids. An era begins whenever the feed is written by another server, by one
+-- that has restarted or crashed (which resets its statistics), or into a table that was loaded again.
+create or replace function tagrel._begin_era() returns trigger
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+declare
+    this_writer text := concat_ws(' ',
+        extract(epoch from pg_postmaster_start_time()), extract(epoch from pg_stat_get_bgwriter_stat_reset_time()),
+        pg_relation_filepath(tg_relid));
+begin
+    insert into tagrel.feed_eras (first_position, writer) select old.last_position + 1, this_writer
+    where this_writer is distinct from (select writer from tagrel.feed_eras order by first_position desc limit 1);
+    return null;
+end $$;
+
+create or replace trigger begin_era after update of last_position on tagrel.feed_state
+for each row when (new.last_position > old.last_position) execute function tagrel._begin_era();
+
+-- It is empty for the positions from before there were eras, whose cursors name none.
+create or replace function tagrel._era_of(feed_position bigint) returns text
+language sql stable set search_path = pg_catalog, pg_temp as $$
+    select coalesce((
+        select left(id::text, 8) from tagrel.feed_eras where first_position <= feed_position
+        order by first_position desc limit 1), '')
+$$;
+
+-- Whether the feed is written on another server, and arrives here by physical or logical replication.
+create or replace function tagrel._is_feed_replicated() returns boolean
+language sql stable set search_path = pg_catalog, pg_temp as $$
+    select pg_is_in_recovery() or exists (select from pg_subscription_rel where srrelid = 'tagrel.feed_state'::regclass)
+$$;
+
+-- A cursor has five parts:
+--   history       tells this feed from another database's
+--   seen_through  the position that the reader has reached
+--   began_at      the feed's last position when the reader began. Images that were deleted before then were never in
+--                 its copy, so the cursor stays valid when those deletions are forgotten
+--   read_at, era  the feed's last position when the cursor was given out, and that position's era. The reader relies on
+--                 the feed up to there, because it was not shown the rows that a later one had overtaken
 create or replace function tagrel.changes(after text default null, max_rows integer default 1000)
 returns table (cursor text, image_key text, deleted boolean, tags text[], fields jsonb, changed_at timestamptz)
 language plpgsql stable security definer set search_path = pg_catalog, pg_temp set enable_sort = off set jit = off as $$
 declare
     state tagrel.feed_state := (select s from tagrel.feed_state s);
     history text := left(state.history::text, 8);
-    parts text[] := regexp_match(after, '^([0-9a-f]{8})-(\d{15})-(\d{1,15})$');
+    parts text[] := regexp_match(after, '^([0-9a-f]{8})-(\d{15})-(\d{1,15})(?:-(\d{1,15})-([0-9a-f]{0,8}))?$');
     seen_through bigint := coalesce(parts[2]::bigint, 0);
     began_at bigint := coalesce(parts[3]::bigint, state.last_position);
+    read_at bigint := coalesce(parts[4]::bigint, greatest(seen_through, began_at));
+    present text := state.last_position || '-' || tagrel._era_of(state.last_position);
     advice constant text := 'Empty your copy, and read the feed again with no cursor.';
 begin
     if after is not null and parts is null then
         raise invalid_parameter_value using message = format('%L is not a cursor of the change feed', left(after, 60));
     elsif max_rows < 0 then
         raise invalid_parameter_value using message = 'max_rows must not be negative';
-    elsif parts[1] <> history or seen_through > state.last_position then
+    elsif parts[1] = history and read_at > state.last_position and tagrel._is_feed_replicated() then
+        return;  -- This replica has yet to receive what the reader has seen.
+    elsif after is not null and (
+        parts[1] <> history or read_at > state.last_position or coalesce(parts[5], '') <> tagrel._era_of(read_at)
+    ) then
         raise object_not_in_prerequisite_state using hint = advice,
-            message = 'the cursor is from another database, or from before this one was restored';
+            message = 'the cursor is from another database, or from before this one was restored or failed over';
     elsif greatest(seen_through, began_at) < state.forgotten_through then
         raise object_not_in_prerequisite_state using hint = advice,
             message = 'the cursor has expired: deletions that came after it are older than keep_deletions_days';
     end if;
     return query
         select concat_ws('-', history, lpad(f.position::text, 15, '0'),
-                case when began_at > f.position then began_at else 0 end),
+                case when began_at > f.position then began_at else 0 end, present),
             f.image_key, f.deleted, f.tags, f.fields, f.changed_at
         from tagrel.feed f where f.position > seen_through order by f.position limit max_rows;
 end $$;

@@ -3,9 +3,10 @@
 --   sketches  Any PostgreSQL can count bits quickly. One pass over the signs of every sketch makes a shortlist, the
 --             whole sketches shorten it, and the vectors themselves give the scores. A vector that has no sketch yet
 --             goes straight to the last stage.
---   a graph   Where the server has pgvector, a large feature set gets a table with an HNSW index, named graph_ and its
---             id. It is a cache. `link` jobs bring it up to date, and an image that has such a job is scored by its
+--   a graph   Where the server has pgvector, a large feature set gets rows in tagrel.graph, and an HNSW index on them.
+--             They are a cache. `link` jobs bring it up to date, and an image that has such a job is scored by its
 --             vector instead. The sketches answer whenever the graph cannot fill the page, so also under a filter.
+--             Workers create the index and never a table, which would halt a subscriber to all of the database's tables.
 
 create or replace function tagrel._vectors_for_a_centre() returns integer language sql immutable return 200;
 create or replace function tagrel._vectors_for_a_graph() returns integer language sql immutable return 2000;
@@ -125,8 +126,16 @@ end $$;
 
 -- The graph -----------------------------------------------------------------------------------------------------------
 
-create or replace function tagrel._graph(set_id integer) returns regclass
-language sql stable as $$ select to_regclass('tagrel.graph_' || set_id::text) $$;
+create or replace function tagrel._graph_scale() returns integer language sql immutable return 32767;
+
+create or replace function tagrel._graph_index(set_id integer) returns text
+language sql immutable return 'graph_set' || set_id::text || '_unit_idx';
+
+-- A restore may bring the index without the rows, and replication the rows without the index.
+create or replace function tagrel._has_graph(set_id integer) returns boolean language sql stable as $$
+    select exists (select from tagrel.graphed_sets where feature_set_id = set_id)
+        and to_regclass('tagrel.' || tagrel._graph_index(set_id)) is not null
+$$;
 
 -- The schema that has pgvector 0.7 or later, which brought half precision.
 create or replace function tagrel._pgvector() returns regnamespace language plpgsql stable as $$
@@ -137,6 +146,11 @@ begin
         where e.extname = 'vector' and pg_catalog.has_schema_privilege(e.extnamespace, 'usage'));
 end $$;
 
+-- The expression that a set's index is on. A query must order by the same one.
+create or replace function tagrel._graph_key(set_id integer) returns text language sql stable as $$
+    select format('(unit::real[]::%s.halfvec(%s))', tagrel._pgvector(), width) from tagrel.feature_sets where id = set_id
+$$;
+
 -- Gives each set that is large enough a graph, if pgvector is there or may be created.
 create or replace function tagrel._start_graphs() returns void
 language plpgsql set search_path = pg_catalog, pg_temp as $$
@@ -145,24 +159,24 @@ declare
     features record;
 begin
     for features in
-        select id, width from tagrel.feature_sets f
-        where state <> 'retired' and width <= widest and tagrel._graph(id) is null and exists (
+        select id from tagrel.feature_sets f
+        where state <> 'retired' and width <= widest and not tagrel._has_graph(id) and exists (
             select from tagrel.vectors where feature_set_id = f.id offset tagrel._vectors_for_a_graph() - 1)
     loop
         if exists (select from pg_available_extensions where name = 'vector' and installed_version is null) then
             begin
                 create extension if not exists vector schema public;
-            exception when insufficient_privilege or invalid_schema_name then
-                return;
+            exception when others then
+                return;  -- Hosts refuse an extension with errors of their own choosing, and the sketches need none.
             end;
         end if;
         exit when tagrel._pgvector() is null;
         perform tagrel._lock('graph');  -- whoever is writing vectors commits first, or sees the graph
-        execute format($sql$
-            create table tagrel.graph_%1$s (image_id bigint primary key, unit %2$s.halfvec(%3$s) not null);
-            alter table tagrel.graph_%1$s alter unit set storage plain;
-            create index on tagrel.graph_%1$s using hnsw (unit %2$s.halfvec_ip_ops)
-            $sql$, features.id, tagrel._pgvector(), features.width);
+        delete from tagrel.graph where feature_set_id = features.id;  -- so that the index is made at once
+        execute format(
+            'create index if not exists %I on tagrel.graph using hnsw (%s %s.halfvec_ip_ops) where feature_set_id = %s',
+            tagrel._graph_index(features.id), tagrel._graph_key(features.id), tagrel._pgvector(), features.id);
+        insert into tagrel.graphed_sets values (features.id) on conflict do nothing;
         insert into tagrel.jobs (kind, subject)
         select 'link', image_id from tagrel.vectors where feature_set_id = features.id order by image_id;
     end loop;
@@ -171,13 +185,14 @@ end $$;
 create or replace function tagrel._drop_unused_graphs() returns void
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
-    unused regclass;
+    unused integer;
 begin
     for unused in
-        select oid from pg_class where relnamespace = 'tagrel'::regnamespace and relkind = 'r' and relname ^@ 'graph_'
-        except select tagrel._graph(id) from tagrel.feature_sets where state <> 'retired'
+        delete from tagrel.graphed_sets
+        where feature_set_id not in (select id from tagrel.feature_sets where state <> 'retired') returning feature_set_id
     loop
-        execute format('drop table %s', unused);
+        delete from tagrel.graph where feature_set_id = unused;
+        execute format('drop index if exists tagrel.%I', tagrel._graph_index(unused));
     end loop;
 end $$;
 
@@ -186,11 +201,7 @@ create or replace function tagrel._follow_vectors(image_ids bigint[]) returns vo
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 begin
     perform tagrel._lock('graph', shared => true);
-    if exists (
-        -- A query, because the cache behind to_regclass may not know yet of a graph that was made during the wait.
-        select from tagrel.feature_sets f join pg_class c on c.relname = ('graph_' || f.id)::name
-        where c.relnamespace = 'tagrel'::regnamespace
-    ) then
+    if exists (select from tagrel.graphed_sets) then
         perform tagrel._enqueue('link', image_ids);
     end if;
     -- A set may have become large enough for its centre, and now and then it is seen whether it is due for a graph.
@@ -215,7 +226,7 @@ declare
     breadth constant bigint := (needed + cardinality(left_out) + 50) * case when is_text then 8 else 2 end;
     earlier_breadth text;
 begin
-    if breadth > widest_search or tagrel._graph(set_id) is null or (is_text and (
+    if breadth > widest_search or not tagrel._has_graph(set_id) or (is_text and (
         select sum(change) from tagrel.tallies where feature_set_id = set_id) > tagrel._largest_graph_for_a_text())
     then
         return;
@@ -229,11 +240,11 @@ begin
     earlier_breadth := nullif(current_setting('hnsw.ef_search', true), '');
     perform set_config('hnsw.ef_search', breadth::text, true);
     execute format($sql$
-        select array_agg(image_id), array_agg(-distance) from (
-            select image_id, unit operator(%2$s.<#>) $1::%2$s.halfvec as distance from %1$s
-            where image_id <> all ($2) order by 2 limit $3) nearest
+        select array_agg(image_id), array_agg(-distance / tagrel._graph_scale()) from (
+            select image_id, %1$s operator(%2$s.<#>) $1::%2$s.halfvec as distance from tagrel.graph
+            where feature_set_id = %3$s and image_id <> all ($2) order by 2 limit $3) nearest
         having count(*) = $3
-        $sql$, tagrel._graph(set_id), tagrel._pgvector())
+        $sql$, tagrel._graph_key(set_id), tagrel._pgvector(), set_id)
     into ids, scores using direction, left_out || unlinked, needed;
     perform set_config('hnsw.ef_search', earlier_breadth, true);
 end $$;

@@ -7,17 +7,19 @@ An image that fails keeps all that was stored of it before.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 
 from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError, OutOfReachError, UnreadableError
+from tagrel_index.pipeline import locations
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.configure import begin_first_set
 from tagrel_index.pipeline.steps.describe.describers import Describer, Update
 from tagrel_index.pipeline.steps.describe.vector_checks import refusals
 from tagrel_index.store.database import counters
 from tagrel_index.store.database.connection import autocommit, call
-from tagrel_index.store.inputs import descriptions, feature_sets, images, user_vectors, vectors
+from tagrel_index.store.inputs import descriptions, feature_sets, file_stamps, images, user_vectors, vectors
 from tagrel_index.store.inputs.feature_sets import StoredSet
 from tagrel_index.store.inputs.images import Source
 from tagrel_index.store.inputs.user_vectors import Given
@@ -48,6 +50,7 @@ def _run(bench: Workbench, batch: Batch, work: Callable[[Describer, Source], Upd
             begin_first_set(db, bench.settings, has_pixels=any(source.has_pixels for source in sources.values()))
         sets = feature_sets.all_sets(db)
         describer = Describer(bench, db, sets, batch.subjects)
+        stamps = _local_stamps(db, sources) if batch.kind == "describe" else {}
         for image, source in sources.items():
             try:
                 updates[image] = work(describer, source)
@@ -68,6 +71,17 @@ def _run(bench: Workbench, batch: Batch, work: Callable[[Describer, Source], Upd
         updates = {image: update for image, update in updates.items() if image in ours}
         _leave_out_changed_vectors(sets, updates, describer.given, present=user_vectors.settle(db, ours))
         _store(db, batch, sets, sources, updates)
+        file_stamps.write(db, {image: stamps[image] for image in stamps.keys() & updates.keys()})
+
+
+def _local_stamps(db: Connection, sources: Mapping[int, Source]) -> dict[int, str]:
+    """Taken before the files are read, these spare the recheck step from reading them again."""
+    stamps = {}
+    for image, source in sources.items():
+        if source.uri and locations.local_path(source.uri):
+            with suppress(InputError):  # reading the file will report it
+                stamps[image] = locations.stamp(db, source.uri)
+    return {image: stamp for image, stamp in stamps.items() if stamp}
 
 
 def _leave_out_changed_vectors(
