@@ -9,6 +9,7 @@ from tagrel_index.store.database import schema
 from tagrel_index.store.database.backup import back_up, restore
 from tagrel_index.store.database.cluster import find_programs
 from tagrel_index.store.database.connection import autocommit, public_url
+from tagrel_index.store.review import tokens
 from tests.servers import PgBouncer
 from tests.service import Service, subjects
 
@@ -97,6 +98,15 @@ def test_a_restore_leaves_a_view_that_only_names_the_schema_and_signs_browsers_o
     assert browser.get("/api/v1/status").status_code == 200
     restore_and_upgrade(service, tmp_path / "backup")
     assert (service.value("table mine"), browser.get("/api/v1/status").status_code) == ("tagrel", 401)
+
+
+def test_a_restore_does_not_bring_back_a_revoked_token(service, tmp_path):
+    with autocommit(service.engine) as db:
+        issued = {name: tokens.issue(db, name, "reader") for name in ("Ann", "Bob")}
+        back_up(service.engine, tmp_path / "backup")
+        tokens.revoke(db, "Ann")
+        restore(service.engine, tmp_path / "backup", replace=True)
+        assert [name for name, token in issued.items() if tokens.valid(db, token)] == ["Bob"]
 
 
 def assert_followed(service, path_column):

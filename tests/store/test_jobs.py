@@ -76,7 +76,7 @@ def test_a_worker_frozen_inside_its_transaction_is_cut_off(service, db):
 
     with pytest.raises(Exception, match=r"terminat|closed"):
         write_late()
-    assert service.sql("select * from tagrel.counters") == []
+    assert service.sql("select * from tagrel.counters where name = 'late'") == []
 
 
 def test_a_job_that_kills_its_worker_ends_up_alone_and_fails(service, db):

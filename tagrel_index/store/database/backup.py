@@ -46,6 +46,22 @@ do $$ begin
     end if;
 end $$;
 """
+# A token that was revoked after the backup stays revoked. Either schema may be from before there were tokens.
+_NOTE_REVOKED = """
+create temporary table revoked (digest bytea, revoked_at timestamptz) on commit drop;
+do $$ begin
+    if to_regclass('tagrel.tokens') is not null then
+        insert into pg_temp.revoked select digest, revoked_at from tagrel.tokens where revoked_at is not null;
+    end if;
+end $$;
+"""
+_REVOKE_AGAIN = """
+do $$ begin
+    if to_regclass('tagrel.tokens') is not null then
+        update tagrel.tokens t set revoked_at = r.revoked_at from pg_temp.revoked r where r.digest = t.digest;
+    end if;
+end $$;
+"""
 _REFUSE_NEWER = f"""
 do $$ begin
     if (select version_num from tagrel.alembic_version) > '{REVISIONS[-1]}' then
@@ -127,9 +143,10 @@ def restore(engine: Engine, path: Path, replace: bool) -> None:
         # The commit is sent only once the whole file has been read. Without it, the end of the input rolls back.
         # The dump's settings are reset before it, because a pooler may give this session to another client.
         with suppress(BrokenPipeError), psql.stdin as script:
-            script.write(f"begin; set client_min_messages = warning; {_EMPTY_SCHEMA}".encode())
+            script.write(f"begin; set client_min_messages = warning; {_NOTE_REVOKED} {_EMPTY_SCHEMA}".encode())
             is_read = _copy_script([*read, f"--use-list={chosen.name}", "--file=-"], script, errors)
-            script.write(f"{_REFUSE_NEWER} {_VOID_CURSORS} reset all; commit;\n".encode() if is_read else b"")
+            if is_read:
+                script.write(f"{_REFUSE_NEWER} {_VOID_CURSORS} {_REVOKE_AGAIN} reset all; commit;\n".encode())
         if psql.wait() or not is_read:
             errors.seek(0)
             raise InputError(f"cannot restore {path}: {_one_line(errors.read())}. Nothing was changed.")
