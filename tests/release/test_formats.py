@@ -49,7 +49,7 @@ def test_it_answers_and_scores_as_it_did(restored):
         return [row[:-1] if row[0] in tagged else row for row in rows if row[-1] is not None]
 
     for query in before:
-        if "tagrel.search" in query:
+        if "tagrel.search(" in query:
             assert now[query]
             assert {key.split("/")[0] for key, _ in now[query]} == {key.split("/")[0] for key, _ in before[query]}
         else:

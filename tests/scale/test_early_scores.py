@@ -67,7 +67,9 @@ def test_a_second_judgment_does_not_wait_for_the_release_of_the_first(taught):
     assert taught.value("select ranges_done from tagrel.release_status where state = 'scoring'") == 1
     model = TagModel.from_bytes(taught.value("select blob from tagrel.models where version = 3"))
     written = taught.column("select image_key from tagrel.user_tags where tag = 'dog'")
-    key, probability = next(item for item in best(taught).items() if item[0] not in written and int(item[0][4:]) > 12)
+    key, probability = next(
+        item for item in best(taught, rows=20).items() if item[0] not in written and int(item[0][4:]) > 12
+    )
     vector = taught.value("select vector from tagrel.user_vectors where image_key = :key", key=key)
     assert Scorer([model]).score(np.array([vector])).probability.item() == pytest.approx(probability, abs=1e-5)
     taught.settle()

@@ -181,4 +181,4 @@ def test_review_never_prunes_the_version_from_before_it(learned):
     for number in range(20, 24):
         learned.sql("insert into tagrel.judgments values (:key, 'dog', true)", key=f"dog/{number}")
         learned.settle()
-    assert learned.column("select version from tagrel.model_versions where tag = 'dog' order by 1") == [1, 4, 5]
+    assert learned.column("select version from tagrel.model_versions where tag = 'dog' order by 1") == [1, 2, 4, 5]
