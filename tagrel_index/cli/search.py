@@ -68,7 +68,9 @@ def search(
         for word in searching.unsearchable(db, query.none_of if found else [*tags, *query.none_of]):
             raise tag_status.no_model(db, word)
         if facets:
-            print_table(["field", "tag", "images"], searching.facets(db, [row.image_key for row in found]), as_json)
+            print_table(
+                ["field", "tag", "images"], searching.facets(db, query, [row.image_key for row in found]), as_json
+            )
         elif tags:
             print_table(
                 ["image", "score", "probability", "user_tagged", "doubted"], (row[1:] for row in found), as_json

@@ -130,5 +130,5 @@ class Facets(BaseModel):
 def count_facets(backend: Backend, query: searches.Query, best: int) -> Facets:
     with backend.reading() as db:
         keys = [row.image_key for row in searches.find(db, query, best + 1)]
-        counts = [Facet(**row._asdict()) for row in searches.facets(db, keys[:best])]
+        counts = [Facet(**row._asdict()) for row in searches.facets(db, query, keys[:best])]
     return Facets(results=counts, counted=len(keys[:best]), complete=len(keys) <= best)

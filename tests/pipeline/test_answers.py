@@ -151,6 +151,16 @@ def test_a_facets_count_is_what_its_search_finds(shop):
     assert sum(images for field, _, images in facets if field == "colour") == coloured <= len(hats)
 
 
+@pytest.mark.parametrize("choice", ["min_probability=0.1", "min_probability=0.99", "owners_only=true"])
+def test_a_facet_is_counted_with_the_choices_of_its_search(shop, client_of, choice):
+    def get(route, more=""):
+        return client_of(shop).get(f"/api/v1/{route}?tag=type:boot&{choice}{more}").json()["results"]
+
+    counts = {row["tag"]: row["images"] for row in get("facets")}
+    assert len(counts) > 1
+    assert counts == {tag: len(get("search", f"&limit=200&tag={tag}")) for tag in counts}
+
+
 def test_the_owners_photos_come_first_and_can_be_asked_for_alone(service):
     images = subjects(each=60, tagged=40)
     own = [f"dog/{number}" for number in range(0, 60, 10)]

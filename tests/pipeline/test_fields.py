@@ -81,10 +81,8 @@ def test_a_suspect_comes_with_its_correction_and_is_no_annotation(shop):
     assert shop.sql("select from tagrel.suspect_tags join tagrel.annotations using (image_key, tag)") == []
     judge(shop, "late", "type:hat", True)
     assert shop.sql(suspects) == expected
-    assert shop.sql("select tag, judgment from tagrel.relevance where image_key = 'late' and judgment is not null") == [
-        ("type:boot", False),
-        ("type:hat", True),
-    ]
+    judged = "select tag, judgment from tagrel.relevance where image_key = 'late' and judgment is not null order by 1"
+    assert shop.sql(judged) == [("type:boot", False), ("type:hat", True)]
     assert shop.sql("select from tagrel.image_tags where doubted and image_key = 'late'") == []
 
 

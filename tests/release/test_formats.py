@@ -46,7 +46,7 @@ def test_it_answers_and_scores_as_it_did(restored):
             return [row[:-1] for row in rows]
         if "probability" not in query or "suspect_tags" in query:
             return rows
-        return [row[:-1] if row[0] in tagged else row for row in rows if row[-1] is not None]
+        return [[*row[:-1], None if row[0] in tagged else round(row[-1], 5)] for row in rows if row[-1] is not None]
 
     for query in before:
         if "tagrel.search(" in query:

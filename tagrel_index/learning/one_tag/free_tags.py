@@ -167,7 +167,9 @@ def _fit(
     understated = training.mask(*(scorer.negatives for scorer in scorers.values()))
     negatives = training.mask(*(scorer.negatives for source, scorer in scorers.items() if source != "regression"))
     written = calibration.when_written(scores, training.labelled[training.rows])
-    return Fit(parts, calibration, shares, scores, odds, written, *map(np.flatnonzero, (negatives, understated)))
+    return Fit(
+        parts, calibration, shares, scores, odds, written, np.flatnonzero(negatives), np.flatnonzero(understated)
+    )
 
 
 def _with_judgments(training: TrainingSet, fit: Fit) -> Fit:

@@ -56,8 +56,10 @@ def find(db: Connection, query: Query, limit: int | None = 20, offset: int = 0) 
         raise InputError(explain(error)) from None
 
 
-def facets(db: Connection, keys: Sequence[str]) -> list[Facet]:
-    return rows(db, Facet, "select * from tagrel.facets(cast(:keys as text[]))", keys=list(keys))
+def facets(db: Connection, query: Query, keys: Sequence[str]) -> list[Facet]:
+    """For each tag, how many of these results of the query remain when the tag is added to it."""
+    sql = "select * from tagrel._facets(cast(:keys as text[]), cast(:least as real), :owners_only)"
+    return rows(db, Facet, sql, keys=list(keys), least=query.min_probability, owners_only=query.owners_only)
 
 
 def unsearchable(db: Connection, words: Sequence[str]) -> list[str]:

@@ -17,7 +17,7 @@ begin
                 'tagrel.release_status, tagrel.blockers, tagrel.user_tags, tagrel.judgments, tagrel.alembic_version'),
             (1, 'execute on function tagrel.search, tagrel.spelling'),
             (1, 'execute on routine tagrel.similar_images, tagrel.search_text, tagrel.read_text, '
-                'tagrel._ask_for_phrase, tagrel.facets'),
+                'tagrel._ask_for_phrase, tagrel.facets, tagrel._facets'),
             (1, 'select on tagrel.image_tags, tagrel.duplicates'),
             (1, 'execute on function tagrel._images_by_state'),
             (3, 'execute on function tagrel._bookmark'),

@@ -100,23 +100,25 @@ end $$;
 -- that it read or the children that it stands for are gone, or when over a tenth of its positives are still there and
 -- are examples no more, as after an alias, a parent, a yes or an owner tag was taken back. Deleted images do not count.
 create or replace function tagrel._disown_unfounded_models() returns void
-language sql set search_path = pg_catalog, pg_temp set jit = off as $$
-    select tagrel._disown_models(array(
+language plpgsql set search_path = pg_catalog, pg_temp set jit = off as $$
+begin
+    perform tagrel._disown_models(array(
         select m.id from tagrel.models m
         join tagrel._tags t on t.id = m.tag_id
         join tagrel.tag_surveys s using (tag_id)
+        join tagrel._training_needs n using (tag_id)
         left join tagrel.relations r using (name)
         cross join tagrel._settings
         where m.state <> 'rejected' and not (t.frozen or t.hidden)
           and s.examples + coalesce(r.inherited_examples, 0) < min_examples
           and (m.details ->> 'description' <> coalesce(t.description, '')
             or (m.source_weights ? 'children' and coalesce(r.descendants, '{}') = '{}')
-            or cardinality(m.positives) < 10 * (
+            or (n.has_moved or n.unseen_evidence + n.unseen_judgments > 0) and cardinality(m.positives) < 10 * (
               select count(*) from unnest(m.positives) positive
               where exists (select from tagrel.vectors where image_id = positive) and positive not in (
                   select image_id from tagrel.evidence e join tagrel.tags own on own.id = e.tag_id
                   where own.name = any (t.name || r.descendants) and strength > 0)))));
-$$;
+end $$;
 
 -- Makes every tag due for training. A training that is running loses its job, and with it the right to store a model.
 create or replace function tagrel._forget_trainings() returns void

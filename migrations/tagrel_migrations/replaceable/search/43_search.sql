@@ -201,11 +201,22 @@ returns table (image_key text, score real) language sql stable as $$
 $$;
 comment on function tagrel.search_text is 'The images that fit a phrase, best first. Call read_text for a new phrase.';
 
--- Each count is how many of the images a search for that tag finds.
+-- Each count is how many of the images a search for that tag finds, with the same two choices.
+create or replace function tagrel._facets(image_keys text[], least_probability real, owners_only boolean)
+returns table (field text, tag text, images bigint)
+language plpgsql stable security definer set search_path = pg_catalog, pg_temp set jit = off as $$
+#variable_conflict use_column
+begin
+    return query
+        select field, min(tag), count(*) from tagrel._answers
+        where image_key = any (image_keys) and (findable or least_probability is not null)
+          and tagrel._is_found(findable, probability, source, user_tagged, shown, least_probability, owners_only)
+        group by field, name order by 3 desc, 2;
+end $$;
+
 create or replace function tagrel.facets(image_keys text[]) returns table (field text, tag text, images bigint)
-language sql stable security definer set search_path = pg_catalog, pg_temp set jit = off as $$
-    select field, min(tag), count(*) from tagrel._answers where image_key = any (image_keys) and findable
-    group by field, name order by 3 desc, 2
+language sql stable as $$
+    select * from tagrel._facets(image_keys, null, false)
 $$;
 comment on function tagrel.facets is 'How many of these images show each tag, with the tag''s field. Commonest first.';
 
