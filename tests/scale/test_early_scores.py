@@ -66,10 +66,8 @@ def test_a_second_judgment_does_not_wait_for_the_release_of_the_first(taught):
     taught.until(f"exists (select from tagrel.entries where state = 'early' and model_id = ({third}))")
     assert taught.value("select ranges_done from tagrel.release_status where state = 'scoring'") == 1
     model = TagModel.from_bytes(taught.value("select blob from tagrel.models where version = 3"))
-    written = taught.column("select image_key from tagrel.user_tags where tag = 'dog'")
-    key, probability = next(
-        item for item in best(taught, rows=20).items() if item[0] not in written and int(item[0][4:]) > 12
-    )
+    asked = "select image_key, probability from tagrel.search('{dog}', min_probability => 0.1, max_rows => 18)"
+    key, probability = next(row for row in taught.sql(asked) if row[0] >= "dog/20" and len(row[0]) == 6)  # untagged
     vector = taught.value("select vector from tagrel.user_vectors where image_key = :key", key=key)
     assert Scorer([model]).score(np.array([vector])).probability.item() == pytest.approx(probability, abs=1e-5)
     taught.settle()
