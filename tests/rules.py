@@ -24,10 +24,10 @@ class Answer(NamedTuple):
     found: bool
 
 
-def same(given, expected):
+def same(given, expected, after=""):
     """In any order, and with no row twice."""
-    given, expected = Counter(given), Counter(expected)
-    assert given == expected, f"given {list(given - expected)[:5]}, expected {list(expected - given)[:5]}"
+    given, expected = Counter(map(repr, given)), Counter(map(repr, expected))
+    assert given == expected, f"{after} given {list(given - expected)[:5]}, expected {list(expected - given)[:5]}"
 
 
 class Rules:

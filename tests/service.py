@@ -172,11 +172,12 @@ class Service:
         stored = self.sql("select image_key, tag, score, probability from tagrel.relevance where score is not null")
         stored = {(key, tag): values for key, tag, *values in stored}
         written = set(self.sql("select image_key, tagrel.spelling(tag) from tagrel.user_tags"))
+        implied = set(self.sql("select image_key, tag from tagrel.relevance where judgment"))  # by a yes to a child
         stale = []
         with self.engine.connect() as db:
             for key, tag, score, probability in all_scores(self.bench, db, list(self.versions())):
                 found = stored.pop((key, tag), None)
-                needed = probability > floor + 1e-4 or (key, tag) in written
+                needed = (probability > floor + 1e-4 and (key, tag) not in implied) or (key, tag) in written
                 if needed if found is None else not np.allclose(found, (score, probability), rtol=0, atol=1e-3):
                     stale.append((key, tag, found, score, probability))
         return stale + list(stored)

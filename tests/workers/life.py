@@ -7,7 +7,7 @@ import psutil
 from sqlalchemy import text
 from sqlalchemy.exc import DBAPIError
 
-from tests.rules import Rules
+from tests.rules import Rules, same
 from tests.service import COLOURS, colour_image, eventually
 
 TAGS = [*COLOURS, "warm", "rouge"]
@@ -121,8 +121,7 @@ class Life:
         # A tag that is hidden while the features change has no model in the new set.
         self.learned = versions.keys() | (self.learned & set(service.column("select tag from tagrel.model_versions")))
         assert self.rollbacks.items() <= versions.items(), story
-        assert service.stale_scores() == [], story
-        assert service.stale_annotations() == [], story
+        same(service.stale_scores() + service.stale_annotations(), [], story)
         rules = Rules(service)
         rules.check_search(service)
         rules.check_feed(service)

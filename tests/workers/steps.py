@@ -1,6 +1,6 @@
 """The state machine of life.py, a step at a time in this process: a repeat changes nothing, and undoing undoes."""
 
-from tests.rules import Rules
+from tests.rules import Rules, same
 from tests.workers.life import TAGS, Life
 
 # Each statement, with the one that undoes it. :key is an image, and :tag any tag.
@@ -62,13 +62,17 @@ class Steps(Life):
         service, asked = self.service, {"key": self.some_images()[0], "tag": self.random.choice(TAGS)}
         service.sql("select tagrel.retrain()")
         self.drain()
+        # A model that is held back rests on evidence of the past, which the step may put an end to.
+        if service.sql("select from tagrel.model_versions where reason ~ 'held back'"):
+            service.sql("update tagrel.models set details = details || '{\"recipe\": {}}'; select tagrel.retrain()")
+            self.drain()
         before = self.answers()
         service.sql(step, **asked)
         self.drain()
         after = self.answers()
         service.sql(step, **asked)
         self.drain()
-        assert self.answers() == after, step
+        same(self.answers(), after, step)
         service.sql(undoing)
         self.drain()
-        assert self.answers() == before, step
+        same(self.answers(), before, undoing)

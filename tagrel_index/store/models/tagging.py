@@ -7,10 +7,8 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from tagrel_index.evidence.tagging import Tagging
+from tagrel_index.store.database import stored_settings
 from tagrel_index.store.database.connection import rows, run, value
-
-OUTDATED_BY = 0.2
-"""The estimate is made again when this share of all the examples has changed."""
 
 _CHANGES = "(select coalesce(sum(evidence_changes), 0) from tagrel.tag_surveys)"
 
@@ -34,12 +32,12 @@ def listed(db: Connection) -> list[Estimate]:
 
 
 def of_free_tags(db: Connection, set_id: int) -> Tagging | None:
-    """None if there is no estimate yet, or it is out of date."""
+    """None if there is no estimate yet, or if twice the share of all examples has changed that retrains one tag."""
     sql = f"""
         select tagging from tagrel.feature_sets where id = :id
         and abs({_CHANGES} - tagging_changes) <= :share * (select sum(examples) from tagrel.tag_surveys)
     """
-    stored = value(db, sql, id=set_id, share=OUTDATED_BY)
+    stored = value(db, sql, id=set_id, share=2 * stored_settings.read(db).retrain_after_change)
     return None if stored is None else Tagging(**stored)
 
 
