@@ -24,6 +24,10 @@ READS = {
     "all suspects": "table tagrel.suspect_tags",
     "all annotations": "table tagrel.annotations",
 }
+MANY_JUDGMENTS = """
+    delete from tagrel.judgments;
+    insert into tagrel.judgments select (select min(key) from twenty), 'word ' || n, n > 9 from generate_series(1, %s) n
+"""
 
 
 def owners_values(service, data):
@@ -33,10 +37,12 @@ def owners_values(service, data):
     now = {(key, tag): values.get((key, tag.partition(":")[0])) for key, tag in given}
     replaced = [(key, value) for (key, tag), value in now.items() if value not in (tag, None)]
     return {
-        "owners' values": len(given),
-        "replaced": len(replaced),
+        "owners' values": f"{len(given):,}",
+        "replaced": f"{len(replaced):,}",
         "replaced rightly": share([pair in truth for pair in replaced]),
-        "lost without being a suspect": sum(value != pair[1] and pair not in suspects for pair, value in now.items()),
+        "lost without being a suspect": str(
+            sum(value != pair[1] and pair not in suspects for pair, value in now.items())
+        ),
         "suspects that are wrong": share([pair not in truth for pair in suspects]),
         "suggestions that are right": share([(key, meant) in truth for (key, _), meant in suspects.items() if meant]),
         "all values that are right": share([(key, tag) in truth for (key, _), tag in values.items()]),
@@ -63,6 +69,9 @@ def main():
             db.exec_driver_sql("create temp table twenty as select key from tagrel.images limit 20; analyze")
             baseline = milliseconds(db, BASELINE)
             times = {name: milliseconds(db, query) for name, query in READS.items()}
+            for count in (500, 3000):  # they are rolled back
+                db.exec_driver_sql(MANY_JUDGMENTS, (count,))
+                times[f"one image that has {count:,} judgments"] = milliseconds(db, READS["one image's annotations"])
         rows = [(name, f"{took:.1f}", f"{took / baseline:.0f}") for name, took in times.items()]
         print_table("Reading", ["read", "ms", "times the baseline"], rows)
 
