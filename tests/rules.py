@@ -178,7 +178,7 @@ class Rules:
                 mean = sum(answer.probability or 0 for answer in own) / max(len(self.described.intersection(photos)), 1)
                 likely = owners or (mean >= 0.4 and any(answer.shown for answer in own))
                 if own and (likely if relevant is None else relevant):
-                    claim = number, owners, round(mean, 6)
+                    claim = number, owners, mean
                     if claim >= best.get((item, self.field[tag]), (claim,))[0]:
                         best[item, self.field[tag]] = claim, tag
         return {(item, tag) for (item, _), (_, tag) in best.items()}

@@ -280,3 +280,29 @@ def test_a_judgment_at_a_time_that_no_clock_gives_is_refused(learned, moment):
             "insert into tagrel.judgments (image_key, tag, relevant, judged_at) values ('dog/0', 'dog', true, :at)",
             at=moment,
         )
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_tangled_words_on_a_deep_hierarchy_follow_the_rules(shop, seed):
+    shop.sql(
+        """
+        select tagrel.add_field('type'), tagrel.alias_tag('welly', 'type:boot'), tagrel.add_tag('type:clog');
+        select tagrel.imply(tag, parent) from (values
+            ('type:boot', 'footwear'), ('type:sandal', 'footwear'), ('footwear', 'clothes'), ('type:hat', 'clothes'),
+            ('crimson', 'colour:red'), ('colour:red', 'warm'), ('fez', 'type:hat'), ('fez', 'crimson')
+        ) steps (tag, parent);
+        update tagrel.images set item = (id % 40)::text where id % 3 = 0
+        """
+    )
+    shop.settle()
+    rng = np.random.default_rng(seed)
+    keys = [*rng.choice(shop.column("select key from tagrel.images order by 1"), 40).tolist(), *["blue/boot/15"] * 2]
+    tags = shop.column("select tag from tagrel.tag_status order by 1")
+    for _ in range(150):
+        judge(shop, str(rng.choice(keys)), str(rng.choice(tags)), bool(rng.random() < 0.5))
+    for key in keys[::2]:
+        shop.sql("select tagrel.add_image(:key, tags => array[:tag])", key=key, tag=str(rng.choice(tags)))
+    Rules(shop).check_views(shop)
+    shop.settle()
+    assert follows_the_rules(shop)
+    Rules(shop).check_feed(shop)

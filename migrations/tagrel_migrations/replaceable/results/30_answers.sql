@@ -26,12 +26,13 @@ create or replace function tagrel._likely() returns real language sql immutable 
 create or replace function tagrel._standing_judgments(image_key text)
 returns table (id bigint, name text, relevant boolean, reviewer text) language sql stable as $$
     select id, name, relevant, reviewer from (
-        select j.*,
-            j.id < coalesce(max(j.id) filter (where j.relevant) over of_tag, 0) and not j.relevant
-            or j.id < coalesce(max(j.id) filter (where not j.relevant) over of_tag, 0) and j.relevant
-            or exclusive.field is not null and j.relevant
-                and max(j.id) filter (where j.relevant) over of_tag < max(j.id) filter (where j.relevant) over of_field
-            as is_contradicted
+        select j.*, j.id < case
+            when not j.relevant then max(j.id) filter (where j.relevant) over same_tag
+            else greatest(
+                max(j.id) filter (where not j.relevant) over same_tag,
+                max(j.id) filter (where j.relevant and field is not null) over values_before,
+                max(j.id) filter (where j.relevant and field is not null) over values_after)
+            end as is_contradicted
         from (
             select distinct on (name) id, name, relevant, reviewer from tagrel._all_judgments where image_key = $1
             order by name, id desc) j
@@ -39,8 +40,14 @@ returns table (id bigint, name text, relevant boolean, reviewer text) language s
             j.name || (select ancestors from tagrel.relations r where r.name = j.name and j.relevant)) claimed (name)
         left join lateral (
             select field from tagrel.relations r where r.name = claimed.name and r.declared limit 1) exclusive on true
-        window of_tag as (partition by claimed.name), of_field as (partition by exclusive.field)) claims
-    group by id, name, relevant, reviewer having not bool_or(is_contradicted)
+        -- The other values of a field are taken in two halves, since a frame with a hole would cost the square.
+        window same_tag as (partition by claimed.name),
+            values_before as (partition by field order by claimed.name
+                groups between unbounded preceding and 1 preceding),
+            values_after as (partition by field order by claimed.name desc
+                groups between unbounded preceding and 1 preceding)
+    ) claims
+    group by id, name, relevant, reviewer having bool_or(is_contradicted) is not true
 $$;
 
 -- Whether a tag is, or implies, a value of one of the `taken` fields other than those that are `given`.

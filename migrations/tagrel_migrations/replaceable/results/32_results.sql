@@ -55,7 +55,7 @@ select i.item, best.* from tagrel._images i, lateral (
     from (
         select field, tag, max(judgment_id) as judgment_id, count(*) filter (where source = 'owner') as owners,
             (array_agg(verdict order by judgment_id desc) filter (where judgment_id is not null))[1] as verdict,
-            sum(probability) / (
+            sum(probability::float8) / (
                 select greatest(count(*), 1) from tagrel._images photo
                 where photo.item = i.item and exists (select from tagrel.vectors where image_id = photo.id)) as mean,
             bool_or(shown) as is_shown
