@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
@@ -16,7 +16,10 @@ if TYPE_CHECKING:
     from tagrel_index.store.audits.audit_records import Audit
 
 audit_argument = click.argument("audit_id", metavar="AUDIT", type=click.IntRange(0, 2**31 - 1))
-COLUMNS = ("audit_id", "state", "tag", "field", "min_precision", "judged", "estimate", "low", "threshold", "pairs")
+COLUMNS = (
+    *("audit_id", "state", "tag", "field", "min_precision", "judged", "estimate", "low", "threshold", "pairs"),
+    *("standing", "key_prefix", "waiting", "refused"),
+)
 
 
 def _known(db: Connection, audit_id: int) -> Audit:
@@ -31,12 +34,18 @@ def _print(found: list[Audit], as_json: bool) -> None:
     print_table(COLUMNS, ([getattr(audit, name) for name in COLUMNS] for audit in found), as_json)
 
 
-def _report(audit: Audit, as_json: bool) -> None:
+def _report(db: Connection, audit_id: int, as_json: bool) -> None:
+    from tagrel_index.store.audits import audit_records
+
+    audit = _known(db, audit_id)
     if as_json:
         _print([audit], as_json)
     else:
         click.echo(harmless(f"Audit {audit.audit_id}, of {audit.scope}, is {audit.state}. {audit.in_words()}"))
-    if audit.state == "open":
+        if len(parts := audit_records.parts(db, audit_id, rounds=0)) > 1:
+            for part in parts:
+                click.echo(harmless(f"  {part.name}: {part.state}, with {part.suggestions:,} suggestions"))
+    if audit_records.queue(db, audit_id):
         say(f"Judge its pairs on the Audits page of `tagrel up`, or see `tagrel audits queue {audit.audit_id}`.")
 
 
@@ -59,16 +68,23 @@ def audits(context: click.Context, as_json: bool) -> None:
 @click.option(
     "--max-judgments",
     type=click.IntRange(10, 10_000),
-    help="The most judgments to ask for. Default: 300 for a precision of 0.9, and 600 for 0.95.",
+    help="The most judgments to ask for. Default: 300 for each field at a precision of 0.9, and 600 at 0.95.",
+)
+@click.option("--standing", is_flag=True, help="Go on to certify later uploads, from a few spot checks.")
+@click.option("--key-prefix", help="Only the images whose key starts with this.")
+@click.option(
+    "--among", type=click.File(encoding="utf-8", errors="replace"), help="Only the keys on this file's lines."
 )
 @json_option
-def start(precision: float, tag: str | None, field: str | None, max_judgments: int | None, as_json: bool) -> None:
+def start(precision: float, among: TextIO | None, as_json: bool, **options: Any) -> None:
     """Start an audit, to find the suggestions of which at least the share PRECISION, such as 0.95, is right."""
     from tagrel_index.store.audits import audit_records
 
+    asked = audit_records.Request(precision, among=among.read().splitlines() if among else None, **options)
     with database().begin() as db:
-        audit = _known(db, audit_records.start(db, precision, tag, field, max_judgments))
-    _report(audit, as_json)
+        audit_id = audit_records.start(db, asked)
+    with database().connect() as db:
+        _report(db, audit_id, as_json)
 
 
 @audits.command()
@@ -77,7 +93,7 @@ def start(precision: float, tag: str | None, field: str | None, max_judgments: i
 def show(audit_id: int, as_json: bool) -> None:
     """Say how far an audit has come, and what it has proven."""
     with database().connect() as db:
-        _report(_known(db, audit_id), as_json)
+        _report(db, audit_id, as_json)
 
 
 @audits.command()
@@ -100,19 +116,19 @@ def queue(audit_id: int, as_json: bool) -> None:
 @audit_argument
 @json_option
 def renew(audit_id: int, as_json: bool) -> None:
-    """Extend an audit to today's models and images. Its answers still count."""
+    """Extend an audit to today's models and images. What it certifies stays, and its answers still count."""
     from tagrel_index.store.database.connection import call
 
     with database().begin() as db:
         call(db, "renew_audit", audit_id)
-        audit = _known(db, audit_id)
-    _report(audit, as_json)
+    with database().connect() as db:
+        _report(db, audit_id, as_json)
 
 
 @audits.command()
 @audit_argument
 def drop(audit_id: int) -> None:
-    """Delete an audit and its certificate. Its answers stay as judgments, and from now on they also train models."""
+    """Delete an audit and its certificate. Its answers stay as judgments, and go on to train models."""
     from tagrel_index.store.database.connection import call
 
     with database().begin() as db:

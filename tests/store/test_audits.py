@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sqlalchemy.exc import DBAPIError
 
-from tests.service import subject_vector, subjects
+from tests.service import products, subject_vector, subjects
 
 
 @pytest.fixture(scope="module")
@@ -89,6 +89,9 @@ def test_the_evidence_follows_a_worked_example(service):
         0.9, abs=0.002
     )
     assert service.value("select tagrel._proven_precision('{}', 10)") == 0
+    # One of five parts has to reach 100.
+    of_five = "select refuted_at from tagrel._weigh_answers(array_fill(true, '{99}'), 10000000, 1000001, parts => 5)"
+    assert service.value(of_five) == 86
 
 
 @pytest.mark.parametrize(("pairs", "wrong"), [(30, 2), (24, 3), (16, 5)])
@@ -210,8 +213,13 @@ def test_later_uploads_are_not_certified_until_they_are_audited(audited, dogs):
     assert audited.annotations("wolf/0") == ["dog"]
     assert certified(audited) == before
     audited.sql("select tagrel.renew_audit(:id)", id=dogs)
+    assert (standing(audited, dogs)["state"], certified(audited)) == ("open", before)
     answer(audited, dogs)
-    assert standing(audited, dogs)["state"] == "unreachable"
+    assert audited.sql("select batch, state from tagrel.audit_parts order by 1") == [
+        (1, "certified"),
+        (2, "unreachable"),
+    ]
+    assert certified(audited) == before
 
 
 def test_a_pair_leaves_the_certificate_when_it_is_rejected_deleted_or_shows_something_else(audited, dogs):
@@ -227,10 +235,125 @@ def test_a_pair_leaves_the_certificate_when_it_is_rejected_deleted_or_shows_some
     audited.until("not exists (select from tagrel.jobs where kind in ('describe', 'redescribe'))")
     assert len(certified(audited)) == standing(audited, dogs)["pairs"] == 97
     assert not {rejected, deleted, changed} & {key for key, _ in certified(audited)}
-    audited.sql("delete from tagrel.images where key like 'dog/%' and id % 2 = 0")
-    assert certified(audited) == set()
-    answer(audited, dogs)  # it may ask for more, but no answer makes up for so many lost pairs
-    assert (standing(audited, dogs)["state"], certified(audited)) == ("outdated", set())
+    audited.sql("delete from tagrel.images where key like 'dog/%' and id % 2 = 0 and key <> :key", key=rejected)
+    left, found = certified(audited), standing(audited, dogs)
+    assert 40 < len(left) == found["pairs"] < 55
+    # The proof allows a tenth of the 99 that nobody rejected to be wrong, and they may all be among those left.
+    assert (found["state"], found["low"]) == ("certified", pytest.approx(1 - 9.9 / len(left)))
+
+
+def test_deleting_an_image_that_was_judged_takes_only_its_own_pair(audited, dogs):
+    audited.configure(retrain_after_change=1000)
+    before, gone = certified(audited), audited.column("select image_key from tagrel.judgments order by id limit 8")
+    audited.sql("delete from tagrel.images where key = any (:keys)", keys=gone)
+    audited.settle()
+    assert certified(audited) == before - {(key, "dog") for key in gone}
+    assert audited.sql("table tagrel.audit_queue") == []
+
+
+def test_deleting_the_pictures_that_it_asks_about_does_not_help_an_audit(audited):
+    audited.configure(retrain_after_change=1000)
+    audit = audited.value("select tagrel.start_audit(0.9, tag => 'boat')")
+    while standing(audited, audit)["state"] == "open":
+        audited.sql(
+            "insert into tagrel.judgments select image_key, tag, true from tagrel.audit_queue where image_key ^@ tag"
+        )
+        audited.sql(
+            "delete from tagrel.images where key in (select image_key from tagrel.audit_queue) and key ^@ 'raft'"
+        )
+        audited.settle()
+    assert (standing(audited, audit)["state"], certified(audited)) == ("outdated", set())
+
+
+def test_taking_the_answers_back_reopens_an_audit(audited, dogs):
+    before = certified(audited)
+    audited.sql("select tagrel.take_back(min(reviewer)) from tagrel.judgments")
+    assert (standing(audited, dogs)["state"], certified(audited)) == ("open", set())
+    answer(audited, dogs)
+    assert certified(audited) == before
+    audited.sql("truncate tagrel.judgments")
+    audited.settle()
+    assert (standing(audited, dogs)["state"], certified(audited)) == ("open", set())
+
+
+def test_a_judgment_does_not_wait_for_a_colleague_and_still_counts(audited):
+    audit = audited.value("select tagrel.start_audit(0.9, tag => 'dog')")
+    say_yes = "insert into tagrel.judgments select image_key, tag, true from tagrel.audit_queue"
+    with audited.engine.begin() as colleague:
+        colleague.exec_driver_sql(say_yes + " limit 1")
+        audited.sql("set local lock_timeout = '5s';" + say_yes + " offset 1")
+    audited.settle()
+    assert audited.value("select judged from tagrel.audit_parts") == standing(audited, audit)["judged"] == 24
+
+
+def test_a_certificate_stays_when_it_is_renewed_or_another_audit_is_dropped(audited, dogs):
+    before, versions = certified(audited), audited.versions()
+    audited.sql("select tagrel.renew_audit(:id)", id=dogs)
+    assert (standing(audited, dogs)["state"], certified(audited)) == ("certified", before)
+    failed = audited.value("select tagrel.start_audit(0.99, max_judgments => 40)")
+    answer(audited, failed)
+    assert standing(audited, failed)["state"] == "unreachable"
+    audited.sql("select tagrel.drop_audit(:id)", id=failed)
+    audited.settle()
+    assert (certified(audited), audited.versions()) == (before, versions)
+    audited.sql("select tagrel.drop_audit(:id)", id=dogs)
+    audited.settle()
+    assert audited.versions()["boat"] == versions["boat"] + 1
+
+
+def test_a_judgment_weighs_no_finished_audit_again(audited, dogs):
+    with audited.engine.begin() as db:
+        db.exec_driver_sql("set local track_functions = 'pl'")
+        calls = "select coalesce(pg_stat_get_xact_function_calls('tagrel._climb'::regproc), 0)"
+        before = db.exec_driver_sql(calls).scalar()
+        db.exec_driver_sql("insert into tagrel.judgments select image_key, tag, true from tagrel.certified")
+        assert db.exec_driver_sql(calls).scalar() == before
+        db.exec_driver_sql("update tagrel.judgments set relevant = false")
+        assert db.exec_driver_sql(calls).scalar() == before + 1
+
+
+def test_an_audit_covers_only_the_chosen_images(audited):
+    keys = [f"cat/{number}" for number in range(10, 50)]
+    answer(audited, audited.value("select tagrel.start_audit(0.8, among => :keys)", keys=[*keys, "no such key"]))
+    answer(audited, audited.value("select tagrel.start_audit(0.8, key_prefix => 'dog/3')"))
+    assert certified(audited) == {(key, "cat") for key in keys[10:]} | {(f"dog/3{digit}", "dog") for digit in range(10)}
+
+
+def test_a_weak_field_leaves_the_others_certified(shop, client_of):
+    audit = shop.value("select tagrel.start_audit(0.8)")
+    while shop.sql("insert into tagrel.judgments select image_key, tag, tag ^@ 'type' from tagrel.audit_queue"):
+        pass
+    parts = client_of(shop).get(f"/api/v1/audits/{audit}/parts").json()["results"]
+    assert [(part["field"], part["state"]) for part in parts] == [("colour", "unreachable"), ("type", "certified")]
+    assert [standing(shop, audit)[name] for name in ("state", "pairs", "max_judgments")] == ["certified", 36, 300]
+    assert {tag.split(":")[0] for _, tag in certified(shop)} == {"type"}
+    assert client_of(shop).get(f"/audit?id={audit}").text.count("Precision against coverage") == 2
+
+
+def test_a_corrected_title_takes_the_old_value_out_of_every_certificate(service):
+    images = products(each=12, tagged=7)
+    for key in [key for key in images if key.startswith("red/hat")][7:]:  # pictures that could be either
+        images[key] = (images[key][0] + images[key.replace("red", "blue")][0]) / 2, []
+    service.add_vectors(images)
+    service.sql("insert into tagrel.captions select key, translate(key, '/0123456789', ' ') from tagrel.images")
+    service.settle()
+    service.configure(retrain_after_change=1000)
+
+    def colours_after_an_audit():
+        service.sql("select tagrel.start_audit(0.5, field => 'colour')")
+        while service.sql("insert into tagrel.judgments select image_key, tag, true from tagrel.audit_queue limit 1"):
+            pass
+        return service.sql("select distinct image_key, tag from tagrel.certified where image_key ~ '^red/hat/'")
+
+    service.sql("alter table tagrel.audit_records alter seed set default md5('')::uuid")
+    before = colours_after_an_audit()
+    judged = service.column("select image_key from tagrel.judgments")
+    corrected = {key for key, tag in before if tag == "colour:red" and key not in judged}
+    assert corrected
+    service.sql("update tagrel.captions set text = 'blue hat' where image_key = any (:keys)", keys=list(corrected))
+    service.settle()
+    assert {tag for key, tag in certified(service) if key in corrected} == set()
+    assert {tag for key, tag in colours_after_an_audit() if key in corrected} == {"colour:blue"}
 
 
 def test_a_field_is_audited_by_its_values(shop):
@@ -253,6 +376,8 @@ def test_a_request_that_cannot_be_met_says_why(audited):
         "0.9, 'dog', 'size'": "not both",
         "0.9, max_judgments => 1": "from 10 to",
         "0.9, 'cat'": "no suggestions",
+        "0.9, among => '{}'": "no suggestions",
+        "0.9, standing => true, among => '{dog/50}'": "no list of keys",
     }.items():
         with pytest.raises(DBAPIError, match=cause):
             audited.sql(f"select tagrel.start_audit({arguments})")

@@ -158,12 +158,14 @@ def test_an_audit_hides_its_opinion_and_ends_in_a_plot(signed_in, site):
     page = signed_in("admin", "/audits")
     page.get_by_label("Right at least").select_option("0.8")
     page.get_by_label("Only this tag").fill("dog")
+    page.get_by_label("Also later uploads").check()
     page.get_by_role("button", name="Start audit").click()
     page.wait_for_url("**/audit?*")
     assert set(page.locator(".card .caption").all_inner_texts()) == {"dog"}
     while page.wait_for_selector("#result, .card:focus:not([data-verdict])").get_attribute("id") != "result":
         page.keyboard.press("y")
     expect(page.get_by_role("img", name="Precision against coverage")).to_be_visible()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Standing audit of the tag dog")
     assert site.value("select count(*) from tagrel.certified") == 50 > len(said(site))
 
 

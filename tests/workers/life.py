@@ -13,6 +13,8 @@ from tests.service import COLOURS, colour_image, eventually
 TAGS = [*COLOURS, "warm", "rouge"]
 REVIEWERS = ["Ann", "Bob"]
 JUDGE = "insert into tagrel.judgments (image_key, tag, relevant, reviewer) values :row returning id"
+UNWEIGHED_ANSWERS = "select * from tagrel._audit_pairs where answer is not null and answer is distinct from answer_now"
+CERTIFIED_TWICE = "select audit_id, image_key, tag from tagrel.certified group by 1, 2, 3 having count(*) > 1"
 SETTINGS = {
     "suspect_below": [0.25, 0.6],
     "floor": [0.02, 0.1, 0.7],
@@ -122,6 +124,7 @@ class Life:
         self.learned = versions.keys() | (self.learned & set(service.column("select tag from tagrel.model_versions")))
         assert self.rollbacks.items() <= versions.items(), story
         same(service.stale_scores() + service.stale_annotations(), [], story)
+        assert service.sql(UNWEIGHED_ANSWERS) == service.sql(CERTIFIED_TWICE) == [], story
         rules = Rules(service)
         rules.check_search(service)
         rules.check_feed(service)
@@ -214,7 +217,11 @@ class Life:
 
     def audit(self):
         with suppress(DBAPIError):  # there may be no suggestion
-            self.service.sql("select tagrel.start_audit(0.5, max_judgments => 10)")
+            self.service.sql(
+                "select tagrel.start_audit(0.5, max_judgments => 10, standing => :standing)",
+                standing=not self.service.sql("select from tagrel.audits where standing"),
+            )
+        self.service.sql("select tagrel.renew_audit(audit_id) from tagrel.audits")
         for key, tag in self.service.sql("select distinct image_key, tag from tagrel.audit_queue order by 1, 2"):
             if key != self.held:
                 self.rollbacks.clear()

@@ -16,11 +16,14 @@ class Outcome(NamedTuple):
     field: str | None
     above_threshold: int | None
     """How many suggestions reach the threshold. That is the number certified, plus the few that were judged wrong."""
+    is_asking: bool
 
 
 def newest(db: Connection, limit: int) -> list[Outcome]:
-    sql = f"""
-        select {", ".join(Outcome._fields)} from tagrel.audits
+    sql = """
+        select audit_id, state, min_precision, tag, field, above_threshold,
+            audit_id in (select audit_id from tagrel.audit_queue) as is_asking
+        from tagrel.audits
         where audit_id = any (array(select id from tagrel.audit_records order by id desc limit :limit))
         order by audit_id desc
     """

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from tagrel_index.store.audits import audit_records
 from tagrel_index.store.database.connection import call
 from tagrel_index.web.backend import Shared
-from tagrel_index.web.shapes import Limit, Offset, Page, Posted, Tag, next_page
+from tagrel_index.web.shapes import Key, Limit, Offset, Page, Posted, Tag, next_page
 
 router = APIRouter(tags=["audits"])
 
@@ -21,7 +21,12 @@ class NewAudit(Posted):
     min_precision: float = Field(allow_inf_nan=False, description="From 0.5 to 0.995.")
     tag: Tag | None = None
     field: Tag | None = None
-    max_judgments: int | None = Field(default=None, ge=0, lt=2**31, description="Default: 30 / (1 - min_precision).")
+    max_judgments: int | None = Field(
+        default=None, ge=0, lt=2**31, description="Default: 30 / (1 - min_precision) for each field."
+    )
+    standing: bool = Field(default=False, description="Go on to certify later uploads, from a few spot checks.")
+    key_prefix: Key | None = Field(default=None, description="Only the images whose key starts with this.")
+    among: list[Key] | None = Field(default=None, description="Only the images with these keys.")
 
 
 class Audit(BaseModel):
@@ -41,6 +46,11 @@ class Audit(BaseModel):
     max_judgments: int
     started_at: datetime
     listed_at: datetime
+    standing: bool
+    key_prefix: str | None
+    among: int | None = Field(description="How many keys were given.")
+    waiting: int = Field(description="Later suggestions that a standing audit has not decided on yet.")
+    refused: int = Field(description="Later suggestions that it refused, because too many of their checks were wrong.")
 
 
 class Audits(BaseModel):
@@ -63,10 +73,27 @@ class Point(BaseModel):
     judged: int
     estimate: float | None
     proven: bool
+    part: int
 
 
 class Curve(BaseModel):
     results: list[Point]
+
+
+class Part(BaseModel):
+    part: int
+    batch: int | None = Field(description="Null for a round of later suggestions.")
+    field: str | None
+    state: audit_records.PartState
+    suggestions: int
+    threshold: float | None
+    above_threshold: int | None
+    judged: int | None
+    estimate: float | None
+
+
+class Parts(BaseModel):
+    results: list[Part]
 
 
 class CertifiedPair(Question):
@@ -92,7 +119,7 @@ def _described(audit: audit_records.Audit) -> Audit:
 def start_audit(backend: Shared, asked: NewAudit) -> Audit:
     """Find out which suggestions of a tag, of a field or of all reach a precision."""
     with backend.writing() as db:
-        return _described(known_audit(db, audit_records.start(db, **asked.model_dump())))
+        return _described(known_audit(db, audit_records.start(db, audit_records.Request(**asked.model_dump()))))
 
 
 @router.get("/audits")
@@ -117,6 +144,14 @@ def audit_queue(backend: Shared, audit_id: AuditId) -> Questions:
         return Questions(results=[Question(image=key, tag=tag) for key, tag in audit_records.queue(db, audit_id)])
 
 
+@router.get("/audits/{audit_id}/parts")
+def audit_parts(backend: Shared, audit_id: AuditId, rounds: Limit = 100) -> Parts:
+    """How each field of each batch stands, and then the newest rounds of a standing audit."""
+    with backend.reading() as db:
+        known_audit(db, audit_id)
+        return Parts(results=[Part(**part._asdict()) for part in audit_records.parts(db, audit_id, rounds)])
+
+
 @router.get("/audits/{audit_id}/curve")
 def audit_curve(backend: Shared, audit_id: AuditId) -> Curve:
     """Precision against coverage, as the models expect it and as the answers show it."""
@@ -127,7 +162,7 @@ def audit_curve(backend: Shared, audit_id: AuditId) -> Curve:
 
 @router.post("/audits/{audit_id}/renew")
 def renew_audit(backend: Shared, audit_id: AuditId) -> Audit:
-    """Extend an audit to today's models and images. Its answers still count."""
+    """Extend an audit to today's models and images. What it certifies stays, and its answers still count."""
     with backend.writing() as db:
         call(db, "renew_audit", audit_id)
         return _described(known_audit(db, audit_id))
@@ -135,7 +170,7 @@ def renew_audit(backend: Shared, audit_id: AuditId) -> Audit:
 
 @router.delete("/audits/{audit_id}", status_code=204)
 def drop_audit(backend: Shared, audit_id: AuditId) -> None:
-    """Delete an audit and its certificate. Its answers stay, and now train models."""
+    """Delete an audit and its certificate. Its answers stay, and go on to train models."""
     with backend.writing() as db:
         call(db, "drop_audit", audit_id)
 

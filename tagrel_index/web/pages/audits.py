@@ -1,7 +1,7 @@
 """The pages of audits: starting one, judging its pairs, and its plot of precision against coverage."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from math import floor
 
 from fastapi import APIRouter, Request, Response
@@ -19,17 +19,29 @@ router = APIRouter()
 
 FEWEST_CARDS = 3
 FEWEST_ANSWERS_TO_PLOT = 10
+SHOWN_ROUNDS = 10
 
 
 @dataclass(frozen=True)
 class Plot:
-    """Turns a coverage and a precision into SVG coordinates. The vertical axis runs from `lowest` to 1."""
+    """One part's curve. It turns a coverage and a precision into SVG coordinates, from `lowest` to 1 upwards."""
 
-    lowest: float
+    part: audit_records.Part
+    curve: list[audit_records.Point]
+    target: float
     left = 48
     right = 624
     top = 12
     bottom = 252
+
+    @cached_property
+    def measured(self) -> list[audit_records.Point]:
+        return [point for point in self.curve if point.judged >= FEWEST_ANSWERS_TO_PLOT]
+
+    @cached_property
+    def lowest(self) -> float:
+        expected, measured = (point.expected for point in self.curve), (point.estimate or 0 for point in self.measured)
+        return max(floor(10 * min(self.target, *expected, *measured) - 0.2) / 10, 0)
 
     def x(self, coverage: float) -> float:
         return round(self.left + coverage * (self.right - self.left), 1)
@@ -41,7 +53,8 @@ class Plot:
 @router.get("/audits")
 def audits_page(request: Request, backend: Shared) -> Response:
     with backend.reading() as db:
-        return render(request, "audits.html", audits=audit_records.listed(db), fields=fields.listed(db))
+        audits, asking = audit_records.listed(db), audit_records.asking(db)
+        return render(request, "audits.html", audits=audits, asking=asking, fields=fields.listed(db))
 
 
 @router.get("/audit")
@@ -52,17 +65,12 @@ def audit_page(
         audit = known_audit(db, id)
         queue = audit_records.queue(db, id)
         # The plot stays hidden while answers are still needed, because seeing what the models expect would bias them.
-        curve = [] if audit.state in ("open", "outdated") else audit_records.curve(db, id)
+        curve = [] if queue else audit_records.curve(db, id)
+        parts = audit_records.parts(db, id, SHOWN_ROUNDS)
     holder = None if shared else visitor.card_holder
     # An audit's queue is short. Each person gets half of it at most, so that a colleague has something to answer.
     hand = min(limit, max(FEWEST_CARDS, len(queue) // 2)) if holder else limit
     pairs, others = deal(backend, holder, lambda *_: queue, hand)
-    measured = [point for point in curve if point.judged >= FEWEST_ANSWERS_TO_PLOT]
-    precisions = [
-        audit.min_precision,
-        *(point.expected for point in curve),
-        *(point.estimate or 0 for point in measured),
-    ]
     return render(
         request,
         "audit.html",
@@ -70,7 +78,11 @@ def audit_page(
         pairs=pairs,
         others=others,
         here=partial(url, "/audit", id=id, shared=shared),
-        curve=curve,
-        measured=measured,
-        plot=Plot(lowest=max(floor(10 * min(precisions) - 0.2) / 10, 0)),
+        asking=bool(queue),
+        parts=parts,
+        plots=[
+            Plot(part, own, audit.min_precision)
+            for part in parts
+            if part.state in ("certified", "unreachable") and (own := [p for p in curve if p.part == part.part])
+        ],
     )

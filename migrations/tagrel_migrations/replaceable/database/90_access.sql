@@ -39,7 +39,7 @@ begin
                 'tagrel._unmirror, tagrel._count_as_bulk, tagrel._member_for, tagrel._with_dependents, tagrel._detach, '
                 'tagrel._release_tables, tagrel._end_attachment, tagrel._watch_attachments'),
             (1, 'select on tagrel.audits, tagrel.audit_queue, tagrel.audit_curve, tagrel.certified, '
-                'tagrel.disagreements'),
+                'tagrel.audit_parts, tagrel.disagreements'),
             (3, 'execute on function tagrel.start_audit, tagrel.renew_audit, tagrel.drop_audit, tagrel.take_back'),
             (1, 'select on tagrel.attachment_status, tagrel.captions, tagrel.proposed_tags'),
             (2, 'insert, update, delete on tagrel.captions'),
@@ -71,6 +71,6 @@ revoke all on all routines in schema tagrel from public;
 -- A view calls its functions with the rights of whoever reads it, who may know it only through a view of their own.
 grant execute on function tagrel.normalize_tag, tagrel.file_stem, tagrel._has_left, tagrel._verdicts_on,
     tagrel._doubts_on, tagrel._answer, tagrel._is_rival, tagrel._likely, tagrel._verdict to public;
-grant execute on function tagrel.spelling, tagrel._climb, tagrel._audit_standing, tagrel._proven_precision,
+grant execute on function tagrel.spelling, tagrel._climb, tagrel._proven_precision,
     tagrel._weigh_answers, tagrel._table_named to public;
 select tagrel._apply_access(role, level) from tagrel.access where role in (select rolname from pg_roles);

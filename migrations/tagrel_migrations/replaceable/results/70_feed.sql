@@ -170,6 +170,7 @@ begin
     perform tagrel._report_images(
         array(select image_key from unnest(notes) where image_key is not null group by 1 order by min(id)),
         array(select image_key from unnest(notes) where deleted));
+    perform tagrel._follow_results(array(select distinct image_key from unnest(notes) where image_key is not null));
     names := array(select distinct tag_name from unnest(notes) where tag_name is not null);
     if names <> '{}' then
         insert into tagrel.unreported (image_key) select tagrel._images_touched_by(names);
