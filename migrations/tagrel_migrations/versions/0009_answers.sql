@@ -26,7 +26,8 @@ with written as (
     from written join tagrel.scores s using (image_id, entry_id)
     left join tagrel.held_out_scores h using (image_id, model_id)
 ), checked as (
-    select *, may_doubt and probability < (select value::real from tagrel.settings where name = 'suspect_below') as doubted
+    select *,
+        may_doubt and probability < (select value::real from tagrel.settings where name = 'suspect_below') as doubted
     from fair)
 update tagrel.scores s set probability = c.probability, doubted = c.doubted, vouched = not c.doubted
 from checked c where (c.image_id, c.entry_id) = (s.image_id, s.entry_id);
@@ -61,7 +62,7 @@ update tagrel.relations r set
         select own.field from unnest(r.field_values) with ordinality v (name, place)
         join tagrel.relations own using (name) order by place);
 
--- What a model learned from -----------------------------------------------------------------------------------------------
+-- What a model learned from ---------------------------------------------------------------------------------------
 
 -- An earlier release could not tell a time that no clock gives from a real one, and then stopped learning.
 alter table tagrel.judgments disable trigger user;
@@ -77,7 +78,7 @@ from tagrel.tags t left join tagrel.relations r using (name), lateral (
 where t.id = last.tag_id and aliases is not null
   and last.relations = case when r.name is null then '' else md5(concat(r.field, r.ancestors, r.descendants)) end;
 
--- The highest id of a judgment when it was trained. It is 0 for an imported model, which has no images of this collection.
+-- The highest id of a judgment when it was trained. It is 0 for an imported model, which saw none of them.
 alter table tagrel.models add last_judgment bigint not null default 0;
 update tagrel.models m set last_judgment = (
     select coalesce(max(id), 0) from tagrel.judgments where judged_at is null or judged_at <= m.trained_at)

@@ -32,7 +32,8 @@ select i.id as image_id, i.key as image_key, own.* from tagrel.images i, lateral
         field is not null and (verdict is true or bool_or(verdict) over (partition by field) is null) as is_value
     from tagrel._answers a
     left join lateral (
-        select rank from tagrel.selections s where (s.image_id, s.tag_id) = (i.id, a.tag_id) limit 1) chosen (place) on true
+        select rank from tagrel.selections s where (s.image_id, s.tag_id) = (i.id, a.tag_id) limit 1
+    ) chosen (place) on true
     cross join lateral (
         select (verdict or place is not null or (field is not null and source = 'owner' and visual and score is not null))
             is true) picked (is_annotation)
