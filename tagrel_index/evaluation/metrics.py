@@ -61,7 +61,10 @@ def _average_precision(scores: Floats, truth: Ints, draws: Floats) -> Floats:
         draws[:, rows].cumsum(axis=1)[:, np.searchsorted(-scores[rows], -scores[found], "right") - 1]
         for rows in (order, found)
     )
-    return _ratio((draws[:, found] * _ratio(hits, ranked, 0)).sum(axis=1), hits[:, -1], np.nan)
+    # An image that was drawn twice must not be a hit for itself. That would raise every resample's AP for a rare
+    # concept, and the mean over many such concepts would lie below its own interval.
+    repeats = draws[:, found] - 1
+    return _ratio((draws[:, found] * _ratio(hits - repeats, ranked - repeats, 0)).sum(axis=1), hits[:, -1], np.nan)
 
 
 def concept_average_precisions(scores: Floats, truth: Ints, draws: Floats) -> Floats:

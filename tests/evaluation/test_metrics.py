@@ -17,14 +17,34 @@ def test_each_resample_agrees_with_scikit_learn_on_the_images_drawn(seed):
     draws = metrics.resample(len(truth), resamples=2, seed=seed)
     for number, counts in enumerate(draws.astype(int)):
         s, t = scores.repeat(counts, axis=0), truth.repeat(counts, axis=0)
-        found = metrics.concept_average_precisions(scores, truth, draws)[number]
-        assert found == pytest.approx(average_precision_score(t, s, average=None))
         found = metrics.concept_f1(scores > 1, truth, draws)[number]
         assert found == pytest.approx(f1_score(t, s > 1, average=None, zero_division=0))
         found = metrics.mf_samples(scores > 1, truth, draws)[number]
         assert found == pytest.approx(f1_score(t, s > 1, average="samples", zero_division=0))
         found = metrics.map_samples(scores, truth, draws)[number]
         assert found == pytest.approx(label_ranking_average_precision_score(t[t.any(axis=1)], s[t.any(axis=1)]))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_average_precision_is_scikit_learns_and_in_a_resample_no_image_meets_its_own_copies(seed):
+    scores, truth = case(seed)
+    draws = metrics.resample(len(truth), resamples=1, seed=seed)
+    whole, resampled = metrics.concept_average_precisions(scores, truth, draws)
+    assert whole == pytest.approx(average_precision_score(truth, scores, average=None))
+
+    drawn = np.arange(len(truth)).repeat(draws[1].astype(int))
+    for found, s, t in zip(resampled, scores.T, truth.T, strict=True):
+        above = [drawn[(s[drawn] >= s[image]) & (drawn != image)] for image in drawn if t[image]]
+        assert found == pytest.approx(np.mean([(t[others].sum() + 1) / (len(others) + 1) for others in above]))
+
+
+def test_the_map_of_many_rare_concepts_lies_inside_its_interval():
+    random = np.random.default_rng(0)
+    truth = (random.random((850, 128)) < 0.015).astype(np.int8)
+    scores = random.normal(size=truth.shape) + 2 * truth
+    precisions = metrics.concept_average_precisions(scores, truth, metrics.resample(len(truth), 100))
+    found = metrics.estimate(metrics.mean_of_defined(precisions))
+    assert 0.2 < (found["value"] - found["low"]) / (found["high"] - found["low"]) < 0.8
 
 
 def test_unknown_pairs_count_for_nothing():
