@@ -3,16 +3,13 @@
 import csv
 import math
 import os
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks import labelled
-from benchmarks.mirflickr import cached, cached_neighbours
+from benchmarks.mirflickr import cached
 from tagrel_index.evidence.collection import Names
-from tagrel_index.evidence.fields import SUBJECT, field_and_value, name_text
 from tagrel_index.evidence.names import scene_vectors
 from tagrel_index.features.decoding import decode
 from tagrel_index.features.sets import feature_set
@@ -44,14 +41,25 @@ def text_vectors(name, texts):
     return np.hstack([rows if part == reader else np.zeros((len(rows), features(part).width)) for part in parts])
 
 
+def brings_vectors(folder):
+    return any(folder.glob("collection*.npz"))
+
+
 def paths_of(folder, part):
+    if not brings_vectors(folder):
+        return sorted((folder / part).iterdir())
     with np.load(folder / (f"{part}-vectors.npz" if folder.name == "mirflickr" else f"{part}.npz")) as file:
         return [folder / part / Path(key).name for key in file["keys"]]
 
 
+def truth_file(folder, part):
+    """The museum has no truth but its indexers' terms, which are nearly all right and omit some."""
+    return folder / (f"{part}-tags.csv" if (folder.name, part) == ("museum", "collection") else f"{part}-truth.csv")
+
+
 def spellings(folder):
     """The tags as the data set spells them, in the order of `labelled.load`'s columns."""
-    with (folder / "collection-truth.csv").open(encoding="utf-8") as file:
+    with truth_file(folder, "collection").open(encoding="utf-8") as file:
         return sorted({row["tag"] for row in csv.DictReader(file)})
 
 
@@ -63,7 +71,7 @@ def described(name, folder, part, brought):
     """
 
     def of_extractor(extractor):
-        if extractor in _BROUGHT and folder.name != "grocery":
+        if extractor in _BROUGHT and brings_vectors(folder) and folder.name != "grocery":
             return np.hsplit(brought * np.float32(math.sqrt(2)), 2)[_BROUGHT.index(extractor)]
         return image_vectors(extractor, paths_of(folder, part)[: len(brought)])
 
@@ -77,31 +85,3 @@ def names_of(name, texts, **options):
     scenes = scene_vectors(lambda phrases: text_vectors(name, phrases), texts, **options)
     bare = text_vectors(name, texts).astype(np.float32)
     return Names(bare, chosen.logit_scale, chosen.logit_bias, scenes, chosen.name_boundary)
-
-
-def load(folder, collection, name, images=None, uploads=None):
-    """As `labelled.load`, with another feature set. `images` and `uploads` keep only the first so many."""
-    data, folder = labelled.load(folder, collection), Path(folder) / collection
-    vectors = described(name, folder, "collection", data.collection.vectors[:images])
-    evidence = {"owner": data.collection.evidence["owner"][:images]}
-    # Texts are slow to embed, so only the tags that are measured get theirs, and the commonest.
-    named = np.flatnonzero(data.collection.names.scenes.any(axis=1))
-    tags = data.collection.tags if collection == "mirflickr" else spellings(folder)
-    own = names_of(name, [name_text(tags[tag], field_and_value(tags[tag])[0] or SUBJECT) for tag in named])
-    bare, scenes = np.zeros((2, len(tags), vectors.shape[1]), np.float32)
-    bare[named], scenes[named] = own.vectors, own.scenes
-    learned_from = replace(
-        data.collection,
-        vectors=vectors,
-        evidence=evidence,
-        neighbours=cached_neighbours(vectors),
-        names=replace(own, vectors=bare, scenes=scenes),
-        grid=None,
-    )
-    return replace(
-        data,
-        collection=learned_from,
-        truth=data.truth[:images],
-        uploads=described(name, folder, "uploads", data.uploads[:uploads]),
-        uploads_truth=data.uploads_truth[:uploads],
-    )

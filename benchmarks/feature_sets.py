@@ -6,14 +6,17 @@ The interval is that of the difference from the first set, from drawing the uplo
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import extracted, labelled
 from benchmarks.measures import mean_ap
+from benchmarks.mirflickr import cached_neighbours
 from benchmarks.predictions import answers_of, learn
 from benchmarks.runs import print_table
+from tagrel_index.evidence.fields import SUBJECT, field_and_value, name_text
 from tagrel_index.learning.recipe import Recipe
 
 _DRAWS = 100
@@ -29,10 +32,38 @@ def difference(scores, others, truth):
     return "{:+.3f} to {:+.3f}".format(*np.quantile(gains, [0.025, 0.975]))
 
 
+def load(folder, collection, name, images=None, uploads=None):
+    """As `labelled.load`, with another feature set. `images` and `uploads` keep only the first so many."""
+    data, folder = labelled.load(folder, collection), Path(folder) / collection
+    vectors = extracted.described(name, folder, "collection", data.collection.vectors[:images])
+    evidence = {"owner": data.collection.evidence["owner"][:images]}
+    # Texts are slow to embed, so only the tags that are measured get theirs, and the commonest.
+    named = np.flatnonzero(data.collection.names.scenes.any(axis=1))
+    tags = data.collection.tags if collection == "mirflickr" else extracted.spellings(folder)
+    own = extracted.names_of(name, [name_text(tags[tag], field_and_value(tags[tag])[0] or SUBJECT) for tag in named])
+    bare, scenes = np.zeros((2, len(tags), vectors.shape[1]), np.float32)
+    bare[named], scenes[named] = own.vectors, own.scenes
+    learned_from = replace(
+        data.collection,
+        vectors=vectors,
+        evidence=evidence,
+        neighbours=cached_neighbours(vectors),
+        names=replace(own, vectors=bare, scenes=scenes),
+        grid=None,
+    )
+    return replace(
+        data,
+        collection=learned_from,
+        truth=data.truth[:images],
+        uploads=extracted.described(name, folder, "uploads", data.uploads[:uploads]),
+        uploads_truth=data.uploads_truth[:uploads],
+    )
+
+
 def rows_of(folder, collection, sets, images, uploads):
     first = None
     for name in sets:
-        data = extracted.load(folder, collection, name, images, uploads)
+        data = load(folder, collection, name, images, uploads)
         answers, truth = answers_of(data, learn(data, Recipe())), data.uploads_truth
         gain = "" if first is None else difference(answers.score, first, truth)
         first, shown = answers.score if first is None else first, truth.any(axis=0)

@@ -1,8 +1,9 @@
-"""Four real collections with ground truth, as arrays, and simulated ways of tagging them better or worse.
+"""Seven real collections with ground truth, as arrays, and simulated ways of tagging them better or worse.
 
 Their labels are their makers': MIRFLICKR (Huiskes and Lew, 2008), Fashion Product Images (Aggarwal), the Grocery Store
-data set (Klasson, Zhang and Kjellström, 2019) and UC Merced (Yang and Newsam, 2010; labels by Chaudhuri et al., 2017).
-Only MIRFLICKR's owner tags are real. The others' are the truth with simulated gaps and errors.
+data set (Klasson, Zhang and Kjellström, 2019), UC Merced (Yang and Newsam, 2010; labels by Chaudhuri et al., 2017),
+Microsoft COCO (Lin et al., 2014), Tate's catalogue, and CIFAR-10 (Krizhevsky, 2009; noisy labels by Wei et al., 2022).
+The owner tags of mirflickr, museum and crowd are real. The others' are the truth with simulated gaps and errors.
 """
 
 import csv
@@ -14,14 +15,18 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from benchmarks import mirflickr
+from benchmarks import extracted, mirflickr
 from tagrel_index.evidence.collection import Collection, Names, owner_evidence
 from tagrel_index.evidence.fields import SUBJECT, name_text
 from tagrel_index.evidence.wordnet import load_wordnet
 from tagrel_index.features.extractors.siglip import Siglip
+from tagrel_index.pipeline.configure import DEFAULT_FEATURES
 
 DEFAULT_FOLDER = mirflickr.DEFAULT_FOLDER.parent
-NAMES = ("fashion", "grocery", "aerial", "mirflickr")
+NAMES = ("fashion", "grocery", "aerial", "mirflickr", "objects", "museum", "crowd")
+WORST_CROWD = "crowd-worst"
+"""The crowd's pictures, each with a wrong answer wherever one of three people gave one."""
+CASES = (*NAMES, WORST_CROWD)
 
 
 @dataclass
@@ -43,25 +48,26 @@ class Labelled:
 
 @cache
 def load(folder, name):
-    """The names need SigLIP's text tower, which is downloaded the first time."""
+    """A data set that brings no reference vectors gets the default features. The models are downloaded once."""
+    name, tag_file = ("crowd", "collection-tags-worst.csv") if name == WORST_CROWD else (name, "collection-tags.csv")
     folder = Path(folder) / name
     if name == "mirflickr":
         data = mirflickr.load(folder)
         _add_phrases(data.collection, data.columns)
         return Labelled(data.collection, data.columns, [], data.known.truth, data.uploads.vectors, data.uploads.truth)
 
-    (keys, vectors), (upload_keys, uploads) = _vectors(folder / "collection.npz"), _vectors(folder / "uploads.npz")
-    true = _tag_lists(folder / "collection-truth.csv", keys)
+    (keys, vectors), (upload_keys, uploads) = _vectors(folder, "collection"), _vectors(folder, "uploads")
+    true = _tag_lists(extracted.truth_file(folder, "collection"), keys)
     tags = sorted(set().union(*true))
-    field_of = {tag: SUBJECT if name == "grocery" else tag.rpartition(":")[0] or None for tag in tags}
-    texts = [name_text(tag, field_of[tag]) for tag in tags]
-    bare = mirflickr.cached(repr(("names", texts)).encode(), lambda: mirflickr.embed_names(texts))
+    field_of = dict.fromkeys(tags, SUBJECT if name in ("grocery", "crowd") else None)
+    if name == "fashion":
+        field_of = {tag: tag.rpartition(":")[0] for tag in tags}
     collection = Collection(
         vectors,
         [tag.lower() for tag in tags],
-        {"owner": owner_evidence(_tag_lists(folder / "collection-tags.csv", keys), tags)},
+        {"owner": owner_evidence(_tag_lists(folder / tag_file, keys), tags)},
         neighbours=mirflickr.cached_neighbours(vectors),
-        names=Names(bare, Siglip.logit_scale, Siglip.logit_bias, mirflickr.cached_scenes(texts)),
+        names=_names(folder, [name_text(tag, field_of[tag]) for tag in tags]),
         wordnet=load_wordnet(),
     )
     fields = [
@@ -83,8 +89,19 @@ def _add_phrases(collection, columns):
     collection.names.scenes[wanted] = mirflickr.cached_scenes([collection.tags[tag] for tag in wanted])
 
 
-def _vectors(path):
-    with np.load(path) as file:
+def _names(folder, texts):
+    if not extracted.brings_vectors(folder):
+        return extracted.names_of(DEFAULT_FEATURES, texts)
+    bare = mirflickr.cached(repr(("names", texts)).encode(), lambda: mirflickr.embed_names(texts))
+    return Names(bare, Siglip.logit_scale, Siglip.logit_bias, mirflickr.cached_scenes(texts))
+
+
+def _vectors(folder, part):
+    if not extracted.brings_vectors(folder):
+        paths = extracted.paths_of(folder, part)
+        halves = [extracted.image_vectors(extractor, paths) for extractor in DEFAULT_FEATURES.split("+")]
+        return [path.name for path in paths], np.hstack(halves) / np.float32(np.sqrt(len(halves)))
+    with np.load(folder / f"{part}.npz") as file:
         return [Path(key).name for key in file["keys"]], file["vectors"].astype(np.float32)
 
 

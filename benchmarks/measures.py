@@ -8,6 +8,7 @@ import numpy as np
 from tagrel_index.learning.scorers.calibration import auc, average_precision
 
 BANDS = list(pairwise([0, 0.1, 0.3, 0.5, 0.7, 0.9, 1]))
+RECALLS = np.linspace(0, 1, 201)
 
 
 @dataclass
@@ -31,6 +32,15 @@ def share(flags):
     return float(np.mean(flags)) if len(flags) else np.nan
 
 
+def _precision_by_recall(held_out, wrong):
+    """The share that is wrong of the least probable given tags, when they hold each of `RECALLS` of the wrong ones."""
+    places = np.flatnonzero(wrong[np.argsort(held_out, kind="stable")]) + 1
+    if not len(places):
+        return [np.nan] * len(RECALLS)
+    found = np.ceil(RECALLS * len(places)).astype(int).clip(1)
+    return (found / places[found - 1]).tolist()
+
+
 def figures(data, answers):
     truth, probability, given = data.uploads_truth, answers.probability, data.given
     wrong, suspect = given & ~data.truth, given & answers.suspect
@@ -47,6 +57,8 @@ def figures(data, answers):
         "corrections that are right": share(data.truth[rows, answers.correction[rows, places]]),
         "least count": counts.min(),
         "greatest count": counts.max(),
+        "counts within 1.5 times": share(np.abs(np.log(counts)) < np.log(1.5)),
+        "precision by recall": _precision_by_recall(answers.held_out[given], wrong[given]),
         "Brier": np.square(probability - truth).mean(),
     }
     for low, high in BANDS:

@@ -1,4 +1,4 @@
-"""tagrel beside tuned logistic regression and cleanlab, on four collections, each tagged in five ways.
+"""tagrel beside two plain rivals and cleanlab, on seven collections, each tagged in five ways.
 
 python -m benchmarks.quality [DATA] [--only fashion ...] [--conditions given ...] [--seeds 3]
 
@@ -12,12 +12,13 @@ import numpy as np
 
 from benchmarks import labelled
 from benchmarks.baselines import baselines
-from benchmarks.measures import BANDS, figures, share
+from benchmarks.measures import BANDS, RECALLS, figures, share
 from benchmarks.predictions import answers_of, learn
 from benchmarks.runs import MATHS, digest, print_table, remembered
 from tagrel_index.learning.recipe import Recipe
 
-CONTENDERS = ("tagrel", "regression", "cleanlab")
+CONTENDERS = ("tagrel", "ridge", "regression")
+_NEAR = "counts within 1.5 times"
 _PROTOCOL = "benchmarks/labelled.py", "benchmarks/measures.py"
 
 
@@ -61,18 +62,29 @@ def report(runs):
         rows = [[*case, *(cell(case, figure) for figure in names)] for case in runs]
         print_table(f"{title}: {', '.join(CONTENDERS)}", ["collection", "tags", *names], rows)
 
+    def at_equal_recall(case, rival):
+        """cleanlab's recall and precision on the rival's probabilities, and tagrel's precision at that recall."""
+        recall = mean(case, rival, "wrong tags that are suspects")
+        own = np.mean([np.interp(recall, RECALLS, seed["tagrel"]["precision by recall"]) for seed in runs[case]])
+        return f"{recall:.3f}: {own:.3f}, {mean(case, rival, 'suspects that are wrong'):.3f}"
+
     def calibration(case):
         bands = [(mean(case, "tagrel", f"said {low}"), mean(case, "tagrel", f"true {low}")) for low, _ in BANDS]
         counts = " to ".join(f"{mean(case, 'tagrel', f'{end} count'):.2f}" for end in ("least", "greatest"))
         worst = np.nanmax([abs(said - true) for said, true in bands])
-        return [*case, *(f"{said:.2f}, {true:.2f}" for said, true in bands), worst, counts]
+        return [*case, *(f"{said:.2f}, {true:.2f}" for said, true in bands), worst, counts, mean(case, "tagrel", _NEAR)]
 
     side_by_side("On the uploads", ["mAP", "F1", "true at 0.95", "wrong tags: AUC"])
     suspects = ["suspects that are wrong", "wrong tags that are suspects", "suspects with a correction"]
     side_by_side("Suspects", [*suspects, "corrections that are right"])
     print_table(
+        "At cleanlab's recall on each rival's probabilities: the precision of tagrel's doubts, and of cleanlab's",
+        ["collection", "tags", *CONTENDERS[1:]],
+        [[*case, *(at_equal_recall(case, rival) for rival in CONTENDERS[1:])] for case in runs],
+    )
+    print_table(
         "tagrel's mean probability in each band, and the share true; each tag's sum of probabilities over its count",
-        ["collection", "tags", *(f"{low} to {high}" for low, high in BANDS), "worst gap", "sum over count"],
+        ["collection", "tags", *(f"{low} to {high}" for low, high in BANDS), "worst gap", "sum over count", _NEAR],
         map(calibration, runs),
     )
     names = ["written", "truly written", "wrong", "truly wrong", "selective"]
@@ -86,7 +98,7 @@ def report(runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", nargs="?", type=Path, default=labelled.DEFAULT_FOLDER)
-    parser.add_argument("--only", nargs="+", choices=labelled.NAMES, default=labelled.NAMES)
+    parser.add_argument("--only", nargs="+", choices=labelled.CASES, default=labelled.CASES)
     parser.add_argument("--conditions", nargs="+", choices=labelled.CONDITIONS, default=list(labelled.CONDITIONS))
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()

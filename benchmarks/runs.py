@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-MATHS = [f"tagrel_index/{package}/*.py" for package in ("learning", "evidence", "scoring", "annotation")]
+MATHS = [f"tagrel_index/{package}/**/*.py" for package in ("learning", "evidence", "scoring", "annotation")]
 
 
 def digest(*patterns):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from sklearn.metrics import average_precision_score
 
-from benchmarks import labelled, main_job
+from benchmarks import extracted, labelled, main_job
 from benchmarks.measures import share
 from benchmarks.runs import print_table
 from tagrel_index.store.database.cluster import Cluster
@@ -51,7 +51,8 @@ def indexed(data, homes):
 
 
 def pairs_in(data, part, kind):
-    with (data / f"{part}-{kind}.csv").open(encoding="utf-8") as file:
+    path = extracted.truth_file(data, part) if kind == "truth" else data / f"{part}-{kind}.csv"
+    with path.open(encoding="utf-8") as file:
         return {(f"{part}/{row['image']}", row["tag"]) for row in csv.DictReader(file)}
 
 
