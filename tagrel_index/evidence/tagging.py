@@ -19,13 +19,14 @@ class Tagging:
     examples: int = 0
     """How many written tags the estimate rests on. With none, the two shares say nothing."""
     rates: list[float] = field(default_factory=list)
-    """The share of the tags that are written at each of `learning.writing.RATES`. Empty means an even spread."""
+    """The share of the tags that are written at each of `label_noise.RATES`. Empty means an even spread."""
     slips: list[float] = field(default_factory=list)
-    """The same for `learning.writing.SLIPS`."""
+    """The same for `label_noise.SLIPS`."""
     selectivity: float = 0.0
-    """How fast the log-odds of writing a true tag rise with its standardised score, as a mean over the tags."""
+    """Unused, like `selectivity_variance`. Estimates that earlier releases stored have both."""
     selectivity_variance: float = 0.0
-    """How much the tags differ in that."""
+    rates_shift: float = 0.0
+    """What is added to `label_noise.RATES`, so that one of them is exactly the rate of even-handed owners."""
 
     @property
     def thorough(self) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 
 import numpy as np
+from scipy.special import logit
 
 from tagrel_index.arrays import Floats, Ints, Mask
 from tagrel_index.errors import TagrelError
@@ -10,7 +11,7 @@ from tagrel_index.evidence.collection import Collection, Names
 from tagrel_index.evidence.semantic import Context
 from tagrel_index.learning.one_tag.field_values import corrections, fit_value
 from tagrel_index.learning.one_tag.free_tags import fit_free_tag
-from tagrel_index.learning.one_tag.own_text import text_shifts
+from tagrel_index.learning.one_tag.other_sources import seconded, text_shifts
 from tagrel_index.learning.one_tag.training_set import MIN_JUDGED as MIN_JUDGED
 from tagrel_index.learning.one_tag.training_set import TrainingSet
 from tagrel_index.learning.recipe import Recipe
@@ -21,6 +22,7 @@ from tagrel_index.scoring.model import TagModel, TagProfile, logistic
 _RELATED_TAGS = 50
 _HELD_OUT_SAMPLE = 500  # images whose held-out scores are kept, besides those that carry the tag or are judged
 _HARD_NEGATIVES_KEPT = 36
+_SURE = 1e-4  # a probability nearer than this to 0 or 1 says little of its odds
 
 
 class NotLearnable(TagrelError):
@@ -52,6 +54,8 @@ class Learned:
     """Where an image carries a field's value, the column of another value that it probably has. Otherwise -1."""
     held_out_odds: Floats
     """The log-odds from the picture alone. For a field's value, they are its odds against its rivals and no value."""
+    written_lift: float = 0.0
+    """How far the log-odds of a typical example rose for being written."""
 
 
 def learn_tag(collection: Collection, tag: int, recipe: Recipe) -> Learned:
@@ -77,7 +81,7 @@ def learn_tag(collection: Collection, tag: int, recipe: Recipe) -> Learned:
         fit.source_weights,
         details,
     )
-    return _explain(training, fit, model)
+    return _explain(training, seconded(training, fit), model, _written_lift(training, fit))
 
 
 def _usable_names(training: TrainingSet) -> Names | None:
@@ -113,7 +117,14 @@ def _profile(training: TrainingSet, fit: Fit) -> TagProfile:
     )
 
 
-def _explain(training: TrainingSet, fit: Fit, model: TagModel) -> Learned:
+def _written_lift(training: TrainingSet, fit: Fit) -> float:
+    telling = training.labelled[training.rows] & (fit.when_written > _SURE) & (fit.when_written < 1 - _SURE)
+    if not telling.any():
+        return 0.0
+    return max(float(np.median(logit(fit.when_written[telling]) - fit.odds[telling])), 0.0)
+
+
+def _explain(training: TrainingSet, fit: Fit, model: TagModel, written_lift: float) -> Learned:
     best_first = training.rows[np.argsort(-fit.odds)]
     positives = training.mask(*training.positives.values()) | training.accepted
     others = training.mask(training.rng.permutation(training.collection.sample)[:_HELD_OUT_SAMPLE])
@@ -137,4 +148,5 @@ def _explain(training: TrainingSet, fit: Fit, model: TagModel) -> Learned:
         negative_probabilities=logistic(fit.odds[training.places(fit.understated)]).astype(np.float32),
         held_out_corrections=suggested,
         held_out_odds=fit.odds[kept].astype(np.float32),
+        written_lift=written_lift,
     )

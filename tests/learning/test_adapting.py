@@ -1,5 +1,7 @@
 """Learning fields, and learning how a collection was tagged. All collections here are simulated."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -8,7 +10,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from tagrel_index import Collection, Recipe, Scorer, Tagging, estimate_tagging, learn_tag
 from tagrel_index.learning.bootstrap.related_tags import principal_kernel
-from tagrel_index.learning.fields import softmax_weights
+from tagrel_index.learning.fields import softmax, softmax_weights
 from tagrel_index.learning.noise.label_noise import RATES, from_evidence
 from tagrel_index.learning.recipe import SUSPECT_BELOW
 from tagrel_index.learning.scorers.discriminant import Discriminant
@@ -139,7 +141,7 @@ def test_a_weak_tag_among_selective_owners_is_not_taken_for_true_of_most_images(
     written = np.arange(12_000) < 120
     scores = np.random.default_rng(seed).normal(size=len(written)) + 0.8 * written
     rates = np.exp(-((RATES + 2.5) ** 2)) + 0.003  # an estimate leaves a little room for every rate
-    tagging = Tagging(0.1, 0.2, selective=True, examples=5000, rates=list(rates / rates.sum()), selectivity=0.6)
+    tagging = Tagging(0.1, 0.2, selective=True, examples=5000, rates=list(rates / rates.sum()))
     probability = from_evidence(scores, written, np.ones(len(written)), tagging).probability(scores)
     assert (probability >= 0.5).mean() < 0.25
 
@@ -149,3 +151,54 @@ def test_a_collection_with_a_handful_of_tags_is_not_taken_for_thorough():
     vectors = pictures(truth, np.random.default_rng(0), noise=0.3)
     few, most = (collection_of(vectors, truth * (np.arange(2000) < tagged)[:, None]) for tagged in (24, 1600))
     assert (estimate_tagging(few).thorough, estimate_tagging(most).thorough) == (False, True)
+
+
+def test_what_the_pictures_do_not_tell_is_not_blamed_on_the_owners():
+    rng = np.random.default_rng(0)
+    truth = rng.random((2000, 12)) < 0.1
+    # Each of the last eight tags is true of a third of the pictures of one kind, and nothing tells which third.
+    kinds, truth = truth, truth & ((np.arange(12) < 4) | (rng.random(truth.shape) < 1 / 3))
+    collection = collection_of(pictures(kinds, rng, 0.25), truth & (rng.random(truth.shape) < 0.8))
+    assert estimate_tagging(collection).written == pytest.approx(0.8, abs=0.08)
+    counts = probabilities(learn_all(collection), collection.vectors).sum(axis=0) / truth.sum(axis=0)
+    assert counts == pytest.approx(1, abs=0.3)
+
+
+def test_a_clear_tag_that_is_seldom_written_keeps_a_rate_of_its_own():
+    rng = np.random.default_rng(0)
+    truth = rng.random((3000, 8)) < 0.1
+    collection = collection_of(pictures(truth, rng, 0.08), truth & (rng.random(truth.shape) < [0.25] + [0.9] * 7))
+    said = probabilities([learn_tag(collection, 0, Recipe())], collection.vectors)
+    assert said.sum() == pytest.approx(truth[:, 0].sum(), rel=0.2)
+
+
+def test_captions_leave_the_estimate_of_the_owners_alone_and_can_clear_a_suspect():
+    rng = np.random.default_rng(0)
+    truth = rng.random((1000, 6)) < 0.15
+    written, vectors = rng.random(truth.shape) < np.where(truth, 0.8, 0.02), pictures(truth, rng, 0.4)
+    mentioned = truth & (rng.random(truth.shape) < 0.3)
+    plain = collection_of(vectors, written)
+    titled = replace(plain, evidence=plain.evidence | {"caption": sparse.csc_array(mentioned * 1.0)})
+    assert estimate_tagging(titled) == estimate_tagging(plain)
+
+    def doubt(collection):
+        tag = learn_tag(collection, 0, Recipe())
+        return (1 - tag.held_out_probabilities[(written & mentioned)[tag.held_out_rows, 0]]).mean()
+
+    assert doubt(titled) < doubt(plain) / 4
+
+
+def test_further_passes_doubt_more_of_a_crowds_mistakes(monkeypatch):
+    rng, true = np.random.default_rng(0), np.arange(2000) % 8
+    mistaken = np.where(rng.random(len(true)) < 0.5, true ^ 1, (true + rng.integers(1, 8, len(true))) % 8)
+    given = np.where(rng.random(len(true)) < 0.4, mistaken, true)
+    collection = collection_of(pictures(np.eye(8)[true], rng, 0.35), np.eye(8)[given], is_field=True)
+
+    def doubted():
+        model = softmax.field_model_of(replace(collection), "kind", Recipe())
+        rows = np.flatnonzero(given != true)
+        return (model.posterior.probabilities(rows)[np.arange(len(rows)), given[rows]] < SUSPECT_BELOW).mean()
+
+    with_further_passes = doubted()
+    monkeypatch.setattr(softmax, "_MOST_PASSES", 2)
+    assert with_further_passes > doubted() + 0.02

@@ -177,6 +177,15 @@ def test_a_meaningless_name_costs_nothing():
     assert world.map(replace(collection, names=nonsense)) > world.map(collection) - 0.01
 
 
+def test_five_yeses_overrule_a_name_that_half_fits_them():
+    world = World(1000)
+    names = world.names()
+    names.vectors[0] = 0.6 * names.vectors[0] + names.vectors[1]
+    named = world.collection(names=names)
+    assert world.map(named, tags=[0]) < 0.5
+    assert world.map(replace(named, judgments=world.first(5)), tags=[0]) > 0.9
+
+
 def test_examples_beyond_the_sample_do_not_inflate_the_share():
     world = World(2000)
     owner = world.tags(1)

@@ -3,8 +3,8 @@
 A value's scorer adds up three things: a discriminant of the pictures, the likeness to the value's name, and how common
 the value is. Their weights are fitted on held-out folds, under the model of written_values.py.
 
-The fit takes two passes. In the first, each image counts for the values that it was given. In the second, it counts for
-those that the first pass found probable. So a wrong value does little harm, and a blank image helps too.
+The fit takes two passes or more. In the first, each image counts for the values that it was given. Later, it counts
+for those that the pass before found probable. So a wrong value does little harm, and a blank image helps too.
 """
 
 from dataclasses import dataclass
@@ -28,6 +28,13 @@ from tagrel_index.scoring.model import Part
 FOREIGN = 4.0
 """A picture that is this many standard deviations from its collection is as likely to have no value as to have one."""
 
+WRONG_PER_PASS = 0.05
+"""A further pass is made for each such share of wrong values."""
+LOOK_ALIKE_IMAGES = 30
+"""The resemblance of the values' pictures counts as this many mistakes, in learning which is mistaken for which."""
+
+_AMPLE = 100  # images of one value
+_MOST_PASSES = 8
 _FOLDS = 5
 _CELLS = 400_000  # images times values that are worked on at once, which bounds the cost of a large field
 
@@ -107,14 +114,23 @@ def _field_model(
     # In the first pass every blank image counts as having no value. The more images are blank, the more of them really
     # have some value, so the less that class is trusted to be one kind of picture.
     purity = np.where(competitors.is_none, max(1 - 2 * competitors.given[:, -1].mean(), 0), 1).astype(np.float32)
-    first = competitors.field_model(competitors.given, purity, strangeness_gain=0.0)
+    model = competitors.field_model(competitors.given, purity, strangeness_gain=0.0)
 
-    logits = first.pictured.logits
-    competitors.written_values.look_alikes = _look_alikes(logits[competitors.fitted, :-1])
-    lead_over_none = float(np.median(logits[first.has_value, :-1].max(axis=1) - logits[first.has_value, -1]))
-    shares = first.posterior.probabilities(np.arange(len(logits)))
-    del first, logits  # for a large field, these arrays take tens of megabytes
-    return competitors.field_model(shares, np.ones_like(purity), strangeness_gain=max(lead_over_none, 0) / FOREIGN)
+    logits, fitted = model.pictured.logits, competitors.fitted
+    lead_over_none = float(np.median(logits[model.has_value, :-1].max(axis=1) - logits[model.has_value, -1]))
+    del logits  # for a large field, these arrays take tens of megabytes
+    for passes in range(2, _MOST_PASSES + 1):
+        shares = model.posterior.probabilities(np.arange(len(collection.vectors)))
+        # Where few values are wrong, a count of them would mostly be a count of the model's own mistakes.
+        confusions = shares[fitted, :-1].T @ competitors.given[fitted, :-1] * (passes > 2)
+        competitors.written_values.look_alikes = _look_alikes(model.pictured.logits[fitted, :-1], confusions)
+        del model
+        model = competitors.field_model(shares, np.ones_like(purity), max(lead_over_none, 0) / FOREIGN)
+        # A further pass would merge a rare value into its common look-alike, or confirm the guesses of poor pictures.
+        is_sturdy = min(counts[value] for value in values) >= _AMPLE and model.quality >= Recipe().gate
+        if not is_sturdy or model.tagging.wrong < passes * WRONG_PER_PASS:
+            break
+    return model
 
 
 def _count(collection: Collection, value: int) -> int:
@@ -127,7 +143,7 @@ def _named(names: Names | None, value: int) -> bool:
 
 
 class _Competitors:
-    """The values that compete, and the work that both passes share."""
+    """The values that compete, and the work that all passes share."""
 
     def __init__(self, collection: Collection, values: list[int], names: Names | None, rng: np.random.Generator):
         self.collection, self.values = collection, values
@@ -222,12 +238,20 @@ def _quality(probabilities: Floats, given: Mask) -> float:
     return float(np.average(aucs, weights=counts[measurable])) if aucs else 0.5
 
 
-def _look_alikes(logits: Floats) -> Floats:
-    """(values, values): which other values the images of each one resemble. Halved logits bring out the runners-up."""
-    resemblance = softmax(logits, axis=1).T @ softmax(logits / 2, axis=1) + 1e-12
-    np.fill_diagonal(resemblance, 0)
-    look_alikes: Floats = resemblance / resemblance.sum(axis=1, keepdims=True)
-    return look_alikes
+def _look_alikes(logits: Floats, confusions: Floats) -> Floats:
+    """(values, values): for each true value, the chances of the ones that it is mistaken for.
+
+    `confusions` counts the images by their probable value and their given one. Where those are few, a value is taken
+    to be mistaken for the ones that its images resemble. Halved logits bring out those runners-up.
+    """
+
+    def as_chances(counts: Floats) -> Floats:
+        np.fill_diagonal(counts, 0)
+        chances: Floats = counts / counts.sum(axis=1, keepdims=True)
+        return chances
+
+    resemblance = as_chances(softmax(logits, axis=1).T @ softmax(logits / 2, axis=1) + 1e-12)
+    return as_chances(confusions + LOOK_ALIKE_IMAGES * resemblance)
 
 
 def _strangeness(collection: Collection) -> Floats:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, softmax
 
 from tagrel_index.arrays import Floats, Mask
 from tagrel_index.errors import InputError
@@ -12,28 +13,30 @@ from tagrel_index.evidence.hierarchy import with_implied
 from tagrel_index.evidence.tagging import Tagging
 from tagrel_index.learning.bootstrap.kernels import dots
 from tagrel_index.learning.fields.softmax import field_model_of
-from tagrel_index.learning.noise.label_noise import (
-    RATES,
-    SLIPS,
-    LabelNoise,
-    from_evidence,
-    measured_selectivity,
-    selectivity_of,
-)
+from tagrel_index.learning.noise.label_noise import RATES, SLIPS, LabelNoise, from_evidence
+from tagrel_index.learning.noise.reports import lead_evidence
 from tagrel_index.learning.recipe import Recipe
-from tagrel_index.learning.scorers.calibration import is_visual
+from tagrel_index.learning.scorers.calibration import average_precision, is_visual
 from tagrel_index.learning.scorers.fusion import evidence_weights
 from tagrel_index.learning.scorers.ridge import Ridge
 
-SELECTIVE_FROM = 0.25
-"""Owners count as selective when the mean selectivity of their tags is at least this."""
+CLEAREST = 0.25
+"""The share of the tags, those that the pictures tell best, from which the owners' rate is read."""
+MARGIN = 0.15
+"""The log-odds that are added to that rate. Even those tags' best images are not all true, so it is a lower bound."""
+UNLIKE = 1e-4
+"""The prior odds of each other rate, for a tag that even-handed owners treat unlike the rest."""
+THOROUGH_RATE = 0.6
+"""Owners who write the clearest tags this often are not selective, however weak the other tags' models are."""
 
+_FINE_RATES = np.linspace(RATES[0], RATES[-1], 61, dtype=np.float32)
 _TAGS = 64  # the estimate looks at this many of the commonest tags, which bounds its cost
+_AMPLE = 500  # examples; with fewer, the clearest tags are partly the luckiest
 _ITERATIONS = 20
 _UNKNOWN = Tagging(written=0.0, wrong=0.0)
 
 
-class _Look(NamedTuple):
+class Look(NamedTuple):
     """One tag on the sample: its standardised held-out scores, and which images carry it."""
 
     scores: Floats
@@ -53,52 +56,51 @@ def estimate_tagging(collection: Collection, field: str | None = None) -> Taggin
 
 
 def _of_free_tags(collection: Collection) -> Tagging:
+    looks = quick_looks(collection)
+    return from_looks(list(looks.values())) if looks else _UNKNOWN
+
+
+def from_looks(looks: list[Look]) -> Tagging:
     """How the tags outside fields were written.
 
-    Owners are selective if they leave most true tags off, and write a tag more often the higher the image scores.
+    Few of a weak model's best images carry its tag, because few of them show it. That says nothing about the owners.
+    So their habits are read from the clearest tags alone, and are then taken to hold for the others.
     """
-    looks = _quick_looks(collection)
-    if not looks:
-        return _UNKNOWN
-    even, even_evidence = _with_priors(looks, _UNKNOWN)
-    even = _with_shares(looks, even)
-    if even.written >= 1 / 2:
-        return even
-    # A weak model also makes the rate rise with the score, because even its best images are partly false. So a rise
-    # counts only if selective owners explain the evidence better than even-handed ones do.
-    mean, variance = _random_effects(*np.array([measured_selectivity(*look) for look in looks]).T)
-    barely = replace(_UNKNOWN, selective=True, selectivity=SELECTIVE_FROM)
-    if mean < SELECTIVE_FROM or _with_priors(looks, barely)[1] < even_evidence:
-        return even
-    return _with_shares(looks, _with_priors(looks, replace(barely, selectivity=mean, selectivity_variance=variance))[0])
+    by_clarity = sorted(looks, key=lambda look: -average_precision(look.scores, look.written))
+    enough = int(np.searchsorted(np.cumsum([look.written.sum() for look in by_clarity]), _AMPLE)) + 1
+    clearest = by_clarity[: max(int(CLEAREST * len(looks)), enough)]
+    by_rate = np.array([LabelNoise(*look, _FINE_RATES, False).likelihood.mean(axis=(0, 2)) for look in clearest])
+    belief = softmax(np.log(by_rate / by_rate.max(axis=1, keepdims=True) + UNLIKE).sum(axis=0))
+    rate = float(belief @ _FINE_RATES)
+    variance = float(belief @ (_FINE_RATES - rate) ** 2) + 1e-6
+
+    nearest = float(RATES[np.abs(RATES - (rate + MARGIN)).argmin()])
+    rates = np.exp(-((RATES.astype(float) - nearest) ** 2) / (2 * variance)) + UNLIKE
+    tagging = replace(_UNKNOWN, rates=(rates / rates.sum()).tolist(), rates_shift=rate + MARGIN - nearest)
+    if expit(rate) < THOROUGH_RATE:
+        clearer, selective = by_clarity[: max(len(looks) // 2, enough)], replace(_UNKNOWN, selective=True)
+        tagging = max(tagging, selective, key=lambda habits: _with_priors(clearer, habits)[1])
+    return _with_shares(looks, _with_priors(looks, tagging)[0])
 
 
-def _random_effects(estimates: Floats, precisions: Floats) -> tuple[float, float]:
-    """The mean of noisy estimates, and the variance of what they estimate (DerSimonian and Laird, 1986)."""
-    precisions = precisions + 1e-9
-    mean = float(np.average(estimates, weights=precisions))
-    excess = precisions @ (estimates - mean) ** 2 - (len(estimates) - 1)
-    scale = precisions.sum() - precisions @ precisions / precisions.sum()
-    return mean, max(float(excess / scale), 0.0) if len(estimates) > 1 else 0.0
-
-
-def _with_priors(looks: list[_Look], tagging: Tagging) -> tuple[Tagging, float]:
-    """The tagging with `rates` and `slips` estimated by EM, and the log-likelihood of the evidence under them.
+def _with_priors(looks: list[Look], tagging: Tagging) -> tuple[Tagging, float]:
+    """The tagging with `slips` estimated by EM, and `rates` too if it has none, and the evidence's log-likelihood.
 
     One imaginary tag is spread evenly over the grid. So no cell has a prior of 0, and a later tag may be unlike these.
     """
-    writings = (LabelNoise(*look, selectivity_of(*look, tagging)) for look in looks)
-    peaks, likelihoods = zip(*((tag.log_peak, tag.likelihood.mean(axis=0)) for tag in writings), strict=True)
-    rates, slips = np.full(len(RATES), 1 / len(RATES)), np.full(len(SLIPS), 1 / len(SLIPS))
+    noises = (LabelNoise(*look, RATES + np.float32(tagging.rates_shift), tagging.selective) for look in looks)
+    peaks, likelihoods = zip(*((tag.log_peak, tag.likelihood.mean(axis=0)) for tag in noises), strict=True)
+    rates, slips = np.ones(len(RATES)), np.ones(len(SLIPS))
     for _ in range(_ITERATIONS):
-        joint = np.array(likelihoods) * np.outer(rates, slips)
+        joint = np.array(likelihoods) * np.outer(tagging.rates or rates, slips)
         totals = joint.sum(axis=(1, 2), keepdims=True)
         counts = (joint / totals).sum(axis=0) + 1 / joint[0].size
         rates, slips = counts.sum(axis=1) / counts.sum(), counts.sum(axis=0) / counts.sum()
-    return replace(tagging, rates=rates.tolist(), slips=slips.tolist()), sum(peaks) + float(np.log(totals).sum())
+    estimate = replace(tagging, rates=tagging.rates or rates.tolist(), slips=slips.tolist())
+    return estimate, sum(peaks) + float(np.log(totals).sum())
 
 
-def _with_shares(looks: list[_Look], tagging: Tagging) -> Tagging:
+def _with_shares(looks: list[Look], tagging: Tagging) -> Tagging:
     """The tagging with `written` and `wrong` filled in, by adding up the probabilities that each tag is true."""
     true = right = examples = 0.0
     for look in looks:
@@ -109,21 +111,21 @@ def _with_shares(looks: list[_Look], tagging: Tagging) -> Tagging:
     return replace(tagging, written=min(right / true, 1), wrong=1 - right / examples, examples=int(examples))
 
 
-def _quick_looks(collection: Collection) -> list[_Look]:
+def quick_looks(collection: Collection) -> dict[int, Look]:
     """A look at each of the commonest visual tags outside fields. If every tag is in a field, those tags are used."""
-    sample, recipe = collection.sample, Recipe()
-    counts = np.diff(collection.presence.indptr)
+    sample, recipe, evidence = collection.sample, Recipe(), lead_evidence(collection)
+    counts = np.diff(evidence.indptr)
     usable = np.flatnonzero(counts >= recipe.min_examples)
     free = usable[~np.isin(usable, list(collection.families.field_of))]
     usable = free if len(free) else usable
-    looks = []
+    looks = {}
     for tag in usable[np.argsort(-counts[usable], kind="stable")[:_TAGS]]:
         labels = np.zeros(len(collection.vectors), dtype=bool)
-        labels[column(collection.presence, tag)[0]] = True
+        labels[column(evidence, tag)[0]] = True
         if 0 < labels[sample].sum() < len(sample):
             scores = _quick_scores(collection, tag, labels)
             if is_visual(scores, labels[sample], recipe.gate):
-                looks.append(_Look(_standardised(scores), labels[sample], np.ones(len(sample))))
+                looks[tag] = Look(_standardised(scores), labels[sample], np.ones(len(sample)))
     return looks
 
 

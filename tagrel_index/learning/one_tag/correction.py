@@ -10,8 +10,8 @@ import numpy as np
 
 from tagrel_index.arrays import Floats, Mask
 from tagrel_index.learning.bootstrap.related_tags import principal_kernel
+from tagrel_index.learning.noise.reports import verdict_support
 from tagrel_index.learning.one_tag.training_set import TrainingSet
-from tagrel_index.learning.scorers.calibration import VERDICT_ODDS
 from tagrel_index.learning.scorers.regression import offset_regression
 from tagrel_index.scoring.model import Part, Sigmoid
 
@@ -27,11 +27,6 @@ def _scales(verdicts: Mask) -> Floats:
     return scales
 
 
-def _support(verdicts: Mask) -> Floats:
-    support: Floats = np.where(verdicts, 1, -1) * np.log(VERDICT_ODDS)
-    return support
-
-
 def correction(training: TrainingSet, odds: Floats) -> tuple[Part, Floats]:
     """What the judgments add to the log-odds: as a part of the model, and as values on the training's rows.
 
@@ -41,7 +36,7 @@ def correction(training: TrainingSet, odds: Floats) -> tuple[Part, Floats]:
     # wrong, as when they tag everything outdoors `sky`.
     kernel, judged = training.collection.derived(principal_kernel), training.places(training.judged)
     picture, gain, shift = _scales(training.verdicts)
-    offsets, support = odds[judged].astype(np.float64), _support(training.verdicts)
+    offsets, support = odds[judged].astype(np.float64), verdict_support(training.verdicts)
     points = np.column_stack([kernel.embed(training.judged) * picture, offsets * gain, np.full(len(judged), shift)])
 
     def fitted(kept: Mask) -> Floats:
@@ -60,5 +55,5 @@ def recalibrated(odds: Floats, verdicts: Mask) -> Sigmoid:
     """The gain and shift that bring the judged images' held-out log-odds into line with their verdicts."""
     _, gain, shift = _scales(verdicts)
     points = np.column_stack([odds * gain, np.full(len(odds), shift)])
-    weights = offset_regression(points, odds.astype(np.float64), _support(verdicts))
+    weights = offset_regression(points, odds.astype(np.float64), verdict_support(verdicts))
     return Sigmoid(max(1 + float(weights[0] * gain), 0.1), float(weights[1] * shift))

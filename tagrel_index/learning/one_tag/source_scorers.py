@@ -113,7 +113,7 @@ def name_scorers(training: TrainingSet, names: Names) -> dict[str, SourceScorer]
 
     A text can only be compared with the image-text model's part of the features. To use the other features too, a
     discriminant is learned from the images that the phrases rank highest, or the name if there are no phrases, and is
-    added to that scorer. It weighs more when examples are scarce, and less in a small collection.
+    added to that scorer. Its weight falls from 3 to 0.4 as examples add up, and is less in a small collection.
     """
     collection, images = training.collection, len(training.collection.sample)
     texts = {"name": names.vectors[training.tag]}
@@ -129,7 +129,8 @@ def name_scorers(training: TrainingSet, names: Names) -> dict[str, SourceScorer]
         kernel = collection.derived(principal_kernel).whitened()
         direction = kernel.discriminant(training.rows[best], scores[best] - 1)
         learned = kernel.score([direction], training.rows)[0]
-        share = (3.0 if training.scarce else 0.4) * images / (images + 300) / _moments(learned[training.sampled])[1]
+        weight = max(9 / (3 + training.count), 0.4) * images / (images + 300)
+        share = weight / _moments(learned[training.sampled])[1]
         extra = kernel.export(direction * share, 0)
         joined = Part(part.values + extra.values, part.bias + extra.bias)
         scorers[last] = _standardised(training, joined, scores + learned * share)

@@ -18,9 +18,9 @@ from tagrel_index.learning.bootstrap.ensemble import Examples
 from tagrel_index.learning.bootstrap.positives import relevant_positives
 from tagrel_index.learning.bootstrap.related_tags import relatedness
 from tagrel_index.learning.fields.softmax import FieldModel, field_model_of
+from tagrel_index.learning.noise.reports import verdict_support
 from tagrel_index.learning.noise.tagging_estimate import estimate_tagging
 from tagrel_index.learning.recipe import Recipe
-from tagrel_index.learning.scorers.calibration import VERDICT_ODDS
 
 MIN_JUDGED = 5
 """A tag needs this many yeses and this many noes before judgments set its fusion weights and its threshold."""
@@ -105,7 +105,7 @@ class TrainingSet:
         """
         rate, slips = self._rate(examples), self._share(examples) * max(self.tagging.wrong, 1e-3)
         support = np.log(np.where(examples, rate / slips, (1 - rate) / (1 - slips)))
-        support[self.places(self.judged)] = np.where(self.verdicts, 1, -1) * np.log(VERDICT_ODDS)
+        support[self.places(self.judged)] = verdict_support(self.verdicts)
         return support
 
     def _share(self, examples: Mask) -> float:

@@ -42,6 +42,11 @@ def auc(scores: Floats, positive: Mask) -> float:
     return float(beaten.mean() / (2 * len(negatives)))
 
 
+def auc_margin(positive: Mask) -> float:
+    """Two standard errors of the AUC that chance gives so many positives."""
+    return float(2 / np.sqrt(12 * positive.sum()))
+
+
 def average_precision(scores: Floats, positive: Mask) -> float:
     """Uninterpolated average precision. Tied scores share the precision at the end of their run."""
     found = scores[positive]
@@ -101,9 +106,8 @@ def is_visual(scores: Floats, positive: Mask, gate: float, hidden: float = 0.0) 
     `hidden` is the share of the untagged images that show the tag too. Even a perfect model cannot rank those below the
     examples, so the gate is lowered to allow for them.
     """
-    standard_error = 1 / np.sqrt(12 * positive.sum())
     lift = auc(scores, positive) - 0.5
-    return bool(lift >= max((gate - 0.5) * (1 - hidden), min(2 * standard_error, _CLEAR_LIFT)))
+    return bool(lift >= max((gate - 0.5) * (1 - hidden), min(auc_margin(positive), _CLEAR_LIFT)))
 
 
 def from_name(scores: Floats, logits: Floats, words: int) -> Calibration:

@@ -38,7 +38,8 @@ def of_free_tags(db: Connection, set_id: int) -> Tagging | None:
         and abs({_CHANGES} - tagging_changes) <= :share * (select sum(examples) from tagrel.tag_surveys)
     """
     stored = value(db, sql, id=set_id, share=2 * stored_settings.read(db).retrain_after_change)
-    return None if stored is None else Tagging(**stored)
+    # An estimate with no `rates_shift` is from a release that read weak models as careless owners.
+    return None if stored is None or "rates_shift" not in stored else Tagging(**stored)
 
 
 def write(db: Connection, set_id: int, tagging: Tagging) -> None:

@@ -11,8 +11,6 @@ from tagrel_index.scoring.scorer import Scorer
 from tagrel_index.store.inputs.vectors import revision_of
 from tagrel_index.store.models.held_out_scores import HeldOut
 
-_SURE = 1e-4  # a probability nearer than this to 0 or 1 says little of its odds
-
 
 def fair_scores(loaded: Loaded, column: int, learned: Learned, suspect_below: float) -> tuple[HeldOut, float]:
     """The held-out scores, and the factor by which a pair's odds rise when its owner wrote the tag.
@@ -22,10 +20,9 @@ def fair_scores(loaded: Loaded, column: int, learned: Learned, suspect_below: fl
     """
     collection, rows = loaded.collection, learned.held_out_rows
     own = learned.held_out_labels | np.isin(rows, column_of(collection.presence, column)[0])
-    lift = _lift(learned)
 
     def once_written(probability: Floats) -> Floats:
-        raised: Floats = expit(logit(probability) + lift)
+        raised: Floats = expit(logit(probability) + learned.written_lift)
         return raised
 
     fair = once_written(learned.negative_probabilities)
@@ -44,13 +41,4 @@ def fair_scores(loaded: Loaded, column: int, learned: Learned, suspect_below: fl
         np.r_[learned.held_out_probabilities[own], fair[accused]].astype(np.float32),
         np.r_[learned.held_out_odds[own], logit(learned.negative_probabilities[accused])].astype(np.float32),
     )
-    return loaded.for_every_copy(held_out), float(np.exp(lift))
-
-
-def _lift(learned: Learned) -> float:
-    """How far the training raised the log-odds of its own examples for being written."""
-    probability = learned.held_out_probabilities
-    telling = learned.held_out_labels & (probability > _SURE) & (probability < 1 - _SURE)
-    if not telling.any():
-        return 0.0
-    return max(float(np.median(logit(probability[telling]) - learned.held_out_odds[telling])), 0.0)
+    return loaded.for_every_copy(held_out), float(np.exp(learned.written_lift))
