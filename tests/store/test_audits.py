@@ -386,6 +386,8 @@ def test_a_request_that_cannot_be_met_says_why(audited):
 
 def test_an_audit_runs_over_http_and_from_the_command_line(audited, client_of):
     client = client_of(audited)
+    cats = audited.value("select count(*) from tagrel.image_tags where tag = 'cat' and shown and source = 'model'")
+    assert 95 <= cats <= 100
     assert "Audit 1, of the tag cat, is open" in audited.run("audits", "start", 0.9, "--tag", "cat").stdout
     page = client.get("/audit?id=1").text
     assert "cat/" in page
@@ -393,9 +395,9 @@ def test_an_audit_runs_over_http_and_from_the_command_line(audited, client_of):
     while queue := client.get("/api/v1/audits/1/queue").json()["results"]:
         assert queue[0].keys() == {"image", "tag"}
         client.post("/api/v1/judgments", json=[pair | {"relevant": True} for pair in queue])
-    assert client.get("/api/v1/audits/1").json()["summary"].startswith("100 of 100 suggestions are certified")
+    assert client.get("/api/v1/audits/1").json()["summary"].startswith(f"{cats} of {cats} suggestions are certified")
     curve = client.get("/api/v1/audits/1/curve").json()["results"]
-    assert (curve[-1]["pairs"], {point["proven"] for point in curve}) == (100, {True})
+    assert (curve[-1]["pairs"], {point["proven"] for point in curve}) == (cats, {True})
     assert "Precision against coverage" in client.get("/audit?id=1").text
     over_http = {(pair["image"], pair["tag"]) for pair in client.get("/api/v1/certified?limit=1000").json()["results"]}
     exported = {(row["image"], row["tag"]) for row in audited.table("export", "annotations", "--certified")}

@@ -102,7 +102,9 @@ def test_many_judgments_on_one_image_cost_in_proportion(shop):
         shop.sql("select tagrel.add_field('colour'); analyze")
         shop.until("not exists (select from tagrel.jobs where kind = 'survey')")
         read = "select * from tagrel.annotations where image_key = 'red/hat/0'"
-        return shop.value(f"explain (analyze, buffers, timing off, format json) {read}")[0]["Plan"]["Shared Hit Blocks"]
+        [explained] = shop.value(f"explain (analyze, buffers, timing off, format json) {read}")
+        assert explained["Plan"]["Temp Written Blocks"] == 0
+        return explained["Plan"]["Shared Hit Blocks"]
 
     few, many = work(200), work(1600)
     assert many < 20 * few

@@ -23,7 +23,7 @@ declare
     statement text;
 begin
     for statement in
-        select format('drop %s if exists %s cascade', case type when 'type' then 'domain' else type end, identity)
+        select format('drop %s if exists %s cascade', type, identity)
         from pg_depend, pg_identify_object(classid, objid, objsubid)
         where refclassid = 'pg_namespace'::regclass and refobjid = to_regnamespace('tagrel')
           -- A view that merely names the schema depends on it too, and an extension in it is not tagrel's.

@@ -30,14 +30,15 @@ select i.id as image_id, i.key as image_key, own.* from tagrel.images i, lateral
             partition by is_annotation order by case when verdict then 0 else place end, probability desc, tag
         )::integer end as rank,
         field is not null and (verdict is true or bool_or(verdict) over (partition by field) is null) as is_value
-    from tagrel._answers a
-    left join lateral (
-        select rank from tagrel.selections s where (s.image_id, s.tag_id) = (i.id, a.tag_id) limit 1
-    ) chosen (place) on true
-    cross join lateral (
-        select (verdict or place is not null or (field is not null and source = 'owner' and visual and score is not null))
-            is true) picked (is_annotation)
-    where a.image_id = i.id and shown) own;
+    from (
+        select tag, field, probability, verdict, place, coalesce(verdict,
+            place is not null or (field is not null and source = 'owner' and visual and score is not null)) as is_annotation
+        from tagrel._answers a left join lateral (
+            select rank from tagrel.selections s where (s.image_id, s.tag_id) = (i.id, a.tag_id) limit 1
+        ) chosen (place) on true
+        where a.image_id = i.id and shown
+        offset 0  -- or each row that is sorted would carry all that people said of the image
+    ) pairs) own;
 
 create or replace view tagrel.annotations as
 select image_id, image_key, tag, rank, probability from tagrel._shown where rank is not null;
@@ -60,8 +61,11 @@ select i.item, best.* from tagrel._images i, lateral (
                 select greatest(count(*), 1) from tagrel._images photo
                 where photo.item = i.item and exists (select from tagrel.vectors where image_id = photo.id)) as mean,
             bool_or(shown) as is_shown
-        from tagrel._answers join tagrel.images photo on photo.id = image_id
-        where photo.item = i.item and field is not null group by field, tag) candidates
+        from (
+            select field, tag, judgment_id, source, verdict, probability, shown
+            from tagrel._answers join tagrel.images photo on photo.id = image_id
+            where photo.item = i.item and field is not null offset 0) pairs
+        group by field, tag) candidates
     where coalesce(verdict, owners > 0 or (is_shown and mean >= tagrel._likely()))
     order by field, judgment_id desc nulls last, owners desc, mean desc nulls last, tag) best
 where i.item is not null and not exists (select from tagrel._images earlier where item = i.item and id < i.id);
