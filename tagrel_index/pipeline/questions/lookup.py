@@ -39,7 +39,9 @@ def all_scores(bench: Workbench, db: Connection, tags: Sequence[str]) -> Iterato
             for image, score, probability in zip(
                 ids.tolist(), block.scored.scores.score.tolist(), block.answers.probability.tolist(), strict=True
             ):
-                for tag, model_id in asked.items() if image in keys else ():
+                if image not in keys:
+                    continue  # it was deleted meanwhile
+                for tag, model_id in asked.items():
                     column = columns[model_id]
                     chance = known.get((image, tag), probability[column])
                     yield keys[image], tag, round(score[column], 6), round(chance, 6)
