@@ -1,0 +1,3 @@
+-- The windows of each picture, and where each annotation is seen.
+
+select;

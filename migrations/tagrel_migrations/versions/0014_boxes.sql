@@ -1,0 +1,3 @@
+-- The boxes that reviewers draw.
+
+select;

@@ -1,0 +1,3 @@
+-- The thesaurus.
+
+select;

@@ -1,0 +1,3 @@
+-- The pages and scenes of a file.
+
+select;

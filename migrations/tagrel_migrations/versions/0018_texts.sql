@@ -1,0 +1,3 @@
+-- The words in pictures.
+
+select;
