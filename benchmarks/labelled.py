@@ -20,9 +20,10 @@ from tagrel_index.evidence.collection import Collection, Names, owner_evidence
 from tagrel_index.evidence.fields import SUBJECT, name_text
 from tagrel_index.evidence.wordnet import load_wordnet
 from tagrel_index.features.extractors.siglip import Siglip
-from tagrel_index.pipeline.configure import DEFAULT_FEATURES
 
 DEFAULT_FOLDER = mirflickr.DEFAULT_FOLDER.parent
+FEATURES = "siglip2+dinov2"
+"""Of a data set that brings no reference vectors."""
 NAMES = ("fashion", "grocery", "aerial", "mirflickr", "objects", "museum", "crowd")
 WORST_CROWD = "crowd-worst"
 """The crowd's pictures, each with a wrong answer wherever one of three people gave one."""
@@ -48,7 +49,7 @@ class Labelled:
 
 @cache
 def load(folder, name):
-    """A data set that brings no reference vectors gets the default features. The models are downloaded once."""
+    """The models of `FEATURES` are downloaded once, if the data set needs them."""
     name, tag_file = ("crowd", "collection-tags-worst.csv") if name == WORST_CROWD else (name, "collection-tags.csv")
     folder = Path(folder) / name
     if name == "mirflickr":
@@ -91,7 +92,7 @@ def _add_phrases(collection, columns):
 
 def _names(folder, texts):
     if not extracted.brings_vectors(folder):
-        return extracted.names_of(DEFAULT_FEATURES, texts)
+        return extracted.names_of(FEATURES, texts)
     bare = mirflickr.cached(repr(("names", texts)).encode(), lambda: mirflickr.embed_names(texts))
     return Names(bare, Siglip.logit_scale, Siglip.logit_bias, mirflickr.cached_scenes(texts))
 
@@ -99,7 +100,7 @@ def _names(folder, texts):
 def _vectors(folder, part):
     if not extracted.brings_vectors(folder):
         paths = extracted.paths_of(folder, part)
-        halves = [extracted.image_vectors(extractor, paths) for extractor in DEFAULT_FEATURES.split("+")]
+        halves = [extracted.image_vectors(extractor, paths) for extractor in FEATURES.split("+")]
         return [path.name for path in paths], np.hstack(halves) / np.float32(np.sqrt(len(halves)))
     with np.load(folder / f"{part}.npz") as file:
         return [Path(key).name for key in file["keys"]], file["vectors"].astype(np.float32)
