@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
+from tagrel_index.boxes import Box
 from tagrel_index.cli.output import say
 from tagrel_index.errors import InputError
 from tagrel_index.formats.options import FORMATS, ReadOptions
@@ -19,6 +20,15 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
         return command
 
     return decorate
+
+
+def box_option(meaning: str) -> Callable[[Command], Command]:
+    return click.option(
+        "--box",
+        type=Box.checked,
+        metavar="XMIN,YMIN,XMAX,YMAX",
+        help=f"{meaning}, in fractions of the upright picture's width and height.",
+    )
 
 
 skip_option = click.option(

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from tagrel_index.cli.options import together
+from tagrel_index.boxes import Box
+from tagrel_index.cli.options import box_option, together
 from tagrel_index.cli.output import json_option, print_table, say
 from tagrel_index.cli.results.show import find_image
 from tagrel_index.cli.session import database, drain, settings
@@ -37,7 +38,7 @@ def judgments(context: click.Context, /, as_json: bool, **which: Any) -> None:
     if context.invoked_subcommand is None:
         with database().connect() as db:
             print_table(
-                ["id", "image", "tag", "relevant", "reviewer", "judged_at"], listed(db, Filter(**which)), as_json
+                ["id", "image", "tag", "relevant", "reviewer", "judged_at", "box"], listed(db, Filter(**which)), as_json
             )
 
 
@@ -45,13 +46,16 @@ def judgments(context: click.Context, /, as_json: bool, **which: Any) -> None:
 @click.argument("image")
 @click.argument("tag")
 @click.argument("answer", metavar="yes|no", type=bool)
-def add_judgment(image: str, tag: str, answer: bool) -> None:
+@box_option("With a yes, where it is")
+def add_judgment(image: str, tag: str, answer: bool, box: Box | None) -> None:
     """Say whether IMAGE shows TAG. The setting `reviewer` says who you are."""
-    from tagrel_index.store.review.judgments import add
+    from tagrel_index.store.review.judgments import Answer, add
 
+    if box and not answer:
+        raise click.UsageError("--box says where the image shows the tag, so it goes with a yes.")
     with database().begin() as db:
         key = find_image(db, image).image
-        add(db, settings().reviewer, [(key, tag, answer)])
+        add(db, settings().reviewer, [Answer(key, tag, answer, box)])
     say(f"{settings().reviewer} says that {key} {'shows' if answer else 'does not show'} {tag}.")
 
 

@@ -42,7 +42,7 @@ _SAMPLE_WHITE = {"char": 127, "ushort": 65535, "short": 32767, "uint": 2**32 - 1
 # Pillow does not report these, in AVIF's colr box and PNG's cICP chunk. Both stand before the pixels.
 _CODE_POINTS = {"AVIF": rb"colrnclx(..)(..)", "PNG": rb"\0\0\0\x04cICP(.)(.)"}
 _HEADER_BYTES = 1 << 16
-_UPRIGHT = {
+UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -248,5 +248,5 @@ def _ground(image: Image.Image) -> str:
 
 def _upright(small: Image.Image, original: Image.Image) -> Image.Image:
     with suppress(Exception):  # damaged EXIF is no reason to lose a good picture
-        return small.transpose(_UPRIGHT[original.getexif()[ExifTags.Base.Orientation]])
+        return small.transpose(UPRIGHT[original.getexif()[ExifTags.Base.Orientation]])
     return small

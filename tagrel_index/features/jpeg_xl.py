@@ -63,10 +63,15 @@ def boxes(file: IO[bytes]) -> Iterator[tuple[bytes, int]]:
         at = file.seek(at + size)
 
 
-def pixels(content: bytes) -> int:
-    """How many a frame has. None of them is decoded."""
+def size(content: bytes) -> tuple[int, int]:
+    """The width and height of an upright frame. No pixel is decoded."""
     _, _, info = next(_events(content))
-    return int(info.width * info.height)
+    return info.width, info.height
+
+
+def pixels(content: bytes) -> int:
+    width, height = size(content)
+    return width * height
 
 
 def frames(content: bytes) -> Iterator[Image.Image]:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from tagrel_index.boxes import Box
+
 COLUMNS = {
     "tags": ("image", "tag", "position"),
     "clicks": ("image", "query", "clicks"),
@@ -15,7 +17,7 @@ COLUMNS = {
 EXTRA_COLUMNS = {
     "tags": ("owner", "relevant"),
     "clicks": ("time",),
-    "judgments": ("reviewer", "judged_at"),
+    "judgments": ("reviewer", "judged_at", "box"),
 }
 
 
@@ -29,3 +31,4 @@ class Record:
     time: str | None = None  # a click's as the log wrote it, and a judgment's in ISO form
     reviewer: str | None = None
     exported_id: int | None = None  # a judgment's id, in the table that `tagrel judgments` prints
+    box: Box | None = None  # of a judgment

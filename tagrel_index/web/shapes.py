@@ -6,6 +6,7 @@ from typing import Annotated, Any, TypeVar
 from fastapi import Query, Request
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from tagrel_index.boxes import Box
 from tagrel_index.limits import MAX_CAPTION_CHARACTERS, MAX_KEY_BYTES, MAX_QUERY_CHARACTERS, MAX_TAG_CHARACTERS
 from tagrel_index.web.advice import Refusal
 
@@ -36,6 +37,11 @@ Tag = Annotated[str, Field(max_length=MAX_TAG_CHARACTERS), AfterValidator(_not_b
 Phrase = Annotated[str, Field(max_length=MAX_QUERY_CHARACTERS), AfterValidator(_not_blank)]
 Words = Annotated[str, Field(max_length=MAX_QUERY_CHARACTERS), AfterValidator(_storable)]
 Caption = Annotated[str, Field(max_length=MAX_CAPTION_CHARACTERS), AfterValidator(_not_blank)]
+Edges = Annotated[
+    list[float],
+    AfterValidator(lambda edges: list(Box.checked(edges))),
+    Field(description="xmin, ymin, xmax and ymax, in fractions of the upright picture's width and height."),
+]
 OneOrMany = Annotated[list[T], Field(min_length=1, max_length=MAX_ROWS), BeforeValidator(_as_list)]
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 Name = Annotated[str, Field(max_length=160), AfterValidator(_not_blank)]

@@ -90,7 +90,7 @@ def test_the_listed_judgments_come_back_as_they_were(service, form):
     before, printed = history(service), io.StringIO()
     with service.engine.connect() as db:
         listed = review_history.listed(db, review_history.Filter())
-        write_rows(["id", "image", "tag", "relevant", "reviewer", "judged_at"], listed, printed, form)
+        write_rows(["id", "image", "tag", "relevant", "reviewer", "judged_at", "box"], listed, printed, form)
     service.sql("delete from tagrel.judgments")
     assert [load_rows(service, "judgments", printed.getvalue()).added for _ in range(2)] == [6, 0]
     assert history(service) == before

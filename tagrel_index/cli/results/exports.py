@@ -54,6 +54,17 @@ def annotations(certified: bool, **flags: Any) -> None:
 
 
 @export.command()
+@certified_option
+@export_options
+def boxes(certified: bool, **flags: Any) -> None:
+    """Where each annotation is seen, as image,tag,xmin,ymin,xmax,ymax,drawn, or in sidecars as MWG regions."""
+    from tagrel_index.store.results.boxes import TagBox, listed
+
+    what, rows = "certified boxes" if certified else "boxes", partial(listed, only_certified=certified)
+    _export(what, ["image", *TagBox._fields[1:]], rows, **flags)
+
+
+@export.command()
 @export_options
 def suspects(**flags: Any) -> None:
     """The owner tags that are probably wrong, as image,tag,probability,suggestion."""

@@ -6,20 +6,24 @@ survive every export.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from tagrel_index.boxes import Box
 from tagrel_index.errors import InputError
 from tagrel_index.formats.companions import IMAGE_SUFFIXES, Companions, companions_of, is_raw
 from tagrel_index.formats.folders import in_photo_library
 from tagrel_index.formats.options import ReadOptions
 from tagrel_index.formats.photos.embedded import read_embedded
+from tagrel_index.formats.photos.frames import Frame, stored_frame
 from tagrel_index.formats.photos.keywords import Sidecar, image_keywords, is_named_for, own_keywords, sidecars_of
 from tagrel_index.formats.photos.saving import check_writable, save
 from tagrel_index.formats.photos.seeding import copy_keywords, copy_properties
 from tagrel_index.formats.xmp import marks as record
 from tagrel_index.formats.xmp.document import NOT_XML, Packet, escaped, same
 from tagrel_index.formats.xmp.keyword_lists import DIGIKAM, FLAT, SEPARATORS, steps_of, unique
+from tagrel_index.formats.xmp.regions import REGIONS, Region, add_regions
 
 Naming = Literal["append", "replace"]
 
@@ -35,7 +39,7 @@ def remove_machine_tags(image: Path, beside: Companions | None = None, options: 
         others = [sidecar for sidecar in sidecars_of(image, beside) if sidecar.path != path]
         draft = Draft(image, path, others, options)
         draft.rejected.clear()
-        removed |= draft.save([], [], {})
+        removed |= draft.save([], [], {}, {})
     return removed
 
 
@@ -70,10 +74,12 @@ class Draft:
         tags: Sequence[str] | None = None,
         suspects: Sequence[str] | None = None,
         scores: Mapping[str, float] | None = None,
+        boxes: Mapping[str, Box] | None = None,
     ) -> bool:
         """Write the sidecar, and return whether the file changed.
 
         None leaves that part as it is. A tag that a person has already given is not written as a machine tag.
+        `boxes` are in the upright picture.
         """
         packet, marks = self._sidecar.packet, self._sidecar.marks
         barred = self._theirs | set(map(same, self.rejected))
@@ -85,7 +91,8 @@ class Draft:
         }
         if any(NOT_XML.search(escaped(value)) for values in results.values() for value in values):
             raise InputError(f"{self.path}: a tag holds a NUL character or is not valid Unicode")
-        holds_results = any(results.values())
+        regions = self._regions(boxes)
+        holds_results = any(results.values()) or bool(regions)
         if not holds_results and not self._was_written:
             return False
         if not (holds_results or packet.names() or marks.deleted or marks.edited or marks.own_list):
@@ -93,12 +100,26 @@ class Draft:
             return True
         mended = packet.make_ordered(DIGIKAM)  # the first release made it a Bag, which digiKam does not read
         self._fill(results)
+        if regions:
+            sources = [*(sidecar.packet for sidecar in self._others), self._embedded.packet]
+            add_regions(packet, regions, self._frame.size, [] if REGIONS in marks.edited else sources)
         if not holds_results:
             self._hand_over()
         if packet.contents() == self._before and not mended:
             return False
         self._on_disk(lambda: save(self.path, packet.to_bytes(), like=self._image))
         return True
+
+    @cached_property
+    def _frame(self) -> Frame:
+        return stored_frame(self._image, self._embedded)
+
+    def _regions(self, boxes: Mapping[str, Box] | None) -> list[Region]:
+        regions = self._sidecar.marks.regions
+        if boxes is not None:
+            regions = [Region(tag, box.turned_back(self._frame.orientation)) for tag, box in boxes.items()]
+        rejected = set(map(same, self.rejected))
+        return [region for region in regions if same(region.name) not in rejected]
 
     def _fill(self, results: Mapping[str, list[str]]) -> None:
         packet, marks = self._sidecar.packet, self._sidecar.marks

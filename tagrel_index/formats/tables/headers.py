@@ -30,6 +30,7 @@ _NAMES = {
     "reviewer": "reviewer reviewedby judgedby judge annotator rater labeler labeller username user",
     "judged_at": """judgedat reviewedat annotatedat labeledat labelledat
         timestamp datetime updatedat createdat date time""",
+    "box": "box",
     "time": "clickedat clicktime eventtime timestamp datetime createdat date day datum week month time",
 }
 NAMES = {field: names.split() for field, names in _NAMES.items()}

@@ -7,6 +7,7 @@ from functools import cache
 from itertools import islice
 from typing import Any
 
+from tagrel_index.boxes import Box
 from tagrel_index.errors import InputError
 from tagrel_index.formats.kinds import COLUMNS, Record
 from tagrel_index.formats.options import ReadOptions
@@ -25,6 +26,7 @@ _EXTRAS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "owner": ("owner", cells.owner),
     "reviewer": ("reviewer", cells.reviewer),
     "judged_at": ("time", cells.moment),
+    "box": ("box", lambda cell: Box.checked(cell) if cell.strip() else None),
     "time": ("time", lambda cell: cells.text(cell, "time", MAX_QUERY_CHARACTERS)),
     "id": ("exported_id", lambda cell: int(cell) if re.fullmatch(r"\d{1,18}", cell.strip()) else None),
 }
@@ -81,6 +83,8 @@ def laid_out_records(kind: str, table: Table, layout: Layout, options: ReadOptio
                 denied += 1
                 continue
             extras = {name: read_cell(row[index]) for index, name, read_cell in further}
+            if extras.get("box") and not all(relevant for _, relevant in found):
+                raise ValueError("a box says where the image shows the tag, so only a yes can have one")
             if kind == "tags":
                 before = run if image == previous else 0
                 if before + len(found) > MAX_TAGS_PER_IMAGE:

@@ -30,7 +30,7 @@ _NAMESPACES = {
     "xmp": "http://ns.adobe.com/xap/1.0/",
 }
 _PREFIXES = {namespace.rstrip("/"): prefix for prefix, namespace in _NAMESPACES.items()}  # Windows omits the slash
-_RDF = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}"
+RDF = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}"
 _XML = "{http://www.w3.org/XML/1998/namespace}"
 _TOOLKIT = "{adobe:ns:meta/}xmptk"
 _ORDERED = ("dc:creator", "digiKam:TagsList")
@@ -42,7 +42,7 @@ _TO_ESCAPE = re.compile(f"[\x01-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?={_CODE})"
 _ESCAPED = re.compile(f"_{_CODE}_")
 _EMPTY = f"""<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
 <x:xmpmeta xmlns:x="adobe:ns:meta/" x:xmptk="tagrel">
- <rdf:RDF xmlns:rdf="{_RDF[1:-1]}">
+ <rdf:RDF xmlns:rdf="{RDF[1:-1]}">
  </rdf:RDF>
 </x:xmpmeta>
 <?xpacket end="w"?>""".encode()
@@ -72,7 +72,7 @@ class Packet:
             raise ValueError(f"not well-formed XML: {error.msg}") from None
         if self._tree.docinfo.doctype:
             raise ValueError("it declares a DOCTYPE, which XMP forbids; XML entities are never expanded")
-        rdf = next(self._tree.iter(_RDF + "RDF"), None)
+        rdf = next(self._tree.iter(RDF + "RDF"), None)
         if rdf is None:
             raise ValueError("not XMP: it has no rdf:RDF element")
         self._rdf = rdf
@@ -132,7 +132,7 @@ class Packet:
         for description, tag in self._places(name):
             texts.append(description.get(tag))
             for holder in description.iterchildren(tag):
-                texts += [holder.text, *(item.text for item in holder.iterfind(f"*/{_RDF}li"))]
+                texts += [holder.text, *(item.text for item in holder.iterfind(f"*/{RDF}li"))]
         return [unescaped(text.strip()) for text in texts if text and text.strip()]
 
     def digest(self, name: str) -> str:
@@ -153,11 +153,11 @@ class Packet:
         if name in _ORDERED or name in _TRANSLATED:
             self.add(name, [value])
         else:
-            self._new_holder(name).text = value
+            self.new_holder(name).text = value
 
     def add(self, name: str, values: Iterable[str]) -> None:
         for value in values:
-            item = _appended(self.list_of(name), _RDF + "li")
+            item = appended(self.list_of(name), RDF + "li")
             item.text = escaped(value)
             if name in _TRANSLATED:
                 item.set(_XML + "lang", "x-default")
@@ -166,9 +166,9 @@ class Packet:
         description, tag = source._places(name)[0]
         prefix = _prefix_of(tag, description)
         if (original := description.find(tag)) is None:
-            self._new_holder(tag, prefix).text = description.get(tag)
+            self.new_holder(tag, prefix).text = description.get(tag)
             return
-        holder, clone = self._new_holder(tag, prefix or original.prefix), copy.deepcopy(original)
+        holder, clone = self.new_holder(tag, prefix or original.prefix), copy.deepcopy(original)
         clone.tail = holder.tail
         parent = holder.getparent()
         assert parent is not None
@@ -178,7 +178,7 @@ class Packet:
         """Take out one entry for each value, the last that matches, and whatever that leaves empty."""
         entries: dict[str, list[etree._Element]] = {}
         for description, tag in self._places(name):
-            for item in description.iterfind(f"{tag}/*/{_RDF}li"):
+            for item in description.iterfind(f"{tag}/*/{RDF}li"):
                 entries.setdefault(same(unescaped(item.text or "")), []).append(item)
         for value in values:
             if entries.get(same(value)):
@@ -198,20 +198,24 @@ class Packet:
     def list_of(self, name: str) -> etree._Element:
         """The property's rdf:Bag, rdf:Seq or rdf:Alt, made if need be. A plain value becomes the first entry."""
         for description, tag in self._places(name):
-            if (items := description.find(f"{tag}/{_RDF}*")) is not None:
+            if (items := description.find(f"{tag}/{RDF}*")) is not None:
                 return items
         plain = self.pop(name)
         kind = "Seq" if name in _ORDERED else "Alt" if name in _TRANSLATED else "Bag"
-        items = _appended(self._new_holder(name), _RDF + kind)
+        items = appended(self.new_holder(name), RDF + kind)
         self.add(name, plain)
         return items
 
     def make_ordered(self, name: str) -> bool:
         """Turn the property's rdf:Bag into an rdf:Seq. True if it had one."""
-        bags = [bag for description, tag in self._places(name) for bag in description.findall(f"{tag}/{_RDF}Bag")]
+        bags = [bag for description, tag in self._places(name) for bag in description.findall(f"{tag}/{RDF}Bag")]
         for bag in bags:
-            bag.tag = _RDF + "Seq"
+            bag.tag = RDF + "Seq"
         return bool(bags)
+
+    def holders(self, name: str) -> list[etree._Element]:
+        """The elements of a property that is a structure."""
+        return [holder for description, tag in self._places(name) for holder in description.iterchildren(tag)]
 
     def _descriptions(self) -> Iterator[etree._Element]:
         return self._rdf.iterchildren("*")
@@ -219,16 +223,16 @@ class Packet:
     def _places(self, name: str) -> list[tuple[etree._Element, str]]:
         return self._index.get(name, [])
 
-    def _new_holder(self, name: str, prefix: str | None = None) -> etree._Element:
+    def new_holder(self, name: str, prefix: str | None = None) -> etree._Element:
         namespace = etree.QName(_tag(name)).namespace or ""
         description = next((part for part in self._descriptions() if namespace in part.nsmap.values()), None)
         if description is None:  # a namespace cannot be declared on an element that exists
-            about = next((part.get(_RDF + "about", "") for part in self._descriptions()), "")
+            about = next((part.get(RDF + "about", "") for part in self._descriptions()), "")
             prefix = prefix or _PREFIXES.get(namespace.rstrip("/"))
-            description = _appended(self._rdf, _RDF + "Description", {prefix: namespace} if prefix else None)
-            description.set(_RDF + "about", about)
+            description = appended(self._rdf, RDF + "Description", {prefix: namespace} if prefix else None)
+            description.set(RDF + "about", about)
         self._index.setdefault(_name(_tag(name)), []).append((description, _tag(name)))
-        return _appended(description, _tag(name))
+        return appended(description, _tag(name))
 
     def _detach(self, element: etree._Element) -> None:
         parent, before = element.getparent(), element.getprevious()
@@ -238,12 +242,12 @@ class Packet:
         elif len(parent) == 1:
             parent.text = element.tail
         parent.remove(element)
-        if parent is not self._rdf and len(parent) == 0 and set(parent.attrib) <= {_RDF + "about"}:
+        if parent is not self._rdf and len(parent) == 0 and set(parent.attrib) <= {RDF + "about"}:
             self._detach(parent)
 
 
 def _is_property(tag: str) -> bool:
-    return tag.startswith("{") and not tag.startswith((_RDF, _XML))
+    return tag.startswith("{") and not tag.startswith((RDF, _XML))
 
 
 def _name(tag: str) -> str:
@@ -261,7 +265,7 @@ def _prefix_of(tag: str, description: etree._Element) -> str | None:
     return next((prefix for prefix, namespace in description.nsmap.items() if tag.startswith(f"{{{namespace}}}")), None)
 
 
-def _appended(parent: etree._Element, tag: str, namespaces: dict[str, str] | None = None) -> etree._Element:
+def appended(parent: etree._Element, tag: str, namespaces: dict[str, str] | None = None) -> etree._Element:
     """A new last child, on a line of its own."""
     indent = "\n" + " " * sum(1 for _ in parent.iterancestors())
     last = next(parent.iterchildren(reversed=True), None)

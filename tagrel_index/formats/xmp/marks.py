@@ -21,6 +21,7 @@ from tagrel_index.formats.xmp.keyword_lists import (
     steps_of,
     unique,
 )
+from tagrel_index.formats.xmp.regions import Region, take_out_regions
 
 TAG_ROOT, SUSPECT_ROOT = "tagrel", "tagrel suspects"
 TAGS, SUSPECTS, SCORES = "tagrel:Tags", "tagrel:Suspects", "tagrel:Scores"
@@ -51,6 +52,7 @@ class Marks:
     suspects: list[str] = field(default_factory=list)
     dismissed: set[str] = field(default_factory=set)  # the suspects whose mark a person has removed
     scores: list[str] = field(default_factory=list)
+    regions: list[Region] = field(default_factory=list)
     echoes: set[str] = field(default_factory=set)  # the flat keywords that were tagrel's, which editors copy to IPTC
     copied_lists: list[str] = field(default_factory=list)  # the lists into which keywords were copied
     deleted: list[Keyword] = field(default_factory=list)  # the copied keywords that a person has deleted
@@ -106,8 +108,8 @@ def _take_out_branch(packet: Packet, root: str) -> dict[str, set[str]]:
 
 
 def take_out_machine_tags(packet: Packet) -> Marks:
-    """Remove only the machine tags, suspects and scores. They are found even if another program has rewritten them."""
-    marks = Marks()
+    """Remove only the machine tags, suspects, scores and regions, even if another program has rewritten them."""
+    marks = Marks(regions=take_out_regions(packet))
     written, marks.suspects, marks.scores = packet.pop(TAGS), packet.pop(SUSPECTS), packet.pop(SCORES)
     # A tags list that tagrel has not recorded is that of an earlier release, or one that an editor has added since.
     has_tags_list = packet.has(LAST_TAGS_LIST) or bool(packet.get(DIGIKAM))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
+from tagrel_index.boxes import Box
 from tagrel_index.errors import InputError
 from tagrel_index.formats.companions import Companions, Listing
 from tagrel_index.formats.folders import in_photo_library
@@ -44,7 +45,7 @@ class SidecarExport:
     """What became of the machine tags that were found removed from sidecars."""
 
     def write(self, what: str, naming: Naming = "append", tags: Sequence[str] = ()) -> Counter[str]:
-        """Write `what`: annotations, certified ones, suspects or scores. The other parts of a sidecar stay."""
+        """Write `what`: annotations or boxes, perhaps certified, or suspects or scores. The rest of a sidecar stays."""
         return self._for_each_photo(what, tags, lambda photo: self._write(photo, what, naming))
 
     def remove(self) -> Counter[str]:
@@ -59,6 +60,8 @@ class SidecarExport:
             changed = draft.save(suspects=content or [])
         elif what == "scores":
             changed = draft.save(scores=content or {})
+        elif what in ("boxes", "certified boxes"):
+            changed = draft.save(boxes={tag: Box(*edges) for tag, edges in (content or {}).items()})
         elif keywords is None:
             changed = draft.save(content or [])
         else:

@@ -70,7 +70,7 @@ def stage_records(db: Connection, kind: str, records: Iterable[Record], folder: 
         for line, record in enumerate(records):
             extras: tuple[object, ...] = ()
             if kind == "judgments":
-                extras = record.reviewer, record.time, record.exported_id
+                extras = record.reviewer, record.time, record.exported_id, record.box and f"{{{record.box}}}"
             elif kind == "clicks":
                 extras = (record.time,)
                 total += int.from_bytes(

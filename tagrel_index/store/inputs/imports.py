@@ -15,7 +15,7 @@ _COLUMNS = {
     "tags": ", tag text, position integer",
     "clicks": ", query text, clicks bigint, time text",
     "searches": ", query text, rank integer, engine text",
-    "judgments": ", tag text, relevant boolean, reviewer text, judged_at timestamptz, exported_id bigint",
+    "judgments": ", tag text, relevant boolean, reviewer text, judged_at timestamptz, exported_id bigint, box real[]",
     "items": ", item text",
     "captions": ", text text",
     "vectors": "",

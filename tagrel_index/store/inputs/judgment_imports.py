@@ -13,10 +13,12 @@ _ANSWERS = """
     create temp table answers on commit drop as
     with given as (
         select line, key as image_key, tag, tagrel.normalize_tag(tag) as name, tagrel._name(tag) as meaning, relevant,
-            judged_at, exported_id, reviewer is null as unsigned, judged_at is null and exported_id is null as undated,
+            judged_at, exported_id, box, reviewer is null as unsigned,
+            judged_at is null and exported_id is null as undated,
             case when exported_id is null then coalesce(reviewer, :importer) else reviewer end as reviewer
         from staged join matched using (image) where key is not null)
     select given.*, standing.relevant as standing_answer, standing.reviewer as standing_reviewer, false as is_repeat,
+        standing.box as standing_box,
         -- A file that says yes, no and yes again has said three things.
         row_number() over (
             partition by given.image_key, given.name, given.relevant, given.reviewer, given.judged_at, exported_id
@@ -32,14 +34,14 @@ _MARK_REPEATS = """
     update answers a set is_repeat = true where exists (
         select from tagrel.judgment_imports old
         where (old.image_key, old.name, old.relevant, old.turn) = (a.image_key, a.name, a.relevant, a.turn)
-          and (old.judged_at, old.exported_id) is not distinct from (a.judged_at, a.exported_id)
+          and (old.judged_at, old.exported_id, old.box) is not distinct from (a.judged_at, a.exported_id, a.box)
           and (old.reviewer is not distinct from a.reviewer
                or (a.unsigned or old.reviewer is null) and a.relevant is distinct from a.standing_answer))
 """
 
 _REMEMBER = """
-    insert into tagrel.judgment_imports (image_key, name, relevant, reviewer, judged_at, exported_id, turn)
-    select image_key, name, relevant, reviewer, judged_at, exported_id, turn from answers where not is_repeat
+    insert into tagrel.judgment_imports (image_key, name, relevant, reviewer, judged_at, exported_id, turn, box)
+    select image_key, name, relevant, reviewer, judged_at, exported_id, turn, box from answers where not is_repeat
     on conflict do nothing
 """
 
@@ -47,7 +49,8 @@ _IS_STORED = """
     exists (
         select from tagrel._all_judgments j
         where (j.image_key, j.name, j.relevant) = (a.image_key, a.meaning, a.relevant) and not a.undated
-          and (j.reviewer, j.judged_at) is not distinct from (a.reviewer, a.judged_at))
+          and (j.reviewer, j.judged_at) is not distinct from (a.reviewer, a.judged_at)
+          and (a.box is null or j.was_drawn))
 """
 
 # The highest id counts, so ids are handed out in the order of time. An image's stored judgments that were given after
@@ -65,7 +68,7 @@ _ORDER = f"""
             end as moment
         from wanted where not (
             undated and is_alone and relevant is not distinct from standing_answer
-            and coalesce(standing_reviewer = reviewer, true))
+            and coalesce(standing_reviewer = reviewer, true) and (box is null or box is not distinct from standing_box))
     ), stored as (
         select id, image_key, max(judged_at) over (partition by image_key order by id) as moment
         from tagrel.judgments where image_key in (select image_key from new)
@@ -89,8 +92,8 @@ _RENUMBER = """
 """
 
 _INSERT = """
-    insert into tagrel.judgments (id, image_key, tag, relevant, reviewer, judged_at)
-    select id, image_key, tag, relevant, reviewer, case when undated then statement_timestamp() else judged_at end
+    insert into tagrel.judgments (id, image_key, tag, relevant, box, reviewer, judged_at)
+    select id, image_key, tag, relevant, box, reviewer, case when undated then statement_timestamp() else judged_at end
     from ordered join answers using (line) order by id
 """
 

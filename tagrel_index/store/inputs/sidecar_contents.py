@@ -12,7 +12,7 @@ from tagrel_index.store.database.connection import stream
 class Sidecar(NamedTuple):
     key: str
     uri: str | None
-    content: Any  # a list of tags, or the probability of each; None with nothing to write
+    content: Any  # a list of tags, or the probability or the box of each; None with nothing to write
     encoding: str | None  # the encoding that was given for the metadata in its folder
     rejected: list[str]  # the tags that its sidecar was last seen to reject
 
@@ -24,9 +24,15 @@ _NO_KEYWORD_YET = """
         where u.image_key = a.image_key and u.tag = any (f.keywords) and u.name = tagrel.normalize_tag(a.tag))
     group by image_key
 """
+_BOXES = """
+    select image_key, jsonb_object_agg(tag, array[xmin, ymin, xmax, ymax]) as content from tagrel.tag_boxes
+    where {condition} group by image_key
+"""
 _PER_IMAGE = {
     "annotations": _NO_KEYWORD_YET.format(condition="true"),
     "certified": _NO_KEYWORD_YET.format(condition=IS_CERTIFIED),
+    "boxes": _BOXES.format(condition="true"),
+    "certified boxes": _BOXES.format(condition=IS_CERTIFIED),
     "suspects": "select image_key, array_agg(tag order by tag) as content from tagrel.suspect_tags group by image_key",
     "scores": """
         select image_key, jsonb_object_agg(tag, round(probability::numeric, 4)) as content from tagrel.relevance

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from tagrel_index.boxes import Box
 from tagrel_index.store.database.connection import column, first, lock, pairs, rows, run, value
 
 
@@ -16,6 +17,14 @@ class Judgment(NamedTuple):
     relevant: bool
     reviewer: str | None
     judged_at: datetime | None
+    box: list[float] | None
+
+
+class Answer(NamedTuple):
+    key: str
+    tag: str
+    relevant: bool
+    box: Box | None = None
 
 
 class Stored(NamedTuple):
@@ -29,40 +38,50 @@ def sign(db: Connection, reviewer: str) -> None:
     run(db, "select set_config('tagrel.reviewer', :reviewer, true)", reviewer=reviewer)
 
 
-def add(db: Connection, reviewer: str, answers: Sequence[tuple[str, str, bool]]) -> Stored:
-    """Store (image key, tag, relevant) rows. One that repeats the reviewer's own standing answer adds nothing."""
+def add(db: Connection, reviewer: str, answers: Sequence[Answer]) -> Stored:
+    """Store the answers. One that repeats the reviewer's own standing answer adds nothing."""
     if not answers:
         return Stored([], 0)
     lock(db, f"reviewer {reviewer}")  # a repeated request may overtake the first
-    given = "unnest(cast(:keys as text[]), cast(:tags as text[]), cast(:verdicts as boolean[]))"
+    given = """
+        unnest(cast(:keys as text[]), cast(:tags as text[]), cast(:verdicts as boolean[]), cast(:boxes as text[]))
+        with ordinality a (key, tag, relevant, box, place)
+    """
     standing = pairs(
         db,
         f"""
-        select place - 1, j.id from {given} with ordinality a (key, tag, relevant, place) join (
+        select place - 1, j.id from {given} join (
             select key, s.* from (select distinct unnest(cast(:keys as text[]))) images (key),
                 tagrel._standing_judgments(key) s
         ) j on (j.key, j.name, j.relevant) = (a.key, tagrel._name(a.tag), a.relevant) where j.reviewer = :reviewer
+            and (a.box is null or a.box::real[] = (select box from tagrel._all_judgments where id = j.id))
         """,
         reviewer=reviewer,
         **_as_columns(answers),
     )
     # A new answer may overrule a standing one of its image, which then has to be said again in its turn.
-    changed = {key for place, (key, _, _) in enumerate(answers) if place not in standing}
-    new = {place: answer for place, answer in enumerate(answers) if answer[0] in changed}
+    changed = {answer.key for place, answer in enumerate(answers) if place not in standing}
+    new = {place: answer for place, answer in enumerate(answers) if answer.key in changed}
     sql = f"""
-        insert into tagrel.judgments (image_key, tag, relevant, reviewer) select *, :reviewer from {given} returning id
+        insert into tagrel.judgments (image_key, tag, relevant, box, reviewer)
+        select key, tag, relevant, box::real[], :reviewer from {given} returning id
     """
     standing |= zip(new, column(db, sql, reviewer=reviewer, **_as_columns(new.values())), strict=True)
     return Stored([standing[place] for place in range(len(answers))], len(new))
 
 
-def _as_columns(answers: Collection[tuple[str, str, bool]]) -> dict[str, list[object]]:
-    return {name: [answer[field] for answer in answers] for field, name in enumerate(("keys", "tags", "verdicts"))}
+def _as_columns(answers: Collection[Answer]) -> dict[str, list[object]]:
+    return {
+        "keys": [answer.key for answer in answers],
+        "tags": [answer.tag for answer in answers],
+        "verdicts": [answer.relevant for answer in answers],
+        "boxes": [answer.box and f"{{{answer.box}}}" for answer in answers],  # an array cannot hold arrays and nulls
+    }
 
 
 def numbered(db: Connection, judgment_id: int) -> Judgment | None:
     return first(
-        db, Judgment, f"select {', '.join(Judgment._fields)} from tagrel.judgments where id = :id", id=judgment_id
+        db, Judgment, f"select {', '.join(Judgment._fields)} from tagrel._all_judgments where id = :id", id=judgment_id
     )
 
 
@@ -84,7 +103,7 @@ def standing_answers(db: Connection, keys: Collection[str]) -> list[Judgment]:
     """Each reviewer's latest answer on each pair of these images, with the tag as the views spell it."""
     sql = """
         select distinct on (image_key, name, reviewer)
-            id, image_key, tagrel.spelling(tag) as tag, relevant, reviewer, judged_at
+            id, image_key, tagrel.spelling(tag) as tag, relevant, reviewer, judged_at, box
         from tagrel._all_judgments where image_key = any (cast(:keys as text[]))
         order by image_key, name, reviewer, id desc
     """

@@ -14,7 +14,7 @@ def ask_for(db: Connection, tag: str, description: str | None, examples: Sequenc
     """Ask for a tag, with the keys of images that a reviewer says show it. Returns the tag as the views spell it."""
     if not tag.strip() or len(tag) > MAX_TAG_CHARACTERS:
         raise InputError(f"a tag has 1 to {MAX_TAG_CHARACTERS} characters, and {tag[:40]!r} does not")
-    judgments.add(db, reviewer, [(key, tag, True) for key in examples])
+    judgments.add(db, reviewer, [judgments.Answer(key, tag, True) for key in examples])
     return str(value(db, "select tagrel.add_tag(:tag, :description)", tag=tag, description=description))
 
 

@@ -1,13 +1,14 @@
-"""The change feed."""
+"""The change feed, and where tags are seen."""
 
 from datetime import datetime
+from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, Field
 
-from tagrel_index.store.results import feed
+from tagrel_index.store.results import boxes, feed
 from tagrel_index.web.backend import Shared
-from tagrel_index.web.shapes import MAX_PAGE, Limit
+from tagrel_index.web.shapes import MAX_PAGE, Key, Limit, Offset, Page, Tag, next_page
 
 router = APIRouter(tags=["images"])
 
@@ -24,6 +25,36 @@ class Change(BaseModel):
 class Changes(BaseModel):
     results: list[Change]
     cursor: str | None = Field(description="What to give as `after` next time, also when there are no results.")
+
+
+class TagBox(BaseModel):
+    image: str
+    tag: str
+    xmin: float
+    ymin: float
+    xmax: float
+    ymax: float
+    drawn: bool = Field(description="Whether a reviewer drew it. Otherwise a model found it.")
+
+
+class TagBoxes(Page):
+    results: list[TagBox]
+
+
+@router.get("/boxes")
+def list_boxes(
+    request: Request,
+    backend: Shared,
+    key: Annotated[list[Key] | None, Query(max_length=MAX_PAGE, description="Only these; repeat it for more.")] = None,
+    tag: Tag | None = None,
+    limit: Limit = 100,
+    offset: Offset = 0,
+) -> TagBoxes:
+    """Where each annotation is seen best, in fractions of the upright picture's width and height."""
+    with backend.writing() as db:  # the rows are streamed, which takes a transaction
+        found = list(boxes.listed(db, key, tag, limit=limit + 1, offset=offset))
+    results = [TagBox(image=row.image_key, **row._asdict()) for row in found[:limit]]
+    return TagBoxes(results=results, next=next_page(request, found, limit, offset))
 
 
 @router.get("/changes")

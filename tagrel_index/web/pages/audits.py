@@ -7,6 +7,7 @@ from math import floor
 from fastapi import APIRouter, Request, Response
 
 from tagrel_index.store.audits import audit_records
+from tagrel_index.store.results import boxes
 from tagrel_index.store.vocabulary import fields
 from tagrel_index.web.api.audits import AuditId, known_audit
 from tagrel_index.web.backend import Shared
@@ -71,11 +72,14 @@ def audit_page(
     # An audit's queue is short. Each person gets half of it at most, so that a colleague has something to answer.
     hand = min(limit, max(FEWEST_CARDS, len(queue) // 2)) if holder else limit
     pairs, others = deal(backend, holder, lambda *_: queue, hand)
+    with backend.reading() as db:
+        places = boxes.of_pairs(db, [(pair.image_key, pair.tag) for pair in pairs])
     return render(
         request,
         "audit.html",
         audit=audit,
         pairs=pairs,
+        places=places,
         others=others,
         here=partial(url, "/audit", id=id, shared=shared),
         asking=bool(queue),

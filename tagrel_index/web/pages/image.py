@@ -8,7 +8,7 @@ from tagrel_index.errors import InputError
 from tagrel_index.pipeline.questions.explain import explain
 from tagrel_index.store.inputs import images
 from tagrel_index.store.jobs import status
-from tagrel_index.store.results import relevance
+from tagrel_index.store.results import boxes, relevance
 from tagrel_index.store.review import judgments
 from tagrel_index.store.search import copies, searches
 from tagrel_index.store.vocabulary import tag_usage
@@ -54,6 +54,7 @@ def image_page(
             blocked={usage.tag for usage in tag_usage.of(db, names) if usage.blocked},
             answers=judgments.standing_answers(db, [key]),
             why=explain(bench, db, image.id, names),
+            places=boxes.of_pairs(db, [(key, row.tag) for row in tags if row.judgment is not False]),
             similar=similar,
             copies=copied[:SHOWN_COPIES],
             workers=status.any_worker(db),

@@ -5,6 +5,7 @@ from functools import partial
 from fastapi import APIRouter, Request, Response
 
 from tagrel_index.store.jobs import status, tag_status
+from tagrel_index.store.results import boxes
 from tagrel_index.store.review import review_history, review_queues
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.card_assignment import deal
@@ -34,6 +35,8 @@ def review_page(
     tag = standing.tag if standing else tag
     holder = None if shared else visitor.card_holder
     pairs, others = deal(backend, holder, lambda db, most: review_queues.queue(db, queue, tag or None, most), limit)
+    with backend.reading() as db:
+        places = boxes.of_pairs(db, [(pair.image_key, pair.tag) for pair in pairs])
     here = partial(url, "/review", queue=queue, tag=tag, shared=shared)
     return render(
         request,
@@ -42,6 +45,7 @@ def review_page(
         tag=tag,
         status=standing,
         pairs=pairs,
+        places=places,
         others=others,
         here=here,
         workers=workers,

@@ -2,6 +2,7 @@
 
 import { cards, cursor, grid, moveTo } from "./cards.js";
 import { post } from "./outbox.js";
+import { sketch } from "./outlines.js";
 
 const $ = (id) => document.getElementById(id);
 
@@ -10,6 +11,7 @@ const $ = (id) => document.getElementById(id);
 export const given = [];
 
 const lastAnswer = (card) => given.findLast(({ place }) => grid.children[place] === card);
+const drawnBox = (card) => given.findLast(({ place, box, relevant }) => grid.children[place] === card && (box || !relevant))?.box;
 
 export function forget(isForgotten) {
   given.splice(0, given.length, ...given.filter((answer) => !isForgotten(answer)));
@@ -23,6 +25,7 @@ export function show(card) {
   else delete card.dataset.verdict;
   for (const button of card.querySelectorAll("[data-relevant]")) button.ariaPressed = String(button.className === verdict);
   card.querySelector("[data-correction]")?.setAttribute("aria-pressed", Boolean(last?.correction));
+  if (card.querySelector(".outlines")) sketch(card.querySelector(".outlines"), drawnBox(card));
   if (!$("undo")) return;
   $("accepted").value = grid.querySelectorAll("[data-verdict=yes]").length;
   $("rejected").value = grid.querySelectorAll("[data-verdict=no]").length;
@@ -32,15 +35,15 @@ export function show(card) {
 
 // A correction is sent as a yes to another value of the field. The server takes that as a no to the card's own tag.
 // An answer `byPointer` never scrolls the page, so that a second press on the same spot takes it back.
-export function give(answered, relevant, { correction, byPointer } = {}) {
+export function give(answered, relevant, { correction, box, byPointer } = {}) {
   if (!answered[0]?.dataset.tag) return;
   const turn = (given.at(-1)?.turn ?? 0) + 1;
   for (const card of answered) {
     const { image, tag, verdict } = card.dataset;
-    const isRepeat = !correction && !lastAnswer(card)?.correction && verdict === (relevant ? "yes" : "no");
+    const isRepeat = !box && !correction && !lastAnswer(card)?.correction && verdict === (relevant ? "yes" : "no");
     if (isRepeat || card.inert) continue;
-    const letter = post({ tag, answer: correction ? { image, tag: correction, relevant: true } : { image, tag, relevant } });
-    given.push({ place: cards().indexOf(card), turn, letter, relevant, correction });
+    const letter = post({ tag, answer: correction ? { image, tag: correction, relevant: true } : { image, tag, relevant, box } });
+    given.push({ place: cards().indexOf(card), turn, letter, relevant, correction, box });
     show(card);
   }
   // After a whole screen, the next card goes to the top, which brings up a new screen.

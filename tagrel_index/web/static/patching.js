@@ -4,7 +4,7 @@
 // held in place, so that a second press on the same spot cannot hit another row. While they are held, a row that the
 // server has dropped stays there, greyed out, and a new row joins at the end.
 
-const OWN_ATTRIBUTES = ["open", "style"]; // The user or a script sets these, so the server's copy never has them.
+const OWN_ATTRIBUTES = ["open", "style", "viewBox"]; // The user or a script sets these, so the server's copy never has them.
 let pressedRow = null;
 
 // Holds the rows if the element is in one, and otherwise lets them take the server's order again.
@@ -32,7 +32,7 @@ function patch(old, fresh) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return;
   }
-  if (old.matches(".completing")) return; // completion.js has added a list to it.
+  if (old.matches(".completing, [data-own]")) return; // A script has added to it, or keeps its state there.
   for (const { name } of [...old.attributes]) if (!OWN_ATTRIBUTES.includes(name) && !fresh.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   if (pressedRow && old.matches("[data-steady]")) patchHeldRows(old, fresh);
@@ -47,7 +47,7 @@ function patchChildren(old, fresh) {
     if (node !== child) patch(node, child);
     if (old.childNodes[place] !== node) old.insertBefore(node, old.childNodes[place] ?? null);
   });
-  for (const node of unused) node.remove();
+  for (const node of unused) if (!node.matches?.(".sketch")) node.remove(); // That is a box which is being drawn.
 }
 
 function patchHeldRows(old, fresh) {

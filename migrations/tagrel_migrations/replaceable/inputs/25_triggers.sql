@@ -110,6 +110,12 @@ create or replace function tagrel._renew_judgment() returns trigger
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
     new.id := nextval(pg_get_serial_sequence('tagrel.judgments', 'id'));
+    if old.relevant and not new.relevant then
+        new.box := null;
+    end if;
+    if new.box is distinct from old.box then
+        delete from tagrel.moved_boxes where judgment_id = old.id;  -- the new box is meant for today's picture
+    end if;
     -- It is now the answer of whoever changed it, unless the statement says otherwise.
     if (new.reviewer, new.judged_at) is not distinct from (old.reviewer, old.judged_at) then
         new.judged_at := statement_timestamp();
@@ -119,7 +125,7 @@ begin
     return new;
 end $$;
 
-create or replace trigger renew before update of relevant on tagrel.judgments
+create or replace trigger renew before update of relevant, box on tagrel.judgments
 for each row execute function tagrel._renew_judgment();
 
 -- A trigger with a transition table takes one event only.

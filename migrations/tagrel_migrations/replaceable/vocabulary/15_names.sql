@@ -19,8 +19,11 @@ select u.image_key, coalesce(a.meaning, u.name) as name, u.tag::text, u.position
 from tagrel.user_tags u left join tagrel.aliases a using (name);
 
 create or replace view tagrel._all_judgments as
-select j.id, j.image_key, coalesce(a.meaning, j.name) as name, j.tag::text, j.relevant, j.reviewer, j.judged_at
-from tagrel.judgments j left join tagrel.aliases a using (name);
+select j.id, j.image_key, coalesce(a.meaning, j.name) as name, j.tag::text, j.relevant, j.reviewer, j.judged_at,
+    case when moved.judgment_id is null then j.box else moved.box end as box,  -- in today's picture
+    j.box is not null as was_drawn
+from tagrel.judgments j left join tagrel.aliases a using (name)
+left join tagrel.moved_boxes moved on moved.judgment_id = j.id;
 
 -- Of several judgments of a pair, the latest counts.
 create or replace view tagrel._latest_judgments as

@@ -16,6 +16,7 @@ from tagrel_index.pipeline import locations
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.configure import begin_first_set
 from tagrel_index.pipeline.steps.describe.describers import Describer, Update
+from tagrel_index.pipeline.steps.describe.moving_boxes import move_boxes
 from tagrel_index.pipeline.steps.describe.vector_checks import refusals
 from tagrel_index.store.database import counters
 from tagrel_index.store.database.connection import autocommit, call
@@ -115,6 +116,7 @@ def _store(
 ) -> None:
     """Write what differs, and queue what follows from it. Old scores stay until the score step replaces them."""
     described = {image: update.description for image, update in updates.items() if update.description}
+    move_boxes(db, described)
     descriptions.write(db, described)
     copies.renew(db, described)
     failures.clear(db, "redescribe", updates)

@@ -1,11 +1,12 @@
 """The review queues, and giving, listing and withdrawing judgments."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Self
 
 from fastapi import APIRouter, Body, HTTPException, Path, Request
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
+from tagrel_index.boxes import Box
 from tagrel_index.store.jobs import tag_status
 from tagrel_index.store.review import judgments, review_history, review_queues
 from tagrel_index.web.api.inputs.evidence import Added, Row, of_known_images
@@ -13,7 +14,7 @@ from tagrel_index.web.api.precautions import UnlessBlocked, refuse_blocked
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.card_assignment import deal
 from tagrel_index.web.rights import Asking, Right, Visitor
-from tagrel_index.web.shapes import Key, Limit, Name, Offset, OneOrMany, Page, Posted, Tag, next_page
+from tagrel_index.web.shapes import Edges, Key, Limit, Name, Offset, OneOrMany, Page, Posted, Tag, next_page
 
 router = APIRouter(tags=["review"])
 
@@ -34,6 +35,16 @@ class Judgment(Row):
     tag: Tag
     relevant: bool
     reviewer: Name | None = Field(default=None, description="Default: you. Only an admin may name someone else.")
+    box: Edges | None = None
+
+    @model_validator(mode="after")
+    def _box_of_a_yes(self) -> Self:
+        if self.box and not self.relevant:
+            raise ValueError("a box says where the image shows the tag, so only a yes can have one")
+        return self
+
+    def as_answer(self) -> judgments.Answer:
+        return judgments.Answer(self.image, self.tag, self.relevant, Box(*self.box) if self.box else None)
 
 
 class Judged(Added):
@@ -47,6 +58,7 @@ class PastJudgment(BaseModel):
     relevant: bool
     reviewer: str | None
     judged_at: datetime | None
+    box: list[float] | None
 
 
 class History(Page):
@@ -107,7 +119,7 @@ def judge(
     rows: Annotated[OneOrMany[Judgment], Body()],
     unless_blocked: UnlessBlocked = False,
 ) -> Judged:
-    """Say yes or no to pairs. It counts at once in every result, retraining follows, and it is safe to repeat."""
+    """Say yes or no to pairs, and perhaps where. It counts at once, retraining follows, and it is safe to repeat."""
     reviewer, *others = {row.reviewer or visitor.name for row in rows}
     if others:
         raise HTTPException(422, "one request holds one reviewer's answers")
@@ -116,7 +128,7 @@ def judge(
         if unless_blocked:
             refuse_blocked(db, list({row.tag for row in rows}))
         kept, unknown = of_known_images(db, rows)
-        stored = judgments.add(db, reviewer, [(row.image, row.tag, row.relevant) for row in kept])
+        stored = judgments.add(db, reviewer, [row.as_answer() for row in kept])
     return Judged(added=stored.new, unknown=unknown, ids=stored.ids)
 
 
