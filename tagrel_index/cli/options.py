@@ -1,6 +1,7 @@
 """Flags that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import click
@@ -8,6 +9,7 @@ import click
 from tagrel_index.boxes import Box
 from tagrel_index.cli.output import say
 from tagrel_index.errors import InputError
+from tagrel_index.formats.kinds import COLUMNS, EXTRA_COLUMNS
 from tagrel_index.formats.options import FORMATS, ReadOptions
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -94,3 +96,25 @@ def read_options(skip_bad_rows: bool, columns: tuple[str, ...], **flags: Any) ->
         raise click.BadParameter("write it as FIELD=HEADER, such as image=Filename", param_hint="--column")
     named = dict(pair.split("=", 1) for pair in columns)
     return ReadOptions(columns=named, on_bad_row=report_bad_row if skip_bad_rows else None, **flags)
+
+
+def for_each_table(read: ReadOptions, paths: Mapping[str, str]) -> dict[str, ReadOptions]:
+    """The options of each kind. `--column FIELD=` is for every table that has the field, and `KIND.FIELD=` for one."""
+    fields = {kind: (*COLUMNS[kind], *EXTRA_COLUMNS.get(kind, ())) for kind in paths}
+    known = [name for kind in paths for field in fields[kind] for name in (field, f"{kind}.{field}")]
+    if unknown := read.columns.keys() - known:
+        offered = "; ".join(f"the fields of {kind} are {', '.join(fields[kind])}" for kind in paths)
+        raise InputError(f"--column {min(unknown)}=...: {offered or 'no table is given'}")
+    reads = {}
+    for kind in paths:
+        columns = {
+            field: read.columns[name]
+            for field in fields[kind]
+            for name in (field, f"{kind}.{field}")
+            if name in read.columns
+        }
+        prefix = f"{kind}." if len(set(paths.values())) > 1 else ""
+        # A wide table is one of tags or judgments, and its file may hold the captions too.
+        form = None if read.format == "wide" and "tag" not in fields[kind] else read.format
+        reads[kind] = replace(read, columns=columns, column_prefix=prefix, format=form)
+    return reads

@@ -27,8 +27,9 @@ class Record:
     image: str
     values: tuple[Any, ...]  # the kind's columns after the image
     owner: str | None = None
-    parents: tuple[str, ...] = ()  # for a keyword, those directly above it in the file's hierarchy
+    hierarchy: tuple[tuple[str, str], ...] = ()  # (tag, parent), from a keyword or a category that is a path
     time: str | None = None  # a click's as the log wrote it, and a judgment's in ISO form
     reviewer: str | None = None
     exported_id: int | None = None  # a judgment's id, in the table that `tagrel judgments` prints
     box: Box | None = None  # of a judgment
+    other_name: str | None = None  # what else the image may be called, should `image` fit none

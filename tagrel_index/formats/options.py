@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tagrel_index.errors import InputError
 
-FORMATS = ("csv", "tsv", "json", "jsonl", "xlsx", "clickture", "webupv", "lemmtags", "concepts")
+FORMATS = ("csv", "tsv", "json", "jsonl", "xlsx", "xml", "wide", "clickture", "webupv", "lemmtags", "concepts")
 
 
 @dataclass
@@ -23,12 +23,16 @@ class ReadOptions:
     on_bad_row: Callable[[InputError], None] | None = None  # --skip-bad-rows: gets each refusal; None raises it
     exclude: tuple[str, ...] = ()  # --exclude: when reading a folder, the patterns of what to leave out
     about: str = "image"  # what each row is about, as an error calls it
+    column_prefix: str = ""  # "captions." where several tables are read, and --column has to say which one it means
 
     def __post_init__(self) -> None:
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:
             raise InputError(f"--encoding {self.encoding}: no such encoding; try utf-8, cp1251 or shift_jis") from None
+
+    def column_flag(self, field: str) -> str:
+        return f"--column {self.column_prefix}{field}"
 
     def refuse(self, where: str, cause: object) -> None:
         """Raise, or report and go on when the user asked to skip bad rows."""

@@ -7,7 +7,7 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -31,6 +31,18 @@ class Source(io.RawIOBase):
     def __init__(self, name: str, stream: IO[bytes] | gzip.GzipFile) -> None:
         self.name, self.head, self._stream = name, stream.read(_HEAD_BYTES), stream
         self._unread = io.BytesIO(self.head)
+
+    @cached_property
+    def encoding(self) -> str:
+        return encoding_of(self.head)
+
+    def start(self, encoding: str | None) -> str:
+        """The beginning of the text, for telling its format."""
+        return self.head[: 1 << 20].decode(encoding or self.encoding, "ignore").lstrip("\ufeff \t\r\n")
+
+    def skip_blanks(self) -> None:
+        """The scripts that write feeds often put an empty line first, which XML forbids."""
+        self._unread = io.BytesIO(self.head.lstrip())
 
     def readable(self) -> bool:
         return True
@@ -94,7 +106,7 @@ def _ask_for_code_page(folder: Path) -> None:
 
 def as_text(source: Source, encoding: str | None) -> io.TextIOWrapper:
     """The source as text. Undecodable bytes become surrogates, which `cells.text` later refuses with their row."""
-    encoding = encoding or encoding_of(source.head)
+    encoding = encoding or source.encoding
     return io.TextIOWrapper(io.BufferedReader(source, 1 << 16), encoding, "surrogateescape", newline="")
 
 

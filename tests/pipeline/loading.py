@@ -2,7 +2,7 @@
 
 from tagrel_index.formats.labels.records import ReadOptions, read_records
 from tagrel_index.pipeline.importing.folder import FolderOptions, import_folder
-from tagrel_index.pipeline.importing.rows import import_records
+from tagrel_index.pipeline.importing.rows import folder_of, import_records
 
 
 def load(service, folder, **options):
@@ -13,9 +13,14 @@ def load(service, folder, **options):
 def load_rows(service, kind, text, folder=None, again=False, **options):
     path = service.home / "rows.csv"
     path.write_text(text, encoding="utf-8")
+    return load_file(service, kind, path, folder, again, **options)
+
+
+def load_file(service, kind, path, folder=None, again=False, **options):
     read = ReadOptions(**options)
     with service.engine.begin() as db:
-        return import_records(db, kind, read_records(kind, str(path), read), folder, read.on_bad_row, again)
+        records = read_records(kind, str(path), read)
+        return import_records(db, kind, records, folder, read.on_bad_row, again, folder_of(str(path)))
 
 
 def states(service):

@@ -113,17 +113,19 @@ def _load_table(
     db: Connection, kind: str, path: str, read: ReadOptions, folder: str | None, again: bool = False
 ) -> str:
     from tagrel_index.formats.labels.records import read_records
-    from tagrel_index.pipeline.importing.rows import import_records
+    from tagrel_index.pipeline.importing.rows import folder_of, import_records
     from tagrel_index.store.review.judgments import sign
 
     sign(db, settings().reviewer)
     records = tracked(f"Reading {kind}", read_records(kind, path, read))
-    return _rows_remark(kind, import_records(db, kind, records, folder, read.on_bad_row, again))
+    return _rows_remark(kind, import_records(db, kind, records, folder, read.on_bad_row, again, folder_of(path)))
 
 
 def _rows_remark(kind: str, imported: Imported) -> str:
     unknown = f", {imported.unknown:,} skipped for naming no one image" if imported.unknown else ""
     remark = f"Rows of {kind}: {imported.read:,} read, {imported.added:,} new{unknown}."
+    if ending := imported.by_ending:
+        remark += f" {ending.total:,} names were matched by their ends, such as {ending.image} to {ending.key}."
     if imported.repeated:
         why = "are counted already" if kind == "clicks" else "were imported before, and corrected or withdrawn since"
         remark += f" {imported.repeated:,} {why}; `tagrel import {kind} --again` would add them all the same."
@@ -159,6 +161,7 @@ def index(folder: Path, vectors: Path | None, keys: Path | None, as_json: bool, 
     read = options.read_options(**flags)
     # Beside a table, --list-separator speaks of the table, and "space" would cut every keyword of two words.
     for_folder |= {"encoding": read.encoding, "list_separator": None if any(tables.values()) else read.list_separator}
+    reads = options.for_each_table(read, {kind: path for kind, path in tables.items() if path})
     engine = configured_database()
     with engine.begin() as db:
         newest_model, begun = model_versions.newest_id(db), failures.now(db)
@@ -166,7 +169,7 @@ def index(folder: Path, vectors: Path | None, keys: Path | None, as_json: bool, 
         remarks = [folder_remark(report)]
         if vectors:
             remarks.append(_rows_remark("vectors", import_vectors(db, vectors, keys, report.name, read.on_bad_row)))
-        remarks += [_load_table(db, kind, path, read, report.name) for kind, path in tables.items() if path]
+        remarks += [_load_table(db, kind, tables[kind], own, report.name) for kind, own in reads.items()]
     say("\n".join(remarks))
     answered = _ask_about_removal(report)
     drain()

@@ -29,12 +29,14 @@ def evaluate(
     from tagrel_index.evaluation.evaluate import evaluate
     from tagrel_index.evaluation.report import html_report, tables
     from tagrel_index.formats.labels.records import read_records
+    from tagrel_index.pipeline.importing.rows import folder_of
     from tagrel_index.pipeline.questions.trial import build_trial
 
     if html and not html.parent.is_dir():
         raise click.BadParameter(f"there is no folder {html.parent}", param_hint="--html")
     with database().connect() as db:
-        trial = build_trial(workbench(), db, read_records("judgments", truth, options.read_options(**flags)), name)
+        records = read_records("judgments", truth, options.read_options(**flags))
+        trial = build_trial(workbench(), db, records, name, folder_of(truth))
     with progress() as report:
         result = evaluate(trial, baselines, ablation, report)
     for warning in result["warnings"]:

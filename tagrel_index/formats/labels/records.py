@@ -8,8 +8,7 @@ from tagrel_index.errors import InputError
 from tagrel_index.formats.kinds import COLUMNS, EXTRA_COLUMNS, Record
 from tagrel_index.formats.labels import research
 from tagrel_index.formats.options import FORMATS, ReadOptions
-from tagrel_index.formats.tables.delimited import delimited_tables
-from tagrel_index.formats.tables.documents import document_items, item_tables, line_items
+from tagrel_index.formats.tables.containers import container_of, tables_of
 from tagrel_index.formats.tables.rows import table_records
 from tagrel_index.formats.text import Source, as_text, lines_of, open_source
 
@@ -19,12 +18,6 @@ _RESEARCH = {
     "webupv": ("searches", research.webupv),
     "lemmtags": ("tags", research.lemmtags),
     "concepts": ("judgments", research.concepts),
-}
-_NOT_TABLES = {
-    b"\xd0\xcf\x11\xe0": "an old or encrypted Excel file; save it as .xlsx or CSV",
-    b"PAR1": "a Parquet file; export it as CSV or JSON Lines",
-    b"\xff\xd8\xff": "an image; to read keywords, give its folder",
-    b"\x89PNG": "an image; to read keywords, give its folder",
 }
 
 
@@ -55,6 +48,7 @@ def _check(kind: str, options: ReadOptions) -> None:
     if unknown := options.columns.keys() - fields:
         raise InputError(f"--column {min(unknown)}=...: the fields of {kind} are {', '.join(fields)}")
     fitting = [name for name in FORMATS if name not in _RESEARCH or _RESEARCH[name][0] == kind]
+    fitting = [name for name in fitting if name != "wide" or kind in ("tags", "judgments")]
     if options.format not in (None, *fitting):
         raise InputError(f"--format {options.format}: {kind} come as {', '.join(fitting)}")
     if options.decimal not in (None, ".", ","):
@@ -62,40 +56,20 @@ def _check(kind: str, options: ReadOptions) -> None:
 
 
 def _file_records(kind: str, source: Source, options: ReadOptions) -> Iterator[Record]:
-    for magic, what in _NOT_TABLES.items():
-        if source.head.startswith(magic):
-            raise InputError(f"{source.name}: this is {what}")
-    if options.format == "xlsx" or source.head.startswith(b"PK\x03\x04"):
-        from tagrel_index.formats.tables.workbooks import workbook_records  # openpyxl is slow to load
-
-        yield from workbook_records(kind, source, options)
-        return
-    name, text = source.name, as_text(source, options.encoding)
-    start = source.head[: 1 << 20].decode(text.encoding, "ignore").lstrip("\ufeff \t\r\n")
-    if not start and options.ids is None:
-        raise InputError(f"{name}: the file is empty")
-    form, lines = options.format or _format(kind, name, start, options), lines_of(text, name)
+    container = container_of(source, options)
+    form = options.format or (_research_format(kind, source, options) if container == "csv" else None)
     if form in _RESEARCH:
-        yield from _RESEARCH[form][1](name, lines, options)
-    elif form in ("json", "jsonl"):
-        items = document_items(name, text, options) if form == "json" else line_items(name, lines, options)
-        for table in item_tables(name, "item" if form == "json" else "line", items, options):
-            yield from table_records(kind, [table], options)
-    else:
-        yield from table_records(kind, delimited_tables(name, lines, options), options)
+        yield from _RESEARCH[form][1](source.name, lines_of(as_text(source, options.encoding), source.name), options)
+        return
+    for readings in tables_of(source, options):
+        yield from table_records(kind, readings, options)
 
 
-def _format(kind: str, name: str, start: str, options: ReadOptions) -> str:
-    """Guess the format, by the content before the name: an extension is often wrong, and standard input has none."""
-    name, first = Path(name).name.lower().removesuffix(".gz"), re.split(r"[\r\n]", start, maxsplit=1)[0].rstrip()
-    if re.match(r"""\{\s*["}]|\[\s*[\[{"\]]""", start):
-        one_a_line = first[0] + first[-1] in ("{}", "[]") and not re.match(r"\[\s*[\[{]", first)
-        more = start[len(first) :].lstrip()[:1] == first[0]
-        return "jsonl" if one_a_line and (more or name.endswith((".jsonl", ".ndjson"))) else "json"
-    if name.endswith((".json", ".jsonl", ".ndjson")):
-        return "json" if name.endswith(".json") else "jsonl"
+def _research_format(kind: str, source: Source, options: ReadOptions) -> str | None:
+    name, start = Path(source.name).name.lower().removesuffix(".gz"), source.start(options.encoding)
+    first = re.split(r"[\r\n]", start, maxsplit=1)[0].rstrip()
     if options.columns or options.separator or options.no_header:
-        return "csv"
+        return None
     if kind == "searches" and (options.ids or re.fullmatch(r"([^\s,;]+ \d+ [gby]( |$))+", first)):
         return "webupv"
     if kind == "tags" and re.search(r"id\.userid\.|lemmtags|rawtags", name):
@@ -105,4 +79,4 @@ def _format(kind: str, name: str, start: str, options: ReadOptions) -> str:
     labelled = all(re.fullmatch(r"[^\s,;|]+\s+[+-]?\d(\.0+)?\s*|", line) for line in start.splitlines()[:2])
     if kind == "judgments" and name.endswith(".txt") and labelled:
         return "concepts"
-    return "csv"
+    return None

@@ -129,8 +129,8 @@ def folder_records(folder: Path, options: ReadOptions) -> Iterator[Record]:
             continue
         where = printable(str(file.path))
         for position, tag in enumerate(keywords.with_parents, 1):
-            parents = tuple(parent for step, parent in keywords.hierarchy if step == tag)
-            yield Record(where, file.relative, (tag, position), keywords.owner, parents)
+            steps = tuple(step for step in keywords.hierarchy if step[0] == tag)
+            yield Record(where, file.relative, (tag, position), keywords.owner, steps)
 
 
 def sidecars_of(image: Path, beside: Companions) -> list[Sidecar]:

@@ -1,6 +1,7 @@
 """CSV, TSV and their relatives as tables."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
@@ -10,6 +11,7 @@ from tagrel_index.formats.tables.layout import SAMPLE_ROWS, Row, Table
 from tagrel_index.formats.text import MAX_LINE_CHARACTERS
 
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " "}
+_ALIGNED = re.compile(r" *[^\s,;|]+( +[+-]?[01](\.0)?){2,}\s*")  # a row of an attribute list: `a.jpg -1  1`
 
 
 def delimited_tables(name: str, lines: Iterator[str], options: ReadOptions) -> list[Table]:
@@ -23,6 +25,8 @@ def delimited_tables(name: str, lines: Iterator[str], options: ReadOptions) -> l
         head.append(line)
         if (size := size + len(line)) > MAX_LINE_CHARACTERS:
             break
+    if not given and any(map(_ALIGNED.fullmatch, head)):
+        separators.append(" ")
     for separator in separators:
         # The sample only serves to choose the layout, so errors in it are ignored. The rows are parsed again, with
         # checks.

@@ -2,10 +2,11 @@
 
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import chain, groupby, islice
 from types import SimpleNamespace
-from typing import Any
+from typing import IO, Any
 
 import ijson
 
@@ -16,9 +17,10 @@ from tagrel_index.formats.tables.layout import SAMPLE_ROWS, Row, Table
 
 MAX_NESTING = 32
 _MAX_COLUMNS = 16_384  # as in a spreadsheet
-_HEAD_EVENTS = 10_000
+HEAD_EVENTS = 10_000
 
 Item = tuple[int, Any]
+Event = tuple[str, str, Any]  # ijson's: the path, what happened there, and the value
 
 
 def line_items(name: str, lines: Iterator[str], options: ReadOptions) -> Iterator[Item]:
@@ -36,26 +38,37 @@ def line_items(name: str, lines: Iterator[str], options: ReadOptions) -> Iterato
 
 def document_items(name: str, text: io.TextIOWrapper, options: ReadOptions) -> Iterator[Item]:
     """The items of a list of records, wherever the document keeps it, or of a map from each image to its tags."""
-    utf8 = SimpleNamespace(read=lambda size: text.read(size).replace("\ufeff", "").encode())
     number = 0
-    try:
-        # Each event carries its path, so a large buffer of brackets would take gigabytes before the depth is checked.
-        events = _shallow(ijson.parse(utf8, multiple_values=True, buf_size=2048))
-        head = list(islice(events, _HEAD_EVENTS))
+    with json_events(lambda: f"{name}, after item {number}" if number else name, text) as events:
+        head = list(islice(events, HEAD_EVENTS))
         events = chain(head, events)
-        if (prefix := _records_prefix(head, options)) is not None:
+        prefix = _records_prefix(head, options)
+        if prefix == "" and any(event == "start_array" and folded(path) in NAMES["image"] for path, event, _ in head):
+            raise InputError(
+                f"{name}: the image is a list; give one record for each image, and not a list for each key"
+            )
+        if prefix is not None:
             items = ijson.items(events, prefix)
         else:
             items = (
                 {**value, "image": key} if isinstance(value, dict) else {"image": key, "tag": value}
                 for key, value in ijson.kvitems(events, "")
             )
-        for number, item in enumerate(items, 1):
+        for item in items:
+            number += 1
             yield number, item
+
+
+@contextmanager
+def json_events(place: Callable[[], str], text: IO[str]) -> Iterator[Iterator[Event]]:
+    """A document as a stream of events. A fault in it becomes an InputError, which `place` begins."""
+    utf8 = SimpleNamespace(read=lambda size: text.read(size).replace("\ufeff", "").encode())
+    try:
+        # Each event carries its path, so a large buffer of brackets would take gigabytes before the depth is checked.
+        yield _shallow(ijson.parse(utf8, multiple_values=True, buf_size=2048))
     except (ijson.JSONError, RecursionError) as error:
         cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
-        place = f", after item {number}" if number else ""
-        raise InputError(f"{name}{place}: not valid JSON: {' '.join(cause.split('(right here)')[0].split())}") from None
+        raise InputError(f"{place()}: not valid JSON: {' '.join(cause.split('(right here)')[0].split())}") from None
 
 
 def item_tables(name: str, unit: str, items: Iterator[Item], options: ReadOptions) -> Iterator[Table]:
@@ -96,7 +109,7 @@ def item_tables(name: str, unit: str, items: Iterator[Item], options: ReadOption
         yield Table.of(name, chain([(0, header.copy())], chain.from_iterable(group)), unit)
 
 
-def _shallow(events: Iterator[tuple[str, str, Any]]) -> Iterator[tuple[str, str, Any]]:
+def _shallow(events: Iterator[Event]) -> Iterator[Event]:
     depth = 0
     for event in events:
         depth += event[1].startswith("start") - event[1].startswith("end")
@@ -105,7 +118,7 @@ def _shallow(events: Iterator[tuple[str, str, Any]]) -> Iterator[tuple[str, str,
         yield event
 
 
-def _records_prefix(head: list[tuple[str, str, Any]], options: ReadOptions) -> str | None:
+def _records_prefix(head: list[Event], options: ReadOptions) -> str | None:
     """The ijson path of the records, judged by the document's first events. None for a map from images to tags."""
     if not head or head[0][1] != "start_map":
         return "item"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
-from tagrel_index.formats.companions import IMAGE_SUFFIXES
+from tagrel_index.formats.image_names import is_file_name
 from tagrel_index.formats.kinds import COLUMNS, EXTRA_COLUMNS
 from tagrel_index.formats.options import ReadOptions
 from tagrel_index.formats.tables import cells
@@ -14,8 +14,7 @@ from tagrel_index.formats.tables.headers import NAMES, folded
 Row = tuple[int, list[str]]  # the number that a person sees beside it, and its cells
 
 SAMPLE_ROWS = 1000
-_TITLE_ROWS = 50
-FILE_NAME = re.compile(rf"\.({'|'.join(sorted(suffix[1:] for suffix in IMAGE_SUFFIXES))})\b", re.IGNORECASE)
+TITLE_ROWS = 50
 
 
 @dataclass
@@ -27,6 +26,7 @@ class Table:
     rows: Iterator[Row]  # all of them, the first included
     unit: str = "row"
     separator: str | None = None
+    sheet: str | None = None
 
     @classmethod
     def of(cls, name: str, rows: Iterator[Row], unit: str = "row") -> "Table":
@@ -39,6 +39,7 @@ class Layout:
     start: int  # the place in the sample of the first row of data
     header: list[str]  # empty when the table has none
     columns: dict[str, int]  # by field
+    more_images: list[int] = field(default_factory=list)  # image 2, image 3, ...
     more_tags: list[int] = field(default_factory=list)  # tag 2, tag 3, ...
     concepts: list[int] = field(default_factory=list)  # in the wide form, where each header is a tag
 
@@ -50,22 +51,26 @@ def column(rows: list[Row], index: int) -> list[str]:
 
 def with_header(kind: str, sample: list[Row], options: ReadOptions) -> Layout | None:
     """The layout under the first row that names the kind's columns. Whatever stands above it is a title."""
-    for at, (_, header) in enumerate(sample[:_TITLE_ROWS]):
-        if len(header) < 2 or not any(header) or any(map(_is_file_name, header)):
+    for at, (_, header) in enumerate(sample[:TITLE_ROWS]):
+        if len(header) < 2 or not any(header) or any(map(is_file_name, header)):
             continue
         data = [row for row in sample[at + 1 :] if row[1] != header]
+        header = ["image", *header] if _lacks_image_header(header, data) else header
         columns = _named_columns(kind, header, data, options)
         if columns is None or "image" not in columns:
             continue
         layout = Layout(at + 1, header, columns)
-        is_wide = kind in ("tags", "judgments") and not options.columns.get("tag") and _is_wide(layout, data)
+        numbered = [] if "image" in options.columns else _numbered_like("image", layout)
+        layout.more_images = [index for index in numbered if all(map(is_file_name, column(data, index)))]
+        may_be_wide = kind in ("tags", "judgments") and not options.columns.get("tag")
+        is_wide = may_be_wide and _is_wide(layout, data, options.format == "wide")
         _add_extra_columns(kind, layout, options)
         if is_wide:
             return layout
+        if options.format == "wide":
+            continue
         if "tag" in columns:
-            stems = [folded(name).rstrip("0123456789") for name in header]
-            stem, taken = stems[columns["tag"]], columns.values()
-            layout.more_tags = [index for index, name in enumerate(stems) if name == stem and index not in taken]
+            layout.more_tags = _numbered_like("tag", layout)
         if COLUMNS[kind][1] in columns and (kind != "searches" or "rank" in columns):
             return layout
     return None
@@ -81,7 +86,7 @@ def without_header(kind: str, sample: list[Row], options: ReadOptions) -> Layout
         columns = _named_columns(kind, [""] * len(first), [], options) or {}
         return Layout(0, [], columns) if {"image", fields[1]} <= columns.keys() else None
     has_value = kind != "tags" and len(first) > 2 and re.match(r"\s*(-?\d|(yes|no|true|false)\s*$)", first[2].lower())
-    if not options.no_header and (options.columns or not (has_value or _is_file_name(first[0]))):
+    if not options.no_header and (options.columns or not (has_value or is_file_name(first[0]))):
         return None
     width = max(index + 1 for _, row in sample for index, cell in enumerate(row) if cell.strip())
     # Numbers in the third column are positions. Fractions are taken for them too, so that a confidence is refused
@@ -91,8 +96,32 @@ def without_header(kind: str, sample: list[Row], options: ReadOptions) -> Layout
     return Layout(0, [], {name: index for index, name in enumerate(fields[:width])})
 
 
-def _is_file_name(cell: str) -> bool:
-    return "." + cell.strip().rpartition(".")[2].lower() in IMAGE_SUFFIXES and "." in cell
+def place_of(wanted: str, header: list[str]) -> int | None:
+    """The column that the user means by a header, or by a number from 1."""
+    names = [folded(name) for name in header]
+    if wanted in header or (folded(wanted) and folded(wanted) in names):
+        return header.index(wanted) if wanted in header else names.index(folded(wanted))
+    return int(wanted) - 1 if wanted.isdecimal() and 1 <= int(wanted) <= len(header) else None
+
+
+def _lacks_image_header(header: list[str], data: list[Row]) -> bool:
+    """Whether the header names only the tags of a wide table, as in CelebA's attribute list and in R's tables."""
+
+    def width(row: list[str]) -> int:
+        return max((index + 1 for index, cell in enumerate(row) if cell.strip()), default=0)
+
+    rows = [row[: width(row)] for _, row in data if any(row)]
+    are_longer = bool(rows) and all(
+        len(row) == width(header) + 1 and all(map(cells.is_verdict, row[1:])) for row in rows
+    )
+    return are_longer and folded(header[0]) not in ("", *NAMES["image"])
+
+
+def _numbered_like(field: str, layout: Layout) -> list[int]:
+    """The further columns of a field, whose headers differ from its own only by a number."""
+    stems = [folded(name).rstrip("0123456789") for name in layout.header]
+    stem, taken = stems[layout.columns[field]], layout.columns.values()
+    return [index for index, name in enumerate(stems) if name and name == stem and index not in taken]
 
 
 def _named_columns(kind: str, header: list[str], data: list[Row], options: ReadOptions) -> dict[str, int] | None:
@@ -102,20 +131,18 @@ def _named_columns(kind: str, header: list[str], data: list[Row], options: ReadO
     for name, wanted in options.columns.items():
         if not wanted:  # FIELD= says that there is no such column, and does not mean one that has no header
             continue
-        if wanted in header or (folded(wanted) and folded(wanted) in names):
-            columns[name] = header.index(wanted) if wanted in header else names.index(folded(wanted))
-        elif wanted.isdecimal() and 1 <= int(wanted) <= len(header):
-            columns[name] = int(wanted) - 1
-        else:
+        if (index := place_of(wanted, header)) is None:
             return None
-    names = [name.removesuffix("1") if name.removesuffix("1") in NAMES["tag"] else name for name in names]
+        columns[name] = index
+    numbered = (*NAMES["tag"], *NAMES["image"])
+    names = [name.removesuffix("1") if name.removesuffix("1") in numbered else name for name in names]
     for name in (*COLUMNS[kind], *(["owner"] if kind == "tags" else [])):
         free = [known if index not in columns.values() else "" for index, known in enumerate(names)]
         best = next((known for known in NAMES[name] if known in free), None)
         if name in options.columns:
             continue
         if name == "image" and best in (None, "id", "name", "key"):
-            files = [i for i in range(len(header)) if (seen := column(data, i)) and all(map(_is_file_name, seen))]
+            files = [i for i in range(len(header)) if (seen := column(data, i)) and all(map(is_file_name, seen))]
             if len(files) == 1:
                 columns[name] = files[0]
                 continue
@@ -137,24 +164,31 @@ def _add_extra_columns(kind: str, layout: Layout, options: ReadOptions) -> None:
         layout.columns["id"] = 0
 
 
-def _is_wide(layout: Layout, data: list[Row]) -> bool:
+def _is_wide(layout: Layout, data: list[Row], is_declared: bool) -> bool:
     """Whether the table has a column of yes and no for each tag. If so, those columns become `layout.concepts`.
 
     A column can be such a tag even if its header, such as `label`, usually names a field.
     """
     concepts, others = list[int](), list[int]()
     for index, name in enumerate(layout.header):
-        if name.strip() and index != layout.columns["image"] and folded(name) != "id":
+        if name.strip() and index not in (layout.columns["image"], *layout.more_images) and folded(name) != "id":
             seen = column(data, index)
-            judged = 2 * sum(map(cells.is_verdict, seen)) >= len(seen) and (seen or index != layout.columns.get("tag"))
+            judged = _holds_verdicts(seen) and (seen or index != layout.columns.get("tag"))
             if judged or folded(name) not in (*NAMES["reviewer"], *NAMES["judged_at"]):
                 (concepts if judged else others).append(index)
     named = [index for index in concepts if index in layout.columns.values()]
+    filled = [index for index in concepts if index not in named and column(data, index)]
     long = layout.columns.get("tag") in others or layout.columns.get("relevant") in others
-    if long or len(concepts) <= len(others) or len(concepts) < 2 * len(named):
-        return False
-    if not any(column(data, index) for index in concepts if index not in named):
+    # One column of yes and no among others is more often a remark on the row than a tag.
+    enough = len(concepts) > len(others) or len(filled) > 1
+    if not (concepts if is_declared else filled and enough and not long and len(concepts) >= 2 * len(named)):
         return False
     layout.concepts = concepts
     layout.columns = {name: index for name, index in layout.columns.items() if index not in concepts}
     return True
+
+
+def _holds_verdicts(seen: list[str]) -> bool:
+    """A few other cells are mistakes, to be refused by their row. With no yes at all, as in F and M, they are not."""
+    verdicts = [cells.verdict(cell) for cell in seen if cells.is_verdict(cell)]
+    return len(verdicts) == len(seen) or (2 * len(verdicts) >= len(seen) and any(verdicts))

@@ -12,6 +12,12 @@ from tagrel_index.formats.tables.cells import shown
 _BRACKETED = re.compile(r"""\s*\[\s*(?:[\[{]*["'].*|null.*)?\]\s*""", re.DOTALL)
 _MARKS = (";", "|", ",", "\n", "\t", "\u3001", "\uff0c", "\uff1b")
 _NAMED = {"space": " ", "tab": "\t", "\\t": "\t", "none": ""}
+# Image boards have tags such as ;d, ;_;, |_| and ^^; whose marks separate nothing.
+_EMOTICON = re.compile(r"(?<![^\s,])(?:[;|][^\s,]{1,2}|[^\w\s,](?:_?[^\w\s,])?;)(?![^\s,])")
+
+
+def without_emoticons(text: str) -> str:
+    return _EMOTICON.sub("", text) if ";" in text or "|" in text else text
 
 
 def splitter(sample: Sequence[str], plural: bool, repeated: bool, given: str | None) -> Callable[[str], list[str]]:
@@ -28,7 +34,7 @@ def splitter(sample: Sequence[str], plural: bool, repeated: bool, given: str | N
         if plural and cell[:1] + cell[-1:] in ("{}", "[]"):  # as PostgreSQL prints an array
             return _quoted(cell[1:-1], ",")
         for separator in _MARKS if mark is None else (mark,):
-            if separator and separator in cell:
+            if separator and separator in (cell if given else without_emoticons(cell)):
                 return _quoted(cell, separator) if '"' in cell and len(separator) == 1 else cell.split(separator)
         return [cell]
 
@@ -42,7 +48,7 @@ def _mark(sample: Sequence[str], plural: bool, repeated: bool) -> str | None:
     if len(plain) < len(filled) or (repeated and not plural):
         return ""
     least = 1 if plural else max(2, len(plain) // 2 + 1)
-    counts = {mark: sum(mark in cell for cell in plain) for mark in _MARKS}
+    counts = {mark: sum(mark in cell for cell in map(without_emoticons, plain)) for mark in _MARKS}
     marks = sorted((mark for mark in _MARKS if counts[mark] >= least), key=lambda mark: -counts[mark])
     rival = next((mark for mark in marks if mark in ";|"), None)
     if "," in marks and rival and marks[0] != ";":  # only semicolons are known to stand between tags that hold commas

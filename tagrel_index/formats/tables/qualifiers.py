@@ -29,6 +29,7 @@ class Qualifiers:
 
     def __init__(self, header: list[str], spare: Mapping[int, list[str]], chosen: int | None) -> None:
         self._header, self._chosen = header, chosen
+        self._may_be_wide = sum(bool(seen) and all(map(cells.is_verdict, seen)) for seen in spare.values()) > 1
         self._affirming: list[int] = []
         self._empty_so_far: list[int] = []
         for index, seen in spare.items():
@@ -58,6 +59,8 @@ class Qualifiers:
             f"the column {title!r} holds {cells.shown(cell)}, and may say that some rows are no tags. Give "
             f"--column relevant={title!r} to take only the rows where it says yes, or --column relevant= to take "
             "every row; otherwise filter the rows first"
+            + ". If each column of yes and no is a tag, give --format wide"
+            * self._may_be_wide
         )
 
 

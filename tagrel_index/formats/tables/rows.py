@@ -3,18 +3,21 @@
 import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import islice
 from typing import Any
 
 from tagrel_index.boxes import Box
 from tagrel_index.errors import InputError
+from tagrel_index.formats.image_names import FILE_NAME, names_in
 from tagrel_index.formats.kinds import COLUMNS, Record
 from tagrel_index.formats.options import ReadOptions
 from tagrel_index.formats.tables import cells
 from tagrel_index.formats.tables.headers import TOTALS, folded, is_plural
-from tagrel_index.formats.tables.layout import FILE_NAME, Layout, Table, column, with_header, without_header
+from tagrel_index.formats.tables.layout import Layout, Table, column, with_header, without_header
 from tagrel_index.formats.tables.lists import splitter
+from tagrel_index.formats.tables.products import ProductLayout, product_layout, product_records
 from tagrel_index.formats.tables.qualifiers import Qualifiers
 from tagrel_index.limits import MAX_QUERY_CHARACTERS, MAX_TAGS_PER_IMAGE
 
@@ -34,20 +37,55 @@ _EXTRAS: dict[str, tuple[str, Callable[[str], Any]]] = {
 
 def table_records(kind: str, readings: Sequence[Table], options: ReadOptions) -> Iterator[Record]:
     """The records of the first of `readings` in which the columns make sense. Each separator gives one reading."""
+    if readings[0].sheet is not None:
+        fitting = [one for one in readings if with_header(kind, one.sample, options) or _products(kind, one, options)]
+        if len(fitting or readings) > 1:
+            name, titles = readings[0].name.rpartition(", sheet ")[0], ", ".join(repr(one.sheet) for one in readings)
+            raise InputError(f"{name}: it is unclear which sheet holds the {kind}; give --sheet: {titles}")
+        readings = fitting or readings
+    for table in readings:
+        if products := _products(kind, table, options):
+            return product_records(kind, table, products, options)
     for find in (without_header,) if options.no_header else (with_header, without_header):
         for table in readings:
             if layout := find(kind, table.sample, options):
                 return laid_out_records(kind, table, layout, options)
-    filled = [row for _, row in readings[0].sample if any(cell.strip() for cell in row)]
-    if not filled:
-        raise InputError(f"{readings[0].name}: the file is empty")
-    first = max((next((r for _, r in table.sample if len(r) > 1), filled[0]) for table in readings), key=len)
+    raise _no_layout(kind, readings, options)
+
+
+def _products(kind: str, table: Table, options: ReadOptions) -> ProductLayout | None:
+    if options.about != "image" or options.no_header or options.format == "wide" or options.columns.get("relevant"):
+        return None
+    layout = product_layout(table, options)
+    return layout if layout and layout.holds(kind) else None
+
+
+def _no_layout(kind: str, readings: Sequence[Table], options: ReadOptions) -> InputError:
+    """The error names only those flags that could make a table of this file."""
+    filled = {
+        index: [row for row in table.sample if any(map(str.strip, row[1]))] for index, table in enumerate(readings)
+    }
+    if not filled[0]:
+        return InputError(f"{readings[0].name}: the file is empty")
+    firsts = {index: next((row for row in rows if len(row[1]) > 1), filled[0][0]) for index, rows in filled.items()}
+    widest = max(firsts, key=lambda index: len(firsts[index][1]))
+    table, (number, first) = readings[widest], firsts[widest]
     needed = COLUMNS[kind][: 3 if kind == "searches" else 2]
-    raise InputError(
-        f"{readings[0].name}: no row names the columns {', '.join(options.columns.get(n) or n for n in needed)}; "
-        f"row 1 of the table has {', '.join(map(cells.shown, first[:8]))}. Name them with "
-        f"{' '.join(f'--column {name}=HEADER' for name in needed)}, or give --no-header, --separator or --format"
+    problem = f"{table.name}: no row names the columns {', '.join(options.columns.get(n) or n for n in needed)}; "
+    problem += (
+        f"{f'{table.unit} {number} has' if number else 'the keys are'} {', '.join(map(cells.shown, first[:8]))}. "
     )
+    if len(first) < len(needed):
+        may_split = table.separator is not None and re.search(r"\w[^\w.]+\w", first[0])
+        advice = "If another mark stands between the cells, give it with --separator" if may_split else ""
+        return InputError(problem + (advice or f"A table of {kind} has at least {len(needed)} columns"))
+    advice = f"Name them with {' '.join(f'{options.column_flag(name)}=HEADER' for name in needed)}"
+    if number and not options.no_header:  # the keys of JSON and XML are a header for sure, and have the number 0
+        advice += ", or give --no-header if that row is data"
+    wide = with_header(kind, table.sample, replace(options, format="wide"))
+    if wide and any(column(table.sample[wide.start :], index) for index in wide.concepts):
+        advice += ". If each column of yes and no is a tag, give --format wide"
+    return InputError(problem + advice)
 
 
 def laid_out_records(kind: str, table: Table, layout: Layout, options: ReadOptions) -> Iterator[Record]:
@@ -67,9 +105,9 @@ def laid_out_records(kind: str, table: Table, layout: Layout, options: ReadOptio
         qualifiers = Qualifiers(header, spare, columns.get("relevant"))
     except ValueError as error:
         raise InputError(f"{table.name}: {error}") from None
-    at_image, prefix = columns["image"], f"{table.name}, {table.unit} "
+    prefix = f"{table.name}, {table.unit} "
     further = [(columns[name], *_EXTRAS[name]) for name in _EXTRAS if name in columns]
-    previous, run, denied = "", 0, 0
+    previous, run, denied = list[str](), 0, 0
     for number, row in islice(table.rows, layout.start, None):
         if row == header:  # files joined end to end
             continue
@@ -78,7 +116,7 @@ def laid_out_records(kind: str, table: Table, layout: Layout, options: ReadOptio
                 _fit(row, width, bounded)
             if not (found := read(row)):
                 continue
-            image = cells.image(row[at_image], options.about)
+            images = _images(row, layout, options.about)
             if kind == "tags" and not qualifiers.allow(row):
                 denied += 1
                 continue
@@ -86,18 +124,27 @@ def laid_out_records(kind: str, table: Table, layout: Layout, options: ReadOptio
             if extras.get("box") and not all(relevant for _, relevant in found):
                 raise ValueError("a box says where the image shows the tag, so only a yes can have one")
             if kind == "tags":
-                before = run if image == previous else 0
+                before = run if images == previous else 0
                 if before + len(found) > MAX_TAGS_PER_IMAGE:
-                    raise ValueError(f"the image {cells.shown(image)} has more than {MAX_TAGS_PER_IMAGE:,} tags")
+                    raise ValueError(f"the image {cells.shown(images[0])} has more than {MAX_TAGS_PER_IMAGE:,} tags")
                 found = [(tag, position or place) for place, (tag, position) in enumerate(found, before + 1)]
-                previous, run = image, before + len(found)
+                previous, run = images, before + len(found)
         except ValueError as error:
             options.refuse(f"{prefix}{number}", error)
             continue
-        for values in found:
-            yield Record(f"{prefix}{number}", image, values, **extras)
+        for image in images:
+            for values in found:
+                yield Record(f"{prefix}{number}", image, values, **extras)
     if denied:
         log.warning("%s: rows that give no tag, since another of their cells says no: %s", table.name, f"{denied:,}")
+
+
+def _images(row: list[str], layout: Layout, about: str) -> list[str]:
+    first = row[layout.columns["image"]]
+    if about != "image" or "id" in layout.columns:  # tagrel's own export has one key in each cell
+        return [cells.image(first, about)]
+    names = names_in(first) + [name for index in layout.more_images for name in names_in(row[index])]
+    return [cells.image(name) for name in names or [""]]
 
 
 def _fit(row: list[str], width: int, bounded: bool) -> None:
@@ -111,6 +158,7 @@ def _fit(row: list[str], width: int, bounded: bool) -> None:
 def _spare_columns(table: Table, layout: Layout) -> dict[int, list[str]]:
     """The first filled cells of each column that holds no field."""
     data, taken = table.sample[layout.start :], {*layout.columns.values(), *layout.more_tags, *layout.concepts}
+    taken.update(layout.more_images)
     return {index: column(data, index) for index in range(len(layout.header)) if index not in taken}
 
 
@@ -184,7 +232,11 @@ def _reading(kind: str, table: Table, layout: Layout, options: ReadOptions, runs
     apart = apart or (runs_on and bool(column(data, at_text + 1)))
     plural = bool(layout.header) and is_plural(layout.header[at_text])
     # Only tagrel's own export has the field `id`, and it gives each tag a row.
-    split = splitter(column(data, at_text), plural, apart, "none" if "id" in layout.columns else options.list_separator)
+    given = "none" if "id" in layout.columns else options.list_separator
+    if given is None and layout.header and folded(layout.header[at_text]) == "subject" and not apart:
+        # Archives list several subjects under the singular, and a heading such as `Boats, Wooden` has a comma.
+        given = next((mark for mark in "|;" if any(mark in cell for cell in column(data, at_text))), None)
+    split = splitter(column(data, at_text), plural, apart, given)
 
     def tagged(row: list[str]) -> list[tuple[Any, ...]]:
         held = row[at_text:] if runs_on and not layout.more_tags else [row[index] for index in at_tags]

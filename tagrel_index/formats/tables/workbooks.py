@@ -13,21 +13,27 @@ from typing import Any
 import openpyxl
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats.kinds import Record
 from tagrel_index.formats.options import ReadOptions
-from tagrel_index.formats.tables.layout import Row, Table, with_header
-from tagrel_index.formats.tables.rows import table_records
+from tagrel_index.formats.tables.layout import Row, Table
 from tagrel_index.formats.text import Source
 
 MAX_SHEET_BYTES = 2 << 30  # unpacked; sheets stream
 MAX_PART_BYTES = 256 << 20  # unpacked; the shared texts and the styles are held in memory
 
 
-def workbook_records(kind: str, source: Source, options: ReadOptions) -> Iterator[Record]:
+def sheet_tables(source: Source, options: ReadOptions) -> Iterator[list[Table]]:
+    """The chosen sheet, or those that are visible and filled. They can be read until the iterator is moved on."""
     with tempfile.TemporaryFile() as file:  # a zip file is read from its end, which a pipe does not allow
         shutil.copyfileobj(source, file)
+        with _explained(source.name):
+            parts = zipfile.ZipFile(file).infolist()
+        if not any(part.filename == "[Content_Types].xml" for part in parts):
+            raise InputError(
+                f"{source.name}: this is a zip archive and no .xlsx workbook; unpack an export and give its folder, "
+                "or save a spreadsheet as .xlsx or CSV"
+            )
         with _explained(source.name), warnings.catch_warnings(action="ignore"):
-            for part in zipfile.ZipFile(file).infolist():
+            for part in parts:
                 limit = MAX_SHEET_BYTES if part.filename.startswith("xl/worksheets/") else MAX_PART_BYTES
                 if part.file_size > limit:
                     raise ValueError(f"{part.filename} unpacks to {part.file_size:,} bytes; the limit is {limit:,}")
@@ -41,11 +47,9 @@ def workbook_records(kind: str, source: Source, options: ReadOptions) -> Iterato
         if not chosen:
             raise InputError(f"{source.name}: give one of its sheets with --sheet: {titles}")
         tables = [Table.of(f"{source.name}, sheet {sheet.title}", _rows(source.name, sheet)) for sheet in chosen]
-        tables = [table for table in tables if any(any(row) for _, row in table.sample)] or tables[:1]
-        fitting = [table for table in tables if with_header(kind, table.sample, options)] or tables
-        if len(fitting) > 1:
-            raise InputError(f"{source.name}: it is unclear which sheet holds the {kind}; give --sheet: {titles}")
-        yield from table_records(kind, fitting, options)
+        for table, sheet in zip(tables, chosen, strict=True):
+            table.sheet = sheet.title
+        yield [table for table in tables if any(any(row) for _, row in table.sample)] or tables[:1]
 
 
 @contextmanager

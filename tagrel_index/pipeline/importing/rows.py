@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
+from tagrel_index.formats.image_names import Extent
 from tagrel_index.formats.kinds import Record
 from tagrel_index.formats.vectors import read_vectors
 from tagrel_index.store.database import stored_settings
 from tagrel_index.store.database.connection import lock
-from tagrel_index.store.inputs import click_imports, feature_sets, imports, judgment_imports
+from tagrel_index.store.inputs import click_imports, feature_sets, image_matching, imports, judgment_imports
 from tagrel_index.store.vocabulary import keyword_steps
 
 OnBadRow = Callable[[InputError], None] | None
@@ -29,6 +30,14 @@ class Imported:
     """Rows that were skipped because they match no one image."""
     repeated: int = 0
     """Rows that were left out only because they were imported before: clicks, and judgments corrected since."""
+    by_ending: image_matching.ByEnding | None = None
+
+
+def folder_of(path: str) -> Path | None:
+    """The folder to which the names in a table may be relative. Standard input has none."""
+    if path == "-":
+        return None
+    return Path(path).resolve() if Path(path).is_dir() else Path(path).parent.resolve()
 
 
 def import_records(
@@ -38,6 +47,7 @@ def import_records(
     folder: str | None = None,
     on_bad_row: OnBadRow = None,
     again: bool = False,
+    beside: Path | None = None,
 ) -> Imported:
     """A name that fits an image of `folder` and one elsewhere means the first. `again` adds `repeated` rows too."""
     lock(db, "import")
@@ -45,12 +55,12 @@ def import_records(
 
     def noting_steps() -> Iterator[Record]:
         for record in records:
-            for parent in record.parents:
-                steps[record.values[0], parent] = None
+            for step in record.hierarchy:
+                steps[step] = None
             yield record
 
-    read, digest = stage_records(db, kind, noting_steps(), folder)
-    unknown = _refuse_unmatched(db, on_bad_row)
+    read, digest = stage_records(db, kind, noting_steps(), folder, beside)
+    unknown = _refuse_unmatched(db, read, on_bad_row)
     keyword_steps.add(db, steps)
     if kind == "clicks":
         added, repeated = click_imports.merge(db, digest, again)
@@ -58,16 +68,20 @@ def import_records(
         added, repeated = judgment_imports.merge(db, again)
     else:
         added, repeated = imports.merge(db, kind), 0
-    return Imported(read, added, unknown, repeated)
+    return Imported(read, added, unknown, repeated, image_matching.by_ending(db))
 
 
-def stage_records(db: Connection, kind: str, records: Iterable[Record], folder: str | None = None) -> tuple[int, str]:
+def stage_records(
+    db: Connection, kind: str, records: Iterable[Record], folder: str | None = None, beside: Path | None = None
+) -> tuple[int, str]:
     """Stage the rows and match their images. Returns their number, and a digest that ignores their order."""
-    total = 0
+    total, other_names = 0, dict[str, str]()
 
     def rows() -> Iterator[tuple[object, ...]]:
         nonlocal total
         for line, record in enumerate(records):
+            if record.other_name:
+                other_names[record.image] = record.other_name
             extras: tuple[object, ...] = ()
             if kind == "judgments":
                 extras = record.reviewer, record.time, record.exported_id, record.box and f"{{{record.box}}}"
@@ -79,7 +93,7 @@ def stage_records(db: Connection, kind: str, records: Iterable[Record], folder: 
             yield line, record.where, record.image, record.owner, *record.values, *extras
 
     read = imports.stage(db, kind, rows())
-    imports.match_images(db, folder)
+    image_matching.match_images(db, folder, beside=beside, other_names=other_names)
     return read, f"{total:x}"
 
 
@@ -103,19 +117,26 @@ def import_vectors(
 
     imports.stage_vectors(db, vectors())
     imports.stage(db, "vectors", ((line, f"{path}, key {name}", name, None) for line, name in enumerate(names)))
-    imports.match_images(db, folder, only_folder=folder is not None)
+    # A name that fits no image becomes one, so a likeness of names must not put its vector on another.
+    image_matching.match_images(db, folder, only_folder=folder is not None, least=Extent.KEY)
     imports.create_unmatched(db)
-    unknown = _refuse_unmatched(db, on_bad_row)
+    unknown = _refuse_unmatched(db, len(names), on_bad_row)
     return Imported(len(names), imports.merge(db, "vectors"), unknown)
 
 
-def _refuse_unmatched(db: Connection, on_bad_row: OnBadRow) -> int:
+def _refuse_unmatched(db: Connection, read: int, on_bad_row: OnBadRow) -> int:
     unmatched = imports.unmatched(db, SHOWN_UNKNOWN)
     for row in unmatched:
-        cause = f"fits several images ({', '.join(row.candidates)})" if row.candidates else "is not an imported image"
+        if not row.candidates:
+            cause = "is not an imported image"
+        elif len(row.candidates) == 1:
+            cause = f"ends like {row.candidates[0]}, but so does a name of another folder in the same file"
+        else:
+            cause = f"fits several images ({', '.join(row.candidates)})"
         message = f"{row.place}: {row.image!r} {cause}"
         if on_bad_row is None:
             others = f" ({row.total:,} such rows in all)" if row.total > 1 else ""
-            raise InputError(f"{message}{others}. Nothing was imported; --skip-bad-rows imports the rest.")
+            advice = "; --skip-bad-rows imports the rest" if row.total < read else ", since no row names one image"
+            raise InputError(f"{message}{others}. Nothing was imported{advice}.")
         on_bad_row(InputError(message))
     return unmatched[0].total if unmatched else 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,11 @@ from tagrel_index.store.models import held_out_scores, releases
 from tagrel_index.store.vocabulary import evidence
 
 
-def build_trial(bench: Workbench, db: Connection, truth: Iterable[Record], folder: str | None = None) -> Trial:
+def build_trial(
+    bench: Workbench, db: Connection, truth: Iterable[Record], folder: str | None = None, beside: Path | None = None
+) -> Trial:
     stored, settings = active_set(db), stored_settings.read(db)
-    read, _ = stage_records(db, "judgments", truth, folder)
+    read, _ = stage_records(db, "judgments", truth, folder, beside)
     rows = imports.as_truth(db, stored.id)
     if not rows:
         raise InputError(f"none of the truth's {read:,} rows names an image that has been described")

@@ -76,59 +76,6 @@ def stage_vectors(db: Connection, vectors: Iterable[NDArray[np.float32]]) -> Non
         line += len(some)
 
 
-def match_images(db: Connection, folder: str | None = None, only_folder: bool = False) -> None:
-    """Find the image that each staged row names: by key or location, else by relative path, file name or stem.
-
-    Images of `folder` come first, then exact letter case. A name that still fits several images matches none.
-    """
-    run(
-        db,
-        """
-        create temp table matched on commit drop as
-        select image, i.key, null::text[] as candidates
-        from (select distinct image from staged) named left join tagrel.images i on i.key = image
-        """,
-    )
-    run(db, "analyze matched")
-    if not value(db, "select exists (select from matched where key is null)"):
-        return
-    run(
-        db,
-        r"""
-        with sought as (
-            select image, regexp_replace(replace(normalize(image, nfc), '\', '/'), '^(\./)+', '') as path
-            from matched where key is null
-        ), known as (
-            select key, uri, regexp_replace(key, '^[^/]*/', '') as relative, regexp_replace(key, '^.*/', '') as file,
-                starts_with(key, :folder || '/') is not true as elsewhere
-            from tagrel.images
-        ), forms as (
-            select key, elsewhere, level, normalize(form, nfc) as form from known, lateral (values
-                (1, key), (1, uri), (2, relative), (3, file),
-                (4, regexp_replace(relative, '\.\w{1,5}$', '')), (5, regexp_replace(file, '\.\w{1,5}$', ''))
-            ) f (level, form)
-            where form is not null and not (:only_folder and elsewhere)
-        ), fits as (
-            select image, key, elsewhere, form <> path as other_case, level
-            from sought join forms on lower(form collate "und-x-icu") = lower(path collate "und-x-icu")
-            union all  -- a path from another machine that ends with the key
-            select image, key, elsewhere, true, 6
-            from sought join known on file = regexp_replace(path, '^.*/', '')
-            where right(path, length(key) + 1) = '/' || key and not (:only_folder and elsewhere)
-        ), best as (
-            select image, array_agg(distinct key) as keys from (
-                select *, rank() over (partition by image order by elsewhere, other_case, level) as place from fits
-            ) ranked where place = 1 group by image)
-        update matched m set key = case when cardinality(keys) = 1 then keys[1] end,
-            candidates = case when cardinality(keys) > 1 then keys[1:3] end
-        from best where best.image = m.image
-        """,
-        folder=folder,
-        only_folder=only_folder,
-    )
-    run(db, "analyze matched")
-
-
 def create_unmatched(db: Connection) -> int:
     """Names that fit no image become images without pixels."""
     unknown = "key is null and candidates is null"
