@@ -211,7 +211,7 @@ class Rules:
             own = {key: answer for (key, other), answer in self.answers.items() if other == tag}
             rows, found = search(":tags", tag), {key for key in own if own[key].found}
             same([row[1] for row in rows], found)
-            for _, key, _, probability, written, doubted in rows:
+            for _, key, _, probability, written, doubted, *_ in rows:
                 assert (written, doubted) == own[key][3:5], (key, tag)
                 assert probability == pytest.approx(own[key].probability, abs=1e-6), (key, tag)
             assert {row[1] for row in search("none_of => :tags", tag)} == self.items.keys() - found, tag

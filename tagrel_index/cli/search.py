@@ -23,6 +23,9 @@ COUNTED_BY_VECTOR = 1000  # a phrase or a likeness ranks every image, so its fac
 @click.command()
 @click.argument("tags", nargs=-1)
 @click.option("--text", metavar="PHRASE", help="Rank by a phrase. Tags then only filter.")
+@click.option(
+    "--words", help='Only images with these words in the picture, title or caption. It takes "a phrase", or, and -word.'
+)
 @click.option("--like", metavar="IMAGE", help="Rank by likeness to this image. Tags then only filter.")
 @click.option(
     "--picture",
@@ -51,14 +54,14 @@ def search(
     as_json: bool,
     **filters: Any,
 ) -> None:
-    """The best images for all of TAGS, a phrase and likeness, in any combination. A file name finds its photo."""
+    """The best images for all of TAGS, words, a phrase and likeness, in any mix. A file name finds its photo."""
     from tagrel_index.store.jobs import tag_status
     from tagrel_index.store.search import searches as searching
 
     by_vector = (text, like, picture) != (None, None, None)
     query = searching.Query(tags, among=among.read().splitlines() if among else None, **filters)
     if not by_vector and query._replace(min_probability=None, owners_only=False) == searching.Query():
-        raise click.UsageError("Give tags, --text, --like, --picture or a filter.")
+        raise click.UsageError("Give tags, --words, --text, --like, --picture or a filter.")
     if like is not None and picture:
         raise click.UsageError("Give --like or --picture, not both.")
     if limit is None and (by_vector or not facets):
@@ -71,12 +74,11 @@ def search(
             print_table(
                 ["field", "tag", "images"], searching.facets(db, query, [row.image_key for row in found]), as_json
             )
-        elif tags:
-            print_table(
-                ["image", "score", "probability", "user_tagged", "doubted"], (row[1:] for row in found), as_json
-            )
         else:
-            print_table(["image", "score"], (row[1:3] for row in found), as_json)
+            columns = ["score", "probability", "user_tagged", "doubted"] if tags else ["score"]
+            columns += ["line"] if query.words else []
+            rows = ((row.image_key, *(getattr(row, column) for column in columns)) for row in found)
+            print_table(["image", *columns], rows, as_json)
 
 
 def _ranked(db: Connection, query: Query, text: str | None, like: str | None, picture: Path | None) -> Query:

@@ -31,6 +31,9 @@ class Search(BaseModel):
         default=[], alias="not", max_length=MAX_TAGS, description="Leave out what carries it or probably shows it."
     )
     text: Phrase | None = Field(default=None, description="Rank by a phrase. Tags then only filter.")
+    words: Phrase | None = Field(
+        default=None, description='Words in the picture, title or caption. It takes "a phrase", or, and -word.'
+    )
     like: Key | None = Field(default=None, description="Rank by likeness to this image. Tags then only filter.")
     picture: UUID | None = Field(default=None, description="Rank by likeness to a picture that was posted here.")
     min_probability: float | None = Field(default=None, ge=0, le=1, description="Of each tag; not below the floor.")
@@ -51,7 +54,7 @@ class Search(BaseModel):
 
     @property
     def is_given(self) -> bool:
-        return self.by_vector or bool(self.tag or self.none_of or self.owner or self.key_prefix or self.among)
+        return self.by_vector or any((self.tag, self.none_of, self.words, self.owner, self.key_prefix, self.among))
 
 
 class Hit(BaseModel):
@@ -60,6 +63,7 @@ class Hit(BaseModel):
     probability: float | None = Field(description="That it shows every tag; 1 once judged so, null without a model.")
     user_tagged: bool | None = Field(description="Whether its owner wrote every tag.")
     doubted: bool | None = Field(description="Whether the picture does not support one that its owner wrote.")
+    line: str | None = Field(description="In a search by words, the line of its texts that matched.")
 
 
 class Results(NamedTuple):
@@ -73,7 +77,7 @@ class Results(NamedTuple):
 @contextmanager
 def in_turn(backend: Backend, asked: Search) -> Iterator[None]:
     """Wait for one of the slots for searches by tag. Other searches take longer, so they run without taking a slot."""
-    if asked.by_vector or not asked.tag:
+    if asked.by_vector or asked.words or not asked.tag:
         yield
         return
     if not backend.searching.acquire(timeout=PATIENCE):
@@ -94,6 +98,7 @@ def query_of(backend: Backend, asked: Search) -> searches.Query:
         asked.among or None,
         like_image=asked.like,
         owners_only=asked.owners_only,
+        words=asked.words,
     )
     if asked.text:
         with backend.bench() as (bench, db):

@@ -9,11 +9,14 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from tagrel_index.evidence.words import is_stop_word, terms
+from tagrel_index.evidence.words import words as split_words
 from tagrel_index.web import wording
 from tagrel_index.web.assets import ASSETS, SCRIPTS
 from tagrel_index.web.rights import Right
 
 _AFTER_A_SEPARATOR = re.compile(r"(?<=[:/_|.])(?=\w)")
+_WORD = re.compile(r"(\w+)")
 
 
 def url(path: str, **parameters: object) -> str:
@@ -25,6 +28,15 @@ def url(path: str, **parameters: object) -> str:
 def breakable(name: str) -> Markup:
     """Escape a tag or a key, and let a line break after the marks between its parts, as in `colour:red`."""
     return Markup("<wbr>").join(_AFTER_A_SEPARATOR.split(name))
+
+
+def marked(text: str, words: str | None, language: str) -> Markup:
+    """Escape a text, and mark the words in it that a search asked for, in any of their forms."""
+    wanted = {word.term for word in split_words(words or "", language) if not is_stop_word(word.spelling, language)}
+    return Markup().join(
+        Markup("<mark>{}</mark>").format(piece) if wanted and not wanted.isdisjoint(terms(piece, language)) else piece
+        for piece in _WORD.split(text)
+    )
 
 
 _templates = Environment(
@@ -41,6 +53,7 @@ _templates.filters.update(
     breakable=breakable,
     counted=wording.counted,
     duration=wording.duration,
+    marked=marked,
     number="{:,}".format,
     percent=wording.percent,
     sentence=wording.sentence,

@@ -115,6 +115,15 @@ def items(form: Any, as_json: bool) -> None:
     _export("items", ["item", "field", "tag", "probability"], of_items, form, None, False, as_json)
 
 
+@export.command()
+@table_options
+def texts(form: Any, as_json: bool) -> None:
+    """The words that were read in each picture, as image,text."""
+    from tagrel_index.store.search.texts import listed
+
+    _export("texts", ["image", "text"], listed, form, None, False, as_json)
+
+
 def _export(
     what: str,
     header: Sequence[str],

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+import textwrap
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from tagrel_index.store.inputs.images import Image
     from tagrel_index.store.jobs.tag_status import TagStatus
     from tagrel_index.store.results.relevance import ImageTag
+
+SHOWN_CHARACTERS = 300  # of a picture's text; --json has it all
 
 
 def find_image(db: Connection, given: str) -> Image:
@@ -46,17 +49,22 @@ def show(image: str, asked: tuple[str, ...], as_json: bool) -> None:
     from tagrel_index.pipeline.questions.explain import explain
     from tagrel_index.store.jobs import tag_status
     from tagrel_index.store.results import relevance
+    from tagrel_index.store.search import texts
 
     with database().connect() as db:
         found = find_image(db, image)
         tags = relevance.of_image(db, found.image, asked)
         why = explain(workbench(), db, found.id, [row.tag for row in tags])
         unexplained = {row.tag: tag_status.of(db, row.tag) for row in tags if row.tag not in why}
+        text = texts.of_image(db, found.image)
     if as_json:
         explained = [{**row._asdict(), "why": asdict(why[row.tag]) if row.tag in why else None} for row in tags]
-        click.echo(json.dumps({"image": found.image, "state": found.state, "error": found.error, "tags": explained}))
+        facts = {"image": found.image, "state": found.state, "error": found.error, "text": text}
+        click.echo(json.dumps({**facts, "tags": explained}))
         return
     say(f"{found.image}: {found.state}" + (f": {found.error}" if found.error else ""))
+    if text:
+        say(f"Its words: {textwrap.shorten(text, SHOWN_CHARACTERS, placeholder=' …')}")
     print_table(
         ["tag", "rank", "probability", "status", "why", "similar_examples"],
         (

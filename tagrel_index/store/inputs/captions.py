@@ -85,4 +85,4 @@ def proposed_tags(db: Connection, limit: int | None = None) -> list[ProposedTag]
 
 def resurvey(db: Connection) -> None:
     """Mark every image whose texts have been read for survey, because they are now read another way."""
-    run(db, "select tagrel._resurvey(array(select image_id from tagrel.caption_words))")
+    run(db, "select tagrel._resurvey(array(select image_id from tagrel.searched_words))")

@@ -24,6 +24,7 @@ class Query(NamedTuple):
     phrase_vector: Sequence[float] | None = None
     like_vector: Sequence[float] | None = None
     owners_only: bool = False
+    words: str | None = None
 
 
 class Found(NamedTuple):
@@ -33,6 +34,7 @@ class Found(NamedTuple):
     probability: float | None
     user_tagged: bool | None
     doubted: bool | None
+    line: str | None
 
 
 class Facet(NamedTuple):
@@ -47,7 +49,7 @@ def find(db: Connection, query: Query, limit: int | None = 20, offset: int = 0) 
             cast(:all_of as text[]), cast(:none_of as text[]), :min_probability, :owner, :key_prefix, :limit, :offset,
             cast(:among as text[]), cast(:except_keys as text[]), like_image => :like_image,
             phrase_vector => cast(:phrase_vector as real[]), like_vector => cast(:like_vector as real[]),
-            owners_only => :owners_only)
+            owners_only => :owners_only, words => :words)
     """
     arguments = {name: list(given) if isinstance(given, tuple) else given for name, given in query._asdict().items()}
     try:

@@ -1,4 +1,4 @@
-"""The change feed, and where tags are seen."""
+"""The change feed, where tags are seen, and the words in pictures."""
 
 from datetime import datetime
 from typing import Annotated
@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, Field
 
 from tagrel_index.store.results import boxes, feed
+from tagrel_index.store.search import texts
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.shapes import MAX_PAGE, Key, Limit, Offset, Page, Tag, next_page
 
@@ -41,6 +42,15 @@ class TagBoxes(Page):
     results: list[TagBox]
 
 
+class ImageText(BaseModel):
+    image: str
+    text: str
+
+
+class ImageTexts(Page):
+    results: list[ImageText]
+
+
 @router.get("/boxes")
 def list_boxes(
     request: Request,
@@ -55,6 +65,20 @@ def list_boxes(
         found = list(boxes.listed(db, key, tag, limit=limit + 1, offset=offset))
     results = [TagBox(image=row.image_key, **row._asdict()) for row in found[:limit]]
     return TagBoxes(results=results, next=next_page(request, found, limit, offset))
+
+
+@router.get("/texts")
+def list_texts(
+    request: Request,
+    backend: Shared,
+    key: Annotated[list[Key] | None, Query(max_length=MAX_PAGE, description="Only these; repeat it for more.")] = None,
+    limit: Limit = 20,
+    offset: Offset = 0,
+) -> ImageTexts:
+    """The words that were read in each picture, oldest first. A picture that has none is not listed."""
+    with backend.writing() as db:  # the rows are streamed, which takes a transaction
+        found = [ImageText(**row._asdict()) for row in texts.listed(db, key, limit + 1, offset)]
+    return ImageTexts(results=found[:limit], next=next_page(request, found, limit, offset))
 
 
 @router.get("/changes")

@@ -58,7 +58,7 @@ class Duplicates(Page):
 
 @router.get("/search")
 def search(request: Request, backend: Shared, asked: Annotated[PagedSearch, Query()]) -> Hits:
-    """The best images for tags, a phrase and likeness to an image, in any combination."""
+    """The best images for tags, words, a phrase and likeness to an image, in any combination."""
     _require_something(asked)
     with in_turn(backend, asked):
         found = find(backend, query_of(backend, asked), asked.limit, asked.offset, asked.cursor)
@@ -103,7 +103,7 @@ def facets(backend: Shared, asked: Annotated[CountedSearch, Query()]) -> Facets:
 
 def _require_something(asked: Search) -> None:
     if not asked.is_given:
-        raise HTTPException(422, "give tag, text, like or a filter, as in /api/v1/search?tag=dog")
+        raise HTTPException(422, "give tag, words, text, like or a filter, as in /api/v1/search?tag=dog")
 
 
 def _refuse_unsearchable(backend: Backend, words: list[str]) -> None:

@@ -6,15 +6,16 @@ from fastapi import APIRouter, Query, Request, Response
 
 from tagrel_index.errors import InputError
 from tagrel_index.pipeline.questions.explain import explain
+from tagrel_index.store.database import stored_settings
 from tagrel_index.store.inputs import images
 from tagrel_index.store.jobs import status
 from tagrel_index.store.results import boxes, relevance
 from tagrel_index.store.review import judgments
-from tagrel_index.store.search import copies, searches
+from tagrel_index.store.search import copies, searches, texts
 from tagrel_index.store.vocabulary import tag_usage
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.rendering import render
-from tagrel_index.web.shapes import Key, Tag, no_image
+from tagrel_index.web.shapes import Key, Tag, Words, no_image
 
 router = APIRouter()
 
@@ -30,8 +31,12 @@ def image_page(
     backend: Shared,
     key: Key,
     also: Annotated[list[Tag] | None, Query(max_length=MOST_KEPT_TAGS)] = None,
+    words: Words = "",
 ) -> Response:
-    """`also` names more tags to list. The page refreshes itself with those that it shows, so that none vanishes."""
+    """`also` names more tags to list. The page refreshes itself with those that it shows, so that none vanishes.
+
+    `words` are those of the search that led here, and are marked in the picture's text.
+    """
     with backend.bench() as (bench, db):
         if not (found := images.listed(db, [key])):
             raise no_image(key)
@@ -55,6 +60,9 @@ def image_page(
             answers=judgments.standing_answers(db, [key]),
             why=explain(bench, db, image.id, names),
             places=boxes.of_pairs(db, [(key, row.tag) for row in tags if row.judgment is not False]),
+            text=texts.of_image(db, key),
+            language=stored_settings.read(db).language,
+            words=words,
             similar=similar,
             copies=copied[:SHOWN_COPIES],
             workers=status.any_worker(db),

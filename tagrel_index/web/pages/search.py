@@ -24,6 +24,7 @@ from tagrel_index.web.shapes import PageNumber, Words
 router = APIRouter()
 
 IMAGES_PER_PAGE = 60
+OFFERED_BY_WORDS = 5
 
 
 class SearchPage(Search):
@@ -41,7 +42,8 @@ def search_page(request: Request, backend: Shared, asked: Annotated[SearchPage, 
         typed = read_typed(backend, asked.q)
         tags = {"tag": dict.fromkeys(asked.tag + typed.tags), "not": dict.fromkeys(asked.none_of + typed.excluded)}
         phrases = dict.fromkeys(phrases_in(asked.text) + phrases_in(typed.phrase))
-        return RedirectResponse(here(**tags, text=BETWEEN_PHRASES.join(phrases)), 303)
+        words = " ".join(filter(None, [asked.words, typed.words]))
+        return RedirectResponse(here(**tags, text=BETWEEN_PHRASES.join(phrases), words=words), 303)
     with in_turn(backend, asked):
         return _results(request, backend, asked, here)
 
@@ -53,20 +55,35 @@ def overview_panel(request: Request, backend: Shared) -> Response:
         return render(request, "overview.html", overview=read_overview(db, backend.settings))
 
 
+def _as_words(asked: Search) -> Search | None:
+    """The same search, with what was typed taken for words in the images' texts: its phrase, or else its only tag."""
+    if asked.words or asked.like or asked.picture:
+        return None
+    if asked.text:
+        return asked.model_copy(update={"words": asked.text, "text": None})
+    if len(asked.tag) == 1 and not asked.owners_only:
+        return asked.model_copy(update={"words": asked.tag[0], "tag": [], "min_probability": None})
+    return None
+
+
 def _results(request: Request, backend: Backend, asked: SearchPage, here: Callable[..., str]) -> Response:
     offset = 0 if asked.cursor else (asked.page - 1) * IMAGES_PER_PAGE
     found, counts, refusal = Results([]), None, None
+    as_words, worded = _as_words(asked), Results([])
     try:
         if asked.is_given:
             query = query_of(backend, asked)
             found = find(backend, query, IMAGES_PER_PAGE, offset, asked.cursor)
             counts = count_facets(backend, query, COUNTED) if asked.facets else None
+        if as_words and asked.page == 1:
+            worded = find(backend, query_of(backend, as_words), OFFERED_BY_WORDS, 0, None)
     except InputError as error:
         refusal = str(error)
     with backend.reading() as db:
         hits: list[Any] = found.hits if asked.is_given else images.listed(db, limit=IMAGES_PER_PAGE + 1, offset=offset)
         unlearned = [row for row in tag_status.versions_in_use(db, asked.tag + asked.none_of) if row.version is None]
         keys, reviewer = [hit.image for hit in hits], request.state.visitor.name
+        settings = stored_settings.read(db)
         is_front_page = hits and not asked.is_given and asked.page == 1
         return render(
             request,
@@ -87,5 +104,8 @@ def _results(request: Request, backend: Backend, asked: SearchPage, here: Callab
             unlearned=unlearned,
             unsearchable=searches.unsearchable(db, [row.tag for row in unlearned]),
             overview=read_overview(db, backend.settings) if is_front_page else None,
-            floor=stored_settings.read(db).floor,
+            floor=settings.floor,
+            language=settings.language,
+            as_words=as_words,
+            worded=worded,
         )

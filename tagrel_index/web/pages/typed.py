@@ -1,15 +1,16 @@
-"""Reading the search box: which of its words are tags or file names, which exclude, and which are a phrase."""
+"""Reading the search box: which of its words are tags or file names, which exclude, and which are a phrase or words."""
 
 import re
 from dataclasses import dataclass, field
 
 from tagrel_index.store.inputs import feature_sets
-from tagrel_index.store.search.searches import unsearchable
+from tagrel_index.store.search.searches import Query, find, unsearchable
 from tagrel_index.web.backend import Backend
 
 BETWEEN_PHRASES = ", "
 """A search has one text. Several phrases are joined by this, and read as one description."""
 _BETWEEN_PARTS = re.compile(r",|\s(?=-\S)")
+_WORDS_FOLLOW = re.compile(r"(?:^|[\s,])words:", re.IGNORECASE)
 
 
 @dataclass
@@ -17,6 +18,7 @@ class Typed:
     tags: list[str] = field(default_factory=list)
     excluded: list[str] = field(default_factory=list)
     phrase: str = ""
+    words: str = ""
 
 
 def phrases_in(text: str | None) -> list[str]:
@@ -24,8 +26,17 @@ def phrases_in(text: str | None) -> list[str]:
 
 
 def read_typed(backend: Backend, typed: str) -> Typed:
-    """Commas separate, a leading minus excludes, and quotes make a phrase. A known tag is taken as it stands."""
-    whole = typed.strip()
+    """Commas separate, a leading minus excludes, and quotes make a phrase. A known tag is taken as it stands.
+
+    Without a text model, what is no tag is sought in the images' texts. All that follows `words:` is.
+    """
+    whole, *words = (piece.strip() for piece in _WORDS_FOLLOW.split(typed, maxsplit=1))
+    read = _read_tags_and_phrases(backend, whole) if whole else Typed()
+    read.words = " ".join(filter(None, [read.words, *words]))
+    return read
+
+
+def _read_tags_and_phrases(backend: Backend, whole: str) -> Typed:
     parts = [part.strip() for part in _BETWEEN_PARTS.split(whole) if part.strip()]
     with backend.reading() as db:
         asked = [whole, *parts, *whole.replace(",", " ").split()]
@@ -42,9 +53,20 @@ def read_typed(backend: Backend, typed: str) -> Typed:
             others.append(part)
     if others and _reads_phrases(backend):
         read.phrase = BETWEEN_PHRASES.join(part.strip('"') for part in others)
-    else:
-        read.tags += [tag for part in others for tag in (part.split() if known >= set(part.split()) else [part])]
+        return read
+    for part in others:
+        if known >= set(part.split()):
+            read.tags += part.split()
+        elif _is_in_a_text(backend, part):
+            read.words = f"{read.words} {part}".strip()
+        else:
+            read.tags.append(part)
     return read
+
+
+def _is_in_a_text(backend: Backend, words: str) -> bool:
+    with backend.reading() as db:
+        return bool(find(db, Query(words=words), limit=1))
 
 
 def _reads_phrases(backend: Backend) -> bool:

@@ -61,8 +61,10 @@ create or replace function tagrel.search(
     all_of text[] default null, none_of text[] default null, min_probability float8 default null,
     owner text default null, key_prefix text default null, max_rows integer default 100, skip_rows integer default 0,
     among text[] default null, except_keys text[] default null, phrase text default null, like_image text default null,
-    phrase_vector real[] default null, like_vector real[] default null, owners_only boolean default false
-) returns table (image_id bigint, image_key text, score real, probability real, user_tagged boolean, doubted boolean)
+    phrase_vector real[] default null, like_vector real[] default null, owners_only boolean default false,
+    words text default null
+) returns table (
+    image_id bigint, image_key text, score real, probability real, user_tagged boolean, doubted boolean, line text)
 language plpgsql stable security definer
 set search_path = pg_catalog, pg_temp set jit = off set plan_cache_mode = force_generic_plan
 set enable_seqscan = off set enable_bitmapscan = off set enable_hashjoin = off set enable_mergejoin = off as $$
@@ -73,6 +75,8 @@ declare
     phrase_weight constant float8 := 2.5;
     by_phrase constant boolean := num_nonnulls(phrase, phrase_vector) > 0;
     by_likeness constant boolean := num_nonnulls(like_image, like_vector) > 0;
+    by_words constant boolean := words is not null;
+    sought tsquery;
     is_filtered constant boolean := num_nonnulls(among, owner, key_prefix) > 0;
     least_probability constant real := min_probability;
     only_owners constant boolean := owners_only is true;
@@ -91,9 +95,9 @@ declare
     ids bigint[];
     scores real[];
 begin
-    if not (by_phrase or by_likeness or is_filtered or coalesce(cardinality(all_of || none_of), 0) > 0) then
+    if not (by_phrase or by_likeness or by_words or is_filtered or coalesce(cardinality(all_of || none_of), 0) > 0) then
         raise invalid_parameter_value using
-            message = 'search needs at least one tag in all_of, or a phrase, an image or a filter';
+            message = 'search needs at least one tag in all_of, or a phrase, words, an image or a filter';
     elsif cardinality(all_of || none_of) > 1000 then
         raise program_limit_exceeded using message = 'search takes 1,000 tags at most';
     elsif max_rows < 0 or skip_rows < 0 then
@@ -106,7 +110,12 @@ begin
         left_out := array(select id from tagrel.images where key = any (except_keys || like_image));
     end if;
     if is_filtered then
-        candidates := tagrel._passing(among, owner, key_prefix, case when not (by_phrase or by_likeness) then few end);
+        candidates := tagrel._passing(
+            among, owner, key_prefix, case when not (by_phrase or by_likeness or by_words) then few end);
+    end if;
+    if by_words then
+        sought := tagrel._sought_words(words);
+        candidates := tagrel._holding(sought, candidates);
     end if;
     if cardinality(all_of) > 0 then
         for term in select * from tagrel._terms(all_of) loop
@@ -155,10 +164,20 @@ begin
         select * into ids, scores
         from tagrel._nearest(set_id, coalesce(direction, likeness), by_phrase, needed, candidates, left_out);
         return query
-            select p.image_id, p.image_key, r.score, fit.probability, fit.user_tagged, fit.doubted
+            select p.image_id, p.image_key, r.score, fit.probability, fit.user_tagged, fit.doubted,
+                tagrel._matching_line(p.image_id, sought)
             from unnest(ids, scores) with ordinality r (image_id, score, place) join tagrel._people p using (image_id),
                 tagrel._fit(p, required, required_entries, least_probability, only_owners) fit
             where place > coalesce(skip_rows, 0) order by place;
+        return;
+    elsif by_words and cardinality(required) = 0 then
+        for term in select * from unnest(excluded, excluded_entries) t (name, entry_id) loop
+            left_out := left_out || tagrel._showing(term.name, term.entry_id, null, false, candidates);
+        end loop;
+        return query
+            select image_id, image_key, score, null::real, null::boolean, null::boolean,
+                tagrel._matching_line(image_id, sought)
+            from tagrel._best_by_words(sought, candidates, left_out, max_rows, skip_rows);
         return;
     end if;
 
@@ -174,20 +193,21 @@ begin
                 select * from tagrel._best_by_tags(
                     required, array[early_entry], least_probability, only_owners, excluded, excluded_entries, candidates,
                     left_out, among, owner, key_prefix, needed))
-            select image_id, image_key, score, probability, user_tagged, doubted from page
+            select image_id, image_key, score, probability, user_tagged, doubted, null from page
             where (select count(probability) from page) = needed offset skip_rows;
         if found then
             return;
         end if;
     end if;
     return query
-        select image_id, image_key, score, probability, user_tagged, doubted from tagrel._best_by_tags(
+        select image_id, image_key, score, probability, user_tagged, doubted, tagrel._matching_line(image_id, sought)
+        from tagrel._best_by_tags(
             required, required_entries, least_probability, only_owners, excluded, excluded_entries, candidates, left_out,
             among, owner, key_prefix, needed)
         offset skip_rows;
 end $$;
 comment on function tagrel.search is
-    'Images that show every tag in all_of and none in none_of, best first by those tags, by a phrase or by likeness.';
+    'Images that show every tag in all_of and none in none_of, best first by tags, a phrase, likeness or words.';
 
 create or replace function tagrel.similar_images(image_key text, max_rows integer default 100, among text[] default null)
 returns table (image_key text, score real) language sql stable as $$

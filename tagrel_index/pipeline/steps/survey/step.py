@@ -21,6 +21,7 @@ from tagrel_index.store.jobs import job_queue
 from tagrel_index.store.jobs.job_queue import Batch
 from tagrel_index.store.models import name_vectors, trainings
 from tagrel_index.store.review import judgments
+from tagrel_index.store.search import texts
 from tagrel_index.store.vocabulary import evidence, tag_surveys, tags, unsurveyed_images
 
 # The starter vocabulary gives way once the collection has this many words, or examples, of its own.
@@ -60,6 +61,7 @@ def gather(db: Connection) -> bool:
     keys = [image.key for image in changed if image.key is not None]
     _add_new_tags(db, keys, settings)
     image_ids = [image.id for image in changed]
+    texts.index(db, image_ids)
     if found_elsewhere := images_for_new_tags(db, language).difference(image_ids):
         unsurveyed_images.mark(db, found_elsewhere)
 
