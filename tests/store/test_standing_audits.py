@@ -147,6 +147,53 @@ def test_a_new_model_has_to_earn_its_suggestions_and_the_old_ones_stay(stream, i
     assert (standing(stream, 1)["state"], certified(stream)) == (state, before | pairs if is_right else before)
 
 
+@pytest.mark.parametrize("way", ["rollback", "judgments"])
+def test_a_model_that_would_withdraw_the_certified_pairs_waits_until_a_person_asks_for_it(stream, way):
+    before, version = certified(stream), stream.versions()["dog"]
+    stream.sql(
+        """
+        update tagrel.user_tags set tag = case tag when 'dog' then 'cat' else 'dog' end where tag in ('dog', 'cat');
+        select tagrel.retrain('dog')
+        """
+    )
+    stream.settle()
+    assert (stream.versions()["dog"], certified(stream)) == (version, before)
+    ((held, reason),) = stream.sql(
+        "select version, reason from tagrel.model_versions where tag = 'dog' and state = 'rejected'"
+    )
+    assert f"it would withdraw {len(before)} pairs" in reason
+    if way == "rollback":
+        stream.sql("select tagrel.roll_back('dog', :version)", version=held)
+    else:
+        stream.sql("insert into tagrel.judgments select key, 'dog', false from tagrel.images where key ~ '^dog/.$'")
+    stream.settle()
+    assert stream.versions()["dog"] > version
+    assert certified(stream) <= set(stream.sql("select image_key, tag from tagrel.judgments where relevant")) < before
+
+
+def test_a_field_is_held_back_as_a_whole_and_only_by_a_standing_audit(shop):
+    def swap_red_and_blue():
+        shop.sql(
+            """
+            update tagrel.user_tags set tag = case tag when 'colour:red' then 'colour:blue' else 'colour:red' end
+            where tag in ('colour:red', 'colour:blue');
+            select tagrel.retrain('colour:red')
+            """
+        )
+        shop.settle()
+
+    audit = shop.value("select tagrel.start_audit(0.8, field => 'colour', standing => true)")
+    while shop.sql("insert into tagrel.judgments select image_key, tag, true from tagrel.audit_queue"):
+        pass
+    before, versions = certified(shop), shop.versions()
+    swap_red_and_blue()
+    assert (certified(shop), shop.versions()) == (before, versions)
+    assert before
+    shop.sql("select tagrel.drop_audit(:id), tagrel.retrain('colour:red')", id=audit)
+    shop.settle()
+    assert shop.versions()["colour:red"] > versions["colour:red"]
+
+
 def test_taking_back_a_rounds_answers_withdraws_it_and_those_after_it(stream):
     upload(stream, "dog second", 100)
     answer(stream, 1)

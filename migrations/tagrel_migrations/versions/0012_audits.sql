@@ -74,6 +74,9 @@ drop index tagrel.audit_pairs_audit_id_lot_idx;
 create index audit_pairs_drawn on tagrel.audit_pairs (audit_id, listing, lot) where lot is not null;
 create index audit_pairs_by_image on tagrel.audit_pairs (image_id, tag_id);
 
+-- For a model that a standing audit held back, how many certified pairs it would have withdrawn.
+alter table tagrel.models add withdraws integer;
+
 alter table tagrel.audit_records
     drop model_ids,
     drop lapsed,

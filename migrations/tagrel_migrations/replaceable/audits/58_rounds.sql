@@ -252,3 +252,61 @@ begin
         where (audit_id, listing) = (round.audit_id, round.listing);
     end loop;
 end $$;
+
+-- New models -----------------------------------------------------------------------------------------------------------
+
+-- Runs before a release switches. A certificate limits how many of its pairs are wrong, so models that would withdraw
+-- more than that are wrong themselves, and the ones in service stay. A family goes as a whole. Nothing is held back
+-- where a person asked for the difference, in any of the ways that the train step allows for.
+create or replace function tagrel._hold_back_for_audits() returns void
+language plpgsql set search_path = pg_catalog, pg_temp set jit = off as $$
+declare
+    fewest_pairs constant integer := 5;
+    fewest_judgments constant integer := 5;
+    held record;
+begin
+    if not exists (select from tagrel.audit_records where standing) then
+        return;
+    end if;
+    for held in
+        with changes as materialized (
+            select staged.id, staged.tag_id, staged.model_id, active.id as active_id, active.model_id as active_model,
+                coalesce(nullif(staged.family, ''), staged.id::text) as family,
+                (staged.model_id = active.model_id or (
+                    next.feature_set_id = last.feature_set_id and last.state = 'kept'
+                    and not (last.damaged or next.rolled_back_to)
+                    and (next.details -> 'judgments')::integer - (last.details -> 'judgments')::integer
+                        between 0 and fewest_judgments - 1
+                    and (next.details -> 'recipe', next.details -> 'description')
+                        = (last.details -> 'recipe', last.details -> 'description')
+                )) and (staged.field, staged.ancestors) is not distinct from (active.field, active.ancestors)
+                    as is_unasked
+            from tagrel.entries staged join tagrel.models next on next.id = staged.model_id
+            left join tagrel.entries active on active.tag_id = staged.tag_id and active.state = 'active'
+            left join tagrel.models last on last.id = active.model_id
+            where staged.state = 'staged'
+        ), losses as (
+            select family, count(*) filter (where after.likely is not true) as pairs,
+                count(*) * (1 - a.min_precision) as allowed
+            from tagrel.audit_records a
+            join tagrel._audit_lists l on l.audit_id = a.id and l.state = 'certified'
+            join tagrel.audit_pairs p on (p.audit_id, p.listing) = (l.audit_id, l.listing) and p.step <= l.step
+            join changes c using (tag_id)
+            join tagrel.scores before on (before.image_id, before.entry_id) = (p.image_id, c.active_id)
+            left join tagrel.scores after on (after.image_id, after.entry_id) = (p.image_id, c.id)
+            where a.standing and before.likely and p.answer is not false
+            group by a.id, family)
+        select changes.*, lost.pairs from changes join (
+            select family, max(pairs) as pairs from losses where pairs >= fewest_pairs and pairs > allowed
+            group by family) lost using (family)
+        where family not in (select family from changes where is_unasked is not true)
+    loop
+        update tagrel.entries set state = 'replaced' where id = held.id;
+        update tagrel.models set state = 'rejected', withdraws = held.pairs
+        where id = held.model_id and id <> held.active_model;
+        -- A later version may have been chosen during the release. The next release tries that one.
+        perform tagrel._choose_model(held.active_model) where not exists (
+            select from tagrel.models where tag_id = held.tag_id and state = 'chosen'
+              and feature_set_id = (select feature_set_id from tagrel.models where id = held.active_model));
+    end loop;
+end $$;

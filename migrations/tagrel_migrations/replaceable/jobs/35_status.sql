@@ -135,6 +135,8 @@ select t.spelling as tag, m.version,
     m.quality, m.incumbent_quality, m.source_weights, f.name as features, m.details, m.trained_at,
     case when m.state <> 'rejected' then null
         when m.taken_back then 'it learned from judgments or decisions that were taken back'
+        when m.withdraws is not null then
+            format('it was held back: it would withdraw %s pairs that a standing audit has certified', m.withdraws)
         else format('it was held back: on the same held-out evidence its AUC is %s, and the version in use had %s',
             round(m.quality::numeric, 3), round(m.incumbent_quality::numeric, 3))
     end as reason

@@ -5,8 +5,8 @@
 --   chosen      the one that its tag should use in its feature set. _choose_model makes it so, after a training or a
 --               rollback. Nothing else ends that, so a tag keeps its model when a later training fails.
 --   kept        one that was chosen before. roll_back chooses it again, and prune_models deletes it.
---   rejected    one that was clearly worse than the chosen one when it was trained, or that rests on something
---               which was taken back. Otherwise it is like a kept one.
+--   rejected    one that was clearly worse than the chosen one when it was trained, that a standing audit held
+--               back, or that rests on something which was taken back. Otherwise it is like a kept one.
 --
 -- A release is opened when what is in service differs from what is chosen. One runs at a time, and it is
 --   scoring     Its models are its staged entries. Ranges of images are scored against them, and uploads are too.
@@ -430,6 +430,7 @@ declare
         select from tagrel._release_in_force
         where selection = release.selection and feature_set_id = release.feature_set_id);
 begin
+    perform tagrel._hold_back_for_audits();
     perform tagrel._lock('switch');
     -- A staged model that turned out to be damaged has not scored every range.
     update tagrel.entries set state = 'replaced'
