@@ -19,7 +19,7 @@ from scipy.special import xlogy
 from benchmarks import labelled
 from benchmarks.runs import print_table
 from tagrel_index.learning.fields import softmax
-from tagrel_index.learning.noise import label_noise, tagging_estimate
+from tagrel_index.learning.noise import label_noise, reports, tagging_estimate
 from tagrel_index.learning.recipe import Recipe
 
 
@@ -56,6 +56,7 @@ CONSTANTS = [
     (label_noise, "APART", (4, 7, 12), FREE_TAGS),
     (softmax, "WRONG_PER_PASS", (0.025, 0.05, 0.1), FIELDS),
     (softmax, "LOOK_ALIKE_IMAGES", (10, 30, 100), FIELDS),
+    (reports, "GUESS_SHARE", (0, 0.3, 0.6), FIELDS),
 ]
 
 

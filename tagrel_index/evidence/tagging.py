@@ -22,9 +22,6 @@ class Tagging:
     """The share of the tags that are written at each of `label_noise.RATES`. Empty means an even spread."""
     slips: list[float] = field(default_factory=list)
     """The same for `label_noise.SLIPS`."""
-    selectivity: float = 0.0
-    """Unused, like `selectivity_variance`. Estimates that earlier releases stored have both."""
-    selectivity_variance: float = 0.0
     rates_shift: float = 0.0
     """What is added to `label_noise.RATES`, so that one of them is exactly the rate of even-handed owners."""
 

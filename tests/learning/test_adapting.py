@@ -188,6 +188,22 @@ def test_captions_leave_the_estimate_of_the_owners_alone_and_can_clear_a_suspect
     assert doubt(titled) < doubt(plain) / 4
 
 
+def test_people_who_guess_from_the_picture_are_not_taken_to_be_right(monkeypatch):
+    """Simulated: three in ten guess from a glance at the picture."""
+    rng, true = np.random.default_rng(0), np.arange(1600) % 8
+    looks = np.eye(8)[true] + rng.normal(0, 0.33, (len(true), 8))
+    guessed = (looks + rng.normal(0, 1, looks.shape)).argmax(axis=1)
+    given = np.where(rng.random(len(true)) < 0.3, guessed, true)
+    collection = collection_of(pictures(looks, rng, 0.01), np.eye(8)[given], is_field=True)
+
+    def missed():
+        return abs(softmax.field_model_of(replace(collection), "kind", Recipe()).tagging.wrong - (given != true).mean())
+
+    with_guesses = missed()
+    monkeypatch.setattr("tagrel_index.learning.noise.reports.GUESS_SHARE", 0)
+    assert with_guesses < missed() - 0.01
+
+
 def test_further_passes_doubt_more_of_a_crowds_mistakes(monkeypatch):
     rng, true = np.random.default_rng(0), np.arange(2000) % 8
     mistaken = np.where(rng.random(len(true)) < 0.5, true ^ 1, (true + rng.integers(1, 8, len(true))) % 8)

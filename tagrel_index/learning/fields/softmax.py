@@ -1,7 +1,7 @@
 """Learning all the values of a field together: one linear scorer for each value, and one for having no value.
 
 A value's scorer adds up three things: a discriminant of the pictures, the likeness to the value's name, and how common
-the value is. Their weights are fitted on held-out folds, under the model of written_values.py.
+the value is. Their weights are fitted on held-out folds, under the model of noise/reports.py.
 
 The fit takes two passes or more. In the first, each image counts for the values that it was given. Later, it counts
 for those that the pass before found probable. So a wrong value does little harm, and a blank image helps too.
@@ -18,7 +18,7 @@ from tagrel_index.evidence.sources import fold_groups
 from tagrel_index.evidence.tagging import Tagging
 from tagrel_index.learning.bootstrap.related_tags import principal_kernel
 from tagrel_index.learning.fields.softmax_weights import fit_weights
-from tagrel_index.learning.fields.written_values import WrittenValues
+from tagrel_index.learning.noise.reports import BLUR, Reports
 from tagrel_index.learning.recipe import Recipe
 from tagrel_index.learning.scorers.calibration import auc
 from tagrel_index.learning.scorers.discriminant import Discriminant
@@ -74,7 +74,7 @@ class FieldModel:
     """Each image's logits from its picture alone, by scorers that were fitted without the image's fold."""
     posterior: Softmax
     """Those logits, updated with each image's own evidence and judgments."""
-    written_values: WrittenValues
+    reports: Reports
     exceptions: Floats
     """Each value's chance whatever the picture looks like. A watch is a winter item, yet some are sold for summer."""
     has_value: Mask
@@ -118,16 +118,19 @@ def _field_model(
 
     logits, fitted = model.pictured.logits, competitors.fitted
     lead_over_none = float(np.median(logits[model.has_value, :-1].max(axis=1) - logits[model.has_value, -1]))
+    # Learning more from the model's own beliefs would merge a rare value into its common look-alike, or confirm the
+    # guesses of poor pictures.
+    is_sturdy = min(counts[value] for value in values) >= _AMPLE and model.quality >= Recipe().gate
+    if is_sturdy:
+        competitors.reports.appearances = logits[:, :-1]
     del logits  # for a large field, these arrays take tens of megabytes
     for passes in range(2, _MOST_PASSES + 1):
         shares = model.posterior.probabilities(np.arange(len(collection.vectors)))
         # Where few values are wrong, a count of them would mostly be a count of the model's own mistakes.
         confusions = shares[fitted, :-1].T @ competitors.given[fitted, :-1] * (passes > 2)
-        competitors.written_values.look_alikes = _look_alikes(model.pictured.logits[fitted, :-1], confusions)
+        competitors.reports.look_alikes = _look_alikes(model.pictured.logits[fitted, :-1], confusions)
         del model
         model = competitors.field_model(shares, np.ones_like(purity), max(lead_over_none, 0) / FOREIGN)
-        # A further pass would merge a rare value into its common look-alike, or confirm the guesses of poor pictures.
-        is_sturdy = min(counts[value] for value in values) >= _AMPLE and model.quality >= Recipe().gate
         if not is_sturdy or model.tagging.wrong < passes * WRONG_PER_PASS:
             break
     return model
@@ -147,8 +150,8 @@ class _Competitors:
 
     def __init__(self, collection: Collection, values: list[int], names: Names | None, rng: np.random.Generator):
         self.collection, self.values = collection, values
-        self.written_values = WrittenValues.of(collection, values)
-        self.given = self.written_values.at_face_value()
+        self.reports = Reports.of(collection, values)
+        self.given = self.reports.at_face_value()
         self.is_none = np.arange(len(values) + 1) == len(values)
 
         groups = collection.derived(fold_groups)
@@ -179,9 +182,7 @@ class _Competitors:
         strange = np.outer(self.collection.derived(_strangeness) * strangeness_gain, is_none)
         seen = held_out[fitted]
         scores = np.array([seen * ~is_none, seen * is_none, self.usage[self.folds[fitted]], *self.name_scores])
-        weights, biases, rates = fit_weights(
-            scores, (vectors[fitted] - self.centre) @ strange, self.written_values, fitted
-        )
+        weights, biases, rates = fit_weights(scores, (vectors[fitted] - self.centre) @ strange, self.reports, fitted)
 
         for_values, for_none, for_usage, *for_texts = weights.tolist()
         gains = np.where(is_none, for_none, for_values).astype(np.float32)
@@ -198,7 +199,7 @@ class _Competitors:
             biases=picture_biases * gains + biases[-1],
             pictured=Softmax(logits),
             posterior=posterior,
-            written_values=self.written_values,
+            reports=self.reports,
             exceptions=_exceptions(softmax(logits[fitted], axis=1)),
             has_value=self.given[:, -1] == 0,
             quality=_quality(softmax(logits[fitted], axis=1), self.given[fitted, :-1] > 0),
@@ -209,12 +210,12 @@ class _Competitors:
     def _posterior(self, logits: Floats, rates: Floats) -> Softmax:
         posterior = np.empty_like(logits)
         for rows in np.array_split(np.arange(len(logits)), logits.size // _CELLS + 1):
-            posterior[rows] = logits[rows] + np.log(self.written_values.likelihood(rows, rates) + 1e-35)
+            posterior[rows] = logits[rows] + np.log(self.reports.likelihood(rows, rates) + 1e-35)
         return Softmax(posterior)
 
     def _tagging(self, truth: Floats) -> Tagging:
         written = np.zeros(truth.shape, dtype=bool)
-        for given in self.written_values.given:
+        for given in self.reports.given:
             written |= given[self.fitted] > 0
         right, examples = float(truth[written].sum()), int(written.sum())
         return Tagging(right / max(float(truth.sum()), 1e-9), (examples - right) / max(examples, 1), examples=examples)
@@ -242,7 +243,7 @@ def _look_alikes(logits: Floats, confusions: Floats) -> Floats:
     """(values, values): for each true value, the chances of the ones that it is mistaken for.
 
     `confusions` counts the images by their probable value and their given one. Where those are few, a value is taken
-    to be mistaken for the ones that its images resemble. Halved logits bring out those runners-up.
+    to be mistaken for the ones that its images resemble.
     """
 
     def as_chances(counts: Floats) -> Floats:
@@ -250,7 +251,7 @@ def _look_alikes(logits: Floats, confusions: Floats) -> Floats:
         chances: Floats = counts / counts.sum(axis=1, keepdims=True)
         return chances
 
-    resemblance = as_chances(softmax(logits, axis=1).T @ softmax(logits / 2, axis=1) + 1e-12)
+    resemblance = as_chances(softmax(logits, axis=1).T @ softmax(logits / BLUR, axis=1) + 1e-12)
     return as_chances(confusions + LOOK_ALIKE_IMAGES * resemblance)
 
 

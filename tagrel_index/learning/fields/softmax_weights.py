@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from tagrel_index.arrays import Floats, Ints
-from tagrel_index.learning.fields.written_values import ACTS, WrittenValues, by_source
+from tagrel_index.learning.noise.reports import ACTS, Reports, by_source
 
 # The precisions of the normal priors. The prior on each value's bias is narrow, because most values have few images.
 # The other priors are wide, and only stop a handful of images from producing certainty.
@@ -18,20 +18,18 @@ _COST_OF_NONE = 0.02
 _COST_PER_GIVEN = 0.5
 
 
-def fit_weights(
-    scores: Floats, offsets: Floats, written_values: WrittenValues, rows: Ints
-) -> tuple[Floats, Floats, Floats]:
+def fit_weights(scores: Floats, offsets: Floats, reports: Reports, rows: Ints) -> tuple[Floats, Floats, Floats]:
     """The likeliest weights (>= 0), biases and rates, when the truth is softmax(weights @ scores + biases + offsets).
 
     `scores` (scorers, rows, values + 1) are held out, and `offsets` has the shape of one of them.
     """
     scorers, _, classes = scores.shape
-    outcomes, judged = written_values.outcomes(rows), written_values.verdicts(rows)
+    outcomes, judged = reports.outcomes(rows), reports.verdicts(rows)
     spreads = np.sqrt(np.square(scores).mean(axis=(1, 2)))
     spreads[spreads == 0] = 1
     scores = (scores / spreads[:, None, None]).astype(np.float32)
     precision = np.append(np.full(classes - 1, _BIAS_PRIOR), _WIDE_PRIOR)
-    cost = min(_COST_OF_NONE, _COST_PER_GIVEN * float(1 - written_values.at_face_value()[rows, -1].mean()))
+    cost = min(_COST_OF_NONE, _COST_PER_GIVEN * float(1 - reports.at_face_value()[rows, -1].mean()))
 
     def unpacked(point: Floats) -> tuple[Floats, Floats, Floats]:
         weights, biases, acts = np.split(point, [scorers, scorers + classes])

@@ -1,4 +1,4 @@
-"""A model of how true tags come to be written. It gives the probability that a tag is true, with no ground truth.
+"""The model of reports.py for one tag and its lead source. It gives the probability of truth, with no ground truth.
 
 An image with the held-out score s shows the tag with the chance p = logistic(slope * (s - boundary)). If the image
 shows it, the owner writes the tag with one chance, called the rate. If not, the owner writes it by mistake with a far

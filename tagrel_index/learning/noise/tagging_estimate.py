@@ -14,7 +14,7 @@ from tagrel_index.evidence.tagging import Tagging
 from tagrel_index.learning.bootstrap.kernels import dots
 from tagrel_index.learning.fields.softmax import field_model_of
 from tagrel_index.learning.noise.label_noise import RATES, SLIPS, LabelNoise, from_evidence
-from tagrel_index.learning.noise.reports import lead_evidence
+from tagrel_index.learning.noise.source_rates import lead_evidence
 from tagrel_index.learning.recipe import Recipe
 from tagrel_index.learning.scorers.calibration import average_precision, is_visual
 from tagrel_index.learning.scorers.fusion import evidence_weights

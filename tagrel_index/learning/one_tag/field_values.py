@@ -30,9 +30,7 @@ def fit_value(training: TrainingSet, field_model: FieldModel) -> Fit:
     support = field_model.posterior.odds(place)[rows] - odds
     # The owner's word is weighed without the image's judgments, or a yes to another value would come back as a doubt.
     judged, written_support = training.places(training.judged), support.copy()
-    unjudged = field_model.posterior.logits[training.judged] - np.log(
-        field_model.written_values.verdicts(training.judged)
-    )
+    unjudged = field_model.posterior.logits[training.judged] - np.log(field_model.reports.verdicts(training.judged))
     written_support[judged] = Softmax(unjudged).odds(place) - odds[judged]
 
     # Of each source's ensemble, only the part that the field model has missed is added. Its weight depends on how

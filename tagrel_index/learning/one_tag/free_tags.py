@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tagrel_index.arrays import Floats, Mask
 from tagrel_index.evidence.collection import Collection, Names, column
 from tagrel_index.learning.noise.label_noise import from_evidence
-from tagrel_index.learning.noise.reports import LEAD_SHARE, lead_evidence
+from tagrel_index.learning.noise.source_rates import LEAD_SHARE, lead_evidence
 from tagrel_index.learning.one_tag.correction import correction, recalibrated
 from tagrel_index.learning.one_tag.source_scorers import (
     SourceScorer,

@@ -18,7 +18,7 @@ from tagrel_index.learning.bootstrap.ensemble import Examples
 from tagrel_index.learning.bootstrap.positives import relevant_positives
 from tagrel_index.learning.bootstrap.related_tags import relatedness
 from tagrel_index.learning.fields.softmax import FieldModel, field_model_of
-from tagrel_index.learning.noise.reports import verdict_support
+from tagrel_index.learning.noise.reports import support, verdict_support
 from tagrel_index.learning.noise.tagging_estimate import estimate_tagging
 from tagrel_index.learning.recipe import Recipe
 
@@ -104,9 +104,9 @@ class TrainingSet:
         ratio is that of its verdict.
         """
         rate, slips = self._rate(examples), self._share(examples) * max(self.tagging.wrong, 1e-3)
-        support = np.log(np.where(examples, rate / slips, (1 - rate) / (1 - slips)))
-        support[self.places(self.judged)] = verdict_support(self.verdicts)
-        return support
+        supports = support(examples, rate, slips)
+        supports[self.places(self.judged)] = verdict_support(self.verdicts)
+        return supports
 
     def _share(self, examples: Mask) -> float:
         return float(np.clip(np.average(examples, weights=self.weights(examples)), 1e-6, 1 - 2e-3))

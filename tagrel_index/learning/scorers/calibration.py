@@ -7,9 +7,6 @@ import numpy as np
 from tagrel_index.arrays import Floats, Mask
 from tagrel_index.scoring.model import Sigmoid, logistic
 
-VERDICT_ODDS = 19.0
-"""The odds that a judgment is right."""
-
 _FEW_WORDS = 20  # a vocabulary of up to this many untagged names is taken to be chosen, and not tried on speculation
 _CLEAR_LIFT = 0.4  # an AUC this far above 0.5 is believed, however few examples it was measured on
 
