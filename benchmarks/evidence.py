@@ -21,7 +21,7 @@ from tagrel_index.learning.noise.tagging_estimate import estimate_tagging
 from tagrel_index.learning.recipe import Recipe
 from tagrel_index.scoring.scorer import Scorer
 
-EXAMPLES, TAGS, WORKS = 5, 20, 800
+EXAMPLES, TAGS, WORKS = 5, 70, 800
 
 
 def examples(folder, seeds):

@@ -47,10 +47,15 @@ class Labelled:
         return self.collection.presence[:, self.columns].toarray() > 0
 
 
+def files_of(case):
+    """The folder of one of `CASES`, and the file of its owner tags."""
+    return ("crowd", "collection-tags-worst.csv") if case == WORST_CROWD else (case, "collection-tags.csv")
+
+
 @cache
 def load(folder, name):
     """The models of `FEATURES` are downloaded once, if the data set needs them."""
-    name, tag_file = ("crowd", "collection-tags-worst.csv") if name == WORST_CROWD else (name, "collection-tags.csv")
+    name, tag_file = files_of(name)
     folder = Path(folder) / name
     if name == "mirflickr":
         data = mirflickr.load(folder)

@@ -46,7 +46,11 @@ def tagging(data, learned):
     """tagrel's estimate of how the collection was tagged, as a mean over its fields, and the truth."""
     estimates = {tag.model.profile.field: tag.model.details["tagging"] for tag in learned}.values()
     means = {key: np.mean([estimate[key] for estimate in estimates]) for key in ("written", "wrong", "selective")}
-    return means | {"truly written": share(data.given[data.truth]), "truly wrong": share(~data.truth[data.given])}
+    return means | true_tagging(data)
+
+
+def true_tagging(data):
+    return {"truly written": share(data.given[data.truth]), "truly wrong": share(~data.truth[data.given])}
 
 
 def report(runs):

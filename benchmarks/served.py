@@ -1,24 +1,30 @@
-"""The photos of a shop, a supermarket and an aerial survey, through the real command line, workers and SQL.
+"""The seven collections' own pictures, through the real command line, workers and SQL, with default settings.
 
-python -m benchmarks.served [DATA] [--only fashion ...] [--homes FOLDER]
+python -m benchmarks.served [DATA] [--only fashion ...] [--images 4000] [--homes FOLDER]
 
-Each collection keeps its database under --homes, so an interrupted run resumes and a finished one is only measured.
+The rivals get the vectors that the service stored. Each collection keeps its database under --homes, so an interrupted
+run resumes and a finished one is only measured.
 """
 
 import argparse
 import csv
+import shutil
 import tempfile
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from sklearn.metrics import average_precision_score
+import numpy as np
 
-from benchmarks import extracted, labelled, main_job
-from benchmarks.measures import share
-from benchmarks.runs import print_table
+from benchmarks import extracted, labelled, main_job, quality
+from benchmarks.baselines import baselines
+from benchmarks.measures import Answers, figures
+from tagrel_index.evidence.fields import name_text
 from tagrel_index.store.database.cluster import Cluster
+from tagrel_index.store.inputs import feature_sets, vectors
 from tests.service import Service
 
+PARTS = "collection", "uploads"
 HOMES = Path(tempfile.gettempdir()) / "tagrel-served"
 
 
@@ -41,15 +47,6 @@ def running(home):
         Cluster(service.home).stop()
 
 
-@contextmanager
-def indexed(data, homes):
-    """A service that has learned the collection in the folder `data`, and then scored its uploads."""
-    with running(homes / data.name) as service:
-        main_job.timed_index(service, data / "collection", "--tags", data / "collection-tags.csv")
-        main_job.timed_index(service, data / "uploads")
-        yield service
-
-
 def pairs_in(data, part, kind):
     path = extracted.truth_file(data, part) if kind == "truth" else data / f"{part}-{kind}.csv"
     with path.open(encoding="utf-8") as file:
@@ -64,36 +61,82 @@ def true_pairs(data):
     return set().union(*(pairs_in(data, part, "truth") for part in parts))
 
 
-def figures(service, data):
-    truth, given = true_pairs(data), pairs_in(data, "collection", "tags")
-    uploads = pairs_in(data, "uploads", "truth")
-    exported = service.table("export", "scores", "--tag", *sorted({tag for _, tag in uploads}))
-    scored = {(row["image"], row["tag"]): row for row in exported if row["image"].startswith("uploads/")}
-    scores = {pair: float(row["score"]) for pair, row in scored.items()}
-    annotations = set(service.sql("select image_key, tag from tagrel.annotations"))
-    chosen = {pair for pair in annotations if pair[0].startswith("uploads/")}
-    suspects = {row[:2]: row[2] for row in service.sql("select image_key, tag, suggestion from tagrel.suspect_tags")}
-    return {
-        "mAP": main_job.per_concept(average_precision_score, scores, {pair: pair in truth for pair in scored}),
-        "F1": 2 * len(chosen & uploads) / (len(chosen) + len(uploads)),
-        "true at 0.95": share([pair in truth for pair, row in scored.items() if float(row["probability"]) >= 0.95]),
-        "suspects that are wrong": share([pair not in truth for pair in suspects]),
-        "wrong tags that are suspects": share([pair in suspects for pair in given - truth]),
-        "corrections that are right": share([(key, meant) in truth for (key, _), meant in suspects.items() if meant]),
-        "suspects that are annotations": str(len(suspects.keys() & annotations)),
-        "fields": ", ".join(service.column("select field from tagrel.field_status order by 1")),
-    }
+def index(service, source, tag_file, limit):
+    """Learn from copies of the collection's first pictures, and then score the uploads. Returns each part's keys."""
+    keys = []
+    for part in PARTS:
+        paths, copies = extracted.paths_of(source, part)[:limit], service.home / "pictures" / part
+        if not copies.exists():
+            names = {path.name for path in paths}
+            shutil.copytree(source / part, copies, ignore=lambda _, found, names=names: set(found) - names)
+        keys.append([f"{part}/{path.name}" for path in paths])
+        flags = ["--tags", source / tag_file, "--skip-bad-rows"] if part == "collection" else []
+        print(source.name, part, main_job.timed_index(service, copies, *flags), flush=True)
+    return keys
+
+
+def as_stored(service, data, keys):
+    """The labelled collection, cut to the service's images and with their vectors."""
+    known, uploads = keys
+    id_of = dict(service.sql("select key, id from tagrel.images"))
+    with service.engine.connect() as db:
+        ids, stored = vectors.read(db, feature_sets.active(db), list(id_of.values()))
+    own, new = (stored[np.searchsorted(ids, [id_of[key] for key in part])] for part in keys)
+    tags, field_of = [data.collection.tags[column] for column in data.columns], data.collection.families.field_of
+    texts = [name_text(tag, field_of.get(column)) for tag, column in zip(tags, data.columns, strict=True)]
+    collection = replace(
+        data.collection,
+        vectors=own,
+        tags=tags,
+        evidence={"owner": data.collection.evidence["owner"][: len(known)][:, data.columns]},
+        names=extracted.names_of(labelled.FEATURES, texts),
+        neighbours=None,
+    )
+    truth, uploads_truth = data.truth[: len(known)], data.uploads_truth[: len(uploads)]
+    return labelled.Labelled(collection, list(range(len(tags))), data.fields, truth, new, uploads_truth)
+
+
+def answers_of(service, tags, keys):
+    known, uploads = keys
+    place_of = {tag: place for place, tag in enumerate(tags)}
+
+    def table(keys, rows, absent):
+        row_of, cells = {key: row for row, key in enumerate(keys)}, np.full((len(keys), len(tags)), absent)
+        for key, tag, value in rows:
+            if key in row_of and tag.lower() in place_of:
+                cells[row_of[key], place_of[tag.lower()]] = value
+        return cells
+
+    exported = service.table("export", "scores", "--tag", *tags)
+    suspects = service.sql("select image_key, tag, lower(suggestion) from tagrel.suspect_tags")
+    return Answers(
+        table(uploads, [(row["image"], row["tag"], row["score"]) for row in exported], -np.inf),
+        table(uploads, [(row["image"], row["tag"], row["probability"]) for row in exported], 0.0),
+        table(uploads, service.sql("select image_key, tag, true from tagrel.annotations"), False),
+        table(known, service.sql("select image_key, tag, coalesce(probability, 1) from tagrel.image_tags"), 1.0),
+        table(known, [(key, tag, True) for key, tag, _ in suspects], False),
+        table(known, [(key, tag, place_of.get(meant, -1)) for key, tag, meant in suspects], -1),
+    )
+
+
+def run(folder, case, homes, limit):
+    name, tag_file = labelled.files_of(case)
+    with running(homes / case) as service:
+        keys = index(service, folder / name, tag_file, limit)
+        data = as_stored(service, labelled.load(folder, case), keys)
+        answers = answers_of(service, data.collection.tags, keys)
+        (estimate,) = service.sql("select avg(written), avg(wrong), avg(selective::int::real) from tagrel.tagging")
+    tagging = dict(zip(("written", "wrong", "selective"), estimate, strict=True)) | quality.true_tagging(data)
+    rivals = {who: figures(data, own) for who, own in baselines(data, seed=0).items()}
+    return rivals | {"tagrel": figures(data, answers) | tagging}
 
 
 def main():
-    arguments = parser_for(__doc__, labelled.NAMES[:3]).parse_args()
-    found = {}
-    for name in arguments.only:
-        data = arguments.folder.resolve() / name
-        with indexed(data, arguments.homes) as service:
-            found[name] = figures(service, data)
-    rows = [[figure, *(own[figure] for own in found.values())] for figure in found[name]]
-    print_table("Through the service", ["measure", *found], rows)
+    parser = parser_for(__doc__, labelled.CASES)
+    parser.add_argument("--images", type=int, default=4000, help="the most to take of a collection, and of its uploads")
+    asked = parser.parse_args()
+    folder = asked.folder.resolve()
+    quality.report({(case, "given"): [run(folder, case, asked.homes, asked.images)] for case in asked.only})
 
 
 if __name__ == "__main__":
