@@ -37,14 +37,16 @@ _TAKEOUT_STEM = re.compile(rf"(.*?)(?:-(?:{_TAKEOUT_EDITS}))?(\(\d+\))?", re.DOT
 class Companions:
     sidecars: tuple[Path, ...]  # a.jpg.xmp (digiKam, darktable, Immich), then a.xmp (Lightroom)
     texts: tuple[Path, ...]  # a.jpg.txt and a.txt
-    takeout: tuple[Path, ...]  # Google Takeout's JSON
+    takeout: tuple[Path, ...]  # the JSON of Google Takeout, a downloader or Flickr's export
     siblings: tuple[Path, ...]  # the other images and the videos of the same stem, which may own a.xmp
     raws: tuple["tuple[Path, Companions]", ...]  # for a JPEG or HEIF, the raw files of the same shot
+    labels: tuple[Path, ...] = ()  # Pascal VOC's and YOLO's, which only a scan of the whole folder finds
+    class_lists: tuple[Path, ...] = ()  # what may name YOLO's classes
 
     def files(self) -> list[Path]:
         """Every file besides the image itself that may hold its keywords."""
         of_raws = [path for raw, beside in self.raws for path in (raw, *beside.files())]
-        return [*self.sidecars, *self.texts, *self.takeout, *of_raws]
+        return [*self.sidecars, *self.texts, *self.takeout, *self.labels, *self.class_lists, *of_raws]
 
 
 class Listing:

@@ -4,11 +4,13 @@ import os
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 from tagrel_index.errors import InputError
 from tagrel_index.formats.companions import IMAGE_SUFFIXES, Companions, Listing, is_file
+from tagrel_index.formats.label_files import class_lists, flickr_documents, label_files
 
 OTHER_FILES = "other files"
 
@@ -38,6 +40,7 @@ class Scan:
 
     files: list[ImageFile] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)  # by reason
+    others: list[Path] = field(default_factory=list)  # the OTHER_FILES, which belong with no image
     other_kinds: Counter[str] = field(default_factory=Counter)  # the suffixes of the OTHER_FILES
     folders: set[str] = field(default_factory=set)  # the places that were entered
     unreachable: set[str] = field(default_factory=set)  # the places that cannot be read; their images may still exist
@@ -82,7 +85,27 @@ def scan(folder: Path, exclude: Sequence[str] = ()) -> Scan:
         for entry, relative in _take_files(directory, place, entries, patterns, found):
             (linked if entry.is_symlink() else pending).append((Path(entry.path), relative))
     found.files.sort(key=lambda file: file.relative)
+    _link_label_files(found)
+    for path in found.others:
+        found.skipped[OTHER_FILES] += 1
+        found.other_kinds[printable(path.suffix.lower()) or "with no suffix"] += 1
     return found
+
+
+def _link_label_files(found: Scan) -> None:
+    """Move the files that hold an image's labels from the other files to its companions."""
+    images, lists_of = [file.path for file in found.files], cache(class_lists)
+    labels, documents = label_files(images, found.others), flickr_documents(images, found.others)
+    taken = set(documents.values())
+    for at, file in enumerate(found.files):
+        own = tuple(labels.get(file.path, ()))
+        if own or file.beside.texts or file.path in documents:
+            texts = [path for path in (*own, *file.beside.texts) if path.suffix.lower() == ".txt"]
+            lists = lists_of(texts[0].parent) if texts else ()
+            takeout = (documents[file.path],) if file.path in documents else file.beside.takeout
+            found.files[at] = replace(file, beside=replace(file.beside, labels=own, class_lists=lists, takeout=takeout))
+            taken.update(own, lists)
+    found.others = [path for path in found.others if path not in taken and path.absolute() not in taken]
 
 
 def in_photo_library(path: Path) -> bool:
@@ -131,10 +154,7 @@ def _take_files(
             found.skipped["raw files that are one photo with their JPEG"] += 1
         else:
             found.files.append(image)
-    for path in others:
-        if path not in companions and path.suffix.lower() != ".xmp":
-            found.skipped[OTHER_FILES] += 1
-            found.other_kinds[printable(path.suffix.lower()) or "with no suffix"] += 1
+    found.others += [path for path in others if path not in companions and path.suffix.lower() != ".xmp"]
     return subfolders
 
 

@@ -32,4 +32,4 @@ class Record:
     reviewer: str | None = None
     exported_id: int | None = None  # a judgment's id, in the table that `tagrel judgments` prints
     box: Box | None = None  # of a judgment
-    other_name: str | None = None  # what else the image may be called, should `image` fit none
+    other_names: tuple[str, ...] = ()  # what else the image may be called, should `image` fit none

@@ -1,8 +1,9 @@
-"""`export`: results as CSV, JSON, JSON Lines or XMP sidecars."""
+"""`export`: results as CSV, JSON, JSON Lines or XMP sidecars, or for a labelling tool."""
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import click
@@ -14,14 +15,15 @@ from tagrel_index.cli.session import database, workbench
 from tagrel_index.errors import TagrelError
 from tagrel_index.formats.tables.output import write_rows
 
-export_options = together(
-    click.option(
-        "--format",
-        "form",
-        type=click.Choice(["csv", "json", "jsonl", "xmp"]),
-        default="csv",
-        help="xmp writes a sidecar beside each image; the others print.",
-    ),
+FORMS = ("csv", "json", "jsonl", "xmp")
+PRINTED_FOR_TOOLS, FOLDERS_FOR_TOOLS = ("coco", "cvat", "fiftyone", "label-studio"), ("voc", "yolo")
+
+
+def format_option(forms: Sequence[str], description: str) -> Callable[[Any], Any]:
+    return click.option("--format", "form", type=click.Choice(forms), default="csv", help=description)
+
+
+sidecar_options = together(
     click.option(
         "--naming",
         type=click.Choice(["append", "replace"]),
@@ -31,6 +33,9 @@ export_options = together(
     ),
     click.option("--remove", is_flag=True, help="With xmp: take all that tagrel wrote out of the sidecars."),
     json_option,
+)
+export_options = together(
+    format_option(FORMS, "xmp writes a sidecar beside each image; the others print."), sidecar_options
 )
 
 
@@ -44,11 +49,22 @@ certified_option = click.option("--certified", is_flag=True, help="Only the pair
 
 @export.command()
 @certified_option
-@export_options
-def annotations(certified: bool, **flags: Any) -> None:
+@format_option(
+    [*FORMS, *PRINTED_FOR_TOOLS, *FOLDERS_FOR_TOOLS],
+    "xmp writes a sidecar beside each image, voc and yolo write a folder, and the others print.",
+)
+@click.option("--to", type=click.Path(file_okay=False, path_type=Path), help="With voc or yolo: the new folder.")
+@click.option("--no-boxes", is_flag=True, help="For a labelling tool: only the tags of whole images.")
+@sidecar_options
+def annotations(certified: bool, to: Path | None, no_boxes: bool, **flags: Any) -> None:
     """The tags that each image gets, as image,tag,rank,probability. Rank 1 is the image's best tag."""
     from tagrel_index.store.results import annotations
 
+    if (flags["form"] in FOLDERS_FOR_TOOLS) != (to is not None):
+        raise click.UsageError("--format voc and --format yolo need --to FOLDER, and no other format takes it.")
+    if flags["form"] not in FORMS and not flags["remove"]:
+        _export_for_tool(flags["form"], to, certified, not no_boxes)
+        return
     what, rows = "certified" if certified else "annotations", partial(annotations.every, only_certified=certified)
     _export(what, ["image", "tag", "rank", "probability"], rows, **flags)
 
@@ -122,6 +138,23 @@ def texts(form: Any, as_json: bool) -> None:
     from tagrel_index.store.search.texts import listed
 
     _export("texts", ["image", "text"], listed, form, None, False, as_json)
+
+
+def _export_for_tool(form: str, folder: Path | None, certified: bool, with_boxes: bool) -> None:
+    from tagrel_index.pipeline.exporting.datasets import DatasetExport
+
+    if form == "yolo" and not with_boxes:
+        raise click.UsageError("--no-boxes does not go with yolo, which holds nothing else.")
+    with database().connect() as db:
+        run = DatasetExport(db, form, lambda error: say(str(error)), partial(tracked, "Exporting"))
+        run.write(sys.stdout, folder, certified, with_boxes)
+    failed, left_out = run.counts.pop("failed", 0), run.counts.pop("left out", 0)
+    say(f"Exported: {counted(run.counts)}.")
+    if left_out:
+        advice = " --no-boxes gives every annotation as a tag of its whole image." * (form in PRINTED_FOR_TOOLS)
+        say(f"Left out, since {form} needs a box for them and they have none: {left_out:,} annotations.{advice}")
+    if failed:
+        raise TagrelError(f"{failed:,} images could not be exported; the rest were")
 
 
 def _export(

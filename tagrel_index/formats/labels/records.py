@@ -6,11 +6,15 @@ from pathlib import Path
 
 from tagrel_index.errors import InputError
 from tagrel_index.formats.kinds import COLUMNS, EXTRA_COLUMNS, Record
+from tagrel_index.formats.label_files import YAML_SUFFIXES
 from tagrel_index.formats.labels import research
 from tagrel_index.formats.options import FORMATS, ReadOptions
 from tagrel_index.formats.tables.containers import container_of, tables_of
 from tagrel_index.formats.tables.rows import table_records
 from tagrel_index.formats.text import Source, as_text, lines_of, open_source
+from tagrel_index.formats.tools import label_studio
+from tagrel_index.formats.tools.labels import label_records
+from tagrel_index.formats.tools.recognition import tool_of
 
 KINDS = tuple(COLUMNS)
 _RESEARCH = {
@@ -29,18 +33,21 @@ def read_records(kind: str, path: str, options: ReadOptions | None = None) -> It
     """
     path, options = str(path), options or ReadOptions()
     _check(kind, options)
-    if path != "-" and Path(path).is_dir():
-        if kind == "tags":
-            from tagrel_index.formats.photos.keywords import folder_records  # the image libraries are slow to load
+    is_folder = path != "-" and Path(path).is_dir()
+    if kind == "tags" and (is_folder or path.lower().endswith(YAML_SUFFIXES)):
+        from tagrel_index.formats.labels import exports  # the image libraries are slow to load
 
-            yield from folder_records(Path(path), options)
-        elif kind == "judgments":
-            yield from research.concept_folder(Path(path), options)
+        if is_folder:
+            yield from exports.export_records(Path(path), options, lambda file: read_records(kind, str(file), options))
         else:
-            raise InputError(f"{path}: this is a folder; {kind} are read from a file")
-        return
-    with open_source(path) as source:
-        yield from _file_records(kind, source, options)
+            yield from exports.yolo_records(Path(path), options)
+    elif is_folder and kind == "judgments":
+        yield from research.concept_folder(Path(path), options)
+    elif is_folder:
+        raise InputError(f"{path}: this is a folder; {kind} are read from a file")
+    else:
+        with open_source(path) as source:
+            yield from _file_records(kind, source, options)
 
 
 def _check(kind: str, options: ReadOptions) -> None:
@@ -61,8 +68,19 @@ def _file_records(kind: str, source: Source, options: ReadOptions) -> Iterator[R
     if form in _RESEARCH:
         yield from _RESEARCH[form][1](source.name, lines_of(as_text(source, options.encoding), source.name), options)
         return
+    may_be_a_tools = options.format != "wide" and options.about == "image"
+    if may_be_a_tools and (tool := tool_of(source, container, options)):
+        if kind not in tool.kinds:
+            raise InputError(f"{source.name}: this is a {tool.name} file, which holds no {kind}")
+        yield from label_records(kind, tool.read(source, options), options)
+        return
+    may_be_a_tools = may_be_a_tools and kind in ("tags", "judgments") and not options.columns.get("relevant")
     for readings in tables_of(source, options):
-        yield from table_records(kind, readings, options)
+        exported = (label_studio.read_table(table, options) for table in readings if may_be_a_tools)
+        if images := next(filter(None, exported), None):
+            yield from label_records(kind, images, options)
+        else:
+            yield from table_records(kind, readings, options)
 
 
 def _research_format(kind: str, source: Source, options: ReadOptions) -> str | None:

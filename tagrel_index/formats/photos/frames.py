@@ -21,6 +21,10 @@ class Frame(NamedTuple):
     size: tuple[int, int]
     orientation: int
 
+    @property
+    def upright_size(self) -> tuple[int, int]:
+        return self.size[::-1] if self.orientation in _SIDEWAYS else self.size
+
 
 def stored_frame(path: Path, embedded: Embedded) -> Frame:
     try:

@@ -12,11 +12,12 @@ from tempfile import TemporaryDirectory
 from tagrel_index.errors import InputError
 from tagrel_index.features.raw import looks_raw
 from tagrel_index.formats.companions import Companions, companions_of, is_raw
-from tagrel_index.formats.folders import ImageFile, printable, scan
+from tagrel_index.formats.folders import ImageFile, printable
 from tagrel_index.formats.kinds import Record
 from tagrel_index.formats.options import ReadOptions
 from tagrel_index.formats.photos.embedded import Embedded, read_embedded
-from tagrel_index.formats.photos.loose_tags import takeout_document, takeout_tags, text_tags
+from tagrel_index.formats.photos.loose_tags import document_tags, document_texts, takeout_document, text_tags
+from tagrel_index.formats.photos.object_labels import object_tags
 from tagrel_index.formats.photos.titles import own_texts, usable_texts
 from tagrel_index.formats.tables import cells
 from tagrel_index.formats.xmp.document import Packet, same, unescaped
@@ -78,10 +79,10 @@ def read_keywords(
         keywords += own_keywords(sidecars, image_keywords(embedded, options), options)
         loose = [tag for text in around.texts for tag in text_tags(text, options.encoding, options.list_separator)]
         documents = [takeout_document(document) for document in around.takeout]
-        loose += [tag for document in documents for tag in takeout_tags(document)]
+        loose += [tag for document in documents for tag in document_tags(document)]
         texts += own_texts([sidecar.packet for sidecar in sidecars], embedded)
-        texts += [text for document in documents if isinstance(text := document.get("description"), str)]
-        keywords += tidied([[(tag,) for tag in loose]], "none")
+        texts += [text for document in documents for text in document_texts(document)]
+        keywords += [(tag,) for tag in loose + object_tags(around, options)]
         packets = [*(sidecar.packet for sidecar in sidecars), embedded.packet]
         creators += [name for packet in packets for name in packet.get("dc:creator")] + embedded.older_creators()
         marks += [sidecar.marks for sidecar in sidecars]
@@ -118,8 +119,8 @@ def keywords_inside(content: bytes) -> Keywords:
         return read_keywords(path)
 
 
-def folder_records(folder: Path, options: ReadOptions) -> Iterator[Record]:
-    for file in scan(folder, options.exclude).files:
+def keyword_records(files: Iterable[ImageFile], options: ReadOptions) -> Iterator[Record]:
+    for file in files:
         try:
             keywords = file_keywords(file, options)
         except InputError as error:

@@ -66,8 +66,7 @@ def tables_of(source: Source, options: ReadOptions) -> Iterator[list[Table]]:
         root = next(iter(outline(source.head)), "")
         if root.lower() == "html" or source.head.lstrip()[:14].lower() == b"<!doctype html":
             raise InputError(f"{name}: this is a web page; save its table as CSV or .xlsx")
-        source.skip_blanks()
-        unit, items = "line", record_items(name, source, root)
+        unit, items = "line", record_items(source, root)
     elif container == "json":
         unit, items = "item", document_items(name, as_text(source, options.encoding), options)
     else:

@@ -11,6 +11,7 @@ from lxml import etree
 
 from tagrel_index.errors import InputError
 from tagrel_index.formats.tables.documents import Item
+from tagrel_index.formats.text import Source
 
 if TYPE_CHECKING:
     from lxml.etree import _Element as Element
@@ -34,12 +35,12 @@ def outline(head: bytes) -> list[str]:
     return names
 
 
-def elements(
-    name: str, stream: IO[bytes] | io.RawIOBase, is_wanted: Callable[["Element"], bool]
-) -> Iterator["Element"]:
+def elements(source: Source, is_wanted: Callable[["Element"], bool]) -> Iterator["Element"]:
     """The wanted elements, each whole. One is forgotten when the next is asked for, so any size of file can be read."""
+    name = source.name
+    source.skip_blanks()
     try:
-        for _, element in _parsed(stream, "end"):
+        for _, element in _parsed(source, "end"):
             if is_wanted(element):
                 if next(element.iter(etree.Entity), None) is not None:
                     raise InputError(f"{name}, line {element.sourceline}: XML entities are never expanded")
@@ -62,10 +63,10 @@ def is_top(element: "Element") -> bool:
     return (parent := element.getparent()) is not None and parent.getparent() is None
 
 
-def record_items(name: str, stream: IO[bytes] | io.RawIOBase, root: str) -> Iterator[Item]:
+def record_items(source: Source, root: str) -> Iterator[Item]:
     """Each record under its line, with its attributes and its elements' texts. A repeated element gives a list."""
     record = _RECORDS.get(root)
-    for element in elements(name, stream, (lambda element: local_name(element) == record) if record else is_top):
+    for element in elements(source, (lambda element: local_name(element) == record) if record else is_top):
         texts = defaultdict(list, {str(key).rpartition("}")[2]: [str(value)] for key, value in element.items()})
         for leaf in element.iterdescendants():
             if leaf.text and leaf.text.strip():

@@ -29,9 +29,9 @@ def _at_commas(cell: str) -> list[str]:
 
 
 def _product_types(cell: str) -> list[str]:
-    """Commas stand between paths, but also inside names, such as `Food, Beverages & Tobacco > Tea`."""
+    """Commas stand between paths, but with a space also inside names, such as `Food, Beverages & Tobacco > Tea`."""
     paths = splitter([], False, False, ",")(cell)
-    return paths if all(">" in path for path in paths) else [cell]
+    return paths if all(">" in path for path in paths) else re.split(r",(?! )", cell)
 
 
 def _subjects(cell: str) -> list[str]:

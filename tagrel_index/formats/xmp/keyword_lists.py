@@ -85,11 +85,11 @@ def split(text: str, separator: str | None, known: Collection[str] = (), alone: 
         parts = text.split(_NAMED_SEPARATORS.get(separator, separator))
     else:
         pieces = _SURE_JOINERS.split(text)
-        parts = [part for piece in pieces for part in _at_commas(piece, known, alone and len(pieces) == 1)]
+        parts = [part for piece in pieces for part in at_commas(piece, known, alone and len(pieces) == 1)]
     return [part.strip() for part in parts if part.strip()]
 
 
-def _at_commas(text: str, known: Collection[str], alone: bool) -> list[str]:
+def at_commas(text: str, known: Collection[str], alone: bool) -> list[str]:
     """Split at commas only if something shows that the entry is a list, since `Paris, France` is one keyword."""
     parts = [part.strip() for part in _COMMA.split(text) if part.strip()]
     repeats_others = all(same(part) in known for part in parts)

@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 CHUNK_FILES = 2000
 CHUNK_BYTES = 32 << 20
-READER_VERSION = 4  # raise it when files give other keywords or titles than before, so that each is read once more
+READER_VERSION = 5  # raise it when files give other keywords or titles than before, so that each is read once more
 
 
 @dataclass(frozen=True)

@@ -75,13 +75,13 @@ def stage_records(
     db: Connection, kind: str, records: Iterable[Record], folder: str | None = None, beside: Path | None = None
 ) -> tuple[int, str]:
     """Stage the rows and match their images. Returns their number, and a digest that ignores their order."""
-    total, other_names = 0, dict[str, str]()
+    total, other_names = 0, dict[str, tuple[str, ...]]()
 
     def rows() -> Iterator[tuple[object, ...]]:
         nonlocal total
         for line, record in enumerate(records):
-            if record.other_name:
-                other_names[record.image] = record.other_name
+            if record.other_names:
+                other_names[record.image] = record.other_names
             extras: tuple[object, ...] = ()
             if kind == "judgments":
                 extras = record.reviewer, record.time, record.exported_id, record.box and f"{{{record.box}}}"

@@ -1,6 +1,6 @@
 """Finding the image that each staged row names. The result is the temporary table `matched`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,7 +32,8 @@ _FIT = rf"""
         from tagrel.images
     ), paths as (
         select known.*, level, extent, form from known, lateral (
-            values (2, {Extent.PATH}, from_table), (3, {Extent.PATH}, relative), (5, {Extent.END}, file)
+            values (1, {Extent.KEY}, key), (2, {Extent.PATH}, from_table), (3, {Extent.PATH}, relative),
+                (5, {Extent.END}, file)
             union all
             select 4, {Extent.END}, array_to_string(parts[start:], '/')
             from string_to_array(key, '/') parts, generate_series(3, cardinality(parts) - 1) start
@@ -42,7 +43,7 @@ _FIT = rf"""
             values (level, form), (level + 10, regexp_replace(form, '\.\w{{1,5}}$', ''))) f (level, form)
         union all
         select key, elsewhere, from_table, relative, level, extent, form from known, lateral (values
-            (1, {Extent.KEY}, key), (1, {Extent.KEY}, uri),
+            (1, {Extent.KEY}, uri),
             -- Shops and Label Studio store an upload with underscores for its spaces, and without its brackets.
             (20, {Extent.END}, nullif(translate(file, ' (),', '_'), file)),
             -- Flickr names a photo by its id, which stands at one end of the exported file's name.
@@ -91,13 +92,13 @@ def match_images(
     folder: str | None = None,
     only_folder: bool = False,
     beside: Path | None = None,
-    other_names: Mapping[str, str] | None = None,
+    other_names: Mapping[str, Sequence[str]] | None = None,
     least: Extent = Extent.END,
 ) -> None:
     """Find images by key or location, else by relative path, file name or stem, else by how a longer name ends.
 
     Images of `folder` come first, then exact letter case, then those in the table's own folder, which is `beside`. A
-    name that still fits several images matches none. `other_names` gives a second name to try for some. An ending has
+    name that still fits several images matches none. `other_names` gives further names to try for some. An ending has
     to cover `least` of a key.
     """
     run(db, _EXACT)
@@ -111,8 +112,9 @@ def match_images(
 
     def attempts(names: list[str]) -> Iterator[tuple[object, ...]]:
         for name in names:
-            spellings = filter(None, (name, (other_names or {}).get(name)))
-            found = (ending for spelling in spellings for ending in endings(spelling, beside))
+            found = list(endings(name, beside))
+            for other in (other_names or {}).get(name, ()):  # all of the first name is dropped for it
+                found += [ending._replace(dropped=name) for ending in endings(other, beside)]
             for attempt, ending in enumerate(found):
                 yield name, attempt, ending.path, ending.dropped, min(ending.least, least).value
 

@@ -44,6 +44,27 @@ def every(db: Connection, only_certified: bool = False) -> Iterator[Annotation]:
     return stream(db, Annotation, sql)
 
 
+class Placed(NamedTuple):
+    image_id: int
+    image_key: str
+    uri: str | None
+    tag: str
+    probability: float
+    box: list[float] | None
+
+
+def placed(db: Connection, only_certified: bool, with_boxes: bool) -> Iterator[Placed]:
+    """Every annotation, image by image, with its image's location and with its box if it has one."""
+    sql = f"""
+        select a.image_id, image_key, i.uri, tag, a.probability,
+            case when xmin is not null then array[xmin, ymin, xmax, ymax] end as box
+        from tagrel.annotations a join tagrel.images i on i.id = a.image_id
+        left join (select * from tagrel.tag_boxes where :with_boxes) boxes using (image_key, tag)
+        where {IS_CERTIFIED if only_certified else "true"} order by image_key, rank
+    """
+    return stream(db, Placed, sql, with_boxes=with_boxes)
+
+
 def overview(db: Connection, key_prefix: str) -> Overview:
     """`some_image` is an annotated image whose key has the prefix."""
     sql = """

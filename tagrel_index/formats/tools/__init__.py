@@ -1,0 +1,1 @@
+"""The files of labelling tools, in and back out: one module for each tool."""
