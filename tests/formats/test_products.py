@@ -131,7 +131,7 @@ def test_a_cell_is_split_only_between_images(names, mark):
 @pytest.mark.parametrize(
     "content",
     [
-        "Path,Sex,Age,View,Ward,hat,scarf\na.jpg,F,61,top,N2,1.0,\nb.jpg,M,7,side,S1,-1.0,1.0\n",
+        "Path,Sex,Age,View,Ward,hat,scarf\na.jpg,F,61,top,N2,\uff11.0,\nb.jpg,M,7,side,S1,\u22121.0,1.0\n",
         "2\nhat scarf \na.jpg  1 -1\nb.jpg -1  1\n",
         "2\r\nimage_id hat  scarf\r\na.jpg  1 -1 \r\nb.jpg -1  1 \r\n",
         '"hat"\t"scarf"\n"a.jpg"\tTRUE\tFALSE\n"b.jpg"\tFALSE\tTRUE\n',
@@ -148,6 +148,15 @@ def test_a_table_that_may_be_wide_says_how_to_read_it_so(read, content):
     with pytest.raises(InputError, match="--format wide"):
         read("tags", content)
     assert read("tags", content, format="wide") == [("a.jpg", "hat", 1)]
+
+
+@pytest.mark.parametrize(
+    ("header", "last", "cause"),
+    [("hat scarf ", "c.jpg 1", "row 4: there are 1 values for 2"), ("sun hat scarf", "", "a header has a space")],
+)
+def test_an_attribute_list_is_never_read_with_its_columns_shifted(read, header, last, cause):
+    with pytest.raises(InputError, match=cause):
+        read("tags", f"{header}\na.jpg 1 -1\nb.jpg -1 1\n{last}")
 
 
 def test_an_emoticon_is_no_sign_of_a_separator(read):

@@ -61,7 +61,7 @@ EXPORTS = {
     ],
     "label studio json-min": SHORT_TASKS,
     "label studio csv": as_csv(SHORT_TASKS),
-    "fiftyone numbers": {"labels": {"a.jpg": [1, 0], "b.jpg": 1, "c.jpg": None}, "classes": ["tree stump", "fox"]},
+    "fiftyone numbers": {"labels": {"a.jpg": [1, 0], "b.jpg": "1", "c.jpg": None}, "classes": ["tree stump", "fox"]},
     "fiftyone detections": {
         "classes": None,
         "labels": {name: [{"label": tag, "bounding_box": [0, 0, 1, 1]} for tag in EXPECTED[name]] for name in EXPECTED},

@@ -129,7 +129,7 @@ def _moment(written: str) -> datetime:
 
 
 def is_verdict(cell: str) -> bool:
-    return _GRADE.sub(r"\1", cell.strip().lower()) in _VERDICTS
+    return _GRADE.sub(r"\1", _plain(cell)) in _VERDICTS
 
 
 def whole_number(cell: str, what: str, least: int, decimal: str | None = None, usual: str = ".") -> int:
@@ -148,12 +148,18 @@ def whole_number(cell: str, what: str, least: int, decimal: str | None = None, u
 
 def verdict(cell: str) -> bool | None:
     """Yes, no, or None for a pair that nobody judged. A number above 0 is a yes."""
-    word = cell.strip().lower()
+    word = _plain(cell)
     if word in _VERDICTS:
         return _VERDICTS[word]
     if grade := _GRADE.match(word):
         return int(grade[1]) > 0
     raise ValueError(f"the judgment {shown(cell)} is neither yes nor no; write 1 or 0")
+
+
+def _plain(cell: str) -> str:
+    """In small letters, with ordinary digits and an ordinary minus."""
+    word = cell.strip().lower()
+    return word if word.isascii() else unicodedata.normalize("NFKC", word).replace("\u2212", "-")
 
 
 def _spelled(cell: str, what: str, decimal: str | None, usual: str) -> int:

@@ -106,15 +106,13 @@ def place_of(wanted: str, header: list[str]) -> int | None:
 
 def _lacks_image_header(header: list[str], data: list[Row]) -> bool:
     """Whether the header names only the tags of a wide table, as in CelebA's attribute list and in R's tables."""
+    rows = [row[: filled_width(row)] for _, row in data if any(row)]
+    longer = [row for row in rows if len(row) == filled_width(header) + 1 and all(map(cells.is_verdict, row[1:]))]
+    return 2 * len(longer) > len(rows) and folded(header[0]) not in ("", *NAMES["image"])
 
-    def width(row: list[str]) -> int:
-        return max((index + 1 for index, cell in enumerate(row) if cell.strip()), default=0)
 
-    rows = [row[: width(row)] for _, row in data if any(row)]
-    are_longer = bool(rows) and all(
-        len(row) == width(header) + 1 and all(map(cells.is_verdict, row[1:])) for row in rows
-    )
-    return are_longer and folded(header[0]) not in ("", *NAMES["image"])
+def filled_width(row: list[str]) -> int:
+    return max((index + 1 for index, cell in enumerate(row) if cell.strip()), default=0)
 
 
 def _numbered_like(field: str, layout: Layout) -> list[int]:

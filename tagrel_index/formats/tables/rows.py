@@ -14,8 +14,8 @@ from tagrel_index.formats.image_names import FILE_NAME, names_in
 from tagrel_index.formats.kinds import COLUMNS, Record
 from tagrel_index.formats.options import ReadOptions
 from tagrel_index.formats.tables import cells
-from tagrel_index.formats.tables.headers import TOTALS, folded, is_plural
-from tagrel_index.formats.tables.layout import Layout, Table, column, with_header, without_header
+from tagrel_index.formats.tables.headers import NAMES, TOTALS, folded, is_plural
+from tagrel_index.formats.tables.layout import Layout, Table, column, filled_width, with_header, without_header
 from tagrel_index.formats.tables.lists import splitter
 from tagrel_index.formats.tables.products import ProductLayout, product_layout, product_records
 from tagrel_index.formats.tables.qualifiers import Qualifiers
@@ -97,6 +97,8 @@ def laid_out_records(kind: str, table: Table, layout: Layout, options: ReadOptio
     runs_on = runs_on and (is_plural(header[last]) if header else kind == "tags")
     runs_on = runs_on and not (options.no_header and options.columns)
     bounded = table.separator is not None and not runs_on and bool(header or not options.columns)
+    # Between spaces no cell can be empty, so a row of another length would put its values under the wrong tags.
+    is_aligned = table.separator == " " and bool(layout.concepts)
     try:
         _check_columns(kind, table, layout, options)
         read = _reading(kind, table, layout, options, runs_on)
@@ -112,6 +114,8 @@ def laid_out_records(kind: str, table: Table, layout: Layout, options: ReadOptio
         if row == header:  # files joined end to end
             continue
         try:
+            if is_aligned and any(row) and filled_width(row) != last + 1:
+                raise ValueError(f"there are {filled_width(row) - 1} values for {last} headers")
             if len(row) != width:
                 _fit(row, width, bounded)
             if not (found := read(row)):
@@ -170,6 +174,11 @@ def _check_columns(kind: str, table: Table, layout: Layout, options: ReadOptions
             raise ValueError(f"two columns are headed {layout.header[index]!r}; choose with --column {name}=NUMBER")
     spare = {layout.header[index]: seen for index, seen in _spare_columns(table, layout).items() if seen}
     if layout.concepts:
+        image = layout.header[layout.columns["image"]]
+        if table.separator == " " and "image" not in options.columns and folded(image) not in NAMES["image"]:
+            raise ValueError(
+                f"if {image!r} heads the images, give --column image={image!r}; if not, a header has a space in it"
+            )
         if spare:
             log.warning("%s: left out, since they do not hold yes and no: %s", table.name, ", ".join(map(repr, spare)))
         return

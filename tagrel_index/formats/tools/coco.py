@@ -43,7 +43,7 @@ def read(source: Source, options: ReadOptions) -> Iterator[Labelled]:
         if part == "images":
             files[str(entry.get("id"))] = entry.get("file_name") or entry.get("coco_url")
         elif part == "categories":
-            categories[str(entry.get("id"))] = entry.get("name")
+            categories[str(entry.get("id"))] = str(name) if isinstance(name := entry.get("name"), int) else name
         elif "caption" in entry:
             captions[image].append(entry["caption"])
         else:
@@ -57,8 +57,8 @@ def read(source: Source, options: ReadOptions) -> Iterator[Labelled]:
         where = f"{source.name}, image {image}"
         if image not in files:
             options.refuse(where, "an annotation has this image_id, but no image has")
-        elif unknown := [category for category, _ in found[image] if category not in categories]:
-            options.refuse(where, f"an annotation has the category_id {unknown[0]}, but no category has")
+        elif unknown := [category for category, _ in found[image] if not categories.get(category)]:
+            options.refuse(where, f"an annotation has the category_id {unknown[0]}, but no category names it")
         else:
             labels = [Label((categories[category],), score) for category, score in found[image]]
             yield Labelled(where, located(files[image], folders), labels, captions[image])

@@ -49,6 +49,8 @@ def read(source: Source, options: ReadOptions) -> Iterator[Labelled]:
 
 
 def _class(target: Any, classes: list[Any] | None) -> Any:
+    if classes and isinstance(target, str) and target.isdecimal() and target not in classes:
+        target = int(target)
     if not classes or isinstance(target, str | None):
         return target
     if target not in range(len(classes)):
