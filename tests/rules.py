@@ -37,6 +37,8 @@ class Rules:
         self.visual = {tag for tag, state, *_ in status if state in ("ready", "name_only")}
         self.field = {tag: field for tag, _, field, _ in status if field}
         self.ancestors = {tag: set(implies) for tag, *_, implies in status}
+        self.terms = set(service.column("select tag from tagrel.tag_status where term_id is not null"))
+        self.restricted = set(service.column("select tag from tagrel.tag_status where restriction is not null"))
         self.declared = set(service.column("select field from tagrel.relations where declared"))
         self.items = dict(service.sql("select key, item from tagrel._images"))
         self.described = set(service.column("select key from tagrel.images join tagrel.vectors on image_id = id"))
@@ -146,11 +148,22 @@ class Rules:
     def where(self, condition):
         return {pair for pair, answer in self.answers.items() if condition(answer)}
 
+    def may_be_given(self, key, tag):
+        """Whether a pair is shown, and is no model's guess at a restricted tag."""
+        answer = self.answers.get((key, tag))
+        return bool(answer and answer.shown and (answer.source != "model" or tag not in self.restricted))
+
+    def is_held_back(self, key, tag):
+        narrower = [other for other, above in self.ancestors.items() if tag in above and tag in self.terms]
+        held = tag in self.restricted or any(self.may_be_given(key, other) for other in narrower)
+        return held and tag not in self.accepted(key)
+
     def annotations(self):
         return {
             (key, tag)
             for (key, tag), answer in self.answers.items()
             if answer.shown
+            and not self.is_held_back(key, tag)
             and (
                 answer.source == "reviewer"
                 or tag in self.chosen[key]
@@ -159,7 +172,7 @@ class Rules:
         }
 
     def field_values(self):
-        shown = {(key, tag) for key, tag in self.where(lambda answer: answer.shown) if tag in self.field}
+        shown = {(key, tag) for key, tag in self.answers if tag in self.field and self.may_be_given(key, tag)}
         judged = {(key, self.field[tag]) for key, tag in shown if self.answers[key, tag].source == "reviewer"}
         return {
             (key, tag)
@@ -176,7 +189,7 @@ class Rules:
                 number, relevant = max(filter(None, (self.said(key, tag) for key in photos)), default=(0, None))
                 owners = sum(answer.source == "owner" for answer in own)
                 mean = sum(answer.probability or 0 for answer in own) / max(len(self.described.intersection(photos)), 1)
-                likely = owners or (mean >= 0.4 and any(answer.shown for answer in own))
+                likely = owners or (mean >= 0.4 and any(answer.shown for answer in own) and tag not in self.restricted)
                 if own and (likely if relevant is None else relevant):
                     claim = number, owners, mean
                     if claim >= best.get((item, self.field[tag]), (claim,))[0]:

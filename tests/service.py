@@ -194,6 +194,7 @@ class Service:
                 block = answered(db, ids, self.bench.scorers.score(db, stored, entries, matrix, ids))
                 options = selection_options(stored_settings.read(db))
                 options["fields"], options["parents"] = family_columns(entries)
+                options["passed_over"] = block.passed_over()
                 scores = replace(block.scored.scores, probability=block.answers.probability)
                 keys = dict(self.sql("select id, key from tagrel.images"))
                 spelled = dict(self.sql("select name, spelling from tagrel.tags"))

@@ -124,11 +124,13 @@ def select(
     *,
     fields: Fields | None = None,
     parents: Parents | None = None,
+    passed_over: Mask | None = None,
 ) -> list[Ints]:
     """For each image, the columns of its tags, best first. There may be none, and a gated tag is never one.
 
     A field gives an image its most probable value or none. Left out, `fields` are those that the models were trained
-    with. If you pass `fields` and `parents` to `reconcile`, pass the same here.
+    with. If you pass `fields` and `parents` to `reconcile`, pass the same here. The pairs in `passed_over`, which is
+    (images, tags), are not chosen and take up no place.
     """
     if selector not in _SELECTORS:
         raise InputError(f"there is no selector {selector!r}; choose from {', '.join(SELECTORS)}")
@@ -137,13 +139,15 @@ def select(
         return [visual for _ in scores.score]
     families = Families(len(profiles), fields_of(profiles) if fields is None else fields, parents)
     allowed = (scores.probability >= min_probability) & ~outvoted(scores.probability, families)
+    if passed_over is not None:
+        allowed &= ~passed_over
     scores, allowed = scores.columns(visual), allowed[:, visual]
     if selector == "expected-f":
         # A pair that cannot be chosen must not affect how many tags the image gets. That way a new model changes the
         # annotations of only those images that it, or the model before it, finds likely.
         scores = replace(scores, owner_chance=np.where(allowed, scores.owner_chance, 0))
     # A field's value that lost to a rival must not take up one of the image's places.
-    elif families.values:
+    elif families.values or (passed_over is not None and passed_over.any()):
         scores = replace(scores, probability=np.where(allowed, scores.probability, 0))
     chosen, priority = _SELECTORS[selector](scores, [profiles[column] for column in visual.tolist()], top_k)
     images, columns = np.nonzero(chosen & allowed)

@@ -52,18 +52,31 @@ text_options = together(
     click.option("--encoding", help="The encoding of a table, and of keywords that are not Unicode, such as cp1250."),
 )
 
+column_option = click.option(
+    "--column", "columns", multiple=True, metavar="FIELD=HEADER", help="Which column holds a field."
+)
+separator_option = click.option("--separator", help='The character between cells, or "tab" or "space".')
+sheet_option = click.option("--sheet", help="The name or number of a workbook's sheet.")
+
+plain_table_options = together(
+    column_option,
+    separator_option,
+    click.option("--encoding", help="The table's encoding, such as cp1250."),
+    sheet_option,
+    skip_option,
+)
 table_options = together(
     click.option("--format", type=click.Choice(FORMATS), help="The table's format. Default: by its name and content."),
-    click.option("--column", "columns", multiple=True, metavar="FIELD=HEADER", help="Which column holds a field."),
+    column_option,
     click.option("--no-header", is_flag=True, help="The first row is data."),
-    click.option("--separator", help='The character between cells, or "tab" or "space".'),
+    separator_option,
     click.option(
         "--decimal",
         type=click.Choice([".", ","]),
         help="The decimal mark, which says whether 1.000 is one or a thousand.",
     ),
     text_options,
-    click.option("--sheet", help="The name or number of a workbook's sheet."),
+    sheet_option,
     click.option("--ids", type=click.Path(exists=True), help="The image ids that go line for line with a WebUPV file."),
     skip_option,
 )

@@ -14,7 +14,7 @@ from tagrel_index.cli.inputs import imports, removals
 from tagrel_index.cli.jobs import services, status
 from tagrel_index.cli.models import evaluation, transfer, versions
 from tagrel_index.cli.results import exports, feed, show
-from tagrel_index.cli.vocabulary import fields, tags
+from tagrel_index.cli.vocabulary import fields, tags, thesaurus
 from tagrel_index.errors import TagrelError
 
 
@@ -35,6 +35,7 @@ for module in (
     feed,
     tags,
     fields,
+    thesaurus,
     versions,
     transfer,
     audits,

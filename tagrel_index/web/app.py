@@ -11,7 +11,7 @@ from tagrel_index.web import parameters, problems
 from tagrel_index.web.api import attach, audits, jobs, models, results, search
 from tagrel_index.web.api.inputs import evidence, images
 from tagrel_index.web.api.review import judgments, people
-from tagrel_index.web.api.vocabulary import fields, proposals, tag_changes, tags
+from tagrel_index.web.api.vocabulary import fields, proposals, tag_changes, tags, thesaurus
 from tagrel_index.web.assets import serve_assets
 from tagrel_index.web.backend import Backend
 from tagrel_index.web.guard import Guard
@@ -37,6 +37,7 @@ _API = (
     tag_changes,
     proposals,
     fields,
+    thesaurus,
     models,
     attach,
     jobs,

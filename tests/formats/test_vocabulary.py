@@ -1,7 +1,8 @@
 import pytest
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats.labels.tag_lists import read_parents, read_tag_list
+from tagrel_index.formats.labels.tag_lists import read_tag_list
+from tagrel_index.formats.thesauri.parents import read_parents
 
 
 @pytest.mark.parametrize(

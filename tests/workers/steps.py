@@ -9,6 +9,8 @@ STEPS = [
     ("select tagrel.imply('green', 'rouge')", "select tagrel.imply('green', 'rouge', false)"),
     ("select tagrel.alias_tag('green', 'rare')", "select tagrel.alias_tag('green', null)"),
     ("select tagrel.block_tag('red')", "select tagrel.block_tag('red', false)"),
+    ("select tagrel.restrict_tag('blue', 'search_only')", "select tagrel.restrict_tag('blue', null)"),
+    ("select tagrel.restrict_tag('green', 'off')", "select tagrel.restrict_tag('green', null)"),
     ("select tagrel.add_field('heat', '{red,warm}')", "select tagrel.remove_field('heat')"),
     (
         "insert into tagrel.judgments (image_key, tag, relevant, reviewer) values (:key, :tag, true, 'Di')",

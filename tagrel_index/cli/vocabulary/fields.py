@@ -1,7 +1,10 @@
 """`fields`, `tagging` and `tags imply`: how tags relate to each other, and how they were written."""
 
+from typing import Any
+
 import click
 
+from tagrel_index.cli import options
 from tagrel_index.cli.inputs.imports import TABLE
 from tagrel_index.cli.output import json_option, print_table, say
 from tagrel_index.cli.session import configured_database, database, drain
@@ -59,17 +62,18 @@ def remove(field: str, wait: bool) -> None:
 @click.argument("tag", required=False)
 @click.argument("parent", required=False)
 @click.option("--file", type=TABLE, help="A table of tag,parent.")
+@options.plain_table_options
 @click.option("--undo", is_flag=True, help="Stop TAG from implying PARENT.")
 @wait_option
-def imply(tag: str | None, parent: str | None, file: str | None, undo: bool, wait: bool) -> None:
+def imply(tag: str | None, parent: str | None, file: str | None, undo: bool, wait: bool, **flags: Any) -> None:
     """Say that whatever shows TAG shows PARENT too, as a falcon is a bird."""
-    from tagrel_index.formats.labels.tag_lists import read_parents
+    from tagrel_index.formats.thesauri.parents import read_parents
     from tagrel_index.store.database.connection import DATABASE_ERRORS, explain, is_outage
     from tagrel_index.store.vocabulary import relations
 
     if (parent is None) == (file is None) or (file and tag):
         raise click.UsageError("Give TAG and PARENT, or --file.")
-    steps = read_parents(file) if file else [("", tag or "", parent or "")]
+    steps = read_parents(file, options.read_options(**flags)) if file else [("", tag or "", parent or "")]
     with configured_database().begin() as db:
         for where, child, above in steps:
             try:

@@ -47,6 +47,7 @@ def tags(context: click.Context, as_json: bool) -> None:
 @tags.command()
 @click.argument("names", metavar="TAG...", nargs=-1)
 @click.option("--file", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="A list, one tag a line.")
+@click.option("--encoding", help="The list's encoding, such as cp1250.")
 @click.option(
     "--description",
     help="Words for the image-text model to read in place of the tag's name. An empty text removes them.",
@@ -57,6 +58,7 @@ def tags(context: click.Context, as_json: bool) -> None:
 def add(
     names: tuple[str, ...],
     file: Path | None,
+    encoding: str | None,
     description: str | None,
     examples: tuple[str, ...],
     wait: bool,
@@ -66,7 +68,7 @@ def add(
     from tagrel_index.formats.labels.tag_lists import read_tag_list
     from tagrel_index.store.vocabulary import tags
 
-    asked = [(name, description) for name in names] + (read_tag_list(file) if file else [])
+    asked = [(name, description) for name in names] + (read_tag_list(file, encoding) if file else [])
     if not asked:
         raise click.UsageError("Give at least one tag, or a --file that lists some.")
     with configured_database().begin() as db:

@@ -1,10 +1,9 @@
-"""An admin's list of tags, or table of their parents."""
+"""An admin's list of tags."""
 
 import re
 from pathlib import Path
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats.labels.records import read_records
 from tagrel_index.formats.options import ReadOptions
 from tagrel_index.formats.tables import cells
 from tagrel_index.formats.tables.delimited import delimited_tables
@@ -15,14 +14,17 @@ from tagrel_index.limits import MAX_QUERY_CHARACTERS
 _DESCRIPTIONS = ("description", "definition", "prompt", "phrase", "text")
 
 
-def read_tag_list(path: Path | str) -> list[tuple[str, str | None]]:
+def read_tag_list(path: Path | str, encoding: str | None = None) -> list[tuple[str, str | None]]:
     """One tag a line, each with an optional description after a tab, comma or semicolon.
 
     A header, empty lines, code fences and `# comments` are passed over, and a tag that comes twice counts once.
     """
+    options = ReadOptions(encoding=encoding)
     with open_source(str(path)) as source:
-        lines = ("\n" if re.match(r"#\s|```", line) else line for line in lines_of(as_text(source, None), source.name))
-        readings = delimited_tables(source.name, lines, ReadOptions())
+        lines = (
+            "\n" if re.match(r"#\s|```", line) else line for line in lines_of(as_text(source, encoding), source.name)
+        )
+        readings = delimited_tables(source.name, lines, options)
         table = max(readings, key=lambda table: sum(len(row) > 1 for _, row in table.sample))
         start, at_tag, at_description = 0, 0, slice(1, None)
         filled = [(number, row) for number, row in table.sample if any(row)]
@@ -46,11 +48,3 @@ def read_tag_list(path: Path | str) -> list[tuple[str, str | None]]:
     if not found:
         raise InputError(f"{source.name}: the file lists no tags")
     return list(found.values())
-
-
-def read_parents(path: str) -> list[tuple[str, str, str]]:
-    """(where, tag, parent) from a table with the columns `tag` and `parent`. A row with no parent is passed over."""
-    # The table is read as one of owner tags: its tag stands in for the image, and its parent for the owner tag.
-    columns = {"image": "tag", "tag": "parent", "position": "", "relevant": ""}
-    options = ReadOptions(columns=columns, list_separator="none", about="tag")
-    return [(record.where, record.image, record.values[0]) for record in read_records("tags", path, options)]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import Connection
 
+from tagrel_index.annotation import narrowest
 from tagrel_index.annotation.owners_word import Answers, Written, with_owners_word
 from tagrel_index.arrays import Mask
 from tagrel_index.pipeline.caches.scorers import Scored, family_columns
@@ -21,6 +22,12 @@ class Block(NamedTuple):
     answers: Answers
     spoken_of: Mask
     """The pairs that a person wrote or judged."""
+
+    def passed_over(self) -> Mask:
+        entries = self.scored.entries
+        families = Families(len(entries), *family_columns(entries, [entry.state for entry in entries]))
+        is_term, restricted = [entry.is_term for entry in entries], [entry.restricted for entry in entries]
+        return narrowest.passed_over(self.answers, self.spoken_of, families, is_term, restricted)
 
 
 def answered(db: Connection, image_ids: Ids, scored: Scored) -> Block:

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
-from tagrel_index.store.database.connection import first, pairs, rows, value
+from tagrel_index.store.database.connection import call, first, pairs, rows, value
+
+OFFERED_TAGS = 5
 
 
 class TagStatus(NamedTuple):
@@ -33,6 +35,8 @@ class TagStatus(NamedTuple):
     implies: list[str]
     inherited_examples: int
     frozen: bool
+    term_id: str | None
+    restriction: str | None
 
 
 class InUse(NamedTuple):
@@ -53,15 +57,16 @@ def every(db: Connection) -> list[TagStatus]:
 def listed(
     db: Connection, containing: str = "", state: str | None = None, limit: int = 100, offset: int = 0
 ) -> list[TagStatus]:
-    """Those that start with the text first, then those with a model, then the commonest."""
+    """Accents, underscores and dashes are ignored. Those that start with the text lead, then those with a model."""
     return rows(
         db,
         TagStatus,
         """
         select s.* from tagrel.tag_status s join tagrel.tags t on t.spelling = s.tag
-        where strpos(t.name, tagrel.normalize_tag(:text)) > 0 and (:state is null or s.state = :state)
-        order by strpos(t.name, tagrel.normalize_tag(:text)) > 1, s.version is null, s.state = 'not_visual',
-            s.examples desc, s.tag
+        cross join tagrel.loose_spelling(:text) typed
+        where strpos(t.loose, typed) > 0 and (:state is null or s.state = :state)
+        order by t.name <> tagrel.normalize_tag(:text), strpos(t.loose, typed) > 1, s.version is null,
+            s.state = 'not_visual', s.examples desc, s.tag
         limit :limit offset :offset
         """,
         text=containing,
@@ -95,7 +100,14 @@ def no_model(db: Connection, tag: str) -> InputError:
     """The error for a tag that was asked about and has no active model."""
     status = of(db, tag)
     why = f"has no model: {status.reason}" if status else "is not in the vocabulary"
+    if others := like(db, tag):
+        return InputError(f"the tag {tag!r} {why}. Did you mean {' or '.join(map(repr, others))}?")
     return InputError(f"the tag {tag!r} {why}. `tagrel tags` lists the tags, and `tagrel tags add` asks for one.")
+
+
+def like(db: Connection, word: str) -> list[str]:
+    """Other tags that someone who typed this word may mean, the likeliest first."""
+    return list(call(db, "_tags_like", word, OFFERED_TAGS))
 
 
 def is_learning(db: Connection, tag: str) -> bool:

@@ -30,6 +30,8 @@ class Entry(NamedTuple):
     exceptions: float
     size: int
     """Of the model's blob, in bytes."""
+    is_term: bool
+    restricted: bool
 
 
 class Range(NamedTuple):
@@ -51,7 +53,8 @@ def entries(db: Connection) -> list[Entry]:
         select e.id, release_id, e.state, floor, e.tag_id, t.name, field, ancestors, family, model_id, feature_set_id,
             damaged, octet_length(blob) as size, visual and quality is not null as may_doubt, written_odds,
             coalesce(e.suspect_below, (select suspect_below from tagrel._settings)) as suspect_below,
-            coalesce((details -> 'exceptions')::float8, 0) as exceptions
+            coalesce((details -> 'exceptions')::float8, 0) as exceptions,
+            t.term_id is not null as is_term, t.restricted_to is not null as restricted
         from tagrel.entries e join tagrel.models m on m.id = model_id join tagrel.tags t on t.id = e.tag_id
         order by model_id, e.id
     """

@@ -51,14 +51,21 @@ def _per_model(scans: str, order: str) -> str:
     # An early entry has scored too few images to serve under a prefix.
     return f"""
         with asked as materialized (
-            select *, coalesce(case when :prefix = '' then early_entry_id end, entry_id) as newest_entry_id
-            from tagrel._active_models where name = (select tagrel._name(:tag)) or (:tag is null and visual))
+            select *, coalesce(case when :prefix = '' then early_entry_id end, entry_id) as newest_entry_id,
+                is_term and name in (select name from tagrel.relations where descendants <> '{{}}') as is_heading
+            from tagrel._active_models where name = (select tagrel._name(:tag))
+                or (:tag is null and visual and is_proposed))
         select image_key, m.tag, probability, user_tagged from asked m, lateral ({scans}) pairs
         order by {order}, image_key limit :limit
     """
 
 
-_IN_TENTH = "s.probability >= low and s.probability < high"
+# Among all tags, a heading of the thesaurus is missing only where no narrower term is sure, and is never uncertain.
+_NARROWEST = """case when m.is_heading and :tag is null then (
+    select not tagrel._is_held_back(s.image_id, m.tag_id) from tagrel.selections chosen
+    where (chosen.image_id, chosen.tag_id) = (s.image_id, m.tag_id)) else true end
+"""
+_ASKED_IN_TENTH = "not (m.is_heading and :tag is null) and s.probability >= low and s.probability < high"
 _QUEUES = {
     # The most doubtful of all the stored doubts come first, and only those are looked at closely.
     "doubtful": """
@@ -71,15 +78,19 @@ _QUEUES = {
         limit :limit
     """,
     "missing": _per_model(
-        _scan("not s.vouched and s.probability >= tagrel._likely()", "shown and source = 'model'", "desc"),
+        _scan(
+            f"m.is_proposed and not s.vouched and s.probability >= tagrel._likely() and {_NARROWEST}",
+            "shown and source = 'model'",
+            "desc",
+        ),
         "probability desc, score desc",
     ),
     "uncertain": _per_model(
         f"""
         select asked.*, row_number() over (partition by low order by probability) / weight as turn
         from {_TENTHS} tenths, lateral (
-            {_scan(f"s.vouched and {_IN_TENTH}", "verdict is null", "asc")}
-            union all {_scan(f"not s.vouched and {_IN_TENTH}", "verdict is null", "asc")}) asked
+            {_scan(f"s.vouched and {_ASKED_IN_TENTH}", "verdict is null", "asc")}
+            union all {_scan(f"not s.vouched and {_ASKED_IN_TENTH}", "verdict is null", "asc")}) asked
         """,
         "turn, abs(probability - 0.5)",
     ),

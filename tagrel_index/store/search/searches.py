@@ -74,3 +74,13 @@ def unsearchable(db: Connection, words: Sequence[str]) -> list[str]:
         end
     """
     return column(db, sql, words=list(words)) if words else []
+
+
+def as_meant(db: Connection, words: Sequence[str]) -> list[str]:
+    """The words, with each that a search takes for a nearly spelled tag replaced by that tag."""
+    sql = """
+        select case when term.name = tagrel._name(word) then word else tagrel.spelling(term.name) end
+        from unnest(cast(:words as text[])) with ordinality typed (word, place), tagrel._terms(array[word]) term
+        order by place
+    """
+    return column(db, sql, words=list(words)) if words else []

@@ -178,8 +178,9 @@ def mark_wanted(db: Connection) -> None:
             where requested or id in (select tag_id from tagrel._models_due))
         update tagrel.tag_surveys s set wanted = not s.wanted
         from tagrel._tags t join tagrel._training_inputs i on i.tag_id = t.id, tagrel._settings
-        where t.id = s.tag_id and s.wanted <> (not (hidden or frozen) and (
-            requested or starter or (learns_from_evidence and i.examples >= min_examples) or t.name in (table parents)))
+        where t.id = s.tag_id and s.wanted <> (not (hidden or frozen) and restricted_to is distinct from 'off' and (
+            requested or starter or t.name in (table parents)
+            or ((learns_from_evidence or term_id is not null) and i.examples >= min_examples)))
         """,
     )
 

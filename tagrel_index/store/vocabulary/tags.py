@@ -51,8 +51,9 @@ def add_words(db: Connection, words: Collection[str]) -> None:
 
 
 def any_chosen(db: Connection) -> bool:
-    """Whether people have written a tag on any image, or asked for one."""
-    return bool(value(db, "select exists (table tagrel.user_tags) or exists (select from tagrel.tags where requested)"))
+    """Whether people have written a tag on any image, asked for one, or brought a thesaurus."""
+    sql = "select exists (table tagrel.user_tags) or exists (select from tagrel.tags where requested or term_id <> '')"
+    return bool(value(db, sql))
 
 
 def aliases(db: Connection, tag: str) -> list[str]:
@@ -66,6 +67,7 @@ def remove_unused(db: Connection) -> None:
         """
         select t.id from tagrel._tags t join tagrel.tag_surveys s on s.tag_id = t.id
         where examples = 0 and not (wanted or requested or starter or hidden or frozen)
+          and term_id is null and restriction is null
           and sought_in_logs  -- an undone alias is kept until the survey has given it back its evidence
           and not exists (select from tagrel._tags other where other.stands_for = t.name)
           and not exists (select from tagrel.user_tags u where u.name = t.name)

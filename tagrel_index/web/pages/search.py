@@ -44,6 +44,8 @@ def search_page(request: Request, backend: Shared, asked: Annotated[SearchPage, 
         phrases = dict.fromkeys(phrases_in(asked.text) + phrases_in(typed.phrase))
         words = " ".join(filter(None, [asked.words, typed.words]))
         return RedirectResponse(here(**tags, text=BETWEEN_PHRASES.join(phrases), words=words), 303)
+    with backend.reading() as db:  # A yes on this page must go to the tag that was found, and not start a new one.
+        asked.tag, asked.none_of = searches.as_meant(db, asked.tag), searches.as_meant(db, asked.none_of)
     with in_turn(backend, asked):
         return _results(request, backend, asked, here)
 
@@ -102,6 +104,10 @@ def _results(request: Request, backend: Backend, asked: SearchPage, here: Callab
             own_answers=judgments.own_answers(db, reviewer, keys, asked.tag[0]) if len(asked.tag) == 1 else {},
             refusal=refusal,
             unlearned=unlearned,
+            offered={
+                word: tag_status.like(db, word)
+                for word in phrases_in(asked.text) + [row.tag for row in unlearned if not row.known]
+            },
             unsearchable=searches.unsearchable(db, [row.tag for row in unlearned]),
             overview=read_overview(db, backend.settings) if is_front_page else None,
             floor=settings.floor,

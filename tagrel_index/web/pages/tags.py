@@ -13,7 +13,7 @@ from tagrel_index.store.jobs import status, tag_status
 from tagrel_index.store.models import model_versions, tagging
 from tagrel_index.store.results import relevance
 from tagrel_index.store.search import searches
-from tagrel_index.store.vocabulary import fields, proposed_aliases, relations, tag_usage, tags
+from tagrel_index.store.vocabulary import fields, proposed_aliases, relations, tag_usage, tags, terms
 from tagrel_index.web.advice import Link, Refusal
 from tagrel_index.web.backend import Backend, Shared
 from tagrel_index.web.rendering import render, url
@@ -85,6 +85,7 @@ def tag_page(request: Request, backend: Shared, name: Tag) -> Response:
             "sources": sources_in_words(model.source_weights) if model else "",
             "positives": _keys(db, model.positives if model else []),
             "hard_negatives": _keys(db, model.hard_negatives if model else []),
+            "restricted_by": terms.restricting(db, tag),
             "removable": tag_usage.is_removable(db, tag),
         }
     earlier = [row.version for row in learning.versions if row.state == "retired" and row.version < learning.version]

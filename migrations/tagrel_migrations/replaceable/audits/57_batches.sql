@@ -26,12 +26,13 @@ returns table (image_id bigint, tag_id integer, field text, probability real, re
 language sql stable as $$
     select said.image_id, own.* from tagrel._people said, lateral (
         select s.tag_id, m.field, a.stored, v.revision, a.shown and a.source = 'model'
+            and not (m.is_term and tagrel._is_held_back(said.image_id, s.tag_id))
         from tagrel.selections s
         cross join lateral (select * from tagrel._active_models where tag_id = s.tag_id offset 0) m
         cross join tagrel._pair(said, m.name, m.entry_id) a
         join tagrel.vectors v on v.image_id = s.image_id
             and v.feature_set_id = (select id from tagrel.feature_sets where state = 'active')
-        where s.image_id = said.image_id and a.stored is not null
+        where s.image_id = said.image_id and a.stored is not null and m.is_proposed
           and (audit.tag is null or m.name = (select tagrel._name(audit.tag)))
           and (audit.field is null or m.field = audit.field) offset 0) own
     where (audit.key_prefix is null or starts_with(said.image_key, audit.key_prefix))

@@ -12,7 +12,8 @@ comment on view tagrel.audit_queue is 'The pairs to judge next, drawn at random.
 -- A pair that was proven is certified while its image is the same, and the one answer still says that it shows the tag.
 create or replace view tagrel._proven_pairs as
 with passed as materialized (select audit_id, listing, step from tagrel._audit_lists where state = 'certified')
-select p.audit_id, p.listing, p.image_key, p.tag, p.probability, not lost and now.shown as is_certified,
+select p.audit_id, p.listing, p.image_key, p.tag, p.probability,
+    not lost and now.shown and p.tag_id not in (select id from tagrel._restricted) as is_certified,
     coalesce(now.verdict, p.answer) is false as is_rejected
 from passed join tagrel._audit_pairs p using (audit_id, listing)
 left join lateral (
@@ -307,7 +308,7 @@ begin
         continue when not tagrel._try_audit(audit.id);
         replaced := array(
             select listing from tagrel.audit_lists where audit_id = audit.id and outcome = 'open' and batch is not null
-              and not model_ids <@ array(select model_id from tagrel._active_models));
+              and not model_ids <@ array(select model_id from tagrel._active_models where is_proposed));
         if replaced <> '{}' then
             perform tagrel._list_batches(audit, replaced, with_new_images => false);
         end if;

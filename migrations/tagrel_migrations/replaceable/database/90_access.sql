@@ -44,6 +44,8 @@ begin
             (1, 'select on tagrel.attachment_status, tagrel.captions, tagrel.proposed_tags'),
             (2, 'insert, update, delete on tagrel.captions'),
             (1, 'execute on function tagrel.changes'),
+            (1, 'select on tagrel.terms'),
+            (3, 'execute on function tagrel.restrict_tag'),
             (3, 'execute on function tagrel.freeze_tag, tagrel.forget_tag, tagrel._would_return'),
             (2, (select 'truncate on ' || string_agg(relation::text, ', ') from tagrel._emptied_with_images))
         ) rights (needs, privilege)
@@ -73,4 +75,5 @@ grant execute on function tagrel.normalize_tag, tagrel.file_stem, tagrel._has_le
     tagrel._doubts_on, tagrel._answer, tagrel._is_rival, tagrel._likely, tagrel._verdict to public;
 grant execute on function tagrel.spelling, tagrel._climb, tagrel._proven_precision,
     tagrel._weigh_answers, tagrel._table_named to public;
+grant execute on function tagrel.loose_spelling, tagrel._is_held_back to public;
 select tagrel._apply_access(role, level) from tagrel.access where role in (select rolname from pg_roles);

@@ -56,7 +56,8 @@ select t.spelling as tag, verdict[1] as state, verdict[2] as reason,
     coalesce(s.wanted and n.unseen_evidence + n.unseen_judgments > 0, false) or stuck.cause is not null as stale,
     busy.training, t.requested, coalesce(s.starter, false) as starter, t.description::text,
     r.field, array(select spelling from tagrel.tags where name = any (r.ancestors) order by 1) as implies,
-    coalesce(r.inherited_examples, 0) as inherited_examples, t.frozen, coalesce(s.captioned, 0) as captioned
+    coalesce(r.inherited_examples, 0) as inherited_examples, t.frozen, coalesce(s.captioned, 0) as captioned,
+    t.term_id, t.restricted_to as restriction
 from tagrel._tags t
 left join tagrel.tag_surveys s on s.tag_id = t.id
 left join tagrel.relations r on r.name = t.name
@@ -78,6 +79,7 @@ cross join lateral (
     select case
         when t.blocked then array['blocked', 'blocked by an admin']
         when t.hidden then array['alias', 'another name for ' || t.stands_for]
+        when t.restricted_to = 'off' then array['off', 'switched off by an admin, so it counts only where a person gave it']
         when not m.visual then array['not_visual', format(
             'the pictures do not predict it clearly enough (held-out AUC %s, from %s examples), '
             'so it is kept out of annotations and suspects',

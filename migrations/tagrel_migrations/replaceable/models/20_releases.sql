@@ -40,7 +40,7 @@ from tagrel.models m
 join tagrel._tags t on t.id = m.tag_id
 join tagrel.tag_surveys s using (tag_id)
 cross join tagrel._settings settings
-where m.state = 'chosen' and not t.hidden
+where m.state = 'chosen' and not t.hidden and t.restricted_to is distinct from 'off'
   and (s.wanted or t.frozen
       or (settings.learns_from_evidence and (m.examples >= settings.min_examples or m.rolled_back_to)));
 

@@ -15,9 +15,10 @@
 create or replace view tagrel._active_models as
 select e.id as entry_id, e.model_id, e.tag_id, t.name, t.spelling as tag, e.floor, e.field, m.visual, (
         select early.id from tagrel.entries early join tagrel.models newer on newer.id = early.model_id
-        where early.tag_id = e.tag_id and early.state = 'early' and newer.state = 'chosen') as early_entry_id
+        where early.tag_id = e.tag_id and early.state = 'early' and newer.state = 'chosen') as early_entry_id,
+    t.restricted_to is null as is_proposed, t.term_id is not null as is_term
 from tagrel.entries e join tagrel._tags t on t.id = e.tag_id left join tagrel.models m on m.id = e.model_id
-where e.state = 'active' and not t.hidden;
+where e.state = 'active' and not t.hidden and t.restricted_to is distinct from 'off';
 
 -- A model says that an image shows a tag from this probability on. It is LIKELY in annotation/selection.py.
 create or replace function tagrel._likely() returns real language sql immutable parallel safe return 0.4;

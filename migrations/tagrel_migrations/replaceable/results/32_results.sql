@@ -21,6 +21,8 @@ comment on view tagrel.relevance is
 comment on column tagrel.relevance.score is 'The model''s decision value; comparable within one tag.';
 comment on column tagrel.relevance.probability is 'The chance that the tag is true; comparable across tags.';
 
+create or replace view tagrel._restricted as select id from tagrel.tags where restricted_to is not null;
+
 -- What an image shows, with its rank if it is an annotation, and whether it is the image's value of a field.
 -- Where a reviewer has given a field a value, only reviewers' values are the field's.
 create or replace view tagrel._shown as
@@ -31,12 +33,17 @@ select i.id as image_id, i.key as image_key, own.* from tagrel.images i, lateral
         )::integer end as rank,
         field is not null and (verdict is true or bool_or(verdict) over (partition by field) is null) as is_value
     from (
-        select tag, field, probability, verdict, place, coalesce(verdict,
-            place is not null or (field is not null and source = 'owner' and visual and score is not null)) as is_annotation
+        select tag, field, probability, verdict, place, case when coalesce(verdict,
+                place is not null or (field is not null and source = 'owner' and visual and score is not null))
+            then (
+                select tagrel._is_held_back(i.id, t.id) from tagrel.tags t
+                where t.id = a.tag_id and (t.term_id is not null or t.restricted_to is not null)) is not true
+            else false end as is_annotation
         from tagrel._answers a left join lateral (
             select rank from tagrel.selections s where (s.image_id, s.tag_id) = (i.id, a.tag_id) limit 1
         ) chosen (place) on true
-        where a.image_id = i.id and shown
+        where a.image_id = i.id and shown and (
+            field is null or source <> 'model' or a.tag_id not in (select id from tagrel._restricted))
         offset 0  -- or each row that is sorted would carry all that people said of the image
     ) pairs) own;
 
@@ -62,7 +69,8 @@ select i.item, best.* from tagrel._images i, lateral (
                 where photo.item = i.item and exists (select from tagrel.vectors where image_id = photo.id)) as mean,
             bool_or(shown) as is_shown
         from (
-            select field, tag, judgment_id, source, verdict, probability, shown
+            select field, tag, judgment_id, source, verdict, probability,
+                shown and tag_id not in (select id from tagrel._restricted) as shown
             from tagrel._answers join tagrel.images photo on photo.id = image_id
             where photo.item = i.item and field is not null offset 0) pairs
         group by field, tag) candidates
@@ -76,7 +84,7 @@ create or replace view tagrel._suspects as
 select a.*, (
     select meant.tag from tagrel._answers meant
     where a.field is not null and meant.image_id = a.image_id and meant.field = a.field and meant.shown
-      and meant.probability >= 0.75
+      and meant.probability >= 0.75 and meant.tag_id not in (select id from tagrel._restricted)
     order by meant.probability desc, meant.tag limit 1) as suggestion
 from tagrel._answers a where user_tagged and not shown;
 

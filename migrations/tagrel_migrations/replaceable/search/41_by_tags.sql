@@ -25,25 +25,29 @@ create or replace function tagrel._accepted_on(name text) returns setof bigint l
     where j.relevant and j.name = any ((select tagrel._names_under($1))::text[])
 $$;
 
--- What a word of a search stands for. One that is no tag, and that nobody wrote, is taken for the name of a file.
+-- What a word of a search stands for. One that is no tag, and that nobody wrote, is taken for the name of a file. If no
+-- file has that name either, it is taken for the one tag that is nearly spelled like it.
 create or replace function tagrel._terms(words text[])
 returns table (name text, entry_id integer, blocked boolean, files bigint[]) language sql stable as $$
     select distinct meant.name, (select m.entry_id from tagrel._active_models m where m.name = meant.name),
-        coalesce(t.blocked, false),
-        case when t.id is null
-            and not exists (select from tagrel.user_tags u where u.name = meant.name)
-            and not exists (select from tagrel.judgments j where j.name = meant.name)
+        coalesce((select t.blocked from tagrel.tags t where t.name = meant.name), false),
+        case when near.name is null then named.files end
+    from unnest(words) word
+    cross join lateral (select tagrel._name(word) offset 0) typed (name)
+    cross join lateral (
+        select case when not exists (select from tagrel.tags t where t.name = typed.name)
+            and not exists (select from tagrel.user_tags u where u.name = typed.name)
+            and not exists (select from tagrel.judgments j where j.name = typed.name)
         then array(
             select i.id from tagrel.images i
             -- The word may have a dot of its own, and no extension.
             where hashtext(tagrel.file_stem(i.key)) = any (
                     array[hashtext(tagrel.file_stem(word)), hashtext(tagrel.file_stem(word || '.x'))])
-              and (tagrel.file_stem(i.key) = tagrel.normalize_tag(word)
-                or right('/' || tagrel.normalize_tag(i.key), length(meant.name) + 1) = '/' || meant.name))
-        end
-    from unnest(words) word
-    cross join lateral (select tagrel._name(word) offset 0) meant (name)
-    left join tagrel.tags t on t.name = meant.name
+              and (tagrel.normalize_tag(tagrel.file_stem(i.key)) = tagrel.normalize_tag(word)
+                or right('/' || tagrel.normalize_tag(i.key), length(typed.name) + 1) = '/' || typed.name))
+        end offset 0) named (files)
+    cross join lateral (select case when named.files = '{}' then tagrel._nearly_spelled(word) end offset 0) near (name)
+    cross join lateral (select coalesce(near.name, typed.name)) meant (name)
 $$;
 
 create or replace function tagrel._is_found(

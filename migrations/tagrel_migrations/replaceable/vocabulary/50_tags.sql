@@ -17,7 +17,10 @@ begin
         select from tagrel.user_tags where name = sought union all
         select from tagrel.judgments where name = sought
     ) then
-        raise no_data_found using message = format('there is no tag %L', tag), hint = 'Add it with "tagrel tags add".';
+        raise no_data_found using message = format('there is no tag %L', tag), hint = coalesce(
+            (select format('Did you mean %s?', string_agg(quote_literal(other), ' or '))
+             from unnest(tagrel._tags_like(tag, 5)) other having count(*) > 0),
+            'Add it with "tagrel tags add".');
     end if;
     return tagrel._ensure_tag(tagrel.spelling(tag));
 end $$;

@@ -11,31 +11,13 @@ language sql stable security definer set search_path = pg_catalog, pg_temp as $$
     from tagrel._written_as(array[tagrel._name(tag)]) names
 $$;
 
-create or replace function tagrel.forget_tag(tag text) returns boolean
-language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
-#variable_conflict use_column
+-- Deletes all that tagrel worked out for these tags. The caller holds the lock on tags.
+create or replace function tagrel._forget_learning(tag_ids integer[]) returns void
+language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
-    forgotten constant tagrel.tags := tagrel._known_tag(forget_tag.tag);  -- which takes the lock on tags
-    names constant text[] := tagrel._written_as(array[forgotten.name]);
-    tag_ids constant integer[] := array(select id from tagrel.tags where name = any (names));
     entry_ids constant integer[] := array(select id from tagrel.entries where tag_id = any (tag_ids));
-    stays_blocked constant boolean := tagrel._would_return(forgotten.name);
     shown_on bigint[];
 begin
-    perform tagrel.drop_audit(id) from tagrel.audit_records where tagrel._name(tag) = forgotten.name;
-    delete from tagrel.user_tags where name = any (names);
-    delete from tagrel.judgments where name = any (names);
-    delete from tagrel.judgment_imports where name = any (names);
-    delete from tagrel.sidecar_rejections where tagrel.normalize_tag(tag) = any (names);
-    delete from tagrel.dealt_cards where tagrel.normalize_tag(tag) = any (names);
-    delete from tagrel.keyword_steps where name = any (names) or parent_name = any (names);
-    delete from tagrel.distinct_tags where name = any (names) or other = any (names);
-    delete from tagrel.implications where tag = any (names) or parent = any (names);
-    delete from tagrel.aliases where name = any (names);
-    delete from tagrel.fields where members <@ names;
-    update tagrel.fields set members = array(select unnest(members) except select unnest(names) order by 1)
-    where members && names;
-
     -- A training that is running loses its job, and with it the right to store a model.
     delete from tagrel.jobs where kind in ('name', 'train') and subject = any (tag_ids);
     delete from tagrel.failed_jobs where kind in ('name', 'train') and subject = any (tag_ids);
@@ -51,10 +33,38 @@ begin
     delete from tagrel.entries where id = any (entry_ids);
     perform tagrel._delete_models(array(select id from tagrel.models where tag_id = any (tag_ids)));
     perform tagrel._enqueue('score', shown_on), tagrel._enqueue('survey');  -- another tag may get its place
+end $$;
+
+create or replace function tagrel.forget_tag(tag text) returns boolean
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+#variable_conflict use_column
+declare
+    forgotten constant tagrel.tags := tagrel._known_tag(forget_tag.tag);  -- which takes the lock on tags
+    names constant text[] := tagrel._written_as(array[forgotten.name]);
+    tag_ids constant integer[] := array(select id from tagrel.tags where name = any (names));
+    stays_blocked constant boolean := tagrel._would_return(forgotten.name);
+begin
+    perform tagrel.drop_audit(id) from tagrel.audit_records where tagrel._name(tag) = forgotten.name;
+    delete from tagrel.user_tags where name = any (names);
+    delete from tagrel.judgments where name = any (names);
+    delete from tagrel.judgment_imports where name = any (names);
+    delete from tagrel.sidecar_rejections where tagrel.normalize_tag(tag) = any (names);
+    delete from tagrel.dealt_cards where tagrel.normalize_tag(tag) = any (names);
+    delete from tagrel.keyword_steps where name = any (names) or parent_name = any (names);
+    delete from tagrel.distinct_tags where name = any (names) or other = any (names);
+    delete from tagrel.implications where tag = any (names) or parent = any (names);
+    delete from tagrel.aliases where name = any (names);
+    delete from tagrel.fields where members <@ names;
+    update tagrel.fields set members = array(select unnest(members) except select unnest(names) order by 1)
+    where members && names;
+
+    perform tagrel._forget_learning(tag_ids);
 
     if stays_blocked then
-        update tagrel.tags set requested = false, blocked = true, frozen = false, description = null
+        update tagrel.tags set requested = false, blocked = true, frozen = false, description = null, term_id = null,
+            label = null
         where id = any (tag_ids);
+        delete from tagrel.term_labels where tag_id = any (tag_ids);
         update tagrel.tag_surveys set wanted = false, phrase = '' where tag_id = any (tag_ids);
     else
         delete from tagrel.tags where id = any (tag_ids);

@@ -22,7 +22,7 @@ from tagrel_index.store.jobs.job_queue import Batch
 from tagrel_index.store.models import name_vectors, trainings
 from tagrel_index.store.review import judgments
 from tagrel_index.store.search import texts
-from tagrel_index.store.vocabulary import evidence, tag_surveys, tags, unsurveyed_images
+from tagrel_index.store.vocabulary import evidence, tag_surveys, tags, terms, unsurveyed_images
 
 # The starter vocabulary gives way once the collection has this many words, or examples, of its own.
 ENOUGH_WORDS = 15
@@ -92,13 +92,15 @@ def _choose_vocabulary(db: Connection, settings: CollectionSettings, stored: Sto
     examples = tag_surveys.own_examples(db, settings.min_examples)
     sparse = settings.vocabulary == "evidence" and len(examples) < ENOUGH_WORDS and sum(examples) < ENOUGH_EXAMPLES
     language = settings.language
-    starters = starter_words(language) if sparse and has_names and settings.starter_vocabulary else {}
+    needs_starters = sparse and has_names and settings.starter_vocabulary and not terms.exist(db)
+    starters = starter_words(language) if needs_starters else {}
     adopt_keyword_steps(db)
     tag_surveys.add_missing(db, language)
     if add_words(db, starters, language) and captions.exist(db):
         job_queue.enqueue(db, "survey")  # to look for them in the captions
     tag_surveys.mark_starters(db, starters, language)
     relate(db, stored)
+    call(db, "_spread_restrictions")
     tag_surveys.mark_wanted(db)
     call(db, "_disown_unfounded_models")
     phrases = {

@@ -1,0 +1,1 @@
+"""Thesauri: their terms, from a table or from SKOS."""
