@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
+from tagrel_index.cli.options import where_option
 from tagrel_index.cli.output import harmless, json_option, print_table, say
 from tagrel_index.cli.session import database
 from tagrel_index.errors import InputError
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 audit_argument = click.argument("audit_id", metavar="AUDIT", type=click.IntRange(0, 2**31 - 1))
 COLUMNS = (
     *("audit_id", "state", "tag", "field", "min_precision", "judged", "estimate", "low", "threshold", "pairs"),
-    *("standing", "key_prefix", "waiting", "refused"),
+    *("standing", "key_prefix", "waiting", "refused", "matching"),
 )
 
 
@@ -75,6 +76,7 @@ def audits(context: click.Context, as_json: bool) -> None:
 @click.option(
     "--among", type=click.File(encoding="utf-8", errors="replace"), help="Only the keys on this file's lines."
 )
+@where_option
 @json_option
 def start(precision: float, among: TextIO | None, as_json: bool, **options: Any) -> None:
     """Start an audit, to find the suggestions of which at least the share PRECISION, such as 0.95, is right."""

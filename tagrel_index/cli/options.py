@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import click
 
 from tagrel_index.boxes import Box
 from tagrel_index.cli.output import say
 from tagrel_index.errors import InputError
-from tagrel_index.formats.kinds import COLUMNS, EXTRA_COLUMNS
+from tagrel_index.formats.kinds import COLUMNS, EXTRA_COLUMNS, CatalogueField
 from tagrel_index.formats.options import FORMATS, ReadOptions
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -46,6 +46,14 @@ exclude_option = click.option(
     metavar="PATTERN",
     help="Leave out the folders and files whose path ends with PATTERN, such as drafts or '*.png'. May be repeated. "
     "An imported folder remembers it.",
+)
+where_option = click.option(
+    "--where",
+    "matching",
+    multiple=True,
+    metavar="COLUMN=VALUE",
+    help="Only the items with this value in a column of the catalogue. != is not, ~ contains, and < or > compares a "
+    "number. May be repeated.",
 )
 text_options = together(
     click.option("--list-separator", help='The character between joined tags, or "space" or "none".'),
@@ -89,7 +97,9 @@ folder_options = together(
     click.option(
         "--prune", is_flag=True, help="Remove the images whose files are gone, with their tags and judgments."
     ),
-    click.option("--yes", is_flag=True, help="With --prune: do not ask before deleting many judgments."),
+    click.option(
+        "--yes", is_flag=True, help="Do not ask before --prune deletes many judgments, or a catalogue loses most items."
+    ),
     click.option(
         "--relocate", is_flag=True, help="Use this when a folder that was imported before has moved to this path."
     ),
@@ -113,7 +123,8 @@ def read_options(skip_bad_rows: bool, columns: tuple[str, ...], **flags: Any) ->
 
 def for_each_table(read: ReadOptions, paths: Mapping[str, str]) -> dict[str, ReadOptions]:
     """The options of each kind. `--column FIELD=` is for every table that has the field, and `KIND.FIELD=` for one."""
-    fields = {kind: (*COLUMNS[kind], *EXTRA_COLUMNS.get(kind, ())) for kind in paths}
+    fields = {kind: (*own, *EXTRA_COLUMNS.get(kind, ())) for kind, own in COLUMNS.items()}
+    fields["catalogue"] = get_args(CatalogueField)
     known = [name for kind in paths for field in fields[kind] for name in (field, f"{kind}.{field}")]
     if unknown := read.columns.keys() - known:
         offered = "; ".join(f"the fields of {kind} are {', '.join(fields[kind])}" for kind in paths)

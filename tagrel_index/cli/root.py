@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import click
 
-from tagrel_index.cli import attach, audits, database, review, search
+from tagrel_index.cli import attach, audits, catalogue, database, review, search
 from tagrel_index.cli.inputs import imports, removals
 from tagrel_index.cli.jobs import services, status
 from tagrel_index.cli.models import evaluation, transfer, versions
@@ -41,6 +41,7 @@ for module in (
     audits,
     review,
     exports,
+    catalogue,
     evaluation,
     services,
     status,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
+from tagrel_index.cli.options import where_option
 from tagrel_index.cli.output import json_option, print_table
 from tagrel_index.cli.results.show import find_image
 from tagrel_index.cli.session import database, workbench
@@ -40,6 +41,7 @@ COUNTED_BY_VECTOR = 1000  # a phrase or a likeness ranks every image, so its fac
 @click.option(
     "--among", type=click.File(encoding="utf-8", errors="replace"), help="Only the keys on this file's lines."
 )
+@where_option
 @click.option("--facets", is_flag=True, help="Count the results' tags: of all, or of the best --limit.")
 @click.option("--limit", type=click.IntRange(1, 10**9), help=f"How many results.  [default: {SHOWN}]")
 @json_option
@@ -54,7 +56,7 @@ def search(
     as_json: bool,
     **filters: Any,
 ) -> None:
-    """The best images for all of TAGS, words, a phrase and likeness, in any mix. A file name finds its photo."""
+    """The best images for all of TAGS, words, a phrase and likeness, in any mix. A file's name or an id finds it."""
     from tagrel_index.store.jobs import tag_status
     from tagrel_index.store.search import searches as searching
 
@@ -78,7 +80,17 @@ def search(
             columns = ["score", "probability", "user_tagged", "doubted"] if tags else ["score"]
             columns += ["line"] if query.words else []
             rows = ((row.image_key, *(getattr(row, column) for column in columns)) for row in found)
-            print_table(["image", *columns], rows, as_json)
+            print_table(*_with_items(db, ["image", *columns], list(rows)), as_json)
+
+
+def _with_items(db: Connection, header: list[str], rows: list[Any]) -> tuple[list[str], list[Any]]:
+    """Where the images are in the catalogue, their ids and titles follow the other columns."""
+    from tagrel_index.store.catalogue import items
+
+    if not (known := items.of_images(db, [row[0] for row in rows])):
+        return header, rows
+    labels = {key: (item.item, item.title) for key, item in known.items()}
+    return [*header, "item", "title"], [(*row, *labels.get(row[0], (None, None))) for row in rows]
 
 
 def _ranked(db: Connection, query: Query, text: str | None, like: str | None, picture: Path | None) -> Query:

@@ -6,7 +6,8 @@ from itertools import pairwise
 from typing import Generic, NamedTuple, TypeVar
 
 from tagrel_index.evidence.fields import field_and_value
-from tagrel_index.evidence.words import ENGLISH, Word, is_stop_word, is_unspaced, term, terms, vocabulary_words, words
+from tagrel_index.evidence.subject_words import subject_words
+from tagrel_index.evidence.words import ENGLISH, Word, is_stop_word, is_unspaced, term, terms, words
 
 Key = TypeVar("Key", bound=Hashable)
 Terms = tuple[str, ...]
@@ -88,10 +89,10 @@ class Phrases(Generic[Key]):
         return list(dict.fromkeys(self._keys[match.place] for match in kept))
 
     def unknown_words(self, text: str) -> dict[str, str]:
-        """Those of the text's `vocabulary_words` that are no part of a tag which it mentions."""
+        """Those of the text's `subject_words` that are no part of a tag which it mentions."""
         found = words(text, self._language)
         taken = {word.term for match in self._matches(found) for word in found[match.start : match.end]}
-        candidates = vocabulary_words(text, self._language)
+        candidates = subject_words(text, self._language)
         return {key: word for key, word in candidates.items() if taken.isdisjoint(terms(word, self._language))}
 
     def _closest(self, matches: list[_Match], found: Sequence[Word]) -> list[_Match]:

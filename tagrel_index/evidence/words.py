@@ -13,7 +13,7 @@ from tagrel_index.evidence.starters import starter_words
 from tagrel_index.limits import MAX_TAG_CHARACTERS
 
 ENGLISH = "en"
-RULES = 3
+RULES = 4
 """Raise it when a text gets other terms than before, so that the stored ones are worked out again."""
 
 # The published English list has such words as "fire" and "home", and lacks those with which people ask for images.

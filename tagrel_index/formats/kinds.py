@@ -1,7 +1,7 @@
 """The kinds of evidence, and the one shape in which every reader gives them."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from tagrel_index.boxes import Box
 
@@ -13,6 +13,7 @@ COLUMNS = {
     "items": ("image", "item"),
     "captions": ("image", "text"),
 }
+CatalogueField = Literal["id", "image", "title", "terms", "term_ids"]
 # The columns that a table of the kind may have besides.
 EXTRA_COLUMNS = {
     "tags": ("owner", "relevant"),

@@ -23,6 +23,7 @@ class ReadOptions:
     on_bad_row: Callable[[InputError], None] | None = None  # --skip-bad-rows: gets each refusal; None raises it
     exclude: tuple[str, ...] = ()  # --exclude: when reading a folder, the patterns of what to leave out
     about: str = "image"  # what each row is about, as an error calls it
+    verbatim: bool = False  # the cells are to be written back, so they keep their leading spaces and their digits
     column_prefix: str = ""  # "captions." where several tables are read, and --column has to say which one it means
 
     def __post_init__(self) -> None:

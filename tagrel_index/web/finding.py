@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from tagrel_index.pipeline import directions
 from tagrel_index.store.search import bookmarks, searches
 from tagrel_index.web.backend import Backend
-from tagrel_index.web.shapes import MAX_PAGE, Key, Phrase, Tag
+from tagrel_index.web.shapes import MAX_PAGE, Conditions, Key, Phrase, Tag
 
 MAX_TAGS = 20
 PATIENCE = 10  # seconds that a search waits for its turn
@@ -41,6 +41,7 @@ class Search(BaseModel):
     owner: str | None = None
     key_prefix: str | None = None
     among: list[Key] = Field(default=[], max_length=MAX_PAGE, description="Only these keys; repeat it for more.")
+    where: Conditions = []
 
     @model_validator(mode="after")
     def _one_likeness(self) -> Self:
@@ -54,7 +55,8 @@ class Search(BaseModel):
 
     @property
     def is_given(self) -> bool:
-        return self.by_vector or any((self.tag, self.none_of, self.words, self.owner, self.key_prefix, self.among))
+        filters = self.owner, self.key_prefix, self.among, self.where
+        return self.by_vector or any((self.tag, self.none_of, self.words, *filters))
 
 
 class Hit(BaseModel):
@@ -99,6 +101,7 @@ def query_of(backend: Backend, asked: Search) -> searches.Query:
         like_image=asked.like,
         owners_only=asked.owners_only,
         words=asked.words,
+        matching=asked.where,
     )
     if asked.text:
         with backend.bench() as (bench, db):

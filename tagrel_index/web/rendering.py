@@ -61,9 +61,14 @@ _templates.filters.update(
 )
 
 
+def fill(template: str, /, **values: Any) -> str:
+    return _templates.get_template(template).render(**values)
+
+
 def render(request: Request, template: str, status_code: int = 200, /, **values: Any) -> HTMLResponse:
     visitor = request.state.visitor
-    page = _templates.get_template(template).render(
+    page = fill(
+        template,
         visitor=visitor,
         admin=visitor.right is Right.ADMINISTER,
         may_judge=visitor.right >= Right.REVIEW,

@@ -28,6 +28,11 @@ def _not_blank(text: str) -> str:
     return _storable(text)
 
 
+def _filled(texts: list[str]) -> list[str]:
+    """A form sends its empty fields too."""
+    return [text for text in dict.fromkeys(texts) if text.strip()]
+
+
 def _as_list(given: Any) -> Any:
     return given if isinstance(given, list) else [given]
 
@@ -43,6 +48,11 @@ Edges = Annotated[
     Field(description="xmin, ymin, xmax and ymax, in fractions of the upright picture's width and height."),
 ]
 OneOrMany = Annotated[list[T], Field(min_length=1, max_length=MAX_ROWS), BeforeValidator(_as_list)]
+Conditions = Annotated[
+    list[Annotated[str, Field(max_length=1000), AfterValidator(_storable)]],
+    Field(max_length=100, description="COLUMN=VALUE of the catalogue, or with !=, ~, < or >. Repeat it for more."),
+    AfterValidator(_filled),
+]
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 Name = Annotated[str, Field(max_length=160), AfterValidator(_not_blank)]
 PageNumber = Annotated[int, Field(ge=1, le=10**6)]

@@ -101,7 +101,8 @@ begin
         owner text default null, key_prefix text default null, max_rows integer default 100,
         skip_rows integer default 0, among text[] default null, except_keys text[] default null,
         phrase text default null, like_image text default null, phrase_vector real[] default null,
-        like_vector real[] default null, owners_only boolean default false, words text default null
+        like_vector real[] default null, owners_only boolean default false, words text default null,
+        matching text[] default null
     ) returns table (
         image_id bigint, image_key text, score real, probability real, user_tagged boolean, doubted boolean, line text)
     language plpgsql as 'begin end';

@@ -13,10 +13,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tagrel_index.cli import options
+from tagrel_index.cli.inputs.catalogue_remarks import load_catalogue
 from tagrel_index.cli.inputs.removals import removal_remarks
 from tagrel_index.cli.output import counted, json_option, print_table, say, tracked
 from tagrel_index.cli.session import configured_database, database, drain, settings
 from tagrel_index.errors import TagrelError
+from tagrel_index.formats.kinds import COLUMNS
 from tagrel_index.formats.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -66,6 +68,10 @@ def folder_remark(report: FolderReport) -> str:
         remarks.append(
             f"Empty or out of reach: {places}. Its disk may not be mounted, so its images are kept. "
             "If they are gone for good, delete the folder or link, and --prune will remove them."
+        )
+    if report.catalogued:
+        remarks.append(
+            f"New images that the catalogue names, and that got its titles and terms: {report.catalogued:,}."
         )
     if flags := as_flags(report.choices):
         remarks.append(f"Remembered for {report.name}: {flags}")
@@ -134,6 +140,7 @@ def _rows_remark(kind: str, imported: Imported) -> str:
 
 @click.command()
 @click.argument("folder", type=FOLDER)
+@click.option("--catalogue", type=TABLE, help="A sheet with a row for each item, as for `import catalogue`.")
 @click.option("--tags", type=TABLE, help="A table of owner tags: image,tag.")
 @click.option("--clicks", type=TABLE, help="A click log: image,query,clicks.")
 @click.option("--searches", type=TABLE, help="Search results: image,query,rank,engine.")
@@ -156,7 +163,7 @@ def index(folder: Path, vectors: Path | None, keys: Path | None, as_json: bool, 
     from tagrel_index.store.models import model_versions
 
     started = time.monotonic()
-    tables = {kind: flags.pop(kind) for kind in ("tags", "clicks", "searches", "judgments", "items", "captions")}
+    tables = {kind: flags.pop(kind) for kind in ("catalogue", *COLUMNS)}
     for_folder = {flag: flags.pop(flag) for flag in FOLDER_FLAGS}
     read = options.read_options(**flags)
     # Beside a table, --list-separator speaks of the table, and "space" would cut every keyword of two words.
@@ -169,6 +176,8 @@ def index(folder: Path, vectors: Path | None, keys: Path | None, as_json: bool, 
         remarks = [folder_remark(report)]
         if vectors:
             remarks.append(_rows_remark("vectors", import_vectors(db, vectors, keys, report.name, read.on_bad_row)))
+        if sheet := reads.pop("catalogue", None):
+            remarks.append(load_catalogue(db, tables["catalogue"], sheet, report.name, for_folder["yes"]))
         remarks += [_load_table(db, kind, tables[kind], own, report.name) for kind, own in reads.items()]
     say("\n".join(remarks))
     answered = _ask_about_removal(report)
@@ -247,7 +256,6 @@ def vectors(path: Path, keys: Path | None, skip_bad_rows: bool, dry_run: bool, a
 
 
 def _print_records(kind: str, path: str, read: ReadOptions, as_json: bool) -> None:
-    from tagrel_index.formats.kinds import COLUMNS
     from tagrel_index.formats.labels.records import read_records
 
     records = read_records(kind, path, read)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from tagrel_index.cli.options import where_option
 from tagrel_index.cli.output import json_option, print_table, say
 from tagrel_index.cli.session import database, workbench
 from tagrel_index.errors import InputError
@@ -47,6 +48,7 @@ def find_image(db: Connection, given: str) -> Image:
 def show(image: str, asked: tuple[str, ...], as_json: bool) -> None:
     """One image's tags, and why: its evidence, its neighbours' votes, and the examples most like it."""
     from tagrel_index.pipeline.questions.explain import explain
+    from tagrel_index.store.catalogue import items
     from tagrel_index.store.jobs import tag_status
     from tagrel_index.store.results import relevance
     from tagrel_index.store.search import texts
@@ -57,12 +59,15 @@ def show(image: str, asked: tuple[str, ...], as_json: bool) -> None:
         why = explain(workbench(), db, found.id, [row.tag for row in tags])
         unexplained = {row.tag: tag_status.of(db, row.tag) for row in tags if row.tag not in why}
         text = texts.of_image(db, found.image)
+        cells = item.cells if (item := items.of_images(db, [found.image]).get(found.image)) else {}
     if as_json:
         explained = [{**row._asdict(), "why": asdict(why[row.tag]) if row.tag in why else None} for row in tags]
-        facts = {"image": found.image, "state": found.state, "error": found.error, "text": text}
+        facts = {"image": found.image, "state": found.state, "error": found.error, "text": text, "cells": cells}
         click.echo(json.dumps({**facts, "tags": explained}))
         return
     say(f"{found.image}: {found.state}" + (f": {found.error}" if found.error else ""))
+    for name, cell in cells.items():
+        say(f"  {name}: {cell}")
     if text:
         say(f"Its words: {textwrap.shorten(text, SHOWN_CHARACTERS, placeholder=' …')}")
     print_table(
@@ -98,13 +103,15 @@ def _standing(row: ImageTag) -> str:
 @click.command()
 @click.option("--tag", help="Only this tag.")
 @click.option("--limit", type=click.IntRange(1), help="Only the most doubtful.")
+@where_option
 @json_option
-def suspects(tag: str | None, limit: int | None, as_json: bool) -> None:
+def suspects(tag: str | None, limit: int | None, matching: tuple[str, ...], as_json: bool) -> None:
     """Owner tags that the picture does not support, most doubtful first."""
     from tagrel_index.store.results import suspect_tags
 
     with database().connect() as db:
-        print_table(["image", "tag", "probability", "suggestion"], suspect_tags.listed(db, tag, limit), as_json)
+        found = suspect_tags.listed(db, tag, limit, matching)
+    print_table(["image", "tag", "probability", "suggestion"], found, as_json)
 
 
 @click.command()

@@ -28,14 +28,16 @@ def delimited_tables(name: str, lines: Iterator[str], options: ReadOptions) -> l
     if not given and any(map(_ALIGNED.fullmatch, head)):
         separators.append(" ")
     for separator in separators:
+        is_padded = not options.verbatim or f"{separator} " in "".join(head[:1])
         # The sample only serves to choose the layout, so errors in it are ignored. The rows are parsed again, with
         # checks.
-        sample = list(_rows(name, head, separator, False))
-        tables.append(Table(name, sample, _rows(name, chain(head, lines), separator, True), separator=separator))
+        sample = list(_rows(name, head, separator, is_padded, False))
+        rows = _rows(name, chain(head, lines), separator, is_padded, True)
+        tables.append(Table(name, sample, rows, separator=separator))
     return tables
 
 
-def _rows(name: str, lines: Iterable[str], separator: str, checked: bool) -> Iterator[Row]:
+def _rows(name: str, lines: Iterable[str], separator: str, is_padded: bool, checked: bool) -> Iterator[Row]:
     taken: list[str] = []
 
     def remembered() -> Iterator[str]:
@@ -47,10 +49,10 @@ def _rows(name: str, lines: Iterable[str], separator: str, checked: bool) -> Ite
 
     number = 1
     try:
-        for row in csv.reader(remembered(), delimiter=separator, skipinitialspace=True):
+        for row in csv.reader(remembered(), delimiter=separator, skipinitialspace=is_padded):
             if len(taken) > 1 and checked:
                 # A lenient reader lets a stray quote swallow the rows below it, and says nothing.
-                list(csv.reader(taken, delimiter=separator, skipinitialspace=True, strict=True))
+                list(csv.reader(taken, delimiter=separator, skipinitialspace=is_padded, strict=True))
             taken.clear()
             yield number, row
             number += 1

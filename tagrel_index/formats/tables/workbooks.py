@@ -11,6 +11,7 @@ from datetime import datetime, time
 from typing import Any
 
 import openpyxl
+from openpyxl.utils.escape import unescape
 
 from tagrel_index.errors import InputError
 from tagrel_index.formats.options import ReadOptions
@@ -46,7 +47,10 @@ def sheet_tables(source: Source, options: ReadOptions) -> Iterator[list[Table]]:
             chosen = chosen or [sheet for number, sheet in enumerate(sheets, 1) if str(number) == options.sheet]
         if not chosen:
             raise InputError(f"{source.name}: give one of its sheets with --sheet: {titles}")
-        tables = [Table.of(f"{source.name}, sheet {sheet.title}", _rows(source.name, sheet)) for sheet in chosen]
+        tables = [
+            Table.of(f"{source.name}, sheet {sheet.title}", _rows(source.name, sheet, options.verbatim))
+            for sheet in chosen
+        ]
         for table, sheet in zip(tables, chosen, strict=True):
             table.sheet = sheet.title
         yield [table for table in tables if any(any(row) for _, row in table.sample)] or tables[:1]
@@ -60,22 +64,24 @@ def _explained(name: str) -> Iterator[None]:
         raise InputError(f"{name}: not a readable .xlsx workbook: {error.__cause__ or error}") from error
 
 
-def _rows(name: str, sheet: Any) -> Iterator[Row]:
+def _rows(name: str, sheet: Any, verbatim: bool) -> Iterator[Row]:
     with _explained(name):
         sheet.reset_dimensions()  # some programs state them wrongly
         for number, row in enumerate(sheet.iter_rows(), 1):
-            yield number, [_text(cell) for cell in row]
+            yield number, [_text(cell, verbatim) for cell in row]
 
 
-def _text(cell: Any) -> str:
+def _text(cell: Any, verbatim: bool) -> str:
     """What a person sees in the cell, as far as it matters for a key, a tag or a count."""
     value = cell.value
+    if isinstance(value, str):
+        return unescape(value)  # a workbook spells a carriage return as _x000D_
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float) and value == int(value):
         digits = len(cell.number_format) if re.fullmatch("0+", cell.number_format or "") else 0
         return str(int(value)).zfill(digits)
-    if isinstance(value, float):
+    if isinstance(value, float) and not verbatim:
         # A number such as 1.234 gets a fourth decimal, so that it is not read later as one thousand and more.
         return f"{value:.4f}" if re.fullmatch(r"-?\d+\.\d{3}", str(value)) else str(value)
     if isinstance(value, datetime) and value.time() == time():

@@ -16,6 +16,7 @@ from tagrel_index.formats.folders import ImageFile, printable, scan
 from tagrel_index.formats.options import ReadOptions
 from tagrel_index.formats.photos.keywords import Keywords, file_keywords
 from tagrel_index.limits import MAX_KEY_BYTES
+from tagrel_index.pipeline.importing.catalogue import follow_images
 from tagrel_index.pipeline.importing.moves import Track, find_moves, stamp
 from tagrel_index.pipeline.importing.pruning import Doubtful, prune, sort_absent, within_reach
 from tagrel_index.pipeline.locations import location_of, read_file
@@ -67,6 +68,7 @@ class FolderReport:
     offline: list[str] = field(default_factory=list)  # the folders and links whose images were kept unseen
     doubtful: Doubtful | None = None  # what `prune` has not removed, for want of a yes
     removals: Removals = field(default_factory=Removals)  # of machine tags from sidecars
+    catalogued: int = 0  # the new images for which the catalogue was waiting
 
 
 class _Read(NamedTuple):
@@ -122,6 +124,9 @@ def import_folder(
         report.removals = sidecar_rejections.settle(db)
     if not options.settle_seconds:
         failures.retry_folder(db, report.name)
+
+    if report.counts["new"] or moved:
+        report.catalogued = follow_images(db, report.name)
 
     absent = sort_absent(report.name, missing, found)
     if options.prune and report.name in absent.offline:

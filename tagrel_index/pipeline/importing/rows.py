@@ -13,6 +13,8 @@ from tagrel_index.errors import InputError
 from tagrel_index.formats.image_names import Extent
 from tagrel_index.formats.kinds import Record
 from tagrel_index.formats.vectors import read_vectors
+from tagrel_index.pipeline.importing.catalogue import follow_images
+from tagrel_index.store.catalogue import giving
 from tagrel_index.store.database import stored_settings
 from tagrel_index.store.database.connection import lock
 from tagrel_index.store.inputs import click_imports, feature_sets, image_matching, imports, judgment_imports
@@ -68,6 +70,7 @@ def import_records(
         added, repeated = judgment_imports.merge(db, again)
     else:
         added, repeated = imports.merge(db, kind), 0
+        giving.share_staged(db, kind)
     return Imported(read, added, unknown, repeated, image_matching.by_ending(db))
 
 
@@ -119,9 +122,12 @@ def import_vectors(
     imports.stage(db, "vectors", ((line, f"{path}, key {name}", name, None) for line, name in enumerate(names)))
     # A name that fits no image becomes one, so a likeness of names must not put its vector on another.
     image_matching.match_images(db, folder, only_folder=folder is not None, least=Extent.KEY)
-    imports.create_unmatched(db)
+    created = imports.create_unmatched(db)
     unknown = _refuse_unmatched(db, len(names), on_bad_row)
-    return Imported(len(names), imports.merge(db, "vectors"), unknown)
+    added = imports.merge(db, "vectors")
+    if created:
+        follow_images(db, folder)
+    return Imported(len(names), added, unknown)
 
 
 def _refuse_unmatched(db: Connection, read: int, on_bad_row: OnBadRow) -> int:

@@ -11,6 +11,7 @@ from tagrel_index.errors import InputError
 from tagrel_index.formats.options import ReadOptions
 from tagrel_index.formats.tables.cells import shown
 from tagrel_index.formats.thesauri.terms import Term
+from tagrel_index.pipeline.importing.catalogue import follow_thesaurus
 from tagrel_index.pipeline.importing.term_tags import same_name, tags_of_terms
 from tagrel_index.store.database import stored_settings
 from tagrel_index.store.database.connection import call
@@ -37,6 +38,7 @@ def import_thesaurus(
     db: Connection, given: Sequence[Term], options: ReadOptions, prune: bool = False, force: bool = False
 ) -> ThesaurusReport:
     """With `prune`, missing terms become plain tags. `force` allows the update to rename most of the terms."""
+    call(db, "_lock", "import")
     call(db, "_lock", "tags")
     language, before = stored_settings.read(db).language, terms.stored(db)
     listed = {term.id: term for term in given}
@@ -72,6 +74,7 @@ def import_thesaurus(
     if renamed:
         tag_surveys.split_again(db, language)
     call(db, "_spread_restrictions")
+    follow_thesaurus(db)
     job_queue.enqueue(db, "survey")
 
     uses = Counter(map(same_name, labels.values()))

@@ -38,12 +38,14 @@ class Audit(NamedTuple):
     """How many keys were given."""
     waiting: int
     refused: int
+    matching: list[str] | None
 
     @property
     def scope(self) -> str:
         tags = f"the tag {self.tag}" if self.tag else f"the field {self.field}" if self.field else "all suggestions"
         under = f" under {self.key_prefix}" if self.key_prefix else ""
-        return tags + under + (f" for {self.among:,} chosen images" if self.among else "")
+        where = f" where {' and '.join(self.matching)}" if self.matching else ""
+        return tags + under + where + (f" for {self.among:,} chosen images" if self.among else "")
 
     def in_words(self) -> str:
         sentences = [self._result()]
@@ -138,15 +140,16 @@ class Request(NamedTuple):
     standing: bool
     key_prefix: str | None
     among: Sequence[str] | None
+    matching: Sequence[str] = ()
 
 
 def start(db: Connection, asked: Request) -> int:
     sql = """
         select tagrel.start_audit(
             cast(:min_precision as float8), :tag, :field, :max_judgments, :standing, :key_prefix,
-            cast(:among as text[]))
+            cast(:among as text[]), cast(:matching as text[]))
     """
-    return int(value(db, sql, **asked._asdict()))
+    return int(value(db, sql, **asked._replace(matching=list(asked.matching))._asdict()))
 
 
 def listed(db: Connection) -> list[Audit]:

@@ -79,12 +79,13 @@ def listed(
 
 
 def find(db: Connection, name: str) -> Image:
-    """The image with this key or location, or this unambiguous path or stem."""
+    """The image with this key or location, or this unambiguous path, stem or id of an item."""
     loosely = r"""
         select key from tagrel.images where uri = :name or right(key, length(:name) + 1) = '/' || normalize(:name, nfc)
         or regexp_replace(key, '^.*/|\.\w{1,5}$', '', 'g') = normalize(:name, nfc) order by key limit 3
     """
-    found = listed(db, [name]) or listed(db, column(db, loosely, name=name))
+    of_item = "select key from tagrel.images where id in (select tagrel._images_of_item(:name)) order by key limit 3"
+    found = listed(db, [name]) or listed(db, column(db, loosely, name=name) or column(db, of_item, name=name))
     if not found:
         raise InputError(f"there is no image {name!r}")
     if len(found) > 1:

@@ -1,5 +1,6 @@
 """tagrel.suspect_tags: owner tags that the picture does not support."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection
@@ -14,14 +15,18 @@ class Suspect(NamedTuple):
     suggestion: str | None
 
 
-def listed(db: Connection, tag: str | None = None, limit: int | None = None) -> list[Suspect]:
+def listed(
+    db: Connection, tag: str | None = None, limit: int | None = None, matching: Sequence[str] = ()
+) -> list[Suspect]:
     """The most doubtful first."""
     sql = """
         select image_key, tag, probability, suggestion from tagrel.suspect_tags
         where (:tag is null or tag = tagrel.spelling(:tag))
+          and (cast(:matching as text[]) is null
+            or image_key in (select tagrel.catalogue_images(cast(:matching as text[]))))
         order by probability, image_key, tag limit :limit
     """
-    return rows(db, Suspect, sql, tag=tag, limit=limit)
+    return rows(db, Suspect, sql, tag=tag, limit=limit, matching=list(matching) or None)
 
 
 def count(db: Connection) -> int:

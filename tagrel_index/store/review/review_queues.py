@@ -20,6 +20,9 @@ class Card(NamedTuple):
     said_no: Sequence[str | None] = ()
 
 
+# IS TRUE has the keys hashed once, where a join would go through them again for each score.
+_IS_CHOSEN = """starts_with(image_key, :prefix) and (cast(:matching as text[]) is null
+    or (image_key in (select tagrel.catalogue_images(cast(:matching as text[])))) is true)"""
 # The more tags take part, the fewer pairs each one offers.
 _MOST = "1 + 1000 / (select greatest(count(*), 1) from asked)"
 _SHARE = f"least(:limit, {_MOST})"
@@ -40,7 +43,7 @@ def _scan(stored: str, answer: str, direction: str) -> str:
         select a.*, s.probability, s.score
         from tagrel.scores s, lateral (  -- LIMIT keeps this a look-up for each score
             select image_key, user_tagged from tagrel._people p, tagrel._pair(p, m.name, s.entry_id)
-            where p.image_id = s.image_id and starts_with(image_key, :prefix) and {answer} limit 1) a
+            where p.image_id = s.image_id and {_IS_CHOSEN} and {answer} limit 1) a
         where s.entry_id = m.newest_entry_id and {stored}
         order by s.probability {direction} limit {_SHARE})
     """
@@ -48,10 +51,10 @@ def _scan(stored: str, answer: str, direction: str) -> str:
 
 def _per_model(scans: str, order: str) -> str:
     # Among all tags, one that the pictures do not predict would fill the queue with coin tosses.
-    # An early entry has scored too few images to serve under a prefix.
+    # An early entry has scored too few images to serve under a filter.
     return f"""
         with asked as materialized (
-            select *, coalesce(case when :prefix = '' then early_entry_id end, entry_id) as newest_entry_id,
+            select *, coalesce(case when :is_whole then early_entry_id end, entry_id) as newest_entry_id,
                 is_term and name in (select name from tagrel.relations where descendants <> '{{}}') as is_heading
             from tagrel._active_models where name = (select tagrel._name(:tag))
                 or (:tag is null and visual and is_proposed))
@@ -68,13 +71,13 @@ _NARROWEST = """case when m.is_heading and :tag is null then (
 _ASKED_IN_TENTH = "not (m.is_heading and :tag is null) and s.probability >= low and s.probability < high"
 _QUEUES = {
     # The most doubtful of all the stored doubts come first, and only those are looked at closely.
-    "doubtful": """
+    "doubtful": f"""
         select a.*, true as user_tagged from (
             select image_id, name from tagrel.scores join tagrel._active_models using (entry_id)
             where doubted and (:tag is null or name = (select tagrel._name(:tag))) order by probability, image_id, name
         ) s, lateral (
             select image_key, tag, probability, suggestion from tagrel._suspects
-            where (image_id, name) = (s.image_id, s.name) and doubted and starts_with(image_key, :prefix) limit 1) a
+            where (image_id, name) = (s.image_id, s.name) and doubted and {_IS_CHOSEN} limit 1) a
         limit :limit
     """,
     "missing": _per_model(
@@ -94,17 +97,20 @@ _QUEUES = {
         """,
         "turn, abs(probability - 0.5)",
     ),
-    "disputed": """
+    "disputed": f"""
         select image_key, tag, verdict::integer::real as probability, yes as said_yes, no as said_no, exists (
             select from tagrel._owner_tags u where u.image_key = d.image_key and u.name = tagrel._name(d.tag)
         ) as user_tagged
         from tagrel.disagreements d where not settled and (:tag is null or tag = tagrel.spelling(:tag))
-            and starts_with(image_key, :prefix)
+            and {_IS_CHOSEN}
         order by image_key, tag limit :limit
     """,
 }
 
 
-def queue(db: Connection, name: Queue, tag: str | None, limit: int, key_prefix: str = "") -> list[Card]:
+def queue(
+    db: Connection, name: Queue, tag: str | None, limit: int, key_prefix: str = "", matching: Sequence[str] = ()
+) -> list[Card]:
     """For one tag or for all."""
-    return rows(db, Card, _QUEUES[name], tag=tag, limit=limit, prefix=key_prefix)
+    chosen = {"prefix": key_prefix, "matching": list(matching) or None, "is_whole": not (key_prefix or matching)}
+    return rows(db, Card, _QUEUES[name], tag=tag, limit=limit, **chosen)

@@ -25,6 +25,7 @@ class Query(NamedTuple):
     like_vector: Sequence[float] | None = None
     owners_only: bool = False
     words: str | None = None
+    matching: Sequence[str] = ()
 
 
 class Found(NamedTuple):
@@ -49,7 +50,7 @@ def find(db: Connection, query: Query, limit: int | None = 20, offset: int = 0) 
             cast(:all_of as text[]), cast(:none_of as text[]), :min_probability, :owner, :key_prefix, :limit, :offset,
             cast(:among as text[]), cast(:except_keys as text[]), like_image => :like_image,
             phrase_vector => cast(:phrase_vector as real[]), like_vector => cast(:like_vector as real[]),
-            owners_only => :owners_only, words => :words)
+            owners_only => :owners_only, words => :words, matching => cast(:matching as text[]))
     """
     arguments = {name: list(given) if isinstance(given, tuple) else given for name, given in query._asdict().items()}
     try:

@@ -102,6 +102,12 @@ def tags_of_labels(db: Connection, labels: Collection[str]) -> dict[str, list[st
     return pairs(db, sql, labels=list(labels))
 
 
+def with_ids(db: Connection, tags: Collection[str]) -> set[str]:
+    """Those of the tags that are terms of the thesaurus."""
+    sql = "select spelling from tagrel.tags where spelling = any (cast(:tags as text[])) and term_id is not null"
+    return set(column(db, sql, tags=list(tags)))
+
+
 def unplaced(db: Connection) -> list[str]:
     """The words that people wrote on images, and that are the label of several terms and the tag of none."""
     sql = """

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from tagrel_index.store.audits import audit_records
 from tagrel_index.store.database.connection import call
 from tagrel_index.web.backend import Shared
-from tagrel_index.web.shapes import Key, Limit, Offset, Page, Posted, Tag, next_page
+from tagrel_index.web.shapes import Conditions, Key, Limit, Offset, Page, Posted, Tag, Words, next_page
 
 router = APIRouter(tags=["audits"])
 
@@ -27,6 +27,7 @@ class NewAudit(Posted):
     standing: bool = Field(default=False, description="Go on to certify later uploads, from a few spot checks.")
     key_prefix: Key | None = Field(default=None, description="Only the images whose key starts with this.")
     among: list[Key] | None = Field(default=None, description="Only the images with these keys.")
+    where: Conditions | Words = Field(default=[], description="COLUMN=VALUE of the catalogue, or a list of such.")
 
 
 class Audit(BaseModel):
@@ -51,6 +52,7 @@ class Audit(BaseModel):
     among: int | None = Field(description="How many keys were given.")
     waiting: int = Field(description="Later suggestions that a standing audit has not decided on yet.")
     refused: int = Field(description="Later suggestions that it refused, because too many of their checks were wrong.")
+    matching: list[str] | None = Field(description="The conditions that were given as `where`.")
 
 
 class Audits(BaseModel):
@@ -118,8 +120,10 @@ def _described(audit: audit_records.Audit) -> Audit:
 @router.post("/audits", status_code=201)
 def start_audit(backend: Shared, asked: NewAudit) -> Audit:
     """Find out which suggestions of a tag, of a field or of all reach a precision."""
+    matching = [asked.where] if isinstance(asked.where, str) else asked.where
+    request = audit_records.Request(**asked.model_dump(exclude={"where"}), matching=matching)
     with backend.writing() as db:
-        return _described(known_audit(db, audit_records.start(db, audit_records.Request(**asked.model_dump()))))
+        return _described(known_audit(db, audit_records.start(db, request)))
 
 
 @router.get("/audits")

@@ -7,6 +7,7 @@ from math import floor
 from fastapi import APIRouter, Request, Response
 
 from tagrel_index.store.audits import audit_records
+from tagrel_index.store.catalogue import items
 from tagrel_index.store.results import boxes
 from tagrel_index.store.vocabulary import fields
 from tagrel_index.web.api.audits import AuditId, known_audit
@@ -55,7 +56,8 @@ class Plot:
 def audits_page(request: Request, backend: Shared) -> Response:
     with backend.reading() as db:
         audits, asking = audit_records.listed(db), audit_records.asking(db)
-        return render(request, "audits.html", audits=audits, asking=asking, fields=fields.listed(db))
+        choices = {"fields": fields.listed(db), "columns": items.further_columns(db)}
+        return render(request, "audits.html", audits=audits, asking=asking, **choices)
 
 
 @router.get("/audit")
@@ -68,6 +70,7 @@ def audit_page(
         # The plot stays hidden while answers are still needed, because seeing what the models expect would bias them.
         curve = [] if queue else audit_records.curve(db, id)
         parts = audit_records.parts(db, id, SHOWN_ROUNDS)
+        catalogued = items.of_images(db, [pair.image_key for pair in queue])
     holder = None if shared else visitor.card_holder
     # An audit's queue is short. Each person gets half of it at most, so that a colleague has something to answer.
     hand = min(limit, max(FEWEST_CARDS, len(queue) // 2)) if holder else limit
@@ -81,6 +84,7 @@ def audit_page(
         pairs=pairs,
         places=places,
         others=others,
+        catalogued=catalogued,
         here=partial(url, "/audit", id=id, shared=shared),
         asking=bool(queue),
         parts=parts,

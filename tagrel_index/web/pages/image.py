@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from tagrel_index.errors import InputError
 from tagrel_index.pipeline.questions.explain import explain
+from tagrel_index.store.catalogue import items
 from tagrel_index.store.database import stored_settings
 from tagrel_index.store.inputs import images
 from tagrel_index.store.jobs import status
@@ -53,6 +54,7 @@ def image_page(
             request,
             "image.html",
             image=image,
+            item=items.of_images(db, [key]).get(key),
             is_upload=key.startswith(images.UPLOADS),
             tags=tags,
             kept=[row.tag for row in tags if not row.user_tagged][:MOST_KEPT_TAGS],

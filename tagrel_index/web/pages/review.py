@@ -1,9 +1,11 @@
 """The pages of review: the queues, and the history of what people answered."""
 
 from functools import partial
+from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
+from tagrel_index.store.catalogue import items
 from tagrel_index.store.jobs import status, tag_status
 from tagrel_index.store.results import boxes
 from tagrel_index.store.review import review_history, review_queues
@@ -11,7 +13,7 @@ from tagrel_index.web.backend import Shared
 from tagrel_index.web.card_assignment import deal
 from tagrel_index.web.rendering import render, url
 from tagrel_index.web.rights import Asking
-from tagrel_index.web.shapes import Limit, PageNumber, Words
+from tagrel_index.web.shapes import Conditions, Limit, PageNumber, Words
 
 router = APIRouter()
 
@@ -24,6 +26,7 @@ def review_page(
     request: Request,
     backend: Shared,
     visitor: Asking,
+    where: Annotated[Conditions, Query(default_factory=list)],
     queue: review_queues.Queue = "doubtful",
     tag: Words = "",
     limit: Limit = 24,
@@ -34,10 +37,13 @@ def review_page(
         standing, workers = tag_status.of(db, tag) if tag else None, status.any_worker(db)
     tag = standing.tag if standing else tag
     holder = None if shared else visitor.card_holder
-    pairs, others = deal(backend, holder, lambda db, most: review_queues.queue(db, queue, tag or None, most), limit)
+    pairs, others = deal(
+        backend, holder, lambda db, most: review_queues.queue(db, queue, tag or None, most, matching=where), limit
+    )
     with backend.reading() as db:
         places = boxes.of_pairs(db, [(pair.image_key, pair.tag) for pair in pairs])
-    here = partial(url, "/review", queue=queue, tag=tag, shared=shared)
+        catalogued, columns = items.of_images(db, [pair.image_key for pair in pairs]), items.further_columns(db)
+    here = partial(url, "/review", queue=queue, tag=tag, shared=shared, where=where)
     return render(
         request,
         "review.html",
@@ -49,6 +55,9 @@ def review_page(
         others=others,
         here=here,
         workers=workers,
+        where=where,
+        catalogued=catalogued,
+        columns=columns,
     )
 
 

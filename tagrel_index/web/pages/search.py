@@ -9,6 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from tagrel_index.errors import InputError
+from tagrel_index.store.catalogue import items
 from tagrel_index.store.database import stored_settings
 from tagrel_index.store.inputs import images
 from tagrel_index.store.jobs import tag_status
@@ -43,7 +44,8 @@ def search_page(request: Request, backend: Shared, asked: Annotated[SearchPage, 
         tags = {"tag": dict.fromkeys(asked.tag + typed.tags), "not": dict.fromkeys(asked.none_of + typed.excluded)}
         phrases = dict.fromkeys(phrases_in(asked.text) + phrases_in(typed.phrase))
         words = " ".join(filter(None, [asked.words, typed.words]))
-        return RedirectResponse(here(**tags, text=BETWEEN_PHRASES.join(phrases), words=words), 303)
+        where = asked.where + typed.where
+        return RedirectResponse(here(**tags, text=BETWEEN_PHRASES.join(phrases), words=words, where=where), 303)
     with backend.reading() as db:  # A yes on this page must go to the tag that was found, and not start a new one.
         asked.tag, asked.none_of = searches.as_meant(db, asked.tag), searches.as_meant(db, asked.none_of)
     with in_turn(backend, asked):
@@ -98,6 +100,8 @@ def _results(request: Request, backend: Backend, asked: SearchPage, here: Callab
             # A cursor leaves out what earlier pages showed. A page that was opened by its number has no such record.
             cursors=(None, None) if offset else (found.previous, found.next),
             counts=counts,
+            catalogued=items.of_images(db, keys),
+            columns=items.further_columns(db),
             accepted=judgments.accepted(
                 db, [hit.image for hit in hits if asked.tag and hit.probability == 1], asked.tag
             ),

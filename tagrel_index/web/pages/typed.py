@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+from tagrel_index.store.catalogue import items
 from tagrel_index.store.inputs import feature_sets
 from tagrel_index.store.search.searches import Query, find, unsearchable
 from tagrel_index.web.backend import Backend
@@ -19,6 +20,7 @@ class Typed:
     excluded: list[str] = field(default_factory=list)
     phrase: str = ""
     words: str = ""
+    where: list[str] = field(default_factory=list)
 
 
 def phrases_in(text: str | None) -> list[str]:
@@ -41,12 +43,17 @@ def _read_tags_and_phrases(backend: Backend, whole: str) -> Typed:
     with backend.reading() as db:
         asked = [whole, *parts, *whole.replace(",", " ").split()]
         known = set(asked).difference(unsearchable(db, asked))
+        conditions = [part for part in parts if items.is_condition(db, part)]
     if whole in known:
         return Typed(tags=[whole])
+    if conditions and conditions == parts[:1]:  # a value may hold commas, as in `Artist=Blake, William`
+        return Typed(where=[whole])
     read, others = Typed(), []
     for part in parts:
         if part in known:
             read.tags.append(part)
+        elif part in conditions:
+            read.where.append(part)
         elif part.startswith("-") and part[1:].strip():
             read.excluded.append(part[1:].strip())
         else:

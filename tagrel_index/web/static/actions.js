@@ -8,7 +8,8 @@
 //   data-then      which of NEXT_PAGES to open afterwards; without it, the page refreshes in place
 //
 // A form's field may have data-optional, to be left out when it is empty, and data-tags. That is "one" for a field that
-// takes one tag, and "many" for one that takes a list and sends a row for each.
+// takes one tag, and "many" for one that takes a list and sends a row for each. The keys of its ticked
+// data-example boxes are sent as `examples`.
 
 import { refreshAll } from "./live.js";
 import { clearMessage, complain, tell } from "./messages.js";
@@ -27,6 +28,8 @@ const underway = new WeakSet();
 
 function bodyOf(element) {
   const body = element.dataset.body && JSON.parse(element.dataset.body);
+  const examples = [...element.querySelectorAll("[data-example]")];
+  if (examples.length) body.examples = examples.filter(({ checked }) => checked).map(({ dataset }) => dataset.example);
   let list;
   for (const [name, value] of element.matches("form") ? new FormData(element) : []) {
     const { optional, tags } = element.elements[name].dataset;

@@ -37,6 +37,7 @@ language sql stable as $$
           and (audit.field is null or m.field = audit.field) offset 0) own
     where (audit.key_prefix is null or starts_with(said.image_key, audit.key_prefix))
       and (audit.among is null or said.image_key in (select unnest(audit.among)))
+      and (audit.matching is null or said.image_key in (select tagrel._images_matching(audit.matching)))
 $$;
 
 create or replace function tagrel._lot(seed text, image_id bigint, tag_id integer) returns double precision

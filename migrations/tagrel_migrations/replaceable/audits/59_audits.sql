@@ -39,7 +39,8 @@ select a.id as audit_id, whole.state, answered.judged, measured.estimate,
     case when whole.is_certified then passed.low else unproven.low end as low,
     measured.threshold, passed.pairs, a.min_precision::real, tagrel.spelling(a.tag) as tag, a.field,
     whole.suggestions, measured.above_threshold, a.max_judgments, a.started_at, a.listed_at,
-    a.standing, a.key_prefix, cardinality(a.among) as among, whole.waiting + gathered.pairs as waiting, whole.refused
+    a.standing, a.key_prefix, cardinality(a.among) as among, whole.waiting + gathered.pairs as waiting, whole.refused,
+    a.matching
 from tagrel.audit_records a
 cross join lateral (
     select case
@@ -99,7 +100,7 @@ comment on view tagrel.audit_curve is
 
 create or replace function tagrel.start_audit(
     min_precision double precision, tag text default null, field text default null, max_judgments integer default null,
-    standing boolean default false, key_prefix text default null, among text[] default null
+    standing boolean default false, key_prefix text default null, among text[] default null, matching text[] default null
 ) returns integer language plpgsql security definer set search_path = pg_catalog, pg_temp set jit = off as $$
 #variable_conflict use_variable
 declare
@@ -127,8 +128,9 @@ begin
     end if;
     -- No report may run meanwhile, or its images would be in neither the first batch nor a round.
     perform tagrel._lock('feed') where standing;
-    insert into tagrel.audit_records (min_precision, tag, field, max_judgments, standing, key_prefix, among)
-    values (min_precision, tag, field_spelling, most_judgments, standing is true, nullif(key_prefix, ''), among)
+    insert into tagrel.audit_records (min_precision, tag, field, max_judgments, standing, key_prefix, among, matching)
+    values (min_precision, tag, field_spelling, most_judgments, standing is true, nullif(key_prefix, ''), among,
+        tagrel._checked_conditions(nullif(matching, '{}')))
     returning * into audit;
     parts := (select count(distinct coalesce(c.field, '')) from tagrel._choices_for(audit) c where is_suggestion);
     if parts = 0 then

@@ -46,6 +46,10 @@ begin
             (1, 'execute on function tagrel.changes'),
             (1, 'select on tagrel.terms'),
             (3, 'execute on function tagrel.restrict_tag'),
+            (1, 'select on tagrel.catalogue'),
+            (1, 'execute on function tagrel.catalogue_images'),
+            (3, 'execute on function tagrel._condition, tagrel._checked_conditions, tagrel._items_matching, '
+                'tagrel._number_in, tagrel._images_of_item'),
             (3, 'execute on function tagrel.freeze_tag, tagrel.forget_tag, tagrel._would_return'),
             (2, (select 'truncate on ' || string_agg(relation::text, ', ') from tagrel._emptied_with_images))
         ) rights (needs, privilege)

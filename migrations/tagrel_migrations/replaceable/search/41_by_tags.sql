@@ -25,8 +25,8 @@ create or replace function tagrel._accepted_on(name text) returns setof bigint l
     where j.relevant and j.name = any ((select tagrel._names_under($1))::text[])
 $$;
 
--- What a word of a search stands for. One that is no tag, and that nobody wrote, is taken for the name of a file. If no
--- file has that name either, it is taken for the one tag that is nearly spelled like it.
+-- What a word of a search stands for. One that is no tag, and that nobody wrote, is taken for the name of a file or
+-- the id of an item. Failing those, it is taken for the one tag that is nearly spelled like it.
 create or replace function tagrel._terms(words text[])
 returns table (name text, entry_id integer, blocked boolean, files bigint[]) language sql stable as $$
     select distinct meant.name, (select m.entry_id from tagrel._active_models m where m.name = meant.name),
@@ -44,7 +44,8 @@ returns table (name text, entry_id integer, blocked boolean, files bigint[]) lan
             where hashtext(tagrel.file_stem(i.key)) = any (
                     array[hashtext(tagrel.file_stem(word)), hashtext(tagrel.file_stem(word || '.x'))])
               and (tagrel.normalize_tag(tagrel.file_stem(i.key)) = tagrel.normalize_tag(word)
-                or right('/' || tagrel.normalize_tag(i.key), length(typed.name) + 1) = '/' || typed.name))
+                or right('/' || tagrel.normalize_tag(i.key), length(typed.name) + 1) = '/' || typed.name)
+            union select * from tagrel._images_of_item(word))
         end offset 0) named (files)
     cross join lateral (select case when named.files = '{}' then tagrel._nearly_spelled(word) end offset 0) near (name)
     cross join lateral (select coalesce(near.name, typed.name)) meant (name)

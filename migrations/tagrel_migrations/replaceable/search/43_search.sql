@@ -62,7 +62,7 @@ create or replace function tagrel.search(
     owner text default null, key_prefix text default null, max_rows integer default 100, skip_rows integer default 0,
     among text[] default null, except_keys text[] default null, phrase text default null, like_image text default null,
     phrase_vector real[] default null, like_vector real[] default null, owners_only boolean default false,
-    words text default null
+    words text default null, matching text[] default null
 ) returns table (
     image_id bigint, image_key text, score real, probability real, user_tagged boolean, doubted boolean, line text)
 language plpgsql stable security definer
@@ -77,7 +77,7 @@ declare
     by_likeness constant boolean := num_nonnulls(like_image, like_vector) > 0;
     by_words constant boolean := words is not null;
     sought tsquery;
-    is_filtered constant boolean := num_nonnulls(among, owner, key_prefix) > 0;
+    is_filtered constant boolean := num_nonnulls(among, owner, key_prefix, nullif(matching, '{}')) > 0;
     least_probability constant real := min_probability;
     only_owners constant boolean := owners_only is true;
     needed constant bigint := coalesce(max_rows, 2 ^ 40)::bigint + coalesce(skip_rows, 0);
@@ -108,6 +108,10 @@ begin
 
     if num_nonnulls(except_keys, like_image) > 0 then
         left_out := array(select id from tagrel.images where key = any (except_keys || like_image));
+    end if;
+    if cardinality(matching) > 0 then
+        among := array(
+            select key from tagrel.catalogue_images(matching) key where among is null or key in (select unnest(among)));
     end if;
     if is_filtered then
         candidates := tagrel._passing(

@@ -24,6 +24,11 @@ begin
     select array_agg(u) into keywords from taken;
     insert into tagrel.user_tags (image_key, tag, position)
     select image_key, moves ->> name, position from unnest(keywords) on conflict do nothing;
+    update tagrel.catalogue_given set value = moves ->> tagrel.normalize_tag(value)
+    where kind = 'tag' and moves ? tagrel.normalize_tag(value);
+    update tagrel.catalogue_items set tags = array(
+        select coalesce(moves ->> tagrel.normalize_tag(tag), tag) from unnest(tags) tag)
+    where exists (select from unnest(tags) tag where moves ? tagrel.normalize_tag(tag));
 
     -- An old file of judgments must still be known under the name that it has, so that it overrules no later answer.
     imports := array(select i from tagrel.judgment_imports i where name = any (old_names));

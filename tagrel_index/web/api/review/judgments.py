@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Self
 
-from fastapi import APIRouter, Body, HTTPException, Path, Request
+from fastapi import APIRouter, Body, HTTPException, Path, Query, Request
 from pydantic import BaseModel, Field, model_validator
 
 from tagrel_index.boxes import Box
@@ -14,7 +14,7 @@ from tagrel_index.web.api.precautions import UnlessBlocked, refuse_blocked
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.card_assignment import deal
 from tagrel_index.web.rights import Asking, Right, Visitor
-from tagrel_index.web.shapes import Edges, Key, Limit, Name, Offset, OneOrMany, Page, Posted, Tag, next_page
+from tagrel_index.web.shapes import Conditions, Edges, Key, Limit, Name, Offset, OneOrMany, Page, Posted, Tag, next_page
 
 router = APIRouter(tags=["review"])
 
@@ -97,6 +97,7 @@ def _acting_as(visitor: Visitor, reviewer: str | None) -> None:
 def review_queue(
     backend: Shared,
     visitor: Asking,
+    where: Annotated[Conditions, Query(default_factory=list)],
     queue: review_queues.Queue = "uncertain",
     tag: Tag | None = None,
     key_prefix: str = "",
@@ -107,7 +108,10 @@ def review_queue(
         if tag and queue != "disputed" and tag_status.versions_in_use(db, [tag])[0].version is None:
             raise HTTPException(404, str(tag_status.no_model(db, tag)))
     cards, _ = deal(
-        backend, visitor.card_holder, lambda db, most: review_queues.queue(db, queue, tag, most, key_prefix), limit
+        backend,
+        visitor.card_holder,
+        lambda db, most: review_queues.queue(db, queue, tag, most, key_prefix, where),
+        limit,
     )
     return Pairs(results=[Pair(image=row.image_key, **row._asdict()) for row in cards])
 

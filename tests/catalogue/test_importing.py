@@ -1,0 +1,180 @@
+"""A sheet, and the next month's. The images are simulated."""
+
+import csv
+import io
+
+import pytest
+
+from tagrel_index.errors import InputError
+from tests.catalogue.conftest import JUDGE, exported
+from tests.pipeline.loading import load, load_catalogue, load_rows, load_thesaurus
+from tests.service import colour_image
+
+HEADER = ["Object No", "Files", "Title", "Subjects"]
+THESAURUS = "id,label,broader\n1,people,\n2,art,\n3,figure,1\n4,figure,2\n5,boat,\n"
+
+
+def tags(service):
+    return set(service.sql("select image_key, tag from tagrel.user_tags"))
+
+
+def given(service):
+    items = service.sql("select key, item from tagrel.images where item is not null")
+    return tags(service), sorted(service.sql("table tagrel.captions")), dict(items)
+
+
+@pytest.fixture
+def images(service):
+    service.sql("insert into tagrel.images (key) select 'p/' || unnest('{a,b,c,d}'::text[]) || '.jpg'")
+    return service
+
+
+def test_the_next_sheet_applies_what_changed_and_leaves_what_came_from_elsewhere(images):
+    images.sql("insert into tagrel.user_tags values ('p/a.jpg', 'sea'), ('p/c.jpg', 'mine')")
+    images.sql("insert into tagrel.captions values ('p/c.jpg', 'Quay')")
+    images.sql("update tagrel.images set item = 'own' where key = 'p/d.jpg'")
+    at_first = given(images)
+    january = [
+        HEADER,
+        ["1", "a.jpg|b.jpg", "Harbour", "boat|sea|gull"],
+        ["2", "c.jpg", "Quay", "rope"],
+        ["3", "d.jpg", "", "net"],
+    ]
+    report = load_catalogue(images, january)
+    assert (+report.items, +report.given) == ({"new": 3}, {"terms added": 7, "titles added": 2})
+    assert given(images)[2] == {"p/a.jpg": "1", "p/b.jpg": "1", "p/c.jpg": "2", "p/d.jpg": "own"}
+
+    images.sql("delete from tagrel.jobs")
+    report = load_catalogue(images, [[row[3], *row[:3]] for row in january[:1] + january[:0:-1]])
+    assert (+report.items, +report.given, images.sql("table tagrel.jobs")) == ({"unchanged": 3}, {}, [])
+
+    load_rows(images, "tags", "image,tag\nb.jpg,gull\n")
+    images.sql(
+        "delete from tagrel.user_tags where (image_key, tag) = ('p/a.jpg', 'boat'); select tagrel.add_tag('net')"
+    )
+    images.sql("select tagrel.forget_tag('net'); insert into tagrel.judgments values ('p/c.jpg', 'rope', true)")
+    report = load_catalogue(images, [HEADER, ["1", "a.jpg|b.jpg", "Port", "boat|mast"], january[3]])
+    assert +report.items == {"changed": 1, "unchanged": 1, "removed": 1}
+    assert given(images) == (
+        at_first[0] | {("p/a.jpg", "mast"), ("p/b.jpg", "mast"), ("p/b.jpg", "boat"), ("p/b.jpg", "gull")},
+        [("p/a.jpg", "Port"), ("p/b.jpg", "Port"), ("p/c.jpg", "Quay")],
+        {"p/a.jpg": "1", "p/b.jpg": "1", "p/d.jpg": "own"},
+    )
+    load_catalogue(images, [HEADER])
+    assert given(images) == (at_first[0] | {("p/b.jpg", "gull")}, *at_first[1:])
+    assert images.value("select count(*) from tagrel.judgments") == 1
+
+
+def test_chosen_columns_are_remembered_and_a_lost_one_is_refused(images):
+    sheet = [["Nr", "Scan", "Was", "Wo", "Keywords"], ["1", "a", "boat/sea", "Kiel", "internal"]]
+    load_catalogue(images, sheet, columns={"image": "Scan", "terms": "Was,Wo"}, list_separator="/")
+    sheet[1][2] = "boat/gull"
+    load_catalogue(images, sheet)
+    assert tags(images) == {("p/a.jpg", "boat"), ("p/a.jpg", "gull"), ("p/a.jpg", "Kiel")}
+    with pytest.raises(InputError, match="the last sheet had the column 'Was'"):
+        load_catalogue(images, [["Nr", "Scan", "Motiv", "Ort", "Keywords"], sheet[1]])
+
+
+def test_a_sheet_that_would_do_harm_changes_nothing(images):
+    sheet = [HEADER, ["1", "a.jpg", "Harbour", "boat"], *([f"x{n}", "", "", ""] for n in range(30))]
+    load_catalogue(images, sheet)
+    before = given(images)
+    with pytest.raises(InputError, match="lacks 31 of the catalogue's 31 items"):
+        load_catalogue(images, [HEADER, ["2", "b.jpg", "", "sea"]])
+    sheet[1][3] = "b" * 200
+    with pytest.raises(InputError, match=r"row 2: the tag .* has 200 characters"):
+        load_catalogue(images, sheet)
+    load_catalogue(images, sheet, on_bad_row=(skipped := []).append)
+    assert (given(images), len(skipped), exported(images)[1][:4]) == (before, 1, sheet[1])
+
+    images.sql("insert into tagrel.images (key) values ('q/b.jpg')")
+    with pytest.raises(InputError, match=r"row 2: 'b.jpg' fits several images \(p/b.jpg, q/b.jpg\)"):
+        load_catalogue(images, [HEADER, ["2", "b.jpg", "", "sea"]], yes=True)
+    load_catalogue(images, [HEADER, ["2", "b.jpg", "", "sea"]], yes=True, folder="q")
+    assert tags(images) == {("q/b.jpg", "sea")}
+
+
+def test_images_may_come_later_move_and_go(service, tmp_path):
+    sheet = [["Accession Number", "Subjects"], ["T1", "boat"], ["T2", "sea"]]  # the files are named after the ids
+    assert load_catalogue(service, sheet).waiting.total == 2
+    (folder := tmp_path / "scans").mkdir()
+    (folder / "T1.png").write_bytes(colour_image("red"))
+    (folder / "T1.txt").write_text("boat, gull")
+    load(service, folder)
+    (folder / "T1.txt").write_text("gull")  # the sheet still has it
+    load(service, folder)
+    assert tags(service) == {("scans/T1.png", "boat"), ("scans/T1.png", "gull")}
+
+    service.sql("update tagrel.images set key = 'scans/renamed.png'")
+    sheet[1][1] = "mast|gull"
+    assert load_catalogue(service, sheet).waiting.total == 1
+    sheet[1][1] = "mast"  # the file still has the other
+    load_catalogue(service, sheet)
+    assert tags(service) == {("scans/renamed.png", "mast"), ("scans/renamed.png", "gull")}
+
+    service.sql("delete from tagrel.images")
+    assert service.sql("select from tagrel.catalogue_links union all select from tagrel.catalogue_given") == []
+    assert [row[:2] for row in exported(service)] == sheet
+
+
+@pytest.mark.parametrize("thesaurus_first", [True, False])
+def test_ids_keep_terms_of_one_name_apart_through_a_renaming(images, thesaurus_first):
+    sheet = [
+        ["id", "image", "Subject Terms", "Subject IDs"],
+        ["1", "a.jpg", "figure|boat", "3|5"],
+        ["2", "b.jpg", "figure|kite", "4"],
+        ["3", "c.jpg", "figure", ""],
+        ["4", "d.jpg", "5", "99"],
+    ]
+    if not thesaurus_first:
+        load_catalogue(images, sheet)
+    load_thesaurus(images, THESAURUS)
+    if thesaurus_first:
+        resolved = load_catalogue(images, sheet).resolved
+        assert resolved[1:] == (["99"], ["kite"], {"figure": ["figure (art)", "figure (people)"]})
+    terms = (
+        "select right(image_key, 5), coalesce(term_id, tag) from tagrel.user_tags left join tagrel.terms using (tag)"
+    )
+    expected = {("a.jpg", "3"), ("a.jpg", "5"), ("b.jpg", "4"), ("b.jpg", "kite"), ("c.jpg", "figure"), ("d.jpg", "5")}
+    assert set(images.sql(terms)) == expected
+
+    images.sql(JUDGE, row=("p/c.jpg", "figure (art)", True, "Ann"))
+    assert exported(images)[3][4:] == ["figure", "4", "Ann", "Ann"]
+    load_thesaurus(images, THESAURUS.replace("boat", "ship"))
+    assert set(images.sql(terms)) == expected
+    assert not +load_catalogue(images, sheet).given
+    load_catalogue(images, sheet[:1])
+    assert tags(images) == set()
+
+
+def test_a_shops_export_is_a_catalogue(images):
+    text = (
+        "Handle,Title,Vendor,Tags,Variant Price,Image Src\n"
+        'mug,Mug,Kiln,"clay, blue",12.00,https://cdn.example/files/a.jpg?v=1\n'
+        "mug,,,,14.00,https://cdn.example/files/b.jpg?v=1\n"
+        "tray,Tray,Mill,wood,30.00,c.jpg\n"
+    )
+    load_catalogue(images, rows := list(csv.reader(io.StringIO(text))))
+    assert tags(images) == {(f"p/{name}.jpg", tag) for name in "ab" for tag in ("clay", "blue")} | {("p/c.jpg", "wood")}
+    found = images.column("select tagrel.catalogue_images('{Vendor=Kiln,Variant Price>13}') order by 1")
+    assert found == ["p/a.jpg", "p/b.jpg"]
+    images.sql(JUDGE, row=("p/b.jpg", "cup", True, "Bo"))
+    assert [row[:7] for row in exported(images)[1:]] == [[*rows[1], "cup"], [*rows[2], ""], [*rows[3], ""]]
+
+
+def test_tates_catalogue_needs_no_flag_and_comes_back_whole(service, shared_data):
+    with (shared_data / "museum" / "catalogue.csv").open(encoding="utf-8", newline="") as file:
+        rows = list(csv.reader(file))
+    report = load_catalogue(service, rows)
+    assert [column.role for column in report.layout.columns] == [
+        "id",
+        "image",
+        "title",
+        None,
+        None,
+        None,
+        "terms",
+        "term_ids",
+    ]
+    assert report.resolved.tags["T13831"] == ["Barlow, Phyllida, sculpture", "fence", "gestural"]
+    assert [row[:8] for row in exported(service)] == rows
