@@ -78,12 +78,12 @@ _YIELD_TO_RIVALS = """
         select image, key, dropped,
             least(cardinality(string_to_array(path, '/')), cardinality(string_to_array(key, '/'))) as depth
         from matched where key is not null
-    ), best as (
-        select key, max(depth) as depth, count(distinct dropped) as folders from depths group by key)
-    update matched m set key = null, candidates = array[m.key]
-    from depths own join best using (key)
-    where own.image = m.image and own.dropped is not null
-      and (own.depth < best.depth or best.depth = 1 and best.folders > 1)
+    ), rivals as (
+        select image, dropped, depth, max(depth) over same as deepest,
+            min(dropped) over same <> max(dropped) over same as from_several_folders
+        from depths window same as (partition by key))
+    update matched m set key = null, candidates = array[m.key] from rivals own
+    where own.image = m.image and own.dropped is not null and (depth < deepest or deepest = 1 and from_several_folders)
 """
 
 
@@ -109,6 +109,7 @@ def match_images(
     def fit() -> None:
         run(db, "analyze sought")
         run(db, _FIT, folder=folder, only_folder=only_folder, beside=beside and printable(f"{beside}/"))
+        run(db, "analyze matched")
 
     def attempts(names: list[str]) -> Iterator[tuple[object, ...]]:
         for name in names:
@@ -128,7 +129,6 @@ def match_images(
         fit()
         run(db, _YIELD_TO_RIVALS)
     run(db, "drop table sought")
-    run(db, "analyze matched")
 
 
 class ByEnding(NamedTuple):
