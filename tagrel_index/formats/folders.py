@@ -98,9 +98,9 @@ def _link_label_files(found: Scan) -> None:
     labels, documents = label_files(images, found.others), flickr_documents(images, found.others)
     taken = set(documents.values())
     for at, file in enumerate(found.files):
-        own = tuple(labels.get(file.path, ()))
-        if own or file.beside.texts or file.path in documents:
-            texts = [path for path in (*own, *file.beside.texts) if path.suffix.lower() == ".txt"]
+        own = (*labels.get(file.path, ()), *file.beside.texts)  # a.txt may hold tags, or YOLO's lines
+        if own or file.path in documents:
+            texts = [path for path in own if path.suffix.lower() == ".txt"]
             lists = lists_of(texts[0].parent) if texts else ()
             takeout = (documents[file.path],) if file.path in documents else file.beside.takeout
             found.files[at] = replace(file, beside=replace(file.beside, labels=own, class_lists=lists, takeout=takeout))

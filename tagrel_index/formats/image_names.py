@@ -100,6 +100,6 @@ def _paths_of_address(address: str) -> list[str]:
     # Label Studio and many media servers name the file in the query.
     named = [value for values in parse_qs(query).values() for value in values if is_file_name(value)]
     paths = named if named and not is_file_name(path) else [unquote(path), path]
-    if path.startswith("/data/upload/"):
+    if re.search(r"/upload/\d+/", path):
         paths += [without_upload_prefix(path).rpartition("/")[2] for path in paths]
     return [path for path in dict.fromkeys(paths) if "\0" not in path]

@@ -20,7 +20,7 @@ def by_image(rows):
 
 
 SHOPIFY_ROWS = [
-    ["jug", "", "", "", "jug-2.jpg", "2", "jug-red.jpg"],
+    ["jug", "Tall jug", "", "", "jug-2.jpg", "2", "jug-red.jpg"],
     ["jug", "Tall jug", "Pottery", "clay, hand made", "jug-1.jpg", "1", ""],
     ["card", "Gift card", "", "paper", "", "", ""],
     ["bowl", "Bowl", "", "", "bowl.jpg", "1", ""],

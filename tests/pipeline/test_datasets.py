@@ -85,7 +85,7 @@ def test_boxes_are_in_each_formats_own_units_of_the_upright_picture(labelled, tm
     number, *shape = (tmp_path / "yolo/labels/train/day1/a.txt").read_text().split()
     assert list(map(float, shape)) == [0.3, 0.4, 0.4, 0.4]
     assert yaml.safe_load((tmp_path / "yolo/data.yaml").read_text())["names"][int(number)] == "fox"
-    assert (tmp_path / "yolo/images/train/day1/a.jpg").samefile(photos / "day1/a.jpg")
+    assert (tmp_path / "yolo/images/train/day1/a.jpg").read_bytes() == (photos / "day1/a.jpg").read_bytes()
     value = tasks[0]["predictions"][0]["result"][1]["value"]
     assert [value[key] for key in ("x", "y", "width", "height")] == [10, 20, 40, 40]
 

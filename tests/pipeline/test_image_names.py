@@ -39,6 +39,7 @@ def matching(new_service, tmp_path_factory):
         ("https://shop.test/2024/a.jpg", None),
         ("/data/local-files/?d=shoot/day1/a.jpg", "day1/a.jpg"),
         ("/data/upload/2/3f9a1c07-my_cup_2.jpg", "my cup (2).jpg"),
+        ("https://studio.test/data/upload/2/3f9a1c07-only.jpg", "day2/only.jpg"),
         (r"C:\Users\ann\shoot\DAY1\a.jpg", "day1/a.jpg"),
         (r"\\nas\share\train\data\1.jpg", "x/train/data/1.jpg"),
         ("/home/ann/pictures/top.jpg", "top.jpg"),

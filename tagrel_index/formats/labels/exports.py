@@ -58,7 +58,7 @@ def yolo_records(description: Path, options: ReadOptions) -> Iterator[Record]:
     if not yolo.class_names(description, options.encoding):
         raise InputError(f"{description}: a YAML file is read as a YOLO data set's, but this one has no `names`")
     found = scan(description.parent, options.exclude)
-    of_images = [file for image in found.files for file in (*image.beside.texts, *image.beside.labels)]
+    of_images = [file for image in found.files for file in image.beside.labels]
     images = list(_yolo(sorted({*of_images, *found.others}), lambda folder: (description,), options))
     if not any(image.labels for image in images):
         raise InputError(f"{description}: no YOLO labels lie in its folder or below; give the folder that has them")

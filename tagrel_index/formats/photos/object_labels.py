@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 def object_tags(beside: Companions, options: ReadOptions) -> list[str]:
     """A detector's predictions give none. Raises InputError for a broken file."""
     tags = []
-    for file in (*beside.texts, *beside.labels):
+    for file in beside.labels:
         for label in _labels(file, beside, options):
             if label.confidence is None or options.columns.get("relevant") == "":
                 tags.append(label.steps[-1])

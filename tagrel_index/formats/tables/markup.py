@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Literal
 
 from lxml import etree
 
@@ -52,8 +52,8 @@ def elements(source: Source, is_wanted: Callable[["Element"], bool]) -> Iterator
         raise InputError(f"{name}: not well-formed XML: {error.msg}") from None
 
 
-def _parsed(stream: IO[bytes] | io.RawIOBase, event: str) -> Iterator[tuple[str, "Element"]]:
-    return etree.iterparse(  # type: ignore[call-overload, no-any-return]
+def _parsed(stream: IO[bytes] | io.RawIOBase, event: Literal["start", "end"]) -> Iterator[tuple[str, "Element"]]:
+    return etree.iterparse(
         stream, (event,), resolve_entities=False, no_network=True, load_dtd=False, remove_comments=True, remove_pis=True
     )
 

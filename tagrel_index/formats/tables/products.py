@@ -198,9 +198,8 @@ def products(table: Table, layout: ProductLayout, options: ReadOptions) -> list[
             options.refuse(f"{table.name}, {table.unit} {number}", error)
             continue
         found.append((product, item if system.rows_share_an_item else parent))
-        if item and (product.keywords or product.title):
-            heads.setdefault(item, product)
-            heads.setdefault(f"id:{own_id}", product)
+        for name in (item, f"id:{own_id}") if item else ():
+            heads[name] = max(heads.get(name, product), product, key=lambda one: (bool(one.keywords), bool(one.title)))
     return [_under(heads.get(head), product) for product, head in found]
 
 

@@ -72,7 +72,7 @@ def _rows(name: str, rows: Iterator[tuple[str, dict[str, Any]]], options: ReadOp
     keys = [key for key in examples if key != image and folded(key) not in _BOOKKEEPING]
     controls = _controls(name, keys, [row for _, row in sample], options)
     for where, row in chain(sample, rows):
-        labels = []
+        labels: list[Label] = []
         for key, cell in row.items():
             if isinstance(cell, dict | list):
                 labels += _labels(cell) if key in controls or not options.columns.get("tag") else []

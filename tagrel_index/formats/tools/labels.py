@@ -79,6 +79,7 @@ def label_records(kind: str, images: Iterable[Labelled], options: ReadOptions) -
     """Tags, captions, or judgments of yes. A label counts once, however many objects have it."""
     takes_predictions, predictions, example = options.columns.get("relevant") == "", 0, ""
     for image in images:
+        keywords: list[tuple[str, ...]]
         try:
             if kind == "captions":
                 keywords = [(cells.caption(_text(caption)),) for caption in image.captions]

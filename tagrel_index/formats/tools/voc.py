@@ -62,7 +62,7 @@ def can_list(tag: str) -> bool:
 
 
 def files(pictures: list[Picture]) -> Iterator[tuple[str, str | Picture]]:
-    """Each file of the data set by its path: a text, or a picture to link to."""
+    """Each file of the data set by its path: a text, or a picture to copy."""
     showing = defaultdict(list)
     stems = [str(PurePosixPath(picture.name).with_suffix("")) for picture in pictures]
     for stem, picture in zip(stems, pictures, strict=True):

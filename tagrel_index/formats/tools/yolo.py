@@ -84,7 +84,7 @@ def _text(path: Path, encoding: str | None) -> str:
 
 
 def files(pictures: list[Picture]) -> Iterator[tuple[str, str | Picture]]:
-    """Each file of the data set by its path: a text, or a picture to link to. The layout is that of Ultralytics."""
+    """Each file of the data set by its path: a text, or a picture to copy. The layout is that of Ultralytics."""
     numbers, images = class_numbers(pictures), []
     for picture in pictures:
         # A label file is found by putting `labels` for the last `images` in its image's path.

@@ -57,6 +57,7 @@ class DatasetExport:
         track: Callable[[list[list[Placed]]], Iterable[list[Placed]]] = iter,
     ) -> None:
         self._db, self._name, self._format, self._report, self._track = db, form, FORMATS[form], report, track
+        self._originals: dict[str, Placed] = {}  # by the pictures' names
         self.counts = Counter[str]()
 
     def write(self, stream: TextIO, folder: Path | None, only_certified: bool, with_boxes: bool) -> None:
@@ -72,7 +73,7 @@ class DatasetExport:
             # The folder appears whole or not at all.
             with TemporaryDirectory(dir=folder.parent, prefix=".tagrel-") as scratch:
                 for name, content in files:
-                    _write_file(Path(scratch, "data", name), content)
+                    self._write_file(Path(scratch, "data", name), content)
                 Path(scratch, "data").replace(folder)
         except OSError as error:
             raise InputError(f"--to {folder}: cannot write it: {error.strerror}") from error
@@ -99,18 +100,23 @@ class DatasetExport:
         self.counts["left out"] = len(rows) - len(kept)
         prefix, taken, pictures = self._folder_prefix(rows), dict[str, str](), []
         for own in self._track([list(own) for _, own in groupby(kept, lambda row: row.image_id)]):
-            marks = [Mark(row.tag, round(row.probability, _DECIMALS), row.box and Box(*row.box)) for row in own]
+            marks = [
+                Mark(row.tag, round(row.probability, _DECIMALS), Box(*row.box) if row.box else None) for row in own
+            ]
             picture = Picture(own[0].image_key.removeprefix(prefix), own[0].uri, marks)
             try:
                 if self._format.names_by_stem:
                     _claim_stem(picture.name, taken, is_path=self._format.files is not None)
                 if self._format.states_sizes:
-                    picture.size = self._upright_size(own[0])
+                    picture.size = _upright_size(self._content(own[0]))
+                elif self._format.files:
+                    self._content(own[0])  # an image that cannot be copied must not be listed
             except InputError as error:
                 self.counts["failed"] += 1
                 self._report(InputError(f"{own[0].image_key}: {error}"))
                 continue
             pictures.append(picture)
+            self._originals[picture.name] = own[0]
             self.counts.update(["images", *("boxes" if mark.box else "tags of whole images" for mark in marks)])
         return pictures
 
@@ -125,17 +131,26 @@ class DatasetExport:
         is_one_folder = len(first_parts) == 1 and roots.location_of(self._db, min(first_parts))
         return f"{min(first_parts)}/" if is_one_folder else ""
 
-    def _upright_size(self, row: Placed) -> tuple[int, int]:
+    def _content(self, row: Placed) -> bytes:
         content = images.content(self._db, row.image_id) or (row.uri and locations.read(self._db, row.uri))
         if not content:
-            raise InputError(f"it has no pixels, and {self._name} states each image's size")
-        with NamedTemporaryFile() as file:
-            file.write(content)
-            file.flush()
-            try:
-                return stored_frame(Path(file.name), read_embedded(Path(file.name))).upright_size
-            except InputError as error:
-                raise InputError(f"its size cannot be read, and {self._name} states it") from error
+            raise InputError(f"it has no file, and {self._name} needs one")
+        return content
+
+    def _write_file(self, path: Path, content: str | Picture) -> None:
+        """Images are copied. Datumaro refuses links, and Ultralytics would repair a JPEG through one."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else self._content(self._originals[content.name]))
+
+
+def _upright_size(content: bytes) -> tuple[int, int]:
+    with NamedTemporaryFile() as file:
+        file.write(content)
+        file.flush()
+        try:
+            return stored_frame(Path(file.name), read_embedded(Path(file.name))).upright_size
+        except InputError as error:
+            raise InputError("the size of its picture cannot be read") from error
 
 
 def _claim_stem(name: str, taken: dict[str, str], is_path: bool) -> None:
@@ -145,12 +160,3 @@ def _claim_stem(name: str, taken: dict[str, str], is_path: bool) -> None:
         raise InputError("its key cannot be the path of a file")
     if (earlier := taken.setdefault(str(PurePosixPath(name).with_suffix("")), name)) != name:
         raise InputError(f"this format names an image without its suffix, and so cannot tell it from {earlier}")
-
-
-def _write_file(path: Path, content: str | Picture) -> None:
-    """The images themselves are not copied. Those that are files of this machine get a link."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if isinstance(content, str):
-        path.write_text(content, encoding="utf-8")
-    elif content.location and (original := locations.local_path(content.location)):
-        path.symlink_to(original)
