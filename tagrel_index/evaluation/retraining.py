@@ -54,7 +54,7 @@ def relearn(split: Split, columns: list[int], recipe: Recipe) -> tuple[Scores, l
             model = learn_tag(split.training, tag, recipe).model
         except NotLearnable:
             continue
-        scores = Scorer([model], split.training.grid).score(split.vectors)
+        scores = Scorer([model], split.training.grid).score(split.vectors, windows=split.windows)
         values[:, :, concept] = scores.score[:, 0], scores.probability[:, 0], scores.owner_chance[:, 0]
         profiles[concept] = model.profile
     return Scores(*values), profiles

@@ -13,6 +13,7 @@ from tagrel_index.learning.recipe import Recipe
 from tagrel_index.scoring.grid import Grid
 from tagrel_index.scoring.model import TagProfile
 from tagrel_index.scoring.scorer import Scores
+from tagrel_index.scoring.windows import Windows, of_rows
 
 FOLDS = 3
 
@@ -24,12 +25,13 @@ Progress = Callable[[str, int, int], None]
 class Split:
     """A collection to train on, from which some of the trial's images are left out.
 
-    `tested` gives their places in the trial, and `vectors` their vectors.
+    `tested` gives their places in the trial, and `vectors` and `windows` what the features say of them.
     """
 
     training: Collection
     tested: Ints
     vectors: Floats
+    windows: Windows | None = None
 
 
 @dataclass(eq=False, kw_only=True)
@@ -77,7 +79,12 @@ class Trial:
         folds = 1 if spare else FOLDS
         parts = np.array_split(np.random.default_rng(self.recipe.seed).permutation(len(self.rows)), folds)
         return [
-            Split(_without(collection, self.rows[part]), part, collection.vectors[self.rows[part]])
+            Split(
+                _without(collection, self.rows[part]),
+                part,
+                collection.vectors[self.rows[part]],
+                of_rows(collection.windows, self.rows[part]),
+            )
             for part in parts
             if 0 < len(part) < len(collection.vectors)
         ]
@@ -100,5 +107,10 @@ def _without(collection: Collection, rows: Ints) -> Collection:
         sampled=None if collection.sampled is None else collection.sampled[kept],
         groups=None if collection.groups is None else np.asarray(collection.groups)[kept],
         neighbours=neighbours,
+        windows=of_rows(collection.windows, kept),
+        boxes={
+            tag: {int(np.searchsorted(kept, row)): box for row, box in drawn.items() if row not in rows}
+            for tag, drawn in collection.boxes.items()
+        },
         grid=collection.grid or Grid.fit(collection.vectors, collection.histograms),
     )

@@ -1,6 +1,6 @@
 """The arrays that a training sees, and what is worked out from them once for all tags."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar, cast
@@ -15,6 +15,7 @@ from tagrel_index.evidence.tagging import Tagging
 from tagrel_index.evidence.wordnet import WordNet
 from tagrel_index.scoring.families import Families, Fields, Parents
 from tagrel_index.scoring.grid import Grid
+from tagrel_index.scoring.windows import Windows
 
 MAX_SAMPLE = 20_000
 """A training looks at no more images than this, besides the tag's own examples."""
@@ -33,6 +34,8 @@ class Names:
     """(tags, d), from `scene_vectors`. A zero row leaves the tag with its bare name."""
     boundary: float = -7.0
     """The logit at which a bare name is as likely true as not, from the feature set. The default suits SigLIP."""
+    window_axes: Floats | None = None
+    """(d, bits), from a feature set with windows. A text vector times these gives weights on a window's signs."""
 
 
 @dataclass(eq=False)
@@ -68,6 +71,10 @@ class Collection:
     """(n,): a number that photos of one item, and copies, share; -1 is an image on its own."""
     tagging: Tagging | None = None
     """An earlier result of `estimate_tagging`, which saves working it out again."""
+    windows: Windows | None = None
+    """(n,), from a feature set that has them."""
+    boxes: Mapping[int, Mapping[int, Sequence[float]]] = field(default_factory=dict)
+    """By a tag's column and then by row, the box that a person drew: (xmin, ymin, xmax, ymax) in fractions."""
     _derived: dict[object, object] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -77,6 +84,8 @@ class Collection:
             self.judgments = self._checked("judgments", self.judgments)
         if self.groups is not None and np.shape(self.groups) != (len(self.vectors),):
             raise InputError(f"groups: expected a number for each of {len(self.vectors)} images")
+        if self.windows is not None and np.shape(self.windows) != (len(self.vectors),):
+            raise InputError(f"windows: expected those of each of {len(self.vectors)} images")
 
     def _checked(self, name: str, matrix: Any) -> Any:
         shape = len(self.vectors), len(self.tags)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tagrel_index.errors import InputError
+from tagrel_index.scoring.windows import WindowFrame
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -38,6 +39,7 @@ class Extractor(ABC):
     logit_bias = 0.0
     name_boundary = 0.0  # the logit at which a bare name is as likely true as not
     weight = 1.0  # the factor on this extractor's part of a feature set's vector
+    has_windows = False  # `look` also describes parts of the picture
 
     def __init__(self, places: Places) -> None:
         self.places = places
@@ -68,6 +70,18 @@ class Extractor(ABC):
     def describe_all(self, images: Sequence[Image], codebook: bytes | None) -> Floats:
         """The vectors of several images, shape (images, width)."""
         return np.array([self.describe(image, codebook) for image in images])
+
+    def pixels_wanted(self, image: Image) -> int:
+        """The longer side at which to decode a picture that is `image` at the usual size."""
+        return max(image.size)
+
+    def look(self, image: Image) -> tuple[Floats, np.void]:
+        """The vector and the windows of an upright RGB image."""
+        raise InputError("These features have no windows; regions has.")
+
+    @property
+    def window_frame(self) -> WindowFrame | None:
+        return None
 
     def learn_codebook(self, images: Iterable[Image]) -> bytes:
         raise InputError("These features have no codebook; sift2013 and sift2014 have one.")

@@ -107,7 +107,7 @@ class Pretrained(Extractor):
             raise SetupError(f"Cannot load {path}. Delete {self.folder}, and it will be built again.") from error
 
     @cached_property
-    def _image_graph(self) -> Any:
+    def image_graph(self) -> Any:
         return self.open_graph("image.onnx")
 
     def describe(self, image: Image, codebook: bytes | None = None) -> Floats:
@@ -119,7 +119,7 @@ class Pretrained(Extractor):
 
         pixels = np.array([image.resize((self.side, self.side), Resampling.BICUBIC) for image in images], np.float32)
         pixels /= 255
-        outputs = (self._image_graph.run(None, {"pixels": own})[0] for own in ([pixels] if self.batches else pixels))
+        outputs = (self.image_graph.run(None, {"pixels": own})[0] for own in ([pixels] if self.batches else pixels))
         return np.array([self.pool(tokens) for output in outputs for tokens in output])
 
 

@@ -36,6 +36,8 @@ def feature_set(name: str, model_folder: Path | None, cache: Path) -> FeatureSet
     parts = [known[key](Places(cache, model_folder, argument)) for key in names]
     if len(parts) > 1 and any(part.histograms for part in parts):
         raise InputError(f"Feature set {name!r}: histograms of visual words cannot be joined to other features.")
+    if len(parts) > 1 and any(part.has_windows for part in parts):
+        raise InputError(f"Feature set {name!r}: features with windows cannot be joined to others.")
     return FeatureSet(name, parts)
 
 
@@ -45,6 +47,7 @@ class FeatureSet:
     histograms: bool
     needs_codebook: bool
     has_names: bool
+    has_windows: bool
     logit_scale: float
     logit_bias: float
     name_boundary: float
@@ -55,6 +58,7 @@ class FeatureSet:
         self._reader = next((part for part in parts if part.has_names), parts[0])
         self.histograms = parts[0].histograms
         self.needs_codebook = parts[0].needs_codebook
+        self.has_windows = parts[0].has_windows
         self.has_names = self._reader.has_names
         self.logit_scale = self._reader.logit_scale
         self.logit_bias = self._reader.logit_bias
@@ -82,6 +86,26 @@ class FeatureSet:
     def describe(self, image: Image, codebook: bytes | None = None) -> Floats:
         """The vector, shape (d,), of an upright RGB image."""
         return _join([part.weight * part.describe(image, codebook) for part in self._parts])
+
+    def pixels_wanted(self, image: Image) -> int:
+        """The longer side at which to decode a picture that is `image` at the usual size: more, for a long one."""
+        return max(part.pixels_wanted(image) for part in self._parts)
+
+    def look(self, image: Image, codebook: bytes | None = None) -> tuple[Floats, np.void | None]:
+        """The vector of an upright RGB image, and its windows if the set has them, from one pass of the models."""
+        return self._parts[0].look(image) if self.has_windows else (self.describe(image, codebook), None)
+
+    @property
+    def window_axes(self) -> Floats | None:
+        """(d, bits), if the set has windows. A row of `embed_names` times these gives weights on a window's signs."""
+        frame = self._parts[0].window_frame
+        return frame.axes if frame else None
+
+    def on_windows(self, vector: Floats) -> Floats:
+        """Weights on a window's signs, which are the higher the more the window is like the picture of this vector."""
+        if (frame := self._parts[0].window_frame) is None:
+            raise InputError(f"The features {self.name} have no windows; regions has.")
+        return vector @ frame.axes - frame.origin
 
     @property
     def batches(self) -> bool:

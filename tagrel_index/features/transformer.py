@@ -200,6 +200,20 @@ class Transformer:
         resized = self.op("Transpose", self.op("Reshape", resized, np.array([1, self.width, -1])), perm=[0, 2, 1])
         return self.op("Add", self.exact(x, projection.then(self.enter)), resized)
 
+    def embed_grid(self, projection: Affine, positions: Array) -> str:
+        """Tokens of one image of any shape, from the input "patches": each patch's pixels, row by row.
+
+        The inputs "down" and "across" are the matrices that resize the square table of positions to fit.
+        """
+        trained = math.isqrt(len(positions))
+        patches = self.input("patches", [1, "patches", len(projection.matrix)])
+        table = self.enter(positions).reshape(trained, trained * self.width)
+        rows = self.op("MatMul", self.input("down", ["rows", trained]), table)
+        rows = self.op("Reshape", rows, np.array([-1, trained, self.width]))
+        resized = self.op("MatMul", self.input("across", ["columns", trained]), rows)
+        resized = self.op("Reshape", resized, np.array([1, -1, self.width]))
+        return self.op("Add", self.exact(patches, projection.then(self.enter)), resized)
+
     def for_each_image(self, token: Array, x: str) -> str:
         """A learned token (1, 1, width), repeated for each image of the tokens `x`."""
         return self.op("Expand", token, self.op("Concat", self.op("Shape", x, end=1), np.array([1, 1]), axis=0))

@@ -8,13 +8,15 @@ from tagrel_index.evidence.words import ENGLISH
 from tagrel_index.features.extractors.siglip import Siglip
 from tagrel_index.features.extractors.siglip2 import Siglip2
 from tagrel_index.features.sets import feature_set
+from tagrel_index.pipeline.thumbnails import are_thumbnails
 from tagrel_index.settings import Settings
 from tagrel_index.store.database import stored_settings
 from tagrel_index.store.database.connection import call, lock
 from tagrel_index.store.inputs import feature_sets, queries, user_vectors
 from tagrel_index.store.jobs import job_queue
 
-DEFAULT_FEATURES = "siglip2+dinov2"
+DEFAULT_FEATURES = "regions"
+THUMBNAIL_FEATURES = "siglip2+dinov2"
 OLDER_FEATURES = "siglip+dinov2"
 # Images in a batch. With no model to run, an image takes a fiftieth of the time.
 EXTRACTED_AT_ONCE, COPIED_AT_ONCE = 16, 256
@@ -54,7 +56,9 @@ def first_set_name(db: Connection, settings: Settings) -> str:
     # A machine that was given the older model by hand cannot download the newer one, and in English does not need it.
     folder = settings.model_folder
     has_only_the_older = folder and Siglip.files[0].is_in(folder) and not Siglip2.files[0].is_in(folder)
-    return OLDER_FEATURES if has_only_the_older and chosen.language == ENGLISH else DEFAULT_FEATURES
+    if has_only_the_older and chosen.language == ENGLISH:
+        return OLDER_FEATURES
+    return THUMBNAIL_FEATURES if are_thumbnails(db) else DEFAULT_FEATURES
 
 
 def begin_first_set(db: Connection, settings: Settings, has_pixels: bool) -> None:

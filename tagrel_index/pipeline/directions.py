@@ -22,7 +22,7 @@ def of_phrase(bench: Workbench, db: Connection, phrase: str) -> list[float]:
     if features is None or not features.has_names:
         raise InputError(
             f"text search needs an image-text model, and this collection uses {stored.name}. "
-            "Search by tag, or switch with `tagrel settings features siglip2+dinov2`."
+            "Search by tag, or switch with `tagrel settings features regions`."
         )
     direction = name_vectors.read(db, stored.id, [phrase]).get(phrase)
     if direction is None:

@@ -12,7 +12,7 @@ import safetensors.numpy
 from tagrel_index.arrays import Floats
 from tagrel_index.errors import TagrelError
 
-FORMAT = 2
+FORMAT = 3
 _PREAMBLE = struct.Struct("<8sII")  # magic, format, length of the JSON header
 _DIGEST_BYTES = 32
 

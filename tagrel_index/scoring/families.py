@@ -90,7 +90,7 @@ def reconcile(scores: Scores, fields: Fields | None = None, parents: Parents | N
         probability[:, values] = _at_most_one(probability[:, values])
     for child in families.ancestors:
         probability[:, child] = probability[:, families.above(child)].min(axis=1)
-    return Scores(score, probability, chance, scores.claim)
+    return Scores(score, probability, chance, scores.claim, scores.box)
 
 
 def odds_against_the_rest(claims: Floats) -> Floats:

@@ -40,12 +40,15 @@ class Sigmoid(NamedTuple):
 class Part:
     """A decision function: a weight vector (d,) or a lookup table (d, 51), plus a bias.
 
+    With `windows` it adds `window_gain * log(mean(exp(signs @ windows)))` over the signs of the image's windows.
     With a `share` it adds `share * logistic(decision)` to the score, which is how Platt fusion is stored.
     """
 
     values: Floats
     bias: float
     share: float | None = None
+    windows: Floats | None = None
+    window_gain: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -105,17 +108,25 @@ class TagModel:
     def name_only(self) -> bool:
         return self.profile.name_only
 
+    @property
+    def has_windows(self) -> bool:
+        return any(part.windows is not None for part in self.parts)
+
     def to_bytes(self) -> bytes:
         header = {
             "profile": asdict(self.profile),
-            "parts": [{"bias": part.bias, "share": part.share} for part in self.parts],
+            "parts": [{"bias": part.bias, "share": part.share, "window_gain": part.window_gain} for part in self.parts],
             "probability": self.probability,
             "owner_chance": self.owner_chance,
             "quality": self.quality,
             "source_weights": self.source_weights,
             "details": self.details,
         }
-        return pack(_MAGIC, header, {f"part{number}": part.values for number, part in enumerate(self.parts)})
+        arrays = {f"part{number}": part.values for number, part in enumerate(self.parts)}
+        arrays |= {
+            f"windows{number}": part.windows for number, part in enumerate(self.parts) if part.windows is not None
+        }
+        return pack(_MAGIC, header, arrays)
 
     @classmethod
     def from_bytes(cls, blob: bytes | memoryview) -> "TagModel":
@@ -127,7 +138,10 @@ class TagModel:
         profile["text_shifts"] = tuple(profile.get("text_shifts", (0.0, 0.0)))
         return cls(
             TagProfile(**profile),
-            tuple(Part(arrays[f"part{number}"], **part) for number, part in enumerate(header["parts"])),
+            tuple(
+                Part(arrays[f"part{number}"], windows=arrays.get(f"windows{number}"), **part)
+                for number, part in enumerate(header["parts"])
+            ),
             Sigmoid(*header["probability"]),
             Sigmoid(*header["owner_chance"]),
             header["quality"],

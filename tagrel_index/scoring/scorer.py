@@ -10,10 +10,11 @@ from tagrel_index.scoring.families import Fields, Parents, reconcile
 from tagrel_index.scoring.grid import Grid
 from tagrel_index.scoring.model import TagModel, TagProfile, fields_of, logistic
 from tagrel_index.scoring.scores import Scores as Scores
+from tagrel_index.scoring.windows import BITS, Windows, packed_boxes
 
 
 class Scorer:
-    """Models packed for speed: weight vectors go through BLAS, lookup tables through a compiled loop.
+    """Models packed for speed: weight vectors go through BLAS, lookup tables and windows through compiled loops.
 
     Its scores are reconciled over the hierarchy that the models were trained with, and over each field of which it
     holds every value. With `reconciled=False` each model speaks alone, for a caller that will use `reconcile` itself.
@@ -45,17 +46,28 @@ class Scorer:
 
             self._tables = Tables([part.values for part in parts if part.values.ndim == 2], grid)
             self.nbytes += self._tables.nbytes
+        self._windowed = np.flatnonzero([part.windows is not None for part in parts])
+        self._window_gains = np.array([parts[place].window_gain for place in self._windowed], dtype=np.float32)
+        self.has_windows = bool(len(self._windowed))
+        if self.has_windows:
+            from tagrel_index.scoring.signs import SignWeights
 
-    def score(self, vectors: Floats, mentions: Ints | None = None) -> Scores:
+            self._signs = SignWeights(
+                np.array([parts[place].windows for place in self._windowed]).reshape(len(self._windowed), BITS)
+            )
+            self.nbytes += self._signs.nbytes
+
+    def score(self, vectors: Floats, mentions: Ints | None = None, windows: Windows | None = None) -> Scores:
         """Score vectors of shape (images, d).
 
         `mentions` (images, models) adds the images' own texts: 1 where one mentions the tag, -1 where it mentions only
-        other tags, and 0 for an image whose text mentions none.
+        other tags, and 0 for an image whose text mentions none. Models that learned from `windows` need them here too.
         """
         vectors = np.asarray(vectors, dtype=np.float32)
         if vectors.ndim != 2 or self._widths - {vectors.shape[1]}:
             raise InputError(f"the models take vectors of width {sorted(self._widths)}, not of shape {vectors.shape}")
         score = self._decide(vectors) + self._bias
+        box = self._add_windows(score, windows) if self.has_windows else None
         if len(self._squashed):
             score[:, self._squashed] = self._shares * logistic(score[:, self._squashed])
             score = np.add.reduceat(score, self._starts, axis=1)
@@ -65,7 +77,17 @@ class Scorer:
         probability = logistic(claim)
         claim[:, self._competing] = score[:, self._competing]
         chance = logistic(score * self._chance[0] + self._chance[1])
-        return reconcile(Scores(score, probability, chance, claim), *self._families)
+        return reconcile(Scores(score, probability, chance, claim, box), *self._families)
+
+    def _add_windows(self, decisions: Floats, windows: Windows | None) -> Ints:
+        """Add what the windows say to the parts' decisions, and return each model's best box."""
+        if windows is None or len(windows) != len(decisions):
+            raise InputError("these models look at windows, so give each image's too; `FeatureSet.look` returns them")
+        pooled, best = self._signs.pooled(windows)
+        decisions[:, self._windowed] += pooled * self._window_gains
+        box = np.zeros((len(windows), len(self._starts)), dtype=np.int32)
+        box[:, np.searchsorted(self._starts, self._windowed, side="right") - 1] = packed_boxes(windows, best)
+        return box
 
     def _decide(self, vectors: Floats) -> Floats:
         if self._tables is None:

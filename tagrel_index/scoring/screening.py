@@ -22,8 +22,12 @@ FLOAT32_ROUNDING = 1e-3
 
 
 def can_screen(model: TagModel) -> bool:
-    """Whether its log-odds are a linear function of the vector. Those of a lookup table or of Platt fusion are not."""
-    return len(model.parts) == 1 and model.parts[0].values.ndim == 1 and model.parts[0].share is None
+    """Whether its log-odds are a linear function of the vector. Those of a lookup table or of Platt fusion are not.
+
+    Nor does a sketch of the whole picture bound what a window may add.
+    """
+    first, *others = model.parts
+    return not others and first.values.ndim == 1 and first.share is None and not model.has_windows
 
 
 class Screen:

@@ -33,8 +33,8 @@ class Tables:
     def __init__(self, tables: Sequence[Floats], grid: Grid) -> None:
         self._low, self._per_step, self._count = grid.low, 1 / grid.step, len(tables)
         wide, narrow = len(tables) // _WIDE, -(-(len(tables) % _WIDE) // _NARROW)
-        self._wide = _aligned((wide, len(grid.low), SEGMENTS, _WIDE, 2))
-        self._narrow = _aligned((narrow, len(grid.low), SEGMENTS, _NARROW, 2))
+        self._wide = aligned((wide, len(grid.low), SEGMENTS, _WIDE, 2))
+        self._narrow = aligned((narrow, len(grid.low), SEGMENTS, _NARROW, 2))
         self._units, self._offsets = np.zeros((2, len(tables)), dtype=np.float32)
         slots = [block[:, :, lane] for block in (*self._wide, *self._narrow) for lane in range(block.shape[2])]
         for tag, table in enumerate(tables):
@@ -54,7 +54,7 @@ class Tables:
         return sums[:, : self._count] * (self._units / _ONE) + self._offsets
 
 
-def _aligned(shape: tuple[int, ...]) -> Ints:
+def aligned(shape: tuple[int, ...]) -> Ints:
     """Zeros that start on a cache line, so that no load straddles two."""
     size = int(np.prod(shape))
     raw = np.zeros(size + 32, dtype=np.int16)

@@ -43,11 +43,11 @@ def test_pieces_on_disk_are_merged_in_the_order_of_their_ranks(tmp_path):
 @pytest.mark.parametrize(
     ("language", "in_the_folder", "expected"),
     [
-        ("en", None, "siglip2+dinov2"),
-        ("en", [], "siglip2+dinov2"),
-        ("en", ["siglip", "siglip2"], "siglip2+dinov2"),
+        ("en", None, "regions"),
+        ("en", [], "regions"),
+        ("en", ["siglip", "siglip2"], "regions"),
         ("en", ["siglip"], "siglip+dinov2"),
-        ("ja", ["siglip"], "siglip2+dinov2"),
+        ("ja", ["siglip"], "regions"),
     ],
 )
 def test_a_new_collection_takes_it_unless_the_machine_was_given_only_the_older_model(

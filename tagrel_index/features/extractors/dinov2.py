@@ -1,12 +1,18 @@
 """DINOv2: the class token joined to the mean patch token."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tagrel_index.features.extractor import Floats, unit
 from tagrel_index.features.pretrained import Pretrained
 from tagrel_index.features.published import PublishedFile
+
+if TYPE_CHECKING:
+    from tagrel_index.features.transformer import Affine, Transformer
 
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406])
 IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225])
@@ -31,6 +37,10 @@ class Dinov2(Pretrained):
         return unit(np.concatenate([unit(tokens[0]), unit(tokens[1:].mean(axis=0))]))
 
     @classmethod
+    def embed(cls, graph: Transformer, projection: Affine, positions: Floats) -> str:
+        return graph.embed_patches(cls.side, projection, positions)
+
+    @classmethod
     def build(cls, files: list[Path], folder: Path, int8: bool) -> None:
         from tagrel_index.features.transformer import Affine, Layer, Transformer, Weights
 
@@ -49,7 +59,7 @@ class Dinov2(Pretrained):
         with Transformer(folder / "image.onnx", width=cls.width // 2, heads=cls.heads, gelu="none", int8=int8) as graph:
             positions = weights["embeddings.position_embeddings"][0]
             projection = weights.patches("embeddings.patch_embeddings.projection", IMAGENET_MEAN, IMAGENET_DEVIATION)
-            patches = graph.embed_patches(cls.side, projection, positions[1:])
+            patches = cls.embed(graph, projection, positions[1:])
             first = graph.for_each_image(graph.enter(weights["embeddings.cls_token"] + positions[0]), patches)
             x = graph.op("Concat", first, patches, axis=1)
             for index in range(12):

@@ -16,11 +16,12 @@ from tagrel_index.features.pretrained import Pretrained
 from tagrel_index.features.published import PublishedFile
 
 if TYPE_CHECKING:
-    from tagrel_index.features.transformer import Layer, Weights
+    from tagrel_index.features.transformer import Affine, Layer, Transformer, Weights
 
 REPOSITORY = "google/siglip-base-patch16-224"
 REVISION = "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"
 TEXT_LENGTH = 64
+_HEAD = "vision_model.head"
 END = 1  # the token that ends a text
 MEANINGLESS = frozenset([*range(259), 262])  # special tokens, the raw bytes of scripts that it lacks, and the space
 
@@ -88,9 +89,21 @@ class Siglip(Pretrained):
         from tagrel_index.features.transformer import Weights
 
         weights = Weights(files[0])
-        _build_image_tower(weights, folder, cls.side, int8, cls.float_layers)
+        cls.build_image_tower(weights, folder, int8)
         _build_text_tower(weights, folder, int8)
         cls.keep_tokenizer(files[1], folder)
+
+    @classmethod
+    def build_image_tower(cls, weights: Weights, folder: Path, int8: bool) -> None:
+        from tagrel_index.features.transformer import Transformer
+
+        with Transformer(folder / "image.onnx", width=768, heads=12, gelu="tanh", int8=int8) as graph:
+            x = encode(graph, weights, graph.embed_patches(cls.side, *patch_embedding(weights)), cls.float_layers)
+            # The head: one learned query attends to all the patches.
+            probe, key_value = head_attention(weights)
+            query = graph.for_each_image(probe, x)
+            key, value = graph.split(graph.dense(graph.standardise(x), graph.leave.then(key_value)), 2)
+            finish_head(graph, weights, graph.attention(query, key, value))
 
     @staticmethod
     def keep_tokenizer(published: Path, folder: Path) -> None:
@@ -109,28 +122,33 @@ def _layer(weights: Weights, name: str) -> Layer:
     )
 
 
-def _build_image_tower(weights: Weights, folder: Path, side: int, int8: bool, float_layers: int) -> None:
-    from tagrel_index.features.transformer import Affine, Transformer
+def patch_embedding(weights: Weights) -> tuple[Affine, Floats]:
+    """The map from a patch's pixels to its token, and the table of positions."""
+    half = np.full(3, 0.5)
+    projection = weights.patches("vision_model.embeddings.patch_embedding", half, half)
+    return projection, weights["vision_model.embeddings.position_embedding.weight"]
 
-    with Transformer(folder / "image.onnx", width=768, heads=12, gelu="tanh", int8=int8) as graph:
-        half = np.full(3, 0.5)
-        projection = weights.patches("vision_model.embeddings.patch_embedding", half, half)
-        x = graph.embed_patches(side, projection, weights["vision_model.embeddings.position_embedding.weight"])
-        for index in range(12):
-            with graph.unrounded() if index < float_layers else nullcontext():
-                x = graph.layer(x, _layer(weights, f"vision_model.encoder.layers.{index}"))
 
-        # The head: one learned query attends to all the patches.
-        head = "vision_model.head"
-        matrix, offset = weights[f"{head}.attention.in_proj_weight"].T, weights[f"{head}.attention.in_proj_bias"]
-        query = graph.for_each_image(Affine(matrix[:, :768], offset[:768])(weights[f"{head}.probe"]), x)
-        key_value = weights.norm("vision_model.post_layernorm").then(Affine(matrix[:, 768:], offset[768:]))
-        key, value = graph.split(graph.dense(graph.standardise(x), graph.leave.then(key_value)), 2)
-        x = graph.exact(
-            graph.attention(query, key, value), weights.dense(f"{head}.attention.out_proj").then(graph.enter)
-        )
-        expand = weights.norm(f"{head}.layernorm").then(weights.dense(f"{head}.mlp.fc1"))
-        graph.exact(graph.feed_forward(x, expand, weights.dense(f"{head}.mlp.fc2")), graph.leave)
+def encode(graph: Transformer, weights: Weights, x: str, float_layers: int) -> str:
+    for index in range(12):
+        with graph.unrounded() if index < float_layers else nullcontext():
+            x = graph.layer(x, _layer(weights, f"vision_model.encoder.layers.{index}"))
+    return x
+
+
+def head_attention(weights: Weights) -> tuple[Floats, Affine]:
+    """The head's learned query, and the map from a standardised token to its key and its value."""
+    from tagrel_index.features.transformer import Affine
+
+    matrix, offset = weights[f"{_HEAD}.attention.in_proj_weight"].T, weights[f"{_HEAD}.attention.in_proj_bias"]
+    query = Affine(matrix[:, :768], offset[:768])(weights[f"{_HEAD}.probe"])
+    return query, weights.norm("vision_model.post_layernorm").then(Affine(matrix[:, 768:], offset[768:]))
+
+
+def finish_head(graph: Transformer, weights: Weights, attended: str) -> None:
+    x = graph.exact(attended, weights.dense(f"{_HEAD}.attention.out_proj").then(graph.enter))
+    expand = weights.norm(f"{_HEAD}.layernorm").then(weights.dense(f"{_HEAD}.mlp.fc1"))
+    graph.exact(graph.feed_forward(x, expand, weights.dense(f"{_HEAD}.mlp.fc2")), graph.leave)
 
 
 def _build_text_tower(weights: Weights, folder: Path, int8: bool) -> None:

@@ -7,6 +7,7 @@ from tagrel_index.arrays import Floats, Ints
 from tagrel_index.learning.fields.softmax import FieldModel, Softmax
 from tagrel_index.learning.one_tag.source_scorers import SourceScorer, ensemble_scorers
 from tagrel_index.learning.one_tag.training_set import TrainingSet
+from tagrel_index.learning.one_tag.window_scorer import LEAST_SHARE, window_scorer
 from tagrel_index.learning.recipe import SUSPECT_BELOW
 from tagrel_index.learning.scorers.calibration import Calibration, auc, fit_sigmoid, is_visual
 from tagrel_index.learning.scorers.fit import Fit
@@ -35,11 +36,13 @@ def fit_value(training: TrainingSet, field_model: FieldModel) -> Fit:
 
     # Of each source's ensemble, only the part that the field model has missed is added. Its weight depends on how
     # well that part explains the held-out evidence.
-    scorers = ensemble_scorers(training)
+    names = training.collection.names if training.recipe.use_names else None
+    scorers = ensemble_scorers(training) | window_scorer(training, training.labelled, names)
     own = field_model.own(place, rows)
     news = {source: _beyond(scorer, own, training) for source, scorer in scorers.items()}
     held_out = np.array([scorer.held_out for scorer in news.values()]).reshape(-1, len(rows))
     gains = offset_regression(held_out.T, odds, support, rising=len(news)) if news else np.empty(0)
+    gains[[source == "windows" for source in news] & (gains * held_out.std(axis=1) < LEAST_SHARE * own[1].std())] = 0
     terms, added = [field_model.claim(place), *(scorer.part for scorer in news.values())], gains @ held_out
     (part,) = merge(terms, np.append(1, gains), None, training.collection.grid)
 

@@ -19,6 +19,7 @@ from tagrel_index.learning.one_tag.source_scorers import (
     ridge_scorer,
 )
 from tagrel_index.learning.one_tag.training_set import TrainingSet
+from tagrel_index.learning.one_tag.window_scorer import window_scorer, without_idle_windows
 from tagrel_index.learning.scorers.calibration import Calibration, auc, auc_margin, from_name, is_visual, platt
 from tagrel_index.learning.scorers.fit import Fit
 from tagrel_index.learning.scorers.fusion import coordinate_ascent, evidence_weights, likeliest_weights, merge
@@ -38,7 +39,7 @@ _HALF_SAY = 50
 def fit_free_tag(training: TrainingSet, names: Names | None) -> Fit:
     """`names` is None unless the tag has a name to learn from."""
     ensembles, examples = _believed(training, ensemble_scorers(training))
-    scorers = ensembles | (name_scorers(training, names) if names else {})
+    scorers = ensembles | (name_scorers(training, names) if names else {}) | window_scorer(training, examples, names)
     positive, by_name = examples[training.rows], names if training.scarce else None
     if training.thorough and not by_name:
         scorers["regression"] = regression_scorer(training, positive)
@@ -51,10 +52,11 @@ def fit_free_tag(training: TrainingSet, names: Names | None) -> Fit:
         held_out = np.array([squash(scores) for squash, scores in zip(squashes, held_out, strict=True)])
     sources = np.array(list(scorers))
     weights = _towards_judgments(training, held_out, _weights(training, sources, held_out, positive))
+    weights = without_idle_windows(sources, weights)
     scores = weights @ held_out
     parts = merge([scorer.part for scorer in scorers.values()], weights, squashes, training.collection.grid)
 
-    is_outweighed = weights[np.isin(sources, list(_TRUST))].sum() < 1 / 2
+    is_outweighed = weights[np.isin(sources, list(_TRUST))].sum() < weights[sources != "windows"].sum() / 2
     if by_name and not (is_outweighed and _name_denies(training, by_name, positive)):
         calibration = _by_name(training, by_name, scores, has_phrases="scene" in scorers)
     else:
@@ -90,6 +92,7 @@ def _weights(training: TrainingSet, sources: NDArray[np.str_], held_out: Floats,
     """
     is_text, examples = np.isin(sources, list(_TRUST)), int(positive.sum())
     lead = ~is_text / max((~is_text).sum(), 1) + _NAME_LEAD * (sources == ("scene" if "scene" in sources else "name"))
+    lead += _NAME_LEAD * (sources == "windows")  # they read the name too
     name_led: Floats = lead / lead.sum()
     if is_text.any() and not 2 <= examples < len(positive):
         return name_led
@@ -170,6 +173,8 @@ def _fit(
     shares = dict(zip(scorers, weights.tolist(), strict=True))
     if "scene" in shares:
         shares["name"] += shares.pop("scene")
+    if "windows" in shares and not training.count:
+        shares["name"] += shares.pop("windows")
     odds = calibration.probability.odds(scores)
     understated = training.mask(*(scorer.negatives for scorer in scorers.values()))
     negatives = training.mask(*(scorer.negatives for source, scorer in scorers.items() if source != "regression"))

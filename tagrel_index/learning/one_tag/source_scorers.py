@@ -43,7 +43,7 @@ def _kernel(training: TrainingSet, examples: Examples) -> Kernel:
     return collection.derived(principal_kernel).whitened(count)
 
 
-def _moments(scores: Floats) -> tuple[float, float]:
+def moments(scores: Floats) -> tuple[float, float]:
     return float(scores.mean(dtype=np.float64)), float(scores.std(dtype=np.float64)) or 1.0
 
 
@@ -101,10 +101,10 @@ def _cross_fitted(
     scores, *fold_scores = kernel.score([whole, *rests.values()], training.rows)
     held_out = np.zeros(len(training.rows))
     for fold, values in zip(rests, fold_scores, strict=True):
-        mean, spread = _moments(values[training.sampled])
+        mean, spread = moments(values[training.sampled])
         inside = training.folds[training.rows] == fold
         held_out[inside] = (values[inside] - mean) / spread
-    mean, spread = _moments(scores[training.sampled])
+    mean, spread = moments(scores[training.sampled])
     return SourceScorer(kernel.export(whole / spread, -mean / spread), held_out, negatives)
 
 
@@ -130,7 +130,7 @@ def name_scorers(training: TrainingSet, names: Names) -> dict[str, SourceScorer]
         direction = kernel.discriminant(training.rows[best], scores[best] - 1)
         learned = kernel.score([direction], training.rows)[0]
         weight = max(9 / (3 + training.count), 0.4) * images / (images + 300)
-        share = weight / _moments(learned[training.sampled])[1]
+        share = weight / moments(learned[training.sampled])[1]
         extra = kernel.export(direction * share, 0)
         joined = Part(part.values + extra.values, part.bias + extra.bias)
         scorers[last] = _standardised(training, joined, scores + learned * share)
@@ -144,7 +144,7 @@ def cosines(training: TrainingSet, *texts: Floats) -> Floats:
 
 
 def _standardised(training: TrainingSet, part: Part, scores: Floats) -> SourceScorer:
-    mean, spread = _moments(scores[training.sampled])
+    mean, spread = moments(scores[training.sampled])
     return SourceScorer(
         Part(part.values / spread, (part.bias - mean) / spread), (scores - mean) / spread, training.rows[:0]
     )

@@ -1,5 +1,7 @@
 """Fusing a tag's sources, with weights that are not negative and sum to 1."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.optimize import nnls
 
@@ -57,20 +59,23 @@ def _as_shares(weights: Floats) -> Floats:
 def merge(parts: list[Part], weights: Floats, squashes: list[Sigmoid] | None, grid: Grid | None) -> tuple[Part, ...]:
     """The weighted sum of the parts, as one part.
 
-    With `squashes`, each part goes through its own sigmoid before the sum, so the parts have to stay separate.
+    One of them at most may have windows. With `squashes`, each part goes through its own sigmoid before the sum, so the
+    parts have to stay separate.
     """
     if squashes:
         return tuple(
-            Part(slope * part.values, slope * part.bias + intercept, weight)
+            Part(slope * part.values, slope * part.bias + intercept, weight, part.windows, slope * part.window_gain)
             for part, weight, (slope, intercept) in zip(parts, weights.tolist(), squashes, strict=True)
             if weight
         )
     if grid and any(part.values.ndim == 2 for part in parts):
         parts = [part if part.values.ndim == 2 else _as_table(part, grid) for part in parts]
     values = np.tensordot(weights, [part.values for part in parts], axes=1).astype(np.float32)
-    return (Part(values, float(weights @ [part.bias for part in parts])),)
+    gain = float(weights @ [part.window_gain for part in parts])
+    windows = next((part.windows for part in parts if part.windows is not None), None)
+    return (Part(values, float(weights @ [part.bias for part in parts]), None, windows if gain else None, gain),)
 
 
 def _as_table(part: Part, grid: Grid) -> Part:
     table = np.outer(part.values * grid.step, np.arange(SEGMENTS + 1, dtype=np.float32))
-    return Part(table, part.bias + float(part.values @ grid.low))
+    return replace(part, values=table, bias=part.bias + float(part.values @ grid.low))

@@ -17,7 +17,7 @@ from tagrel_index.pipeline.caches.samples import CHUNK, TRAINED_UP_TO, Sample, S
 from tagrel_index.pipeline.caches.scorers import family_columns, stored_grid
 from tagrel_index.settings import CollectionSettings
 from tagrel_index.store.database import counters
-from tagrel_index.store.inputs import images, vectors
+from tagrel_index.store.inputs import images, vectors, windows
 from tagrel_index.store.inputs.feature_sets import StoredSet
 from tagrel_index.store.inputs.vectors import Ids, Vectors, revision_of
 from tagrel_index.store.models import name_vectors, tagging, trainings
@@ -104,7 +104,10 @@ def _load(
     firsts[: len(ids)] = np.arange(len(ids))  # the sample's rows must stay as its neighbours number them
     distinct, rows = np.unique(firsts, return_inverse=True)
     extra_ids, extra = members[distinct[len(ids) :]], extra[distinct[len(ids) :] - len(ids)]
+    own_windows = sample.windows
     if len(extra_ids):
+        if own_windows is not None:
+            own_windows = np.concatenate([own_windows, windows.read(db, stored.id, extra_ids)])
         sampled = np.arange(len(ids) + len(extra_ids)) < len(ids)
         ids, matrix = np.concatenate([ids, extra_ids]), np.concatenate([matrix, extra])
         near = sample.nearest_rows(extra, min(EXTRA_NEIGHBOURS, neighbours.shape[1]))
@@ -133,6 +136,7 @@ def _load(
         parents=parents,
         groups=item_groups(db, members, rows),
         tagging=tagging.of_free_tags(db, stored.id),
+        windows=own_windows,
     )
     return Loaded(collection, ids, tags, trainings.size(db, stored.id), sample.oversized, members, rows, revisions)
 
@@ -177,4 +181,11 @@ def _names(db: Connection, stored: StoredSet, features: FeatureSet, tags: Sequen
                 texts[column] = known[tag.phrase]
         return texts
 
-    return Names(matrix("vector"), features.logit_scale, features.logit_bias, matrix("scene"), features.name_boundary)
+    return Names(
+        matrix("vector"),
+        features.logit_scale,
+        features.logit_bias,
+        matrix("scene"),
+        features.name_boundary,
+        features.window_axes,
+    )

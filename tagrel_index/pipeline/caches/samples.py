@@ -12,7 +12,8 @@ from tagrel_index.arrays import Floats, Ints
 from tagrel_index.evidence.collection import MAX_SAMPLE
 from tagrel_index.evidence.neighbours import NeighbourIndex, neighbour_count, neighbour_rows
 from tagrel_index.pipeline.caches.groups import first_copies
-from tagrel_index.store.inputs import feature_sets, vectors
+from tagrel_index.scoring.windows import WINDOWS, Windows
+from tagrel_index.store.inputs import feature_sets, vectors, windows
 from tagrel_index.store.inputs.feature_sets import StoredSet
 from tagrel_index.store.inputs.vectors import Ids, Vectors
 
@@ -46,6 +47,7 @@ class Sample:
     folder: Path
     graph: _Graph | None
     """The neighbours as last searched for in full, perhaps of an earlier sample."""
+    windows: Windows | None = None
 
     @cached_property
     def index(self) -> NeighbourIndex:
@@ -115,9 +117,23 @@ class Samples:
         whole = len(ids) < limit and not oversized and not len(copies)
         if not (kept := filled & ~too_long).all():  # those that are not filled were deleted while we read
             ids, revisions, matrix = ids[kept], revisions[kept], matrix[kept]
-        self._last = Sample(ids, revisions, matrix, whole, oversized, copies, folder, last.graph if last else None)
+        own_windows = _windows(db, stored, ids, revisions, last)
+        graph = last.graph if last else None
+        self._last = Sample(ids, revisions, matrix, whole, oversized, copies, folder, graph, own_windows)
         self._last_listing = listing
         return self._last
+
+
+def _windows(db: Connection, stored: StoredSet, ids: Ids, revisions: Ids, last: Sample | None) -> Windows | None:
+    """Those of the images, if the set has any. An image whose vector is as it was in the last sample is not read."""
+    if not windows.exist(db, stored.id):
+        return None
+    found, missing = np.empty(len(ids), WINDOWS), np.ones(len(ids), dtype=bool)
+    if last and last.windows is not None:
+        _, ours, theirs = np.intersect1d(revisions, last.revisions, return_indices=True)
+        found[ours], missing[ours] = last.windows[theirs], False
+    found[missing] = windows.read(db, stored.id, ids[missing])
+    return found
 
 
 def relative_lengths(matrix: Vectors, usual: Vectors) -> Floats:

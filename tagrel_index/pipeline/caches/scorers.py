@@ -14,8 +14,9 @@ from tagrel_index.scoring.families import reconcile
 from tagrel_index.scoring.grid import Grid
 from tagrel_index.scoring.model import TagModel, TagProfile
 from tagrel_index.scoring.scorer import Scorer, Scores
+from tagrel_index.scoring.windows import Windows
 from tagrel_index.store.database.connection import call
-from tagrel_index.store.inputs import feature_sets
+from tagrel_index.store.inputs import feature_sets, windows
 from tagrel_index.store.inputs.feature_sets import StoredSet
 from tagrel_index.store.inputs.vectors import Ids, Vectors
 from tagrel_index.store.models import model_versions
@@ -59,25 +60,28 @@ class Scorers:
         entries: Sequence[Entry],
         vectors: Vectors,
         image_ids: Ids | None = None,
+        own_windows: Windows | None = None,
     ) -> Scored:
         """`entries` are in the order of their models, as `releases.entries` gives them. Two may share a model.
 
         Probabilities are made consistent within each family, so give all of its entries. With `image_ids`, the
-        images' own texts count too.
+        images' own texts count too, and their windows are read once a model needs them.
         """
         sizes = {entry.model_id: entry.size for entry in entries if not entry.damaged}
         groups = (self._kept.get(key) or self._load(db, stored, key) for key in self._groups(sizes))
         mentions = Mentions(db, image_ids, {entry.model_id: entry.tag_id for entry in entries})
-        model_ids, profiles, parts = [], [], []
+        model_ids, profiles = [], []
+        parts = [Scores(*np.empty((3, len(vectors), 0), dtype=np.float32))]
         for group in (group for group in groups if group.ids):
             model_ids += group.ids
             profiles += group.profiles
-            parts.append(group.scorer.score(vectors, mentions.matrix(group.ids, group.profiles)))
+            if group.scorer.has_windows and own_windows is None and image_ids is not None:
+                own_windows = windows.read(db, stored.id, image_ids)
+            parts.append(group.scorer.score(vectors, mentions.matrix(group.ids, group.profiles), own_windows))
         column_of = {model_id: column for column, model_id in enumerate(model_ids)}
         readable = [entry for entry in entries if entry.model_id in column_of]
         columns = [column_of[entry.model_id] for entry in readable]
-        empty = np.empty((len(vectors), 0), dtype=np.float32)
-        joined = [np.hstack([empty, *(getattr(part, field.name) for part in parts)]) for field in fields(Scores)]
+        joined = [np.hstack([getattr(part, field.name) for part in parts]) for field in fields(Scores)]
         if len(columns) > len(model_ids):
             joined = [np.take(values, columns, axis=1) for values in joined]
         unreadable = [entry.id for entry in entries if entry.model_id not in column_of]

@@ -14,6 +14,7 @@ from tagrel_index.scoring.blob import CorruptModel, NewerModel
 from tagrel_index.scoring.grid import Grid
 from tagrel_index.scoring.model import TagModel
 from tagrel_index.scoring.scorer import Scorer
+from tagrel_index.scoring.windows import WINDOWS
 from tagrel_index.settings import Settings
 from tagrel_index.store.database import stored_settings
 from tagrel_index.store.database.connection import explain, lock
@@ -117,7 +118,8 @@ def _opened(blob: bytes, tag: str, grid: Grid | None, width: int) -> TagModel:
     """Read the model and try it on one vector, so that a bad one is refused now and does not fail in every worker."""
     try:
         model = TagModel.from_bytes(blob)
-        scores = Scorer([model], grid, reconciled=False).score(np.zeros((1, width), dtype=np.float32))
+        blank = np.zeros((1, width), dtype=np.float32)
+        scores = Scorer([model], grid, reconciled=False).score(blank, windows=np.zeros(1, WINDOWS))
     except NewerModel as error:
         raise InputError(f"{tag!r}: {error}") from None
     except (CorruptModel, InputError, *_MALFORMED):

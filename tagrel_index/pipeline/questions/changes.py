@@ -46,9 +46,8 @@ def changes(bench: Workbench, db: Connection, tag: str, before: int, after: int,
     except (CorruptModel, ValueError):
         return None
     sample = bench.samples.current(db, stored)
-    old, new = (
-        Scorer([old_model, new_model], stored_grid(db, stored), reconciled=False).score(sample.vectors).probability.T
-    )
+    scorer = Scorer([old_model, new_model], stored_grid(db, stored), reconciled=False)
+    old, new = scorer.score(sample.vectors, windows=sample.windows).probability.T
     crossed = np.flatnonzero(
         ((old >= LIKELY) != (new >= LIKELY)) & ~np.isin(sample.ids, judgments.judged_images(db, tag))
     )

@@ -35,8 +35,8 @@ _SOURCES = {
     "children": "the models of the tags that imply it",
     "field": "comparing the tag with the other values of its field",
 }
-# These two methods have weights of their own in a model, but they read the examples of every source at once.
-_POOLED = ("regression", "ridge")
+# These methods have weights of their own in a model, but they read the examples of every source at once.
+_POOLED = ("regression", "ridge", "windows")
 # A model's weights add up to 1. A sentence leaves out a source below the first, and says "mostly" from the second.
 _NOTICEABLE_WEIGHT = 0.05
 _LEADING_WEIGHT = 0.6

@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from tagrel_index.errors import SetupError
 from tagrel_index.pipeline.caches.answers import answered
 from tagrel_index.pipeline.caches.workbench import Workbench
+from tagrel_index.scoring.windows import WINDOWS
 from tagrel_index.store.inputs import images, vectors
 from tagrel_index.store.inputs.feature_sets import StoredSet, active_set
 from tagrel_index.store.inputs.vectors import Ids, Vectors
@@ -27,7 +28,8 @@ def all_scores(bench: Workbench, db: Connection, tags: Sequence[str]) -> Iterato
         asked[tag] = model.id
     stored = active_set(db)
     wanted = releases.with_families(releases.in_service(db), set(asked.values()))
-    readable = bench.scorers.score(db, stored, wanted, np.zeros((1, stored.width or 1), np.float32)).entries
+    blank = np.zeros((1, stored.width or 1), np.float32)
+    readable = bench.scorers.score(db, stored, wanted, blank, own_windows=np.zeros(1, WINDOWS)).entries
     columns = {entry.model_id: column for column, entry in enumerate(readable)}
     for tag in (tag for tag in asked if asked[tag] not in columns):
         raise SetupError(f"the model of {tag!r} is damaged, and queued for training. Run `tagrel wait`.")

@@ -15,6 +15,7 @@ from tagrel_index.pipeline.caches.collections import positions, recipe_for
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.importing.rows import stage_records
 from tagrel_index.pipeline.steps.score import selection_options
+from tagrel_index.scoring.windows import of_rows
 from tagrel_index.store.database import stored_settings
 from tagrel_index.store.inputs import imports
 from tagrel_index.store.inputs.feature_sets import active_set
@@ -50,7 +51,8 @@ def build_trial(
     rows = [row for row in rows if row.image_id in usable]
     places = loaded.rows_of(image_ids)
     wanted = releases.with_families(live, {entry.model_id for entry in live if entry.tag_id in tag_ids})
-    scored = bench.scorers.score(db, stored, wanted, loaded.collection.vectors[places])
+    own_windows = of_rows(loaded.collection.windows, places)
+    scored = bench.scorers.score(db, stored, wanted, loaded.collection.vectors[places], own_windows=own_windows)
     columns = np.flatnonzero([entry.tag_id in tag_ids for entry in scored.entries])
     entries, profiles = [scored.entries[c] for c in columns], [scored.profiles[c] for c in columns]
     scores = scored.scores.columns(columns)

@@ -34,7 +34,7 @@ def compare_versions(bench: Workbench, db: Connection, tag: str, numbers: Sequen
         labels = np.isin(sample.ids, np.setdiff1d(own["image_id"], own["image_id"][own["strength"] < 0]))
         scores = Scorer(
             [TagModel.from_bytes(model_versions.blob(db, version.id))], stored_grid(db, stored), reconciled=False
-        ).score(sample.vectors)
+        ).score(sample.vectors, windows=sample.windows)
         fair = held_out_scores.substituted(db, version.id, sample.ids, scores.score[:, 0])
         best.append(set(np.argsort(-scores.score[:, 0])[:BEST].tolist()))
         columns.append(

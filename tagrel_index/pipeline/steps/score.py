@@ -138,7 +138,7 @@ def _pairs(block: Block, kept: Mask) -> scores.Pairs:
     places = np.flatnonzero(kept)
     rows, columns = np.divmod(places, kept.shape[1])
     entry_ids = np.array([entry.id for entry in block.scored.entries], dtype=np.int32)
-    values = {"score": block.scored.scores.score, **vars(block.answers)}
+    values = {"score": block.scored.scores.score, "box": block.scored.scores.box, **vars(block.answers)}
     return scores.Pairs(
         block.image_ids[rows], entry_ids[columns], **{name: array.take(places) for name, array in values.items()}
     )

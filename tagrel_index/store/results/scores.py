@@ -22,6 +22,7 @@ class Pairs:
     likely: NDArray[np.bool_]
     vouched: NDArray[np.bool_]
     doubted: NDArray[np.bool_]
+    box: NDArray[np.int32]
 
 
 def spoken_pairs(db: Connection, image_ids: Collection[int], entry_ids: Sequence[int]) -> NDArray[np.void]:
@@ -90,9 +91,9 @@ def add_choices(db: Connection, chosen: Pairs) -> None:
     """An image shows the tags that a selector chose, though the papers' selectors may choose improbable ones."""
     if len(chosen.image_id):
         sql = """
-            insert into tagrel.scores select *, true from unnest(
+            insert into tagrel.scores (image_id, entry_id, score, probability, box, likely) select *, true from unnest(
                 cast(:image_id as bigint[]), cast(:entry_id as integer[]), cast(:score as real[]),
-                cast(:probability as real[]))
+                cast(:probability as real[]), cast(:box as integer[]))
             on conflict (image_id, entry_id) do update set likely = true
         """
         run(db, sql, **{name: values.tolist() for name, values in vars(chosen).items()})

@@ -76,7 +76,7 @@ comment on function tagrel.grant_access is 'Makes an existing role a reader, wri
 revoke all on all routines in schema tagrel from public;
 -- A view calls its functions with the rights of whoever reads it, who may know it only through a view of their own.
 grant execute on function tagrel.normalize_tag, tagrel.file_stem, tagrel._has_left, tagrel._verdicts_on,
-    tagrel._doubts_on, tagrel._answer, tagrel._is_rival, tagrel._likely, tagrel._verdict to public;
+    tagrel._doubts_on, tagrel._answer, tagrel._is_rival, tagrel._likely, tagrel._verdict, tagrel._box_of to public;
 grant execute on function tagrel.spelling, tagrel._climb, tagrel._proven_precision,
     tagrel._weigh_answers, tagrel._table_named to public;
 grant execute on function tagrel.loose_spelling, tagrel._is_held_back to public;

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+import numpy as np
 from PIL import Image
 from sqlalchemy import Connection
 
@@ -30,6 +31,8 @@ class Update:
     description: Description | None = None
     vectors: dict[int, Vectors] = field(default_factory=dict)
     """By feature set."""
+    windows: dict[int, np.void] = field(default_factory=dict)
+    """For those of the sets that have them."""
     withdrawn: set[int] = field(default_factory=set)
     """The sets in which it has no vector any more, because a person took its pixels or its own vector away."""
 
@@ -70,7 +73,7 @@ class Describer:
         changed = not same_file or (preview is not None and preview != descriptions.preview(self._db, source.id))
         due = self._extractors if changed else self._lacking(source)
         if picture:
-            self._extract(due, picture, update)
+            self._extract(due, source, picture, update)
         elif changed:
             update.withdrawn |= {extractor.set_id for extractor in due}
         if changed or (update.vectors and not source.described):
@@ -83,7 +86,7 @@ class Describer:
             return self.describe(source)
         update = self._from_user(source, just_written=True)
         if source.has_pixels and (due := self._lacking(source)):
-            self._extract(due, self._original_or_preview(source, may_wait), update)
+            self._extract(due, source, self._original_or_preview(source, may_wait), update)
         return update
 
     def finish(self) -> None:
@@ -94,12 +97,22 @@ class Describer:
             for (update, _), vector in zip(waiting, found, strict=True):
                 update.vectors[extractor.set_id] = vector
 
-    def _extract(self, extractors: Sequence[_Extractor], picture: Image.Image, update: Update) -> None:
+    def _extract(self, extractors: Sequence[_Extractor], source: Source, picture: Image.Image, update: Update) -> None:
         for extractor in extractors:
             if extractor.features.batches:
                 self._put_off[extractor].append((update, picture))
             else:
-                update.vectors[extractor.set_id] = extractor.features.describe(picture, extractor.codebook)
+                seen = self._large_enough(source, picture, extractor.features.pixels_wanted(picture))
+                update.vectors[extractor.set_id], windows = extractor.features.look(seen, extractor.codebook)
+                if windows is not None:
+                    update.windows[extractor.set_id] = windows
+
+    def _large_enough(self, source: Source, picture: Image.Image, size: int) -> Image.Image:
+        """A panorama is only a strip at the usual size, so it is decoded again, if its original is within reach."""
+        if size > max(picture.size):
+            with suppress(InputError):
+                return decode(_content(self._db, source), size)
+        return picture
 
     def _lacking(self, source: Source) -> list[_Extractor]:
         return [extractor for extractor in self._extractors if source.revision_in(extractor.set_id) is None]

@@ -20,7 +20,7 @@ from tagrel_index.pipeline.steps.describe.moving_boxes import move_boxes
 from tagrel_index.pipeline.steps.describe.vector_checks import refusals
 from tagrel_index.store.database import counters
 from tagrel_index.store.database.connection import autocommit, call
-from tagrel_index.store.inputs import descriptions, feature_sets, file_stamps, images, user_vectors, vectors
+from tagrel_index.store.inputs import descriptions, feature_sets, file_stamps, images, user_vectors, vectors, windows
 from tagrel_index.store.inputs.feature_sets import StoredSet
 from tagrel_index.store.inputs.images import Source
 from tagrel_index.store.inputs.user_vectors import Given
@@ -130,6 +130,8 @@ def _store(
             image for image, update in updates.items() if stored.id in update.withdrawn and before[image] is not None
         }
         vectors.write(db, stored.id, new, given=stored.from_user)
+        seen = {image: updates[image].windows[stored.id] for image in new if stored.id in updates[image].windows}
+        windows.write(db, stored.id, seen)
         if stored.from_user:
             vectors.drop_former(db, stored.id, offered.keys() - new.keys())
         vectors.delete(db, stored.id, gone)

@@ -8,6 +8,7 @@ from tagrel_index.evidence.collection import column as column_of
 from tagrel_index.learning.training import Learned
 from tagrel_index.pipeline.caches.collections import Loaded
 from tagrel_index.scoring.scorer import Scorer
+from tagrel_index.scoring.windows import of_rows
 from tagrel_index.store.inputs.vectors import revision_of
 from tagrel_index.store.models.held_out_scores import HeldOut
 
@@ -28,7 +29,7 @@ def fair_scores(loaded: Loaded, column: int, learned: Learned, suspect_below: fl
     fair = once_written(learned.negative_probabilities)
     cleared = np.flatnonzero((fair >= suspect_below) & ~np.isin(learned.negatives, rows[own]))
     biased = Scorer([learned.model], collection.grid, reconciled=False).score(
-        collection.vectors[learned.negatives[cleared]]
+        collection.vectors[learned.negatives[cleared]], windows=of_rows(collection.windows, learned.negatives[cleared])
     )
     is_accused = once_written(biased.probability[:, 0]) < suspect_below
     accused = cleared[is_accused]

@@ -19,6 +19,7 @@ from tagrel_index.pipeline.steps.train.fair_scores import fair_scores
 from tagrel_index.scoring.grid import Grid
 from tagrel_index.scoring.model import Part, Sigmoid, TagModel, TagProfile
 from tagrel_index.scoring.scorer import Scorer
+from tagrel_index.scoring.windows import of_rows
 from tagrel_index.store.database import counters, stored_settings
 from tagrel_index.store.database.connection import autocommit, call
 from tagrel_index.store.inputs import feature_sets
@@ -144,7 +145,8 @@ def _compare(wave: _Wave, learned: Learned, incumbent: StoredModel | None) -> tu
     ):
         return None, False
     collection, rows = wave.loaded.collection, learned.held_out_rows
-    scores = Scorer([model], collection.grid, reconciled=False).score(collection.vectors[rows]).score[:, 0]
+    scorer = Scorer([model], collection.grid, reconciled=False)
+    scores = scorer.score(collection.vectors[rows], windows=of_rows(collection.windows, rows)).score[:, 0]
     fair = held_out_scores.substituted(wave.db, incumbent.id, wave.loaded.image_ids[rows], scores)
     quality, worse = clearly_worse(learned.held_out_labels, learned.held_out_scores, fair)
     now, before = learned.model.details, incumbent.details
