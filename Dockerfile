@@ -3,7 +3,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends g++
 # hnswlib would otherwise be compiled for the build machine's processor alone.
 ENV HNSWLIB_NO_NATIVE=1
 COPY . /source
-RUN python -m venv /opt/tagrel && /opt/tagrel/bin/pip install --no-cache-dir -c /source/constraints.txt '/source[s3]'
+RUN python -m venv /opt/tagrel && /opt/tagrel/bin/pip install --no-cache-dir -c /source/constraints.txt '/source[s3,video]'
 
 FROM python:3.11-slim-trixie
 # Backups need the client of the PostgreSQL version that docker-compose.yml runs.

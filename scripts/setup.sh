@@ -126,7 +126,7 @@ make_environment() {
         export HNSWLIB_NO_NATIVE=1 CPPFLAGS="${CPPFLAGS:-} -g0"  # debugging symbols only slow the compiler
         "$bin/pip" install -q -c constraints.txt uv
         # The tests compile what they import as they go, which is a small part of what they install.
-        [ -n "$1" ] || export UV_COMPILE_BYTECODE=1
+        [ "$1" = "[dev]" ] || export UV_COMPILE_BYTECODE=1
         # uv is much faster, but does not read pip's settings, such as the address of a mirror.
         "$bin/uv" pip install -q --python "$bin/python" -c constraints.txt -e ".$1" \
             || { echo "Trying again with pip" >&2; "$bin/pip" install -q -c constraints.txt -e ".$1"; }

@@ -41,6 +41,9 @@ class Rules:
         self.restricted = set(service.column("select tag from tagrel.tag_status where restriction is not null"))
         self.declared = set(service.column("select field from tagrel.relations where declared"))
         self.items = dict(service.sql("select key, item from tagrel._images"))
+        self.files = dict(
+            service.sql("select p.key, f.key from tagrel._images p join tagrel.images f on f.id = p.file_id")
+        )
         self.described = set(service.column("select key from tagrel.images join tagrel.vectors on image_id = id"))
         self.written, self.judgments, self.chosen = defaultdict(set), defaultdict(dict), defaultdict(list)
         self.stored = defaultdict(dict)
@@ -75,7 +78,21 @@ class Rules:
         taken = {self.field[value] for value in values if fields is None or self.field[value] in fields}
         return any(self.field.get(value) in taken for value in self.above(tag) - values)
 
+    def whole(self, key):
+        return self.files.get(key, key)
+
     def standing(self, key):
+        """A part takes its file's noes, and a file its parts' yeses."""
+        relatives = [(part, True) for part, file in self.files.items() if file == key]
+        relatives += [(self.files[key], False)] if key in self.files else []
+        latest = dict(self.judgments[key])
+        for relative, taken in relatives:
+            for tag, said in self.uncontradicted(self.judgments[relative]).items():
+                if said[1] == taken and said[0] > latest.get(tag, [0])[0]:
+                    latest[tag] = said
+        return self.uncontradicted(latest)
+
+    def uncontradicted(self, latest):
         """{tag: (id, relevant)} of the judgments that no later one contradicts."""
 
         def contradicts(later, is_yes, tag, was_yes):
@@ -83,7 +100,6 @@ class Rules:
                 return self.excludes([later], tag, self.declared)
             return is_yes != was_yes and (tag in self.above(later) if is_yes else later in self.above(tag))
 
-        latest = self.judgments[key]
         return {
             tag: (number, relevant)
             for tag, (number, relevant) in latest.items()
@@ -125,7 +141,7 @@ class Rules:
         return set().union(*map(self.above, own))
 
     def listed(self, key):
-        judged = {tag for tag in {*self.ancestors, *self.judgments[key]} if self.said(key, tag)}
+        judged = {tag for tag in {*self.ancestors, *self.standing(key)} if self.said(key, tag)}
         return ({*self.stored[key]} | self.written[key] | self.upheld(key) | judged) - self.blocked
 
     def answer(self, key, tag):
@@ -184,11 +200,14 @@ class Rules:
         best = {}
         for item in set(self.items.values()) - {None}:
             photos = [key for key in self.items if self.items[key] == item]
+            pictures = self.described.intersection(photos)
+            photos = {*photos, *map(self.whole, photos)}
             for tag in sorted(self.field, reverse=True):
                 own = [self.answers[key, tag] for key in photos if (key, tag) in self.answers]
                 number, relevant = max(filter(None, (self.said(key, tag) for key in photos)), default=(0, None))
                 owners = sum(answer.source == "owner" for answer in own)
-                mean = sum(answer.probability or 0 for answer in own) / max(len(self.described.intersection(photos)), 1)
+                chances = [self.answers[key, tag].probability or 0 for key in pictures if (key, tag) in self.answers]
+                mean = sum(chances) / max(len(pictures), 1)
                 likely = owners or (mean >= 0.4 and any(answer.shown for answer in own) and tag not in self.restricted)
                 if own and (likely if relevant is None else relevant):
                     claim = number, owners, mean
@@ -214,7 +233,8 @@ class Rules:
         same(pairs("item_values", "item"), self.item_values())
         assert set(pairs("certified")) <= self.where(lambda answer: answer.shown)
         facets = service.sql("select tag, images from tagrel.facets(array(select key from tagrel.images))")
-        assert dict(facets) == Counter(tag for _, tag in self.where(lambda answer: answer.found))
+        found = {(self.whole(key), tag) for key, tag in self.where(lambda answer: answer.found)}
+        assert dict(facets) == Counter(tag for _, tag in found)
 
     def check_search(self, service):
         def search(arguments, tag):
@@ -223,13 +243,19 @@ class Rules:
         for tag in {tag for _, tag in self.answers}:
             own = {key: answer for (key, other), answer in self.answers.items() if other == tag}
             rows, found = search(":tags", tag), {key for key in own if own[key].found}
-            same([row[1] for row in rows], found)
+            wholes = set(map(self.whole, found))
+            same([self.whole(row[1]) for row in rows], wholes)
             for _, key, _, probability, written, doubted, *_ in rows:
-                assert (written, doubted) == own[key][3:5], (key, tag)
-                assert probability == pytest.approx(own[key].probability, abs=1e-6), (key, tag)
-            assert {row[1] for row in search("none_of => :tags", tag)} == self.items.keys() - found, tag
-            assert {row[1] for row in search(":tags, owners_only => true", tag)} == {
-                key for key, answer in own.items() if answer.source == "owner" or (answer.written and answer.shown)
+                # A file is given at one of its parts that is found, if any is, and with the figures of either.
+                assert key in found or not any(self.files.get(part) == self.whole(key) for part in found), (key, tag)
+                assert (pytest.approx(probability, abs=1e-6), written, doubted) in [
+                    (own[one].probability, *own[one][3:5]) for one in found & {key, self.whole(key)}
+                ], (key, tag)
+            assert {row[1] for row in search("none_of => :tags", tag)} == set(map(self.whole, self.items)) - wholes, tag
+            assert {self.whole(row[1]) for row in search(":tags, owners_only => true", tag)} == {
+                self.whole(key)
+                for key, answer in own.items()
+                if answer.source == "owner" or (answer.written and answer.shown)
             }, tag
 
     def check_feed(self, service):

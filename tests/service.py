@@ -20,7 +20,7 @@ from sqlalchemy import text
 
 from tagrel_index import select
 from tagrel_index.annotation.selection import LIKELY
-from tagrel_index.pipeline.caches.answers import answered
+from tagrel_index.pipeline.caches.best_parts import scored_blocks
 from tagrel_index.pipeline.caches.scorers import family_columns
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.configure import configure
@@ -31,7 +31,7 @@ from tagrel_index.settings import Settings
 from tagrel_index.store.database import stored_settings
 from tagrel_index.store.database.cluster import Cluster
 from tagrel_index.store.database.connection import autocommit, connect
-from tagrel_index.store.inputs import feature_sets, vectors
+from tagrel_index.store.inputs import feature_sets
 from tagrel_index.store.jobs import workers
 from tagrel_index.store.models import releases
 from tagrel_index.web.app import create_app
@@ -190,16 +190,15 @@ class Service:
         with self.engine.connect() as db:
             if entries := releases.in_service(db):
                 stored = feature_sets.active(db)
-                ids, matrix = vectors.read(db, stored, self.column("select id from tagrel.images order by 1"))
-                block = answered(db, ids, self.bench.scorers.score(db, stored, entries, matrix, ids))
                 options = selection_options(stored_settings.read(db))
                 options["fields"], options["parents"] = family_columns(entries)
-                options["passed_over"] = block.passed_over()
-                scores = replace(block.scored.scores, probability=block.answers.probability)
                 keys = dict(self.sql("select id, key from tagrel.images"))
                 spelled = dict(self.sql("select name, spelling from tagrel.tags"))
-                for image, own in zip(ids.tolist(), select(scores, block.scored.profiles, **options), strict=True):
-                    expected[keys[image]] = [spelled[entries[column].name] for column in own]
+                for block in scored_blocks(self.bench.scorers, db, stored, entries, keys):
+                    scores = replace(block.scored.scores, probability=block.answers.probability)
+                    chosen = select(scores, block.scored.profiles, **options, passed_over=block.passed_over())
+                    for image, own in zip(block.image_ids.tolist(), chosen, strict=True):
+                        expected[keys[image]] = [spelled[entries[column].name] for column in own]
         for key, own in rules.stored.items():
             chosen = {tag for tag in rules.chosen[key] if not own[tag].doubted}
             assert chosen <= {tag for tag in own if own[tag].likely}, key

@@ -111,7 +111,7 @@ def _ranked(db: Connection, query: Query, text: str | None, like: str | None, pi
 @click.argument("image", required=False)
 @json_option
 def duplicates(image: str | None, as_json: bool) -> None:
-    """Groups of copies: resized, re-encoded or slightly cropped. With IMAGE, only its own group."""
+    """Groups of copies: resized, re-encoded, turned or slightly cropped. With IMAGE, only its own group."""
     from tagrel_index.store.search import copies
 
     with database().connect() as db:

@@ -1,10 +1,12 @@
-"""Telling whether two pictures are copies: the same one, resized, re-encoded or slightly cropped.
+"""Telling whether two pictures are copies: the same one, resized, re-encoded, turned, mirrored or slightly cropped.
 
 Features cannot tell a copy from another product in the same pose, so this compares pixels. A fingerprint of a few
 colours picks the likeliest originals. Each is then laid over the picture, and must agree with it in every part.
 """
 
+from copy import copy
 from itertools import product
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +43,23 @@ _MOST_DISAGREEMENT = 1.25
 """Chosen on a shop's catalogue, where 98% of planted copies stay under it, and the likest products reach 1.6."""
 
 
+class Turn(NamedTuple):
+    """One of the eight ways to turn or mirror a picture: a swap of its axes, and then a direction for each."""
+
+    swaps: bool
+    down: int
+    across: int
+
+    def of(self, channels: NDArray[Any]) -> NDArray[Any]:
+        return (channels.swapaxes(-1, -2) if self.swaps else channels)[..., :: self.down, :: self.across]
+
+
+_TURNS = [Turn(*way) for way in product((False, True), (1, -1), (1, -1))]
+_TURNED = np.array([turn.of(np.arange(FINGERPRINT_BYTES).reshape(3, CELLS, CELLS)).ravel() for turn in _TURNS])
+"""`fingerprint[_TURNED]` holds the fingerprint of its picture after each turn."""
+_TURNS_TRIED = 2  # a picture that is nearly symmetrical fits its copy's fingerprint in more ways than one
+
+
 class Picture:
     """A small form of an RGB image, which can be sampled at any scale and shift."""
 
@@ -50,6 +69,12 @@ class Picture:
         self.channels = _channels(small)
         self._coarse = _channels(small.resize((_COARSE_SIDE, _COARSE_SIDE), Image.Resampling.BOX))
         self.blank = bool(np.ptp(self._coarse, axis=(1, 2)).max() < _BLANK_RANGE)
+
+    def turned(self, turn: Turn) -> Self:
+        turned = copy(self)
+        turned.shape = (self.shape[1], self.shape[0]) if turn.swaps else self.shape
+        turned.channels, turned._coarse = np.ascontiguousarray(turn.of(self.channels)), turn.of(self._coarse)
+        return turned
 
     def fingerprints(self, crops: Floats) -> Floats:
         cells = _places(CELLS) * _INNER
@@ -83,7 +108,7 @@ def _weights(places: Floats, blur: float, pixels: int) -> Floats:
 
 
 class Nearest:
-    """Keeps, for each of some fingerprints, the nearest of all that it is shown."""
+    """Keeps, for each of some fingerprints, the nearest of all that it is shown, however they are turned."""
 
     def __init__(self, fingerprints: Fingerprints) -> None:
         self._own = fingerprints.astype(np.float32) - 128
@@ -94,7 +119,10 @@ class Nearest:
     def show(self, ids: Ints, fingerprints: Fingerprints, among: NDArray[np.bool_] | bool = True) -> None:
         """`among` (own, shown) says which of them each row is shown."""
         others = fingerprints.astype(np.float32) - 128
-        distances = np.where(among, (others**2).sum(axis=1) / 2 - self._own @ others.T, np.inf)
+        products = self._own @ others.T
+        for order in _TURNED[1:]:
+            np.maximum(products, self._own[:, order] @ others.T, out=products)
+        distances = np.where(among, (others**2).sum(axis=1) / 2 - products, np.inf)
         for row in np.flatnonzero(distances.min(axis=1, initial=np.inf) < self._distances[:, -1]):
             nearer = np.flatnonzero(distances[row] < self._distances[row, -1])
             if len(nearer) > _NEAR:
@@ -105,15 +133,21 @@ class Nearest:
             self._ids[row] = np.concatenate([self._ids[row], ids[nearer]])[kept]
             self._fingerprints[row] = np.concatenate([self._fingerprints[row], fingerprints[nearer]])[kept]
 
-    def suspects(self, row: int, picture: Picture) -> dict[int, Floats]:
-        """The images that this row's picture may be a copy of, likeliest first, each with its best-fitting crop."""
-        own, others = picture.fingerprints(_CROPS), self._fingerprints[row].astype(np.float32)
-        squares = (others**2).sum(axis=1)[:, None] - 2 * others @ own.T + (own**2).sum(axis=1)
-        distances = np.sqrt(squares.min(axis=1).clip(min=0) / FINGERPRINT_BYTES)
+    def suspects(self, row: int, picture: Picture) -> dict[int, list[tuple[Turn, Floats]]]:
+        """The images that this row's picture may be a copy of, likeliest first, with the turns and crops that fit."""
+        own, others = picture.fingerprints(_CROPS), self._fingerprints[row][:, _TURNED].astype(np.float32)
+        squares = (others**2).sum(axis=2)[..., None] - 2 * others @ own.T + (own**2).sum(axis=1)  # other, turn, crop
+        distances = np.sqrt(squares.min(axis=2).clip(min=0) / FINGERPRINT_BYTES)
         contrast = np.sqrt(self._own[row].reshape(3, -1).var(axis=1).mean())
-        close = (distances < _FARTHEST_FINGERPRINT * contrast + _NOISE / 2) & (self._ids[row] >= 0)
-        best = [place for place in np.argsort(distances, kind="stable") if close[place]]
-        return {int(self._ids[row, place]): _CROPS[squares[place].argmin()] for place in best}
+        close = (distances < _FARTHEST_FINGERPRINT * contrast + _NOISE / 2) & (self._ids[row, :, None] >= 0)
+        turns = np.argsort(distances, axis=1, kind="stable")[:, :_TURNS_TRIED]
+        return {
+            int(self._ids[row, place]): [
+                (_TURNS[turn], _CROPS[squares[place, turn].argmin()]) for turn in turns[place] if close[place, turn]
+            ]
+            for place in np.argsort(distances.min(axis=1), kind="stable")
+            if close[place].any()
+        }
 
 
 def are_copies(picture: Picture, other: Picture, crop: Floats) -> bool:

@@ -33,7 +33,7 @@ _JPEG_END = b"\xff\xd9"
 _STREAMED = ("PNG", "TIFF", "WEBP")
 _STREAM_PIXELS = 50_000_000
 _STRIP_PIXELS = 4_000_000
-_ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")  # the further frames of other formats are pages, or other views
+ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")  # the further frames of other formats are pages, or other views
 _MOST_FRAMES, _MOST_FRAME_PIXELS = 150, 100_000_000  # how far into an animation its picture is looked for
 _NEARLY_WHITE = 235  # the level, in every channel, from which a pixel is lost on a white ground
 _SRGB_GAMMAS = (0.43, 0.48)  # a PNG that gives a gamma between these means sRGB
@@ -82,9 +82,9 @@ def preview_bytes(image: Image.Image) -> bytes:
 
 def check_header(content: bytes) -> None:
     """Raise InputError unless the bytes begin as an image that `decode` reads. No pixel is decoded."""
-    with _refusing_damage():
+    with refusing_damage():
         if content.startswith(jpeg_xl.SIGNATURES):
-            _check_size(jpeg_xl.pixels(content))
+            check_pixel_count(jpeg_xl.pixels(content))
             return
         if raw := open_raw(content):
             raw.close()
@@ -101,18 +101,18 @@ def check_header(content: bytes) -> None:
 @contextmanager
 def opened(source: Path | io.BytesIO) -> Iterator[Image.Image]:
     """Open an image with Pillow, without decoding it. Whatever goes wrong inside the block becomes an InputError."""
-    with _refusing_damage(), Image.open(source, formats=list(_FORMATS)) as image:
-        _check_size(image.width * image.height)
+    with refusing_damage(), Image.open(source, formats=list(_FORMATS)) as image:
+        check_pixel_count(image.width * image.height)
         yield image
 
 
-def _check_size(pixels: int) -> None:
+def check_pixel_count(pixels: int) -> None:
     if pixels > MAX_PIXELS:
         raise Image.DecompressionBombError
 
 
 @contextmanager
-def _refusing_damage() -> Iterator[None]:
+def refusing_damage() -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
@@ -127,24 +127,24 @@ def _refusing_damage() -> Iterator[None]:
 
 
 def _decode(content: bytes, size: int) -> Image.Image:
-    with _refusing_damage():
+    with refusing_damage():
         if content.startswith(jpeg_xl.SIGNATURES):
-            _check_size(pixels := jpeg_xl.pixels(content))
+            check_pixel_count(pixels := jpeg_xl.pixels(content))
             return _clear_frame(jpeg_xl.frames(content), pixels, size)
         if raw := open_raw(content):
             with raw:
-                return _reduced(raw_picture(raw), size)
+                return reduced(raw_picture(raw), size)
         code_points = None
         try:
             with opened(io.BytesIO(content)) as image:
                 code_points = _code_points(image, content)
                 if not _suits_libvips(image):
-                    frames = ImageSequence.Iterator(image) if image.format in _ANIMATED else iter([image])
+                    frames = ImageSequence.Iterator(image) if image.format in ANIMATED else iter([image])
                     return _clear_frame(frames, image.width * image.height, size, code_points)
         except InputError:
             if not content.startswith(TIFF_SIGNATURES):
                 raise  # TIFF has many variants that only libvips reads
-        return _reduced(_shrunk_by_libvips(content, size), size, code_points)
+        return reduced(_shrunk_by_libvips(content, size), size, code_points)
 
 
 def _clear_frame(
@@ -155,10 +155,10 @@ def _clear_frame(
     def contrast(picture: Image.Image) -> float:
         return sum(ImageStat.Stat(picture).stddev)
 
-    first = clearest = _reduced(next(frames), size, code_points)
+    first = clearest = reduced(next(frames), size, code_points)
     with suppress(Exception):  # a damaged later frame is no reason to lose the earlier ones
         for frame in islice(frames, min(_MOST_FRAMES, _MOST_FRAME_PIXELS // pixels)):
-            clearest = max(clearest, _reduced(frame, size, code_points), key=contrast)
+            clearest = max(clearest, reduced(frame, size, code_points), key=contrast)
     return first if clearest is first or contrast(clearest) <= 2 * contrast(first) else clearest
 
 
@@ -180,7 +180,7 @@ def _opened_by_libvips(content: bytes) -> Any:
 
     pyvips.cache_set_max(0)
     image = pyvips.Image.new_from_buffer(content, "", access="sequential", fail_on="error")
-    _check_size(image.width * image.height)
+    check_pixel_count(image.width * image.height)
     return image
 
 
@@ -212,7 +212,7 @@ def _code_points(image: Image.Image, content: bytes) -> CodePoints | None:
     return None
 
 
-def _reduced(image: Image.Image, size: int, code_points: CodePoints | None = None) -> Image.Image:
+def reduced(image: Image.Image, size: int, code_points: CodePoints | None = None) -> Image.Image:
     scale = min(1.0, size / max(image.size))
     width, height = (max(1, round(side * scale)) for side in image.size)
     image.draft(None, (width, height))

@@ -19,7 +19,8 @@ from PIL import Image
 CONTAINER = b"\0\0\0\x0cJXL \r\n\x87\n"
 SIGNATURES = (b"\xff\x0a", CONTAINER)
 
-_FINISHED, _NEEDS_BUFFER, _BASIC_INFO, _COLOUR_ENCODING, _FULL_IMAGE = 0, 5, 0x40, 0x100, 0x1000
+_FINISHED, _NEEDS_BUFFER, _BASIC_INFO, _COLOUR_ENCODING, _FRAME, _FULL_IMAGE = 0, 5, 0x40, 0x100, 0x400, 0x1000
+_FRAME_HEADER_WORDS = 16  # the first is the frame's duration in ticks
 _OF_THE_PIXELS = 1  # the profile of what is decoded, which need not be that of what was encoded
 _SAMPLE_TYPES = {np.uint8: 2, np.uint16: 3}
 _LINEAR = 8  # a transfer function
@@ -32,11 +33,16 @@ class _BasicInfo(ctypes.Structure):
         ("_container", ctypes.c_int),
         ("width", ctypes.c_uint32),
         ("height", ctypes.c_uint32),
-        ("_depth_to_orientation", ctypes.c_uint32 * 10),
+        ("_depth_to_preview", ctypes.c_uint32 * 8),
+        ("is_animated", ctypes.c_int),
+        ("_orientation", ctypes.c_int),
         ("colours", ctypes.c_uint32),
         ("_extra_channels", ctypes.c_uint32),
         ("alpha_bits", ctypes.c_uint32),
-        ("_rest", ctypes.c_uint32 * 35),
+        ("_alpha_and_preview", ctypes.c_uint32 * 4),
+        ("ticks", ctypes.c_uint32),
+        ("in_seconds", ctypes.c_uint32),
+        ("_rest", ctypes.c_uint32 * 29),
     )
 
 
@@ -74,14 +80,21 @@ def pixels(content: bytes) -> int:
     return width * height
 
 
+def is_animated(content: bytes) -> bool:
+    _, _, info = next(_events(content))
+    return bool(info.is_animated)
+
+
 def frames(content: bytes) -> Iterator[Image.Image]:
-    """Upright, with 8 bits in each sample, and with their ICC profile."""
-    encoding = _ColourEncoding()
+    """Upright, with 8 bits in each sample, and with their ICC profile and their duration in milliseconds."""
+    encoding, header = _ColourEncoding(), (ctypes.c_uint32 * _FRAME_HEADER_WORDS)()
     for event, decoder, info in _events(content):
         if event == _COLOUR_ENCODING:
             _libjxl().JxlDecoderGetColorAsEncodedProfile(decoder, _OF_THE_PIXELS, byref(encoding))
             is_linear = encoding.transfer == _LINEAR
             profile = _bent_profile(encoding, info.colours) if is_linear else _profile(decoder)
+        elif event == _FRAME:
+            _libjxl().JxlDecoderGetFrameHeader(decoder, header)
         elif event == _NEEDS_BUFFER:
             channels, kind = info.colours + bool(info.alpha_bits), np.uint16 if is_linear else np.uint8
             samples = np.zeros((info.height, info.width, channels), kind)
@@ -91,6 +104,7 @@ def frames(content: bytes) -> Iterator[Image.Image]:
             levels = _bent(samples, info.colours) if is_linear else samples
             frame = Image.fromarray(levels if channels > 1 else levels[..., 0])
             frame.info["icc_profile"] = profile
+            frame.info["duration"] = 1000 * header[0] * info.in_seconds / max(info.ticks, 1)
             yield frame
 
 
@@ -99,11 +113,11 @@ def _events(content: bytes) -> Iterator[tuple[int, c_void_p, _BasicInfo]]:
     libjxl, info = _libjxl(), _BasicInfo()
     decoder = c_void_p(libjxl.JxlDecoderCreate(None))
     try:
-        libjxl.JxlDecoderSubscribeEvents(decoder, _BASIC_INFO | _COLOUR_ENCODING | _FULL_IMAGE)
+        libjxl.JxlDecoderSubscribeEvents(decoder, _BASIC_INFO | _COLOUR_ENCODING | _FRAME | _FULL_IMAGE)
         libjxl.JxlDecoderSetUnpremultiplyAlpha(decoder, True)
         libjxl.JxlDecoderSetInput(decoder, content, c_size_t(len(content)))
         while (event := libjxl.JxlDecoderProcessInput(decoder)) != _FINISHED:
-            if event not in (_BASIC_INFO, _COLOUR_ENCODING, _NEEDS_BUFFER, _FULL_IMAGE):
+            if event not in (_BASIC_INFO, _COLOUR_ENCODING, _FRAME, _NEEDS_BUFFER, _FULL_IMAGE):
                 raise ValueError("the JPEG XL file has no whole picture")
             libjxl.JxlDecoderGetBasicInfo(decoder, byref(info))
             yield event, decoder, info

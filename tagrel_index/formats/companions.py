@@ -20,7 +20,8 @@ RAW_SUFFIXES = _suffixes(
     "3fr arw cr2 cr3 crw dcr dng erf fff iiq k25 kdc mef mos mrw nef nrw orf ori pef raf raw rw2 rwl sr2 srf srw x3f"
 )
 IMAGE_SUFFIXES = CAMERA_SUFFIXES | RAW_SUFFIXES | _suffixes("jfif png apng webp tif tiff gif bmp avif jxl")
-VIDEO_SUFFIXES = _suffixes("3g2 3gp avi flv insv m2ts m4v mkv mod mov mp4 mpeg mpg mts mxf webm wmv")
+VIDEO_SUFFIXES = _suffixes("3g2 3gp avi flv insv m2ts m4v mkv mod mov mp4 mpeg mpg mts mxf ogv webm wmv")
+INDEXED_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | {".pdf"}
 
 _TAKEOUT_NAME_LENGTH = 46  # Google cuts a name here, before it adds the copy's number and .json
 # What Google adds to the name of an edited copy, in the account's language, or to that of a creation of its own.
@@ -38,7 +39,7 @@ class Companions:
     sidecars: tuple[Path, ...]  # a.jpg.xmp (digiKam, darktable, Immich), then a.xmp (Lightroom)
     texts: tuple[Path, ...]  # a.jpg.txt and a.txt
     takeout: tuple[Path, ...]  # the JSON of Google Takeout, a downloader or Flickr's export
-    siblings: tuple[Path, ...]  # the other images and the videos of the same stem, which may own a.xmp
+    siblings: tuple[Path, ...]  # the other images, videos and PDFs of the same stem, which may own a.xmp
     raws: tuple["tuple[Path, Companions]", ...]  # for a JPEG or HEIF, the raw files of the same shot
     labels: tuple[Path, ...] = ()  # Pascal VOC's and YOLO's, which only a scan of the whole folder finds
     class_lists: tuple[Path, ...] = ()  # what may name YOLO's classes
@@ -69,10 +70,10 @@ class Listing:
     def companions(self, name: str) -> Companions:
         stem, suffix = _split(name)
         raws = self._named(stem, RAW_SUFFIXES) if suffix in CAMERA_SUFFIXES else []
-        siblings = self._named(stem, IMAGE_SUFFIXES | VIDEO_SUFFIXES)
+        siblings = self._named(stem, INDEXED_SUFFIXES)
         return Companions(
             sidecars=self._either_way(name, ".xmp"),
-            texts=self._either_way(name, ".txt"),
+            texts=() if suffix == ".pdf" else self._either_way(name, ".txt"),  # beside a PDF, that is its own text
             takeout=tuple(path for title in _takeout_stems(name) for path in self._named(title, [".json"]))[:1],
             siblings=tuple(path for path in siblings if path.name != name),
             raws=tuple((raw, self.companions(raw.name)) for raw in raws),

@@ -9,8 +9,10 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats.companions import IMAGE_SUFFIXES, Companions, Listing, is_file
+from tagrel_index.features.parts.files import reads_clips
+from tagrel_index.formats.companions import INDEXED_SUFFIXES, VIDEO_SUFFIXES, Companions, Listing, is_file
 from tagrel_index.formats.label_files import class_lists, flickr_documents, label_files
+from tagrel_index.formats.photos.live_photos import is_live_photo_clip
 
 OTHER_FILES = "other files"
 
@@ -138,7 +140,7 @@ def _take_files(
                 subfolders.append((entry, relative))
             elif not entry.is_file():
                 found.cannot_reach(relative, "broken links and special files")
-            elif path.suffix.lower() not in IMAGE_SUFFIXES:
+            elif path.suffix.lower() not in INDEXED_SUFFIXES:
                 others.append(path)
             elif relative in images:
                 found.skipped["names that differ only in Unicode form"] += 1
@@ -152,6 +154,10 @@ def _take_files(
     for image in images.values():
         if image.path in companions:
             found.skipped["raw files that are one photo with their JPEG"] += 1
+        elif is_live_photo_clip(image.path, image.modified_ns, image.beside.siblings):
+            found.skipped["clips that are one Live Photo with their still"] += 1
+        elif image.path.suffix.lower() in VIDEO_SUFFIXES and not reads_clips():
+            found.cannot_reach(image.relative, "clips, which need PyAV (pip install '.[video]')")
         else:
             found.files.append(image)
     found.others += [path for path in others if path not in companions and path.suffix.lower() != ".xmp"]

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qs, unquote
 
-from tagrel_index.formats.companions import IMAGE_SUFFIXES
+from tagrel_index.formats.companions import INDEXED_SUFFIXES
 
-_SUFFIX = rf"\.(?:{'|'.join(sorted(suffix[1:] for suffix in IMAGE_SUFFIXES))})"
+_SUFFIX = rf"\.(?:{'|'.join(sorted(suffix[1:] for suffix in INDEXED_SUFFIXES))})"
 FILE_NAME = re.compile(rf"{_SUFFIX}\b", re.IGNORECASE)
 _ADDRESS = re.compile(r"(?:[a-z][a-z0-9+]+:)?//|/data/(?:upload|local-files)/", re.IGNORECASE)
 # A mark separates two names only after a file's suffix or before an address, since a name may hold marks of its own.
@@ -44,7 +44,7 @@ def is_file_name(cell: str) -> bool:
     """Whether the text ends in an image's suffix, or is an address whose path does."""
     name = cell.strip()
     names = (name, re.split("[?#]", name)[0]) if is_address(name) else (name,)
-    return any("." in name and "." + name.rpartition(".")[2].lower() in IMAGE_SUFFIXES for name in names)
+    return any("." in name and "." + name.rpartition(".")[2].lower() in INDEXED_SUFFIXES for name in names)
 
 
 def is_address(name: str) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
-from tagrel_index.features.decoding import decode
+from tagrel_index.features.parts.files import first_picture
 from tagrel_index.limits import MAX_QUERY_CHARACTERS
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.store.inputs import feature_sets, vectors
@@ -43,7 +43,7 @@ def of_picture(bench: Workbench, db: Connection, content: bytes) -> list[float]:
             "this collection brings its own vectors, so tagrel cannot describe a picture. "
             "Give its vector to tagrel.search as like_vector."
         )
-    picture = decode(content)
+    picture = first_picture(content)
     features.prepare()
     codebook = feature_sets.fitted(db, stored.id, "codebook") if features.needs_codebook else None
     return [float(number) for number in features.describe(picture, codebook)]

@@ -1,12 +1,14 @@
 """Reading an image's bytes from its location, only under the roots that an admin allowed."""
 
 import errno
+import hashlib
+import io
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from sqlalchemy import Connection
@@ -32,18 +34,24 @@ def server_of(location: str) -> str | None:
     return None if local_path(location) else location.partition("://")[2].partition("/")[0]
 
 
-def read(db: Connection, location: str) -> bytes:
+def opened(db: Connection, location: str) -> IO[bytes]:
+    """A file of this machine is only opened, since a clip may be larger than memory. Others are fetched whole."""
     with _explaining(location):
         if path := local_path(location):
-            return read_file(allowed_path(db, path))
+            return open_file(allowed_path(db, path))
         if location.startswith("s3://"):
             with _bucket(db, location) as bucket:
                 _check_size(bucket.info(location, refresh=True)["size"])
-                return bytes(bucket.cat_file(location))
+                return io.BytesIO(bucket.cat_file(location))
         _require_https(location)
         from tagrel_index.pipeline import downloads  # most workers never need an HTTP client
 
-        return downloads.download(location, roots.addresses(db))
+        return io.BytesIO(downloads.download(location, roots.addresses(db)))
+
+
+def digest(db: Connection, location: str) -> bytes:
+    with opened(db, location) as file, explaining_failures(location):
+        return hashlib.file_digest(file, "sha256").digest()  # type: ignore[arg-type]
 
 
 def stamp(db: Connection, location: str) -> str | None:
@@ -71,12 +79,19 @@ def _require_https(location: str) -> None:
 
 
 @contextmanager
-def _explaining(location: str) -> Iterator[None]:
+def explaining_failures(location: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         kind = UnreadableError if _is_lasting(error, local_path(location)) else OutOfReachError
         raise kind(f"cannot read {location}: {error.strerror or type(error).__name__}") from error
+
+
+@contextmanager
+def _explaining(location: str) -> Iterator[None]:
+    try:
+        with explaining_failures(location):
+            yield
     except ValueError as error:
         raise InputError(f"the uri is malformed: {error}") from error
 
@@ -106,13 +121,18 @@ def allowed_path(db: Connection, path: Path) -> Path:
     return real
 
 
-def read_file(path: Path) -> bytes:
+def open_file(path: Path) -> IO[bytes]:
     # Without O_NONBLOCK, a named pipe would hold the worker for ever.
-    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
-        status = os.fstat(file.fileno())
-        if not stat.S_ISREG(status.st_mode):
-            raise InputError(f"{location_of(path)} is not a regular file")
-        _check_size(status.st_size)
+    file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))  # noqa: SIM115
+    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        file.close()
+        raise InputError(f"{location_of(path)} is not a regular file")
+    return file
+
+
+def read_file(path: Path) -> bytes:
+    with open_file(path) as file:
+        _check_size(os.fstat(file.fileno()).st_size)
         return file.read()
 
 

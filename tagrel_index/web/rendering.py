@@ -56,6 +56,7 @@ _templates.filters.update(
     marked=marked,
     number="{:,}".format,
     percent=wording.percent,
+    place=wording.place,
     sentence=wording.sentence,
     tag_reason=wording.tag_reason,
 )

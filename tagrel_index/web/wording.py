@@ -1,5 +1,6 @@
 """Numbers, times and causes in the words that people read."""
 
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
@@ -28,6 +29,15 @@ def duration(seconds: float) -> str:
         if seconds >= length:
             return counted(int(seconds // length), unit)
     return counted(max(int(seconds), 1), "second")
+
+
+def place(key: str) -> str:
+    """Where in its file a page or a scene is, such as "Page 3" or "1:05". Empty for another image."""
+    if page := re.search(r"#page=(\d+)$", key):
+        return f"Page {page[1]}"
+    if moment := re.search(r"#t=(\d{1,6})(\.\d+)?$", key):
+        return "{}:{:02}".format(*divmod(int(moment[1]), 60))
+    return ""
 
 
 def ago(moment: datetime) -> str:

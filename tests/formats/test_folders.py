@@ -54,8 +54,8 @@ def taken(folder, *exclude):
 
 
 def test_the_kinds_of_skipped_files_are_counted_without_an_images_own(tmp_path):
-    make(tmp_path, "a.jpg", "a.txt", "a.jpg.json", "a.MOV", "b.mov", "c.psd", "notes")
-    assert scan(tmp_path).other_kinds == {".mov": 2, ".psd": 1, "with no suffix": 1}
+    make(tmp_path, "a.jpg", "a.txt", "a.jpg.json", "a.WAV", "b.wav", "c.psd", "notes")
+    assert scan(tmp_path).other_kinds == {".wav": 2, ".psd": 1, "with no suffix": 1}
 
 
 def test_a_raw_file_and_its_jpeg_are_one_photo(tmp_path):

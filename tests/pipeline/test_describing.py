@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 from sqlalchemy import text
 
+from tagrel_index.features.parts import animations
 from tagrel_index.pipeline import locations
 from tagrel_index.pipeline.importing.rows import import_vectors
-from tagrel_index.pipeline.steps.describe import describers
 from tagrel_index.store.jobs.job_queue import retry_due_failures
 from tests.features.tiny_model import write_tiny_model
 from tests.pipeline.loading import load, states
@@ -66,7 +66,7 @@ def test_a_source_that_is_briefly_away_is_waited_for_with_longer_and_longer_paus
     indexed.sql("update tagrel.job_kinds set batch = 60 where kind = 'redescribe'")
     pauses = []
     with monkeypatch.context() as patch:
-        patch.setattr(locations, "read_file", unavailable)
+        patch.setattr(locations, "open_file", unavailable)
         for waits in range(1, 4):
             indexed.until(f"(select min(waits) from tagrel.jobs where kind = 'redescribe') = {waits}")
             pauses.append(
@@ -206,7 +206,7 @@ def test_an_image_that_was_read_wrongly_is_mended_when_it_is_described_again(col
         "select md5(preview), revision from tagrel.descriptions natural join tagrel.vectors",
     )
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr(describers, "decode", lambda _: Image.new("RGB", (64, 64), "white"))
+        earlier_release.setattr(animations, "decode", lambda *_: Image.new("RGB", (64, 64), "white"))
         service.sql("select tagrel.add_image('old', content => :content)", content=colour_image("red"))
         service.settle()
     service.sql("select tagrel.add_image('new', content => :content)", content=colour_image("red"))

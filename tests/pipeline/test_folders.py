@@ -150,14 +150,14 @@ def test_importing_a_file_twice_adds_nothing(colour_service, photos, kind, text,
 
 
 def test_tags_edited_while_the_job_runs_win_and_are_scored(indexed, monkeypatch):
-    from tagrel_index.pipeline.steps.describe import describers
+    from tagrel_index.features.parts import animations
 
-    def edit_then_decode(content):
+    def edit_then_decode(content, size):
         indexed.sql("update tagrel.user_tags set tag = 'blue' where image_key = 'late'")
-        return real(content)
+        return real(content, size)
 
-    real = describers.decode
-    monkeypatch.setattr(describers, "decode", edit_then_decode)
+    real = animations.decode
+    monkeypatch.setattr(animations, "decode", edit_then_decode)
     indexed.sql("select tagrel.add_image('late', content => :content, tags => '{green}')", content=colour_image("red"))
     indexed.settle()
     assert indexed.column("select tag from tagrel.relevance where image_key = 'late' and user_tagged") == ["blue"]

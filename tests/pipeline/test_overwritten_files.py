@@ -40,8 +40,8 @@ def test_only_a_changed_file_is_read_again_even_if_it_keeps_its_size_and_time(ph
     (tmp_path / "blue").write_bytes((tmp_path / "red").read_bytes())
     os.utime(tmp_path / "blue", ns=(status.st_atime_ns, status.st_mtime_ns))
     (tmp_path / "green").unlink()
-    read, read_file = set(), locations.read_file
-    monkeypatch.setattr(locations, "read_file", lambda path: read.add(path.name) or read_file(path))
+    read, open_file = set(), locations.open_file
+    monkeypatch.setattr(locations, "open_file", lambda path: read.add(path.name) or open_file(path))
     six_hours_later(photos)
     assert (vectors(photos), read) == (before | {"blue": before["red"]}, {"blue"})
     assert photos.sql("table tagrel.failures") == []

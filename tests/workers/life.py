@@ -1,12 +1,15 @@
 """A seeded state machine: random things happen to a collection under real workers, and nothing may be lost."""
 
+import io
 import random
 from contextlib import ExitStack, suppress
 
 import psutil
+from PIL import Image
 from sqlalchemy import text
 from sqlalchemy.exc import DBAPIError
 
+from tests.features.drawn_files import bound
 from tests.rules import Rules, same
 from tests.service import COLOURS, colour_image, eventually
 
@@ -33,6 +36,7 @@ class Life:
         self.service, self.features, self.random = service, features, random.Random(seed)
         self.folder = service.home / "photos"
         self.images, self.owner_tags, self.judgments = set(), set(), {}
+        self.pages, self.rebound = {}, set()  # each file's pictures, and the files that workers have yet to split
         self.learned = set()
         self.rollbacks = {}
         self.uploaded = 0
@@ -42,6 +46,7 @@ class Life:
             *(self.upload, self.edit_tags, self.repaint, self.delete, self.judge, self.withdraw),
             *(self.alias, self.block, self.roll_back, self.retrain, self.change_setting, self.change_features),
             *(self.declare_field, self.imply, self.group, self.caption, self.copy, self.take_back, self.audit),
+            *(self.bind, self.judge_pages, self.turn_pages),
         ]
         self.faults = [self.fail_an_image, self.fail_training, self.hold_a_row, self.unmount, self.kill_a_worker]
 
@@ -49,6 +54,7 @@ class Life:
         self.folder.mkdir()
         self.service.sql("select tagrel.allow_root(:folder)", folder=str(self.folder))
         self.upload(48)
+        self.bind(4)
 
     def run(self, rounds):
         service = self.service
@@ -104,7 +110,10 @@ class Life:
 
     def check(self):
         service, story = self.service, " ".join(self.story[-12:])
-        assert set(service.column("select key from tagrel.images")) == self.images, story
+        assert set(service.column("select key from tagrel.images")) == {*self.images, *self.page_keys(self.pages)}, (
+            story
+        )
+        self.rebound.clear()
         assert set(service.sql("select image_key, tag from tagrel.user_tags")) == self.owner_tags, story
         assert {
             row[0]: row[1:]
@@ -129,14 +138,19 @@ class Life:
         rules.check_search(service)
         rules.check_feed(service)
 
-    def some_images(self, count=1):
-        return self.random.sample(sorted(self.images - {self.held}), count)
+    def some_images(self, count=1, but=()):
+        return self.random.sample(sorted(self.images - {self.held, *but}), count)
 
-    def write_file(self, colour):
+    def page_keys(self, files):
+        return [f"{key}#page={number + 1}" for key in sorted(files) for number in range(len(self.pages[key]))]
+
+    def write_file(self, colour=None, pages=None):
         self.uploaded += 1
         path = self.folder / f"{self.uploaded}.png"
         away = self.folder.with_name("away")
-        (away / path.name if away.exists() else path).write_bytes(colour_image(colour, self.uploaded))
+        (away / path.name if away.exists() else path).write_bytes(
+            bound(pages) if pages else colour_image(colour, self.uploaded)
+        )
         return str(path)
 
     # What people do. Whatever may train a tag again ends the claim of earlier rollbacks.
@@ -155,6 +169,33 @@ class Life:
             self.images.add(key)
             self.owner_tags |= {(key, tag) for tag in tags}
 
+    def bind(self, count=1):
+        """Upload files of three pages, with a keyword that one page shows."""
+        self.rollbacks.clear()
+        for _ in range(count):
+            colours, key = self.random.sample(list(COLOURS), 3), f"scan/{self.uploaded}"
+            self.pages[key] = [Image.open(io.BytesIO(colour_image(colour, 1000 + self.uploaded))) for colour in colours]
+            uri, tag = self.write_file(pages=self.pages[key]), self.random.choice(colours)
+            self.service.sql("select tagrel.add_image(:key, :uri, tags => array[:tag])", key=key, uri=uri, tag=tag)
+            self.images.add(key)
+            self.rebound.add(key)
+            self.owner_tags.add((key, tag))
+
+    def judge_pages(self):
+        for file in sorted(self.pages.keys() - self.rebound)[:2]:
+            self.judge([file, *self.page_keys([file])])
+
+    def turn_pages(self):
+        """Move a file's first page to its end. The judgments must go with their pictures."""
+        self.rollbacks.clear()
+        for key in sorted(self.pages.keys() - self.rebound)[:1]:
+            self.pages[key].append(self.pages[key].pop(0))
+            uri, keys = self.write_file(pages=self.pages[key]), self.page_keys([key])
+            self.service.sql("update tagrel.images set uri = :uri where key = :key", uri=uri, key=key)
+            moved = {old: keys[place - 1] for place, old in enumerate(keys)}
+            self.judgments = {n: (moved.get(row[0], row[0]), *row[1:]) for n, row in self.judgments.items()}
+            self.rebound.add(key)
+
     def edit_tags(self):
         self.rollbacks.clear()
         for key in self.some_images(4):
@@ -168,19 +209,23 @@ class Life:
     def repaint(self):
         self.rollbacks.clear()
         uri = self.write_file(self.random.choice(list(COLOURS)))
-        self.service.sql("update tagrel.images set uri = :uri where key = :key", uri=uri, key=self.some_images()[0])
+        self.service.sql(
+            "update tagrel.images set uri = :uri where key = :key", uri=uri, key=self.some_images(but=self.pages)[0]
+        )
 
     def delete(self):
         self.rollbacks.clear()
         gone = self.some_images(2)
         self.service.sql("delete from tagrel.images where key = any (:keys)", keys=gone)
         self.images -= set(gone)
+        gone += self.page_keys(self.pages.keys() & gone)
+        self.pages = {key: pages for key, pages in self.pages.items() if key not in gone}
         self.owner_tags = {pair for pair in self.owner_tags if pair[0] not in gone}
         self.judgments = {number: row for number, row in self.judgments.items() if row[0] not in gone}
 
-    def judge(self):
+    def judge(self, keys=None):
         self.rollbacks.clear()
-        for key in self.some_images(2) * 3:
+        for key in (keys or self.some_images(2)) * 3:
             row = key, self.random.choice(TAGS), self.random.random() < 0.6, self.random.choice(REVIEWERS)
             self.judgments[self.service.value(JUDGE, row=row)] = row
 
@@ -207,7 +252,7 @@ class Life:
     def copy(self):
         self.rollbacks.clear()
         self.uploaded += 1
-        [original], key = self.some_images(), f"copy/{self.uploaded}"
+        [original], key = self.some_images(but=self.pages), f"copy/{self.uploaded}"
         self.service.sql(
             "insert into tagrel.images (key, uri) select :key, uri from tagrel.images where key = :original",
             key=key,
@@ -223,7 +268,7 @@ class Life:
             )
         self.service.sql("select tagrel.renew_audit(audit_id) from tagrel.audits")
         for key, tag in self.service.sql("select distinct image_key, tag from tagrel.audit_queue order by 1, 2"):
-            if key != self.held:
+            if key != self.held and key.partition("#")[0] not in self.rebound:
                 self.rollbacks.clear()
                 self.judgments[self.service.value(JUDGE, row=(key, tag, True, "Cy"))] = key, tag, True, "Cy"
 
@@ -291,7 +336,7 @@ class Life:
         during.enter_context(self.service.failing("models"))
 
     def hold_a_row(self, during):
-        [self.held] = self.some_images()
+        [self.held] = self.some_images(but=self.pages)
         during.callback(setattr, self, "held", None)
         db = during.enter_context(self.service.engine.connect())
         db.execute(text("delete from tagrel.images where key = :key"), {"key": self.held})

@@ -48,8 +48,20 @@ class Steps(Life):
             service.sql("insert into tagrel.user_tags values (:key, 'rare')", key=key)
             self.owner_tags.add((key, "rare"))
         self.drain()
+        self.rebound.clear()
         undoable = self.dealt(STEPS)
-        changes = self.dealt([self.judge, self.edit_tags, self.declare_field, self.imply, self.group, self.caption])
+        changes = self.dealt(
+            [
+                self.judge,
+                self.edit_tags,
+                self.declare_field,
+                self.imply,
+                self.group,
+                self.caption,
+                self.judge_pages,
+                self.turn_pages,
+            ]
+        )
         for _ in range(rounds):
             for _ in range(2):
                 self.do(next(changes))

@@ -16,7 +16,9 @@ from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin, TiffImagePlugi
 from tagrel_index.errors import InputError
 from tagrel_index.features import jpeg_xl
 from tagrel_index.features.decoding import opened
+from tagrel_index.features.parts.files import HEAD_BYTES, is_clip, is_pdf
 from tagrel_index.features.raw import TIFF_SIGNATURES
+from tagrel_index.formats.photos.documents import clip_packets, pdf_packets
 
 _MAX_BLOCK_BYTES = 32 << 20
 _IPTC_RESOURCE = 0x0404
@@ -40,7 +42,7 @@ class Blocks:
 def find_blocks(path: Path, blocks: Blocks) -> None:
     """Fill `blocks` in place, so that what was found before an error is kept. A file that is no image adds nothing."""
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-        head = file.read(16)
+        head = file.read(HEAD_BYTES)
         if head.startswith(b"\x89PNG"):
             _png(file, blocks)
         elif head.startswith(TIFF_SIGNATURES + _ALMOST_TIFF):
@@ -53,6 +55,9 @@ def find_blocks(path: Path, blocks: Blocks) -> None:
             _fujifilm(file, blocks)
         elif head.startswith(b"GIF8"):
             _gif(file, blocks)
+        elif is_pdf(head) or is_clip(head):
+            with _mapped(file) as data:
+                blocks.xmp += pdf_packets(file, data) if is_pdf(head) else clip_packets(file, data)
         else:
             _by_pillow(path, blocks)
 

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from tagrel_index.annotation import narrowest
 from tagrel_index.annotation.owners_word import Answers, Written, with_owners_word
-from tagrel_index.arrays import Mask
+from tagrel_index.arrays import Floats, Mask
 from tagrel_index.pipeline.caches.scorers import Scored, family_columns
 from tagrel_index.scoring.families import Families
 from tagrel_index.store.inputs.vectors import Ids
@@ -30,8 +30,8 @@ class Block(NamedTuple):
         return narrowest.passed_over(self.answers, self.spoken_of, families, is_term, restricted)
 
 
-def answered(db: Connection, image_ids: Ids, scored: Scored) -> Block:
-    """`image_ids` are in rising order."""
+def answered(db: Connection, image_ids: Ids, scored: Scored, held_out: Floats | None = None) -> Block:
+    """`image_ids` are in rising order. For files, `held_out` has each pair's probability if it is written."""
     entries, shape = scored.entries, scored.scores.probability.shape
     found = scores.spoken_pairs(db, image_ids.tolist(), [entry.id for entry in entries])
     pairs = np.searchsorted(image_ids, found["image_id"]), found["column"]
@@ -39,6 +39,8 @@ def answered(db: Connection, image_ids: Ids, scored: Scored) -> Block:
     spoken_of = np.zeros(shape, dtype=bool)
     written.own[pairs], written.implied[pairs], written.held_out[pairs] = found["own"], found["implied"], found["fair"]
     spoken_of[pairs] = True
+    if held_out is not None:
+        written.held_out[:] = held_out
     answers = with_owners_word(
         scored.scores.probability,
         written,

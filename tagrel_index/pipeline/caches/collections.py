@@ -12,6 +12,7 @@ from tagrel_index.evidence.collection import Collection, Names
 from tagrel_index.evidence.wordnet import load_wordnet
 from tagrel_index.features.sets import FeatureSet
 from tagrel_index.learning.recipe import PRESETS, Recipe
+from tagrel_index.pipeline.caches.file_evidence import on_parts, with_parts
 from tagrel_index.pipeline.caches.groups import first_copies, item_groups
 from tagrel_index.pipeline.caches.samples import CHUNK, TRAINED_UP_TO, Sample, Samples, relative_lengths
 from tagrel_index.pipeline.caches.scorers import family_columns, stored_grid
@@ -93,7 +94,7 @@ class Collections:
 def _load(
     db: Connection, stored: StoredSet, features: FeatureSet | None, sample: Sample, also: Sequence[int]
 ) -> Loaded:
-    tags = tag_surveys.for_training(db, MAX_COLUMNS)
+    tags, also = tag_surveys.for_training(db, MAX_COLUMNS), with_parts(db, also)
     ids, matrix, neighbours, sampled = sample.ids, sample.vectors, sample.neighbours, None
     extra_ids, extra = vectors.read(db, stored, np.setdiff1d(np.r_[np.array(also, dtype=np.int64), sample.copies], ids))
     usable = relative_lengths(extra, sample.vectors[:CHUNK]) <= TRAINED_UP_TO
@@ -113,7 +114,8 @@ def _load(
         near = sample.nearest_rows(extra, min(EXTRA_NEIGHBOURS, neighbours.shape[1]))
         padding = (0, 0), (0, neighbours.shape[1] - near.shape[1])
         neighbours = np.concatenate([neighbours, np.pad(near, padding, constant_values=-1)])
-    found = evidence.of_images(db, members).copy()
+    names = _names(db, stored, features, tags) if features is not None and features.has_names else None
+    found = on_parts(db, evidence.of_images(db, members), members, rows, matrix, [tag.id for tag in tags], names).copy()
     found["image_id"] = ids[rows[positions(members, found["image_id"])]]
     matrices = evidence_matrices(found, ids, [tag.id for tag in tags])
     # Where copies were judged differently, the majority holds.
@@ -129,7 +131,7 @@ def _load(
         sampled=sampled,
         neighbours=neighbours,
         histograms=features is not None and features.histograms,
-        names=_names(db, stored, features, tags) if features is not None and features.has_names else None,
+        names=names,
         grid=stored_grid(db, stored),
         wordnet=load_wordnet(),
         fields=fields,

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 from sqlalchemy import Connection
 
-from tagrel_index.store.inputs import images
+from tagrel_index.store.inputs import images, parts
 from tagrel_index.store.inputs.vectors import Ids
 from tagrel_index.store.search import copies
 
@@ -22,8 +22,14 @@ def first_copies(db: Connection, ids: Ids, revisions: Ids) -> Ids:
 
 
 def item_groups(db: Connection, ids: Ids, rows: Ids) -> Ids | None:
-    """`Collection.groups`, given each image's row. A row belongs to the items of all the copies that it stands for."""
+    """`Collection.groups`, given each image's row. A row belongs to the items of all the copies that it stands for.
+
+    A page counts only if it is the first of its copies, or a shared cover sheet would make one item of all files.
+    """
     row_of = dict(zip(ids.tolist(), rows.tolist(), strict=True))
+    firsts = set(ids[np.unique(rows, return_index=True)[1]].tolist())
+    for part in parts.files_of(db, row_of.keys() - firsts):
+        del row_of[part]
     labelled = [(row_of[image], item) for image, item in images.items(db, row_of).items()]
     return _first_rows(rows.max() + 1, labelled) if labelled else None
 

@@ -3,17 +3,18 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import PurePosixPath
 
 from PIL import Image
 from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
-from tagrel_index.features.decoding import decode, preview_bytes
+from tagrel_index.features.decoding import preview_bytes
+from tagrel_index.features.parts.files import open_reader, previews
 from tagrel_index.formats.companions import CAMERA_SUFFIXES, is_raw
 from tagrel_index.formats.folders import ImageFile, printable
-from tagrel_index.pipeline.locations import read_file
+from tagrel_index.pipeline.locations import open_file
 from tagrel_index.store.inputs import descriptions
 from tagrel_index.store.inputs.files import KnownFile
 
@@ -94,10 +95,11 @@ def _with_same_picture(
 
 
 def _previews(file: ImageFile) -> Iterator[bytes]:
-    with suppress(OSError, InputError):  # the file's own job will name the cause
-        picture = decode(read_file(file.path))
-        yield preview_bytes(picture)
-        yield from (preview_bytes(picture.transpose(turn)) for turn in _TURNS)
+    # The file's own job will name the cause of an error.
+    with suppress(OSError, InputError), open_file(file.path) as content, closing(open_reader(content)) as reader:
+        whole, picture, _ = previews(reader)
+        yield whole or b""
+        yield from (preview_bytes(picture.transpose(turn)) for turn in _TURNS if picture)
 
 
 def _of_same_shot(missing: list[KnownFile], new: Mapping[str, ImageFile]) -> Iterator[tuple[str, str]]:

@@ -1,17 +1,17 @@
 """Every image's score for a tag, from the vectors."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 from sqlalchemy import Connection
 
 from tagrel_index.errors import SetupError
-from tagrel_index.pipeline.caches.answers import answered
+from tagrel_index.pipeline.caches.best_parts import scored_blocks
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.scoring.windows import WINDOWS
-from tagrel_index.store.inputs import images, vectors
+from tagrel_index.store.inputs import images, parts, vectors
 from tagrel_index.store.inputs.feature_sets import StoredSet, active_set
-from tagrel_index.store.inputs.vectors import Ids, Vectors
 from tagrel_index.store.jobs import tag_status
 from tagrel_index.store.models import model_versions, releases
 from tagrel_index.store.results import relevance
@@ -35,8 +35,9 @@ def all_scores(bench: Workbench, db: Connection, tags: Sequence[str]) -> Iterato
         raise SetupError(f"the model of {tag!r} is damaged, and queued for training. Run `tagrel wait`.")
 
     def rows() -> Iterator[tuple[str, str, float, float]]:
-        for ids, matrix in _chunks(db, stored, vectors.shuffled(db, stored.id)[0]):
-            block = answered(db, ids, bench.scorers.score(db, stored, wanted, matrix, ids))
+        chunks = (scored_blocks(bench.scorers, db, stored, wanted, ids) for ids in _chunks(db, stored))
+        for block in chain.from_iterable(chunks):
+            ids = block.image_ids
             keys, known = images.keys(db, ids.tolist()), relevance.overruled(db, ids.tolist(), tags)
             for image, score, probability in zip(
                 ids.tolist(), block.scored.scores.score.tolist(), block.answers.probability.tolist(), strict=True
@@ -51,6 +52,9 @@ def all_scores(bench: Workbench, db: Connection, tags: Sequence[str]) -> Iterato
     return rows()
 
 
-def _chunks(db: Connection, stored: StoredSet, ids: Ids) -> Iterator[tuple[Ids, Vectors]]:
+def _chunks(db: Connection, stored: StoredSet) -> Iterator[list[int]]:
+    """The images that have a vector, and then the files that some of them are parts of."""
+    ids = vectors.shuffled(db, stored.id)[0].tolist()
+    ids += sorted(set(parts.files_of(db, ids).values()).difference(ids))
     for start in range(0, len(ids), CHUNK):
-        yield vectors.read(db, stored, ids[start : start + CHUNK])
+        yield ids[start : start + CHUNK]

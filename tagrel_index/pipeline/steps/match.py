@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from tagrel_index.features.copies import FINGERPRINT_BYTES, Nearest, Picture, are_copies
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.store.database.connection import autocommit
-from tagrel_index.store.inputs import descriptions
+from tagrel_index.store.inputs import descriptions, parts
 from tagrel_index.store.jobs import job_queue
 from tagrel_index.store.jobs.job_queue import Batch
 from tagrel_index.store.search import copies
@@ -24,12 +24,15 @@ MOST_MISSES = 3  # pictures that are laid over a new one in vain, before its oth
 def match(bench: Workbench, batch: Batch) -> None:
     with autocommit(bench.engine) as db:
         new = copies.unmatched(db, AT_ONCE)
-        pictures = {image: picture for image, _ in new if (picture := _picture(db, image))}
+        files = parts.by_file(db, [image for image, _ in new])  # these are compared by their parts
+        pictures = {image: picture for image, _ in new if image not in files and (picture := _picture(db, image))}
         fingerprints = {image: picture.fingerprint().tobytes() for image, picture in pictures.items()}
         found = list(_copies(db, pictures, fingerprints)) if pictures else []
     with batch.result() as db:
         written = copies.write(db, new, fingerprints)
         regrouped = {each for image, other in found if image in written for each in copies.join(db, image, other)}
+        for file, twin in copies.twin_files(db, written).items():
+            copies.join(db, file, twin)
         # Copies are one example, so what was learned from them apart is out of date.
         unsurveyed_images.mark_and_survey(db, regrouped, new_pixels=True)
         if written and len(new) == AT_ONCE:
@@ -62,12 +65,12 @@ def _copies(
     firsts: dict[int, int] = {}
     for other, group in copies.groups_of(db, list(known)).items():
         known.merge(other, firsts.setdefault(group, other))
-    for (image, picture), crops in zip(pictures.items(), suspects, strict=True):
+    for (image, picture), layings in zip(pictures.items(), suspects, strict=True):
         misses = 0
-        for other, crop in crops.items():
+        for other, ways in layings.items():
             if misses < MOST_MISSES and not known.connected(image, other):
                 theirs = pictures.get(other) or _picture(db, other)
-                if theirs and are_copies(picture, theirs, crop):
+                if theirs and any(are_copies(picture, theirs.turned(turn), crop) for turn, crop in ways):
                     known.merge(image, other)
                     yield image, other
                 else:

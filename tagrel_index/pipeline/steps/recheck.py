@@ -4,7 +4,6 @@ Each job takes a stretch of the images and queues the next. It reads a file only
 the image alone if the bytes are the same. A file that cannot be read is no failure: its image keeps what it has.
 """
 
-import hashlib
 import time
 from math import ceil
 
@@ -62,7 +61,7 @@ def _check(db: Connection, image: Located, stamps: dict[int, str], overwritten: 
     stamp = locations.stamp(db, image.uri)
     if stamp is not None and stamp == image.stamp:
         return
-    if image.has_failed or hashlib.sha256(locations.read(db, image.uri)).digest() != bytes(image.digest or b""):
+    if image.has_failed or locations.digest(db, image.uri) != bytes(image.digest or b""):
         overwritten.append(image.id)
     if stamp is not None:
         stamps[image.id] = stamp

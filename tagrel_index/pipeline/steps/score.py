@@ -15,13 +15,14 @@ from sqlalchemy import Connection
 
 from tagrel_index.annotation.selection import select
 from tagrel_index.arrays import Mask
-from tagrel_index.pipeline.caches.answers import Block, answered
+from tagrel_index.pipeline.caches.answers import Block
+from tagrel_index.pipeline.caches.best_parts import scored_blocks
 from tagrel_index.pipeline.caches.scorers import family_columns
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.settings import CollectionSettings
 from tagrel_index.store.database.connection import call
 from tagrel_index.store.database.locks import lock_stripes
-from tagrel_index.store.inputs import descriptions, feature_sets, vectors
+from tagrel_index.store.inputs import descriptions, feature_sets, parts
 from tagrel_index.store.jobs import job_queue
 from tagrel_index.store.jobs.job_queue import Batch
 from tagrel_index.store.models import releases
@@ -44,6 +45,7 @@ def score(bench: Workbench, batch: Batch) -> None:
         for block in blocks:
             _store_scores(db, block)
         _store_annotations(db, held.ours, blocks)
+        job_queue.enqueue(db, "score", sorted(set(parts.files_of(db, held.ours).values())), urgent=batch.urgent)
 
 
 def prescore(bench: Workbench, batch: Batch) -> None:
@@ -120,9 +122,7 @@ def _score(bench: Workbench, db: Connection, image_ids: Collection[int], entries
     for stored in feature_sets.all_sets(db):
         own = [entry for entry in entries if entry.feature_set_id == stored.id]
         if own and image_ids:
-            found, matrix = vectors.read(db, stored, sorted(image_ids))
-            if len(found):
-                yield answered(db, found, bench.scorers.score(db, stored, own, matrix, found))
+            yield from scored_blocks(bench.scorers, db, stored, own, image_ids)
 
 
 def _stored(block: Block) -> Mask:

@@ -12,6 +12,8 @@ from tagrel_index.store.database.locks import Held, hold_free
 class Description(NamedTuple):
     digest: bytes | None
     preview: bytes | None
+    damage: str | None = None
+    """Why a page or a scene has no preview."""
 
 
 def preview(db: Connection, image_id: int) -> bytes | None:
@@ -32,13 +34,15 @@ def write(db: Connection, described: Mapping[int, Description]) -> None:
     run(
         db,
         """
-        insert into tagrel.descriptions
-        select * from unnest(cast(:ids as bigint[]), cast(:digests as bytea[]), cast(:previews as bytea[]))
-        on conflict (image_id) do update set digest = excluded.digest, preview = excluded.preview
+        insert into tagrel.descriptions (image_id, digest, preview, damage) select * from unnest(
+            cast(:ids as bigint[]), cast(:digests as bytea[]), cast(:previews as bytea[]), cast(:damages as text[]))
+        on conflict (image_id) do update
+        set digest = excluded.digest, preview = excluded.preview, damage = excluded.damage
         """,
         ids=list(described),
         digests=[description.digest for description in described.values()],
         previews=[description.preview for description in described.values()],
+        damages=[description.damage for description in described.values()],
     )
 
 

@@ -42,10 +42,15 @@ class Source(NamedTuple):
     digest: memoryview | None
     revisions: dict[str, int]
     """Of its vector in each feature set, by the set's id."""
+    file_id: int | None
+    """For a page or a scene, its file."""
+    fragment: str
+    """Where it is in that file, such as `page=3`. Empty for any other image."""
+    has_parts: bool
 
     @property
     def has_pixels(self) -> bool:
-        return self.has_content or bool(self.uri)
+        return self.has_content or bool(self.uri) or self.file_id is not None
 
     def revision_in(self, set_id: int) -> int | None:
         return self.revisions.get(str(set_id))
@@ -54,7 +59,7 @@ class Source(NamedTuple):
 def listed(
     db: Connection, keys: Sequence[str] | None = None, prefix: str = "", limit: int = 100, offset: int = 0
 ) -> list[Image]:
-    """Newest first."""
+    """Newest first. Pages and scenes are left out, unless their keys are given or the prefix has a `#`."""
     return rows(
         db,
         Image,
@@ -68,6 +73,7 @@ def listed(
         from (
             select id, key, owner, item from tagrel._images
             where (cast(:keys as text[]) is null or key = any (cast(:keys as text[]))) and starts_with(key, :prefix)
+              and (file_id is null or cast(:keys as text[]) is not null or :prefix like '%#%')
             order by id desc limit :limit offset :offset) i
         order by i.id desc
         """,
@@ -133,7 +139,9 @@ def sources(db: Connection, ids: Collection[int]) -> list[Source]:
         """
         select i.id, i.uri, i.content is not null as has_content, d.image_id is not null as described, d.digest,
             (select coalesce(jsonb_object_agg(feature_set_id, revision), '{}')
-             from tagrel.vectors v where v.image_id = i.id) as revisions
+             from tagrel.vectors v where v.image_id = i.id) as revisions,
+            i.file_id, case when i.file_id is null then '' else split_part(i.key, '#', -1) end as fragment,
+            (select true from tagrel.images p where p.file_id = i.id limit 1) is not null as has_parts
         from tagrel.images i left join tagrel.descriptions d on d.image_id = i.id
         where i.id = any (:ids) order by i.id
         """,

@@ -28,9 +28,12 @@ _BOXES = """
     select image_key, jsonb_object_agg(tag, array[xmin, ymin, xmax, ymax]) as content from tagrel.tag_boxes
     where {condition} group by image_key
 """
+_CERTIFIED_IN_A_PART = """
+    (image_key, tag) in (select relative_key, tag from tagrel.certified join tagrel._relatives on key = image_key)
+"""
 _PER_IMAGE = {
     "annotations": _NO_KEYWORD_YET.format(condition="true"),
-    "certified": _NO_KEYWORD_YET.format(condition=IS_CERTIFIED),
+    "certified": _NO_KEYWORD_YET.format(condition=f"({IS_CERTIFIED} or {_CERTIFIED_IN_A_PART})"),
     "boxes": _BOXES.format(condition="true"),
     "certified boxes": _BOXES.format(condition=IS_CERTIFIED),
     "suspects": "select image_key, array_agg(tag order by tag) as content from tagrel.suspect_tags group by image_key",
@@ -43,11 +46,15 @@ _PER_IMAGE = {
 
 
 def by_image(db: Connection, what: str, tags: Sequence[str]) -> Iterator[Sidecar]:
-    """One for every image. Annotations that are keywords of the file already are left out."""
+    """One for every image but pages and scenes, whose file speaks for them.
+
+    Annotations that are keywords of the file already are left out.
+    """
     sql = f"""
         select key, uri, c.content, r.encoding,
             array(select tag from tagrel.sidecar_rejections where image_key = i.key)
         from tagrel.images i left join ({_PER_IMAGE[what]}) c on c.image_key = i.key
-        left join tagrel.files f on f.image_key = i.key left join tagrel.roots r on r.name = f.folder order by key
+        left join tagrel.files f on f.image_key = i.key left join tagrel.roots r on r.name = f.folder
+        where i.file_id is null order by key
     """
     return stream(db, Sidecar, sql, tags=list(tags))

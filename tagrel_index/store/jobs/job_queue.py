@@ -29,6 +29,20 @@ def enqueue(db: Connection, kind: str, subjects: Collection[int] = (0,), urgent:
     )
 
 
+def put_last(db: Connection, kinds: Collection[str]) -> None:
+    """Queue the bulk jobs of these kinds anew, so that they wait for the jobs that this transaction has added."""
+    sql = """
+        with taken as (
+            delete from tagrel.jobs where id = any (array(
+                select id from tagrel.jobs where kind = any (:kinds) and not urgent and lease is null and attempts = 0
+                for update skip locked))
+            returning *)
+        insert into tagrel.jobs (kind, subject, run_after)
+        select kind, subject, min(run_after) from taken group by kind, subject order by max(id)
+    """
+    run(db, sql, kinds=list(kinds))
+
+
 def survey_later(db: Connection, seconds: float) -> None:
     run(db, "select tagrel._enqueue('survey', delay => make_interval(secs => :seconds))", seconds=seconds)
 
@@ -146,6 +160,11 @@ class Batch:
         """Try some subjects again shortly, because their rows are locked."""
         if subjects:
             self._wait(db, subjects, "lock", "its row is locked", seconds=0.3)
+
+    def put_back(self, db: Connection, subjects: Collection[int]) -> None:
+        """Leave some subjects for the next batch, because this one has done enough."""
+        if subjects:
+            self._apply(db, "tagrel._give_back({jobs}, null, false, '0')", subjects)
 
     def await_setup(self, cause: str) -> None:
         """Keep the jobs until someone gives the machine what it lacks."""

@@ -63,7 +63,7 @@ def overruled(db: Connection, image_ids: Sequence[int], tags: Sequence[str]) -> 
             tagrel._people p, tagrel._pair(p, m.name, m.entry_id) a
         where image_id = any (array(
             select id from tagrel.images i
-            where id = any (:ids) and exists (select from tagrel.judgments where image_key = i.key)))
+            where id = any (:ids) and exists (select from tagrel._judged_images where image_key = i.key)))
           and a.probability is not null
     """
     found = stream(db, lambda *row: row, sql, ids=list(image_ids), tags=list(tags))

@@ -59,6 +59,32 @@ def spoken_pairs(db: Connection, image_ids: Collection[int], entry_ids: Sequence
     )
 
 
+def held_out_pairs(db: Connection, image_ids: Collection[int], entry_ids: Sequence[int]) -> NDArray[np.void]:
+    """The pairs that a model learned from, with the fields of `spoken_pairs`."""
+    sql = """
+        select image_id, (place - 1)::integer, probability
+        from unnest(%(entries)s::integer[]) with ordinality given (id, place)
+        join tagrel.entries using (id) join tagrel._held_out_scores using (model_id)
+        where image_id = any (%(ids)s::bigint[])
+    """
+    kinds = {"image_id": ">i8", "column": ">i4", "fair": ">f4"}
+    return read_arrays(db, sql, kinds, ids=list(image_ids), entries=list(entry_ids))
+
+
+def rejected_pairs(db: Connection, image_ids: Collection[int], entry_ids: Sequence[int]) -> NDArray[np.void]:
+    """The pairs on which a judgment of the image itself says no, with the fields of `spoken_pairs`."""
+    sql = """
+        with said as materialized (
+            select id, (tagrel._verdicts_on(key)).verdicts from tagrel.images i
+            where id = any (%(ids)s::bigint[]) and (select true from tagrel.judgments where image_key = i.key limit 1))
+        select said.id, (place - 1)::integer
+        from said, unnest(%(entries)s::integer[]) with ordinality given (id, place)
+        join tagrel.entries e using (id) join tagrel.tags t on t.id = e.tag_id
+        where not (verdicts -> t.name -> 'relevant')::boolean
+    """
+    return read_arrays(db, sql, {"image_id": ">i8", "column": ">i4"}, ids=list(image_ids), entries=list(entry_ids))
+
+
 def images_scored_by(db: Connection, entry_ids: Collection[int], first_image: int, last_image: int) -> set[int]:
     """The images between two ids that any of these entries has stored a score for."""
     sql = """

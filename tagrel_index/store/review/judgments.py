@@ -54,6 +54,7 @@ def add(db: Connection, reviewer: str, answers: Sequence[Answer]) -> Stored:
             select key, s.* from (select distinct unnest(cast(:keys as text[]))) images (key),
                 tagrel._standing_judgments(key) s
         ) j on (j.key, j.name, j.relevant) = (a.key, tagrel._name(a.tag), a.relevant) where j.reviewer = :reviewer
+            and (select image_key from tagrel.judgments where id = j.id) = a.key
             and (a.box is null or a.box::real[] = (select box from tagrel._all_judgments where id = j.id))
         """,
         reviewer=reviewer,
@@ -139,7 +140,7 @@ def own_answers(db: Connection, reviewer: str, keys: Sequence[str], tag: str) ->
 
 def judged_images(db: Connection, tag: str) -> list[int]:
     sql = """
-        select id from tagrel.images where key in (select image_key from tagrel.judgments)
+        select id from tagrel.images where key in (select image_key from tagrel._judged_images)
         and tagrel._verdict(id, (select tagrel._name(:tag))) is not null
     """
     return column(db, sql, tag=tag)
@@ -165,9 +166,11 @@ class _Count(NamedTuple):
 
 
 def counts(db: Connection, keys: Collection[str]) -> dict[str, int]:
-    """For those of the images that have any."""
+    """For those of the images that have any. Those of a page count for its file."""
     sql = """
-        select image_key as key, count(*) as judgments from tagrel.judgments where image_key = any (:keys) group by 1
+        select i.key, count(*) as judgments
+        from tagrel.images i join tagrel.images own on own.id = i.id or own.file_id = i.id
+        join tagrel.judgments j on j.image_key = own.key where i.key = any (:keys) group by 1
     """
     return dict(rows(db, _Count, sql, keys=list(keys)))
 
@@ -182,14 +185,17 @@ def pass_to_copies(db: Connection, keys: Collection[str]) -> None:
         """
         with leaving as materialized (
             select i.key, d.preview from tagrel.images i join tagrel.descriptions d on d.image_id = i.id
-            where i.key = any (:keys) and exists (select from tagrel.judgments j where j.image_key = i.key)
+            where (i.key = any (:keys) or i.file_id in (select id from tagrel.images where key = any (:keys)))
+              and exists (select from tagrel.judgments j where j.image_key = i.key)
         ), alike as materialized (  -- comparing lengths reads no preview
             select leaving.key, leaving.preview, d.image_id, d.preview as other
             from leaving join tagrel.descriptions d on octet_length(d.preview) = octet_length(leaving.preview)
         ), heirs as (
             select distinct on (alike.key) alike.key, i.key as heir
-            from alike join tagrel.images i on i.id = alike.image_id join tagrel.files f on f.image_key = i.key
-            where preview = other and i.key <> all (:keys) order by alike.key, i.id desc)
+            from alike join tagrel.images i on i.id = alike.image_id
+            join tagrel.images whole on whole.id = coalesce(i.file_id, i.id)
+            join tagrel.files f on f.image_key = whole.key
+            where preview = other and whole.key <> all (:keys) order by alike.key, i.id desc)
         update tagrel.judgments j set image_key = heir from heirs where j.image_key = heirs.key
         """,
         keys=list(keys),

@@ -38,12 +38,16 @@ _TENTHS = f"""(
 
 
 def _scan(stored: str, answer: str, direction: str) -> str:
-    """One model's pairs in the order of an index, so that the cost does not grow with the collection."""
+    """One model's pairs in the order of an index, so that the cost does not grow with the collection.
+
+    A file of several pictures is left out, since those are asked about themselves.
+    """
     return f"""(
         select a.*, s.probability, s.score
         from tagrel.scores s, lateral (  -- LIMIT keeps this a look-up for each score
             select image_key, user_tagged from tagrel._people p, tagrel._pair(p, m.name, s.entry_id)
-            where p.image_id = s.image_id and {_IS_CHOSEN} and {answer} limit 1) a
+            where p.image_id = s.image_id and {_IS_CHOSEN} and {answer}
+              and not exists (select from tagrel.images where file_id = s.image_id) limit 1) a
         where s.entry_id = m.newest_entry_id and {stored}
         order by s.probability {direction} limit {_SHARE})
     """

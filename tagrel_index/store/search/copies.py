@@ -99,6 +99,26 @@ def join(db: Connection, image_id: int, other_id: int) -> list[int]:
     return column(db, sql, ids=both, kept=kept, given_up=given_up if given_up != kept else None)
 
 
+def twin_files(db: Connection, image_ids: Collection[int]) -> dict[int, int]:
+    """For the files that are or have one of these images, another file whose parts are all copies of theirs."""
+    # A blank part is passed over. One that is in no group, or has no fingerprint yet, makes its file unlike any other.
+    groups = """array(
+        select coalesce(group_id, -id) from tagrel.images part left join tagrel.fingerprints on image_id = id
+        where part.file_id = {file} and fingerprint is distinct from '' order by 1)"""
+    sql = f"""
+        with own as materialized (
+            select file, {groups.format(file="file")} as groups
+            from (select distinct coalesce(file_id, id) from tagrel.images where id = any (:ids)) files (file))
+        select file, min(twin) from own, lateral (
+            select distinct file_id from tagrel.fingerprints join tagrel.images on id = image_id
+            -- The newest group is the least likely to be that of a common cover sheet.
+            where group_id = groups[cardinality(groups)] and file_id <> file
+        ) others (twin)
+        where groups[1] > 0 and groups = {groups.format(file="twin")} group by file
+    """
+    return pairs(db, sql, ids=list(image_ids))
+
+
 def groups_of(db: Connection, image_ids: Collection[int]) -> dict[int, int]:
     sql = "select image_id, group_id from tagrel.fingerprints where group_id is not null and image_id = any (:ids)"
     return pairs(db, sql, ids=list(image_ids))

@@ -45,8 +45,10 @@ def written(db: Connection, image_ids: Collection[int]) -> Evidence:
             select name, 'owner' as source, row_number() over (order by min(position), name) as strength
             from tagrel._owner_tags where image_key = i.key group by name
             union all
-            select name, 'judgment', case when relevant then 1 else -1 end from tagrel._standing_judgments(i.key)
+            select name, 'judgment', case when relevant then 1 else -1 end from tagrel._standing_judgments(i.key) j
             where not tagrel._answers_audit(i.key, name)
+              -- A yes to a page is one example, and not another for its file.
+              and (not relevant or (select image_key from tagrel.judgments where id = j.id) = i.key)
         ) said join tagrel.tags t using (name)
         where i.id = any (cast(:ids as bigint[]))
     """

@@ -50,7 +50,9 @@ def take(db: Connection, limit: int) -> tuple[list[Changed], bool]:
         """
         with taken as (delete from tagrel.unsurveyed_images where :last is null or image_id <= :last returning *)
         select image_id as id, (select key from tagrel.images where id = image_id), bool_or(new_pixels) as new_pixels,
-            (select true from tagrel.vectors v where v.image_id = taken.image_id limit 1) is not null as described
+            coalesce((select true from tagrel.vectors v where v.image_id = taken.image_id limit 1), (
+                select true from tagrel.images part join tagrel.vectors v on v.image_id = part.id
+                where part.file_id = taken.image_id limit 1), false) as described
         from taken group by image_id order by image_id
         """,
         last=last,

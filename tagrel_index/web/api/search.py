@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, HTTPException, Query, Request, UploadFile
 from pydantic import BaseModel, ConfigDict, Field
 
 from tagrel_index.errors import InputError
-from tagrel_index.features.decoding import check_header
+from tagrel_index.features.parts.files import check_header
 from tagrel_index.pipeline import directions
 from tagrel_index.store.jobs import tag_status
 from tagrel_index.store.search import bookmarks, copies
@@ -117,7 +117,7 @@ def _refuse_unsearchable(backend: Backend, words: list[str]) -> None:
 def duplicates(
     request: Request, backend: Shared, key: Key | None = None, limit: Limit = 20, offset: Offset = 0
 ) -> Duplicates:
-    """Groups of copies: resized, re-encoded or slightly cropped. With a key, the group of that image."""
+    """Groups of copies: resized, re-encoded, turned or slightly cropped. With a key, the group of that image."""
     with backend.reading() as db:
         found = copies.listed(db, key, limit + 1, offset)
     return Duplicates(

@@ -8,7 +8,7 @@ from tagrel_index.errors import InputError
 from tagrel_index.pipeline.questions.explain import explain
 from tagrel_index.store.catalogue import items
 from tagrel_index.store.database import stored_settings
-from tagrel_index.store.inputs import images
+from tagrel_index.store.inputs import images, owner_tags, parts
 from tagrel_index.store.jobs import status
 from tagrel_index.store.results import boxes, relevance
 from tagrel_index.store.review import judgments
@@ -23,6 +23,7 @@ router = APIRouter()
 LESS_LIKELY_TAGS = 3
 SHOWN_SIMILAR = 12
 SHOWN_COPIES = 24
+SHOWN_PARTS = 24
 MOST_KEPT_TAGS = 30
 
 
@@ -50,6 +51,7 @@ def image_page(
         except InputError:
             similar = []  # The image has no vector yet, which the page says.
         copied = [other for group in copies.listed(db, key) for other in group.images if other != key]
+        file = parts.file_around(db, image.id)
         return render(
             request,
             "image.html",
@@ -65,7 +67,15 @@ def image_page(
             text=texts.of_image(db, key),
             language=stored_settings.read(db).language,
             words=words,
+            file=file,
+            nearby_parts=file and _around(key, file.parts),
+            file_tags=file and owner_tags.of_images(db, [file.key]),
             similar=similar,
             copies=copied[:SHOWN_COPIES],
             workers=status.any_worker(db),
         )
+
+
+def _around(key: str, keys: list[str]) -> list[str]:
+    first = max(keys.index(key) - SHOWN_PARTS // 2, 0) if key in keys else 0
+    return keys[first : first + SHOWN_PARTS]

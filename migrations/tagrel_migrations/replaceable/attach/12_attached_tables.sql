@@ -94,6 +94,10 @@ $$;
 create or replace function tagrel._has_left(image_key text) returns boolean
 language plpgsql stable parallel safe security definer set search_path = pg_catalog, pg_temp set enable_seqscan = off
 set jit = off cost 1 as $$
+declare
+    -- A page or a scene goes with its file.
+    row_image constant text := coalesce((
+        select key from tagrel.images where id = (select file_id from tagrel.images where key = image_key)), image_key);
 begin
     return coalesce((
         select n.event <> 'arrived'
@@ -101,7 +105,7 @@ begin
         join tagrel.attachments a on a.id = i.attachment_id
         cross join lateral (
             select * from tagrel.noted_rows where row_key = substr(i.image_key, length(a.key_prefix) + 1) offset 0) n
-        where i.image_key = _has_left.image_key and n.attachment_id = a.id and n.event <> 'changed'
+        where i.image_key = row_image and n.attachment_id = a.id and n.event <> 'changed'
         order by n.id desc limit 1), false);
 end $$;
 

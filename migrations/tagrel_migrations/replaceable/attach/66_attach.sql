@@ -304,6 +304,10 @@ end $$;
 create or replace function tagrel._has_own_evidence(i tagrel.attached_images) returns boolean
 language sql stable set search_path = pg_catalog, pg_temp as $$
     select exists (select from tagrel.judgments where image_key = i.image_key)
+        or exists (
+            select from tagrel._relatives where key = i.image_key and (
+                exists (select from tagrel.judgments where image_key = relative_key)
+                or exists (select from tagrel.user_tags where image_key = relative_key)))
         or exists (select from tagrel.user_tags where image_key = i.image_key and tag <> all (i.tags))
         or exists (select from tagrel.captions where image_key = i.image_key and text <> all (i.titles))
         or exists (select from tagrel.clicks where image_key = i.image_key)

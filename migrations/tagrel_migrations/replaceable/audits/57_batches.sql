@@ -131,7 +131,7 @@ end $$;
 create or replace view tagrel._audit_pairs as
 select p.*, i.key as image_key, t.name, t.spelling as tag, i.key is null as lost,
     case when i.key is null or t.id is null then coalesce(p.answer, false)
-        else (select tagrel._verdict(p.image_id, t.name) from tagrel.judgments where image_key = i.key limit 1)
+        else (select tagrel._verdict(p.image_id, t.name) from tagrel._judged_images where image_key = i.key limit 1)
     end as answer_now
 from tagrel.audit_pairs p
 left join tagrel.tags t on t.id = p.tag_id

@@ -72,7 +72,7 @@ left join lateral (
     select count(*) as judged
     from (select distinct image_id, tag_id from tagrel.audit_questions where audit_id = a.id) q
     join tagrel.images i on i.id = q.image_id join tagrel.tags t on t.id = q.tag_id
-    where (select tagrel._verdict(i.id, t.name) from tagrel.judgments where image_key = i.key limit 1) is not null
+    where (select tagrel._verdict(i.id, t.name) from tagrel._judged_images where image_key = i.key limit 1) is not null
 ) answered on true
 left join lateral (
     -- A proven step was chosen because it passed, so a higher bound from the same answers would not be valid. The pairs

@@ -27,6 +27,7 @@ create or replace function tagrel._follow_images() returns trigger
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
     removed bigint[];
+    files bigint[];  -- those that have lost a page or a scene
 begin
     if tg_op = 'INSERT' then
         perform tagrel._enqueue_images('describe', array(select id from new_rows order by id));
@@ -42,6 +43,10 @@ begin
         -- TRUNCATE is followed before it happens, while the ids can still be read.
         if tg_op = 'DELETE' then
             removed := array(select id from old_rows);
+            files := array(select id from tagrel.images where id in (select file_id from old_rows));
+            if files <> '{}' then
+                perform tagrel._enqueue_images('score', files), tagrel._resurvey(files, new_pixels => true);
+            end if;
         else
             removed := array(select id from tagrel.images);
         end if;
@@ -69,6 +74,7 @@ language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
     keys text[] := '{}';
     image_ids bigint[];
+    relatives bigint[];
     crowded text;
 begin
     if tg_op in ('INSERT', 'UPDATE') then
@@ -102,7 +108,11 @@ begin
     elsif tg_table_name in ('user_tags', 'judgments') then
         perform tagrel._enqueue_images('score', image_ids);  -- a written pair is stored however improbable it is
     end if;
-    perform tagrel._resurvey(image_ids);
+    if tg_table_name = 'judgments' then
+        relatives := tagrel._relatives_of(image_ids);
+        perform tagrel._enqueue_images('score', relatives) where relatives <> '{}';
+    end if;
+    perform tagrel._resurvey(image_ids || relatives);
     return null;
 end $$;
 

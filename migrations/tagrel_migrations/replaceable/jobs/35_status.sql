@@ -11,7 +11,12 @@ select i.id as image_id, i.key as image_key,
         when exists (
             select from tagrel.vectors v where v.image_id = i.id
             and v.feature_set_id in (select id from tagrel.feature_sets where state <> 'retired')) then 'done'
-        else 'waiting'
+        -- A file of several pictures is done when they are. One that has failed is listed under its own key.
+        else coalesce((
+            select case when bool_or(exists (
+                select from tagrel.jobs where subject = part.id and kind in ('describe', 'redescribe', 'score')
+            )) then 'pending' else 'done' end
+            from tagrel.images part where part.file_id = i.id having count(*) > 0), 'waiting')
     end as state,
     -- The first models count once their release has annotated every image. Later ones replace those.
     exists (select from tagrel._active_models where visual) and exists (

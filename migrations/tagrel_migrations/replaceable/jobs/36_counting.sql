@@ -39,8 +39,8 @@ language sql set search_path = pg_catalog, pg_temp as $$
     select feature_set_id, sum(change) from folded group by 1 having sum(change) <> 0;
 $$;
 
--- What counting tagrel.image_status by state gives. Only an image that has a job or a failure is looked at. Any other
--- is done if it has a vector, and waiting if not.
+-- What counting tagrel.image_status by state gives. Only an image that has a job, a failure or parts is looked at.
+-- Any other is done if it has a vector, and waiting if not.
 create or replace function tagrel._images_by_state() returns table (state text, images bigint)
 language plpgsql stable security definer set search_path = pg_catalog, pg_temp set jit = off as $$
 declare
@@ -50,6 +50,8 @@ declare
         select subject from tagrel.jobs where kind in ('describe', 'redescribe', 'score')
         union all
         select f.subject from tagrel.failed_jobs f join tagrel.job_kinds k using (kind) where k.subject = 'image'
+        union all
+        select distinct file_id from tagrel.images where file_id is not null
         limit most_looked_at + 1);
 begin
     -- The tallies do not say which images have a vector in both of two sets, nor which have left an attached table.
@@ -70,7 +72,9 @@ begin
                 coalesce(sum(change) filter (where feature_set_id = sets[1]), 0)
                     - (select count(has_vector) from looked_at) as done
             from tagrel.tallies)
-        select l.state, count(*) from looked_at l where l.state is not null group by 1
-        union all select 'done', done::bigint from others where done > 0
-        union all select 'waiting', (total - done)::bigint from others where total > done;
+        select counted.state, sum(counted.images)::bigint from (
+            select l.state, count(*) from looked_at l where l.state is not null group by 1
+            union all select 'done', done from others where done > 0
+            union all select 'waiting', total - done from others where total > done) counted (state, images)
+        group by 1;
 end $$;

@@ -116,7 +116,8 @@ begin
             or (n.has_moved or n.unseen_evidence + n.unseen_judgments > 0) and cardinality(m.positives) < 10 * (
               select count(*) from unnest(m.positives) positive
               where exists (select from tagrel.vectors where image_id = positive) and positive not in (
-                  select image_id from tagrel.evidence e join tagrel.tags own on own.id = e.tag_id
+                  select coalesce(part.id, image_id) from tagrel.evidence e join tagrel.tags own on own.id = e.tag_id
+                  left join tagrel.images part on part.file_id = e.image_id
                   where own.name = any (t.name || r.descendants) and strength > 0)))));
 end $$;
 
@@ -282,6 +283,7 @@ from tagrel.feature_sets next, lateral (
     from tagrel.vectors v join tagrel.images i on i.id = v.image_id
     where v.feature_set_id = (select id from tagrel.feature_sets where state = 'active')
       and not exists (select from tagrel.vectors where image_id = v.image_id and feature_set_id = next.id)
+      and not exists (select from tagrel.images where file_id = v.image_id)
     union all
     select 'tag', count(*), min(t.spelling)
     from tagrel._models_due d join tagrel.tags t on t.id = d.tag_id

@@ -5,6 +5,8 @@
 --   2. The owner's word comes next, for the tag and its ancestors, unless the tag's model doubts it.
 --   3. Otherwise the model decides. It gives no value to a field in which the owner's stands.
 --
+-- A yes to a page or a scene counts for its file, and a no to a file for all of them. See 14_parts.sql.
+--
 -- A field that tagrel only recognised is a guess. There a yes rules out what rests on a model, and nothing that rests
 -- on another person.
 --
@@ -23,8 +25,8 @@ where e.state = 'active' and not t.hidden and t.restricted_to is distinct from '
 -- A model says that an image shows a tag from this probability on. It is LIKELY in annotation/selection.py.
 create or replace function tagrel._likely() returns real language sql immutable parallel safe return 0.4;
 
--- An image's judgments that are the latest of their pairs, and that no later one contradicts.
-create or replace function tagrel._standing_judgments(image_key text)
+-- Of an image's judgments and some others, those that are the latest of their tags, and that no later one contradicts.
+create or replace function tagrel._standing_among(image_key text, other_ids bigint[])
 returns table (id bigint, name text, relevant boolean, reviewer text) language sql stable as $$
     select id, name, relevant, reviewer from (
         select j.*, j.id < case
@@ -35,7 +37,9 @@ returns table (id bigint, name text, relevant boolean, reviewer text) language s
                 max(j.id) filter (where j.relevant and field is not null) over values_after)
             end as is_contradicted
         from (
-            select distinct on (name) id, name, relevant, reviewer from tagrel._all_judgments where image_key = $1
+            select distinct on (name) id, name, relevant, reviewer from (
+                select * from tagrel._all_judgments where image_key = $1
+                union all select * from tagrel._all_judgments where id = any ($2) and $2 <> '{}') given
             order by name, id desc) j
         cross join unnest(
             j.name || (select ancestors from tagrel.relations r where r.name = j.name and j.relevant)) claimed (name)
@@ -49,6 +53,17 @@ returns table (id bigint, name text, relevant boolean, reviewer text) language s
                 groups between unbounded preceding and 1 preceding)
     ) claims
     group by id, name, relevant, reviewer having bool_or(is_contradicted) is not true
+$$;
+
+-- The judgments that count for an image: its own, and for a part or a file those that it takes from the other.
+create or replace function tagrel._standing_judgments(image_key text)
+returns table (id bigint, name text, relevant boolean, reviewer text) language sql stable as $$
+    select standing.* from (
+        select array(
+            select j.id from tagrel._relatives r, tagrel._standing_among(r.relative_key, '{}') j
+            where r.key = $1 and j.relevant = r.is_part
+              and (select true from tagrel.judgments own where own.image_key = r.relative_key limit 1))
+        offset 0) taken (ids), tagrel._standing_among($1, taken.ids) standing
 $$;
 
 -- Whether a tag is, or implies, a value of one of the `taken` fields other than those that are `given`.
@@ -115,9 +130,9 @@ end $$;
 -- What people say of each image, gathered once for all of its pairs. An array that would be empty is null.
 -- `upheld` holds the written names that are neither doubted nor rejected, with their ancestors.
 create or replace view tagrel._people as
-select i.id as image_id, i.key as image_key, i.owner, reviewers.*, doubts.*, owners.*
+select i.id as image_id, i.key as image_key, i.owner, i.file_id, reviewers.*, doubts.*, owners.*
 from tagrel._images i,
-    tagrel._verdicts_on((select image_key from tagrel.judgments where image_key = i.key limit 1)) reviewers,
+    tagrel._verdicts_on((select image_key from tagrel._judged_images where image_key = i.key limit 1)) reviewers,
     tagrel._doubts_on(
         (select image_id from tagrel.scores where image_id = i.id and doubted limit 1), i.key, coalesce(verdicts, '{}')
     ) doubts,
@@ -189,7 +204,9 @@ cross join lateral (
     -- A tag has no row in tagrel.tags until the next survey, and is spelled as it was written until then.
     select named.name, coalesce(t.spelling, (
             select min(tag) from tagrel.user_tags u where u.image_key = p.image_key and u.name = named.name), (
-            select min(tag) from tagrel.judgments j where j.image_key = p.image_key and j.name = named.name)),
+            select min(tag) from tagrel.judgments j where j.image_key = p.image_key and j.name = named.name), (
+            select tag from tagrel.judgments j  -- that of its file or its part
+            where j.id = (p.verdicts -> named.name -> 'id')::bigint and j.name = named.name)),
         t.id, m.visual, s.score, s.probability, s.likely, s.doubted, true, true
     from (select distinct unnest(p.written || p.upheld || p.judged)) named (name)
     left join lateral (select id, spelling, hidden from tagrel._tags where name = named.name limit 1) t on true

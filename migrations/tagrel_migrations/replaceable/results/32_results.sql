@@ -11,10 +11,10 @@ from (
         when s.doubted then (select a.probability from tagrel._answers a where a.image_id = i.id and a.name = m.name)
         else s.probability end as probability, null::boolean as judgment
     from tagrel.scores s join tagrel._active_models m using (entry_id) join tagrel._images i on i.id = s.image_id
-    where not exists (select from tagrel.judgments j where j.image_key = i.key)
+    where not exists (select from tagrel._judged_images j where j.image_key = i.key)
     union all
     select image_id, image_key, name, tag, score, probability, verdict from tagrel._answers a
-    where probability is not null and exists (select from tagrel.judgments j where j.image_key = a.image_key)
+    where probability is not null and exists (select from tagrel._judged_images j where j.image_key = a.image_key)
 ) pairs;
 comment on view tagrel.relevance is
     'How well each tag fits each image. An absent pair is below the floor. A judged pair has probability 1 or 0.';
@@ -58,21 +58,25 @@ comment on view tagrel.field_values is
 
 -- The latest judgment on any photo decides for the item. Then comes the value that owners gave most of its photos, and
 -- then the one with the highest mean probability. A photo that has no stored score for a value counts as 0.
+-- What people said of a file counts for the item of its pages.
 create or replace view tagrel.item_values as
 select i.item, best.* from tagrel._images i, lateral (
     select distinct on (field) field, tag, coalesce(verdict::integer, mean)::real as probability
     from (
         select field, tag, max(judgment_id) as judgment_id, count(*) filter (where source = 'owner') as owners,
             (array_agg(verdict order by judgment_id desc) filter (where judgment_id is not null))[1] as verdict,
-            sum(probability::float8) / (
+            sum(probability::float8) filter (where is_picture) / (
                 select greatest(count(*), 1) from tagrel._images photo
                 where photo.item = i.item and exists (select from tagrel.vectors where image_id = photo.id)) as mean,
             bool_or(shown) as is_shown
         from (
             select field, tag, judgment_id, source, verdict, probability,
-                shown and tag_id not in (select id from tagrel._restricted) as shown
-            from tagrel._answers join tagrel.images photo on photo.id = image_id
-            where photo.item = i.item and field is not null offset 0) pairs
+                shown and tag_id not in (select id from tagrel._restricted) as shown,
+                exists (select from tagrel.vectors v where v.image_id = a.image_id) as is_picture
+            from tagrel._answers a
+            where field is not null and image_id = any (array(
+                select unnest(array[id, file_id]) from tagrel.images photo where photo.item = i.item))
+            offset 0) pairs
         group by field, tag) candidates
     where coalesce(verdict, owners > 0 or (is_shown and mean >= tagrel._likely()))
     order by field, judgment_id desc nulls last, owners desc, mean desc nulls last, tag) best
@@ -91,7 +95,7 @@ from tagrel._answers a where user_tagged and not shown;
 create or replace view tagrel.suspect_tags as
 select a.image_id, a.image_key, tag, probability, suggestion from tagrel._suspects a
 where (select true from tagrel.scores s where s.image_id = a.image_id and s.doubted limit 1)
-   or (select true from tagrel.judgments j where j.image_key = a.image_key limit 1);
+   or (select true from tagrel._judged_images j where j.image_key = a.image_key limit 1);
 comment on view tagrel.suspect_tags is
     'Owner tags that the picture does not support, by a model that never saw the image, or by a judgment.';
 comment on column tagrel.suspect_tags.suggestion is 'The value of the same field that was probably meant, or null.';

@@ -87,7 +87,7 @@ begin
         select 0 from tagrel._release_in_force where selection ->> 'selector' <> 'expected-f'), tagrel._likely());
 end $$;
 
--- Those of some images that a search for one tag finds. Null stands for all images.
+-- Those of some images that a search for one tag finds, each with the rest of its file. Null stands for all images.
 create or replace function tagrel._showing(
     name text, entry_id integer, least_probability real, owners_only boolean, image_ids bigint[]
 ) returns bigint[] language plpgsql stable as $$
@@ -96,11 +96,14 @@ declare
     candidates bigint[] := coalesce(image_ids, array(
         select image_id from tagrel._heads($2, lowest, false, null) where not owners_only
         union select * from tagrel._written_on($1) union select * from tagrel._accepted_on($1)));
+    showing bigint[];
 begin
-    return array(
+    candidates := candidates || array(select distinct relative_id from tagrel._relatives where id = any (image_ids));
+    showing := tagrel._whole_files(array(
         select p.image_id from tagrel._people p, tagrel._pair(p, $1, $2) a
         where p.image_id = any (candidates)
-          and tagrel._is_found(findable, probability, source, user_tagged, shown, least_probability, owners_only));
+          and tagrel._is_found(findable, probability, source, user_tagged, shown, least_probability, owners_only)));
+    return case when image_ids is null then showing else array(select unnest(showing) intersect select unnest(image_ids)) end;
 end $$;
 
 -- How an image fits some tags. There is no row unless it is found for each of them.
@@ -153,6 +156,7 @@ declare
     breadth bigint := needed + 1 + cardinality(left_out);
     depth bigint := greatest(breadth, case when cardinality(required) > 1 then 2000 end);
     accepted bigint[] := array(select id from unnest(required) name, tagrel._accepted_on(name) id);
+    given constant bigint[] := candidates;
     seen bigint[];
     deeper_at_most real;
     wider_at_most real;
@@ -165,9 +169,13 @@ begin
     end if;
     loop
         if candidates is not null then
-            select candidates, null, null into seen, wider_at_most, deeper_at_most;
+            -- A page that has the words of a search is also found by the tags of its file.
+            select candidates || array(select distinct relative_id from tagrel._relatives
+                where id = any (candidates) and not is_part), null, null
+            into seen, wider_at_most, deeper_at_most;
         elsif cardinality(required) = 0 then
-            seen := array(select id from tagrel.images order by id desc limit breadth);
+            seen := array(
+                select id from tagrel.images where file_id is null or among is not null order by id desc limit breadth);
             wider_at_most := case when cardinality(seen) = breadth then -1 end;
         else
             with heads as materialized (
@@ -184,8 +192,8 @@ begin
         end if;
 
         page := array(
-            select row(p.image_id, p.image_key, fit.score, fit.probability, fit.user_tagged, fit.doubted, fit.weight)
-                ::tagrel._found
+          with fitting as (
+            select coalesce(p.file_id, p.image_id) as whole, p.file_id, p.image_id, p.image_key, fit.*
             from tagrel._people p, tagrel._fit(p, required, required_entries, least_probability, owners_only) fit
             where p.image_id = any (seen) and p.image_id not in (select unnest(left_out))
               and (among is null or p.image_key in (select unnest(among)))
@@ -193,10 +201,16 @@ begin
               and (key_prefix is null or starts_with(p.image_key, key_prefix))
               and not exists (
                   select from unnest(excluded, excluded_entries) t (name, entry), tagrel._pair(p, t.name, t.entry)
-                  where findable)
-            order by fit.weight desc, fit.score desc nulls last,
-                case when cardinality(required) = 0 then -p.image_id else p.image_id end
-            limit needed);
+                  where findable)),
+          ranked as materialized (
+            select * from (
+                select distinct on (whole) * from fitting
+                order by whole, weight desc, file_id is not null, score desc nulls last, image_id
+            ) best
+            order by weight desc, score desc nulls last, case when cardinality(required) = 0 then -whole else whole end)
+          select row(image_id, image_key, score, probability, user_tagged, doubted, weight)::tagrel._found from ranked
+          where not (cardinality(excluded) > 0 and tagrel._is_file_found(whole, excluded, excluded_entries))
+          limit needed);
 
         last := coalesce((page[least(needed, 2 ^ 30)]).weight, '-infinity');
         if wider_at_most >= last or deeper_at_most >= last then
@@ -213,5 +227,12 @@ begin
             candidates := candidates || array(select image_id from unnest(page));
         end if;
     end loop;
-    return query select * from unnest(page);
+    return query
+        select coalesce(part.image_id, f.image_id), coalesce(part.image_key, f.image_key), f.score, f.probability,
+            f.user_tagged, f.doubted, f.weight
+        from unnest(page) with ordinality f left join lateral (
+            select * from tagrel._best_part(
+                f.image_id, required, required_entries, case when f.image_id <> all (given) then given end)
+            where (select true from tagrel.images where file_id = f.image_id limit 1) offset 0) part on true
+        order by ordinality;
 end $$;

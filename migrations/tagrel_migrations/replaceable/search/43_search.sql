@@ -31,6 +31,12 @@ declare
     numbers float8[] := array(
         select n.number from tagrel._images i, tagrel._numbers_of(i.id, set_id) n where i.key = image_key);
 begin
+    if cardinality(numbers) = 0 then  -- a file of several pictures is like their mean
+        numbers := array(
+            select sum(n.number) from tagrel._images f join tagrel._images i on i.file_id = f.id,
+                tagrel._numbers_of(i.id, set_id) n
+            where f.key = image_key group by n.place order by n.place);
+    end if;
     if cardinality(numbers) > 0 then
         return coalesce(tagrel._unit(numbers), numbers);
     elsif exists (select from tagrel._images where key = image_key) then
@@ -145,6 +151,8 @@ begin
         end loop;
     end if;
 
+    left_out := tagrel._whole_files(left_out);
+
     if needed = 0 then
         return;
     elsif by_phrase or by_likeness then
@@ -166,12 +174,15 @@ begin
             left_out := left_out || tagrel._showing(term.name, term.entry_id, null, false, candidates);
         end loop;
         select * into ids, scores
-        from tagrel._nearest(set_id, coalesce(direction, likeness), by_phrase, needed, candidates, left_out);
+        from tagrel._nearest_files(set_id, coalesce(direction, likeness), by_phrase, needed, candidates, left_out);
         return query
-            select p.image_id, p.image_key, r.score, fit.probability, fit.user_tagged, fit.doubted,
-                tagrel._matching_line(p.image_id, sought)
-            from unnest(ids, scores) with ordinality r (image_id, score, place) join tagrel._people p using (image_id),
-                tagrel._fit(p, required, required_entries, least_probability, only_owners) fit
+            select i.id, i.key, r.score, fit.probability, fit.user_tagged, fit.doubted,
+                tagrel._matching_line(i.id, sought)
+            from unnest(ids, scores) with ordinality r (id, score, place) join tagrel._images i using (id), lateral (
+                select fit.* from unnest(array[i.file_id, i.id]) speaking (image_id)
+                join tagrel._people p using (image_id),
+                    tagrel._fit(p, required, required_entries, least_probability, only_owners) fit
+                limit 1) fit
             where place > coalesce(skip_rows, 0) order by place;
         return;
     elsif by_words and cardinality(required) = 0 then
@@ -225,15 +236,17 @@ returns table (image_key text, score real) language sql stable as $$
 $$;
 comment on function tagrel.search_text is 'The images that fit a phrase, best first. Call read_text for a new phrase.';
 
--- Each count is how many of the images a search for that tag finds, with the same two choices.
+-- Each count is how many of the images a search for that tag finds, with the same two choices. A file counts once.
 create or replace function tagrel._facets(image_keys text[], least_probability real, owners_only boolean)
 returns table (field text, tag text, images bigint)
 language plpgsql stable security definer set search_path = pg_catalog, pg_temp set jit = off as $$
 #variable_conflict use_column
 begin
     return query
-        select field, min(tag), count(*) from tagrel._answers
-        where image_key = any (image_keys) and (findable or least_probability is not null)
+        select field, min(tag), count(distinct whole)
+        from tagrel.images i, coalesce(i.file_id, i.id) whole, unnest(array[i.file_id, i.id]) speaking (image_id)
+        join tagrel._answers using (image_id)
+        where i.key = any (image_keys) and (findable or least_probability is not null)
           and tagrel._is_found(findable, probability, source, user_tagged, shown, least_probability, owners_only)
         group by field, name order by 3 desc, 2;
 end $$;

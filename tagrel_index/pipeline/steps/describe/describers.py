@@ -1,6 +1,5 @@
 """Working out one image's preview and vectors. Nothing here changes what is stored of an image."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -11,13 +10,14 @@ from PIL import Image
 from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError, NotAllowedError, OutOfReachError, SetupError
-from tagrel_index.features.decoding import decode, preview_bytes
+from tagrel_index.features.decoding import decode
 from tagrel_index.features.extractors.sift import CODEBOOK_IMAGES
+from tagrel_index.features.parts.files import PREVIEW_SIZE, Previews, previews
 from tagrel_index.features.sets import FeatureSet
 from tagrel_index.limits import MAX_VECTOR_WIDTH
-from tagrel_index.pipeline import locations
 from tagrel_index.pipeline.caches.workbench import Workbench
-from tagrel_index.store.inputs import descriptions, feature_sets, images, user_vectors
+from tagrel_index.pipeline.steps.describe.originals import Originals
+from tagrel_index.store.inputs import descriptions, feature_sets, images, parts, user_vectors
 from tagrel_index.store.inputs.descriptions import Description
 from tagrel_index.store.inputs.feature_sets import StoredSet
 from tagrel_index.store.inputs.images import Source
@@ -35,6 +35,8 @@ class Update:
     """For those of the sets that have them."""
     withdrawn: set[int] = field(default_factory=set)
     """The sets in which it has no vector any more, because a person took its pixels or its own vector away."""
+    split: Previews | None = None
+    """The pictures of a file that has pages or scenes, or had them."""
 
 
 @dataclass(frozen=True)
@@ -57,25 +59,29 @@ class Describer:
     def describe(self, source: Source) -> Update:
         """For an image that is new, or whose pixels may have changed."""
         update = self._from_user(source, just_written=not source.described)
+        if source.file_id:
+            self._extract(self._extractors, source, self._preview_of_part(source), update)
+            return update
         try:
-            content = _content(self._db, source) if source.has_pixels else None
+            digest, found = self._read(source)
         except NotAllowedError:
             if self._extractors:
                 raise
             # The user's vector is all that is needed.
             update.description = Description(None, None) if update.vectors and not source.described else None
             return update
-        digest = None if content is None else hashlib.sha256(content).digest()
-        picture = None if content is None else decode(content)
-        preview = preview_bytes(picture) if picture else None
+        picture, preview = found.picture, found.whole
+        # A user's own vector stands for a whole file, so its parts are of use only to an extractor.
+        if source.has_parts or (found.parts and self._extractors):
+            update.split = found
         same_file = digest == (source.digest and bytes(source.digest))
         # The same file gives another preview if an earlier release read it wrongly.
         changed = not same_file or (preview is not None and preview != descriptions.preview(self._db, source.id))
         due = self._extractors if changed else self._lacking(source)
         if picture:
             self._extract(due, source, picture, update)
-        elif changed:
-            update.withdrawn |= {extractor.set_id for extractor in due}
+        else:
+            update.withdrawn |= {extractor.set_id for extractor in self._extractors}
         if changed or (update.vectors and not source.described):
             update.description = Description(digest, preview)
         return update
@@ -85,8 +91,12 @@ class Describer:
         if not source.described:
             return self.describe(source)
         update = self._from_user(source, just_written=True)
-        if source.has_pixels and (due := self._lacking(source)):
-            self._extract(due, source, self._original_or_preview(source, may_wait), update)
+        if source.has_pixels and not source.has_parts and (due := self._lacking(source)):
+            found = self._original_or_preview(source, may_wait)
+            if found.picture:
+                self._extract(due, source, found.picture, update)
+            else:  # it has had only a vector of the user's
+                update.split = found
         return update
 
     def finish(self) -> None:
@@ -117,14 +127,29 @@ class Describer:
     def _lacking(self, source: Source) -> list[_Extractor]:
         return [extractor for extractor in self._extractors if source.revision_in(extractor.set_id) is None]
 
-    def _original_or_preview(self, source: Source, may_wait: bool) -> Image.Image:
+    def _read(self, source: Source) -> tuple[bytes | None, Previews]:
+        """The digest and the pictures of an image's file."""
+        if not source.has_pixels:
+            return None, Previews(None, None, [])
+        with Originals(self._db) as originals, originals.reader(source) as reader:
+            return originals.digest(source), previews(reader)
+
+    def _preview_of_part(self, source: Source) -> Image.Image:
+        """Its file's job has stored it, so that a long file is decoded only once."""
+        if (preview := descriptions.preview(self._db, source.id)) is None:
+            raise InputError(parts.damage(self._db, source.id) or "workers write the rows that have a file_id")
+        return decode(preview)
+
+    def _original_or_preview(self, source: Source, may_wait: bool) -> Previews:
+        if source.file_id:
+            return Previews(None, self._preview_of_part(source), [])
         try:
-            return decode(_content(self._db, source))
+            return self._read(source)[1]
         except InputError as error:
             preview = descriptions.preview(self._db, source.id)
             if preview is None or (may_wait and isinstance(error, OutOfReachError)):
                 raise
-            return decode(preview)
+            return Previews(preview, decode(preview), [])
 
     def _from_user(self, source: Source, just_written: bool) -> Update:
         if source.id not in self.given:
@@ -161,15 +186,11 @@ def _extractors(bench: Workbench, db: Connection, sets: Sequence[StoredSet]) -> 
 def _codebook(db: Connection, stored: StoredSet, features: FeatureSet) -> bytes:
     def sample() -> Iterator[Image.Image]:
         for source in images.sources(db, images.sample_with_pixels(db, CODEBOOK_IMAGES)):
-            with suppress(InputError):  # the image's own job will report it
-                yield decode(_content(db, source))
+            with suppress(InputError), Originals(db) as originals:  # the image's own job will report an error
+                yield originals.picture(source, PREVIEW_SIZE)
 
     codebook = feature_sets.fitted(db, stored.id, "codebook")
     return codebook or bytes(feature_sets.fix(db, stored.id, "codebook", features.learn_codebook(sample())))
-
-
-def _content(db: Connection, source: Source) -> bytes:
-    return images.content(db, source.id) if source.has_content else locations.read(db, source.uri or "")
 
 
 def warm_up(bench: Workbench) -> None:

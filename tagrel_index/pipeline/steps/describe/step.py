@@ -3,6 +3,7 @@
 describe    a new or changed image: read and decode it, once for every feature set
 redescribe  an image whose pixels have not changed: give it the vectors that it lacks, or that the user wrote
 
+A file with several pictures gets no vector. Its job stores their previews, and each is then described as an image.
 An image that fails keeps all that was stored of it before.
 """
 
@@ -17,10 +18,20 @@ from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.configure import begin_first_set
 from tagrel_index.pipeline.steps.describe.describers import Describer, Update
 from tagrel_index.pipeline.steps.describe.moving_boxes import move_boxes
+from tagrel_index.pipeline.steps.describe.splitting import store_parts
 from tagrel_index.pipeline.steps.describe.vector_checks import refusals
 from tagrel_index.store.database import counters
 from tagrel_index.store.database.connection import autocommit, call
-from tagrel_index.store.inputs import descriptions, feature_sets, file_stamps, images, user_vectors, vectors, windows
+from tagrel_index.store.inputs import (
+    descriptions,
+    feature_sets,
+    file_stamps,
+    images,
+    parts,
+    user_vectors,
+    vectors,
+    windows,
+)
 from tagrel_index.store.inputs.feature_sets import StoredSet
 from tagrel_index.store.inputs.images import Source
 from tagrel_index.store.inputs.user_vectors import Given
@@ -32,6 +43,8 @@ from tagrel_index.store.vocabulary import unsurveyed_images
 
 GROWTH_BETWEEN_SURVEYS = 1.25
 """Tags that wait for a larger collection are looked at again when it has grown by this factor."""
+MOST_PARTS = 500
+"""A batch begins no further file once it holds the previews of this many pages and scenes."""
 
 
 def describe(bench: Workbench, batch: Batch) -> None:
@@ -53,6 +66,8 @@ def _run(bench: Workbench, batch: Batch, work: Callable[[Describer, Source], Upd
         describer = Describer(bench, db, sets, batch.subjects)
         stamps = _local_stamps(db, sources) if batch.kind == "describe" else {}
         for image, source in sources.items():
+            if sum(len(update.split.parts) for update in updates.values() if update.split) >= MOST_PARTS:
+                break
             try:
                 updates[image] = work(describer, source)
             except InputError as error:
@@ -63,10 +78,19 @@ def _run(bench: Workbench, batch: Batch, work: Callable[[Describer, Source], Upd
                 errors[image] = InputError(cause)
                 del updates[image]
     with batch.result() as db:
-        held = images.hold(db, sources)
+        batch.put_back(db, sources.keys() - updates.keys() - errors.keys())
+        held = images.hold(db, updates.keys() | errors.keys())
         locked = held.locked | descriptions.hold(db, held.ours).locked
+        splits = {image: split for image in held.ours & updates.keys() if (split := updates[image].split)}
+        locked |= {image for image in splits if not parts.hold(db, image)}
         batch.await_locks(db, locked)
         ours = held.ours - locked
+        for image in sorted(ours & splits.keys()):
+            try:
+                store_parts(db, sources[image], splits[image], batch.urgent)
+            except InputError as error:
+                errors[image] = error
+                del updates[image]
         for image in errors.keys() & ours:
             _give_up_or_wait(db, batch, image, errors[image])
         updates = {image: update for image, update in updates.items() if image in ours}
@@ -139,11 +163,15 @@ def _store(
         # A set that is filling has no models, and only bulk work keeps it from going on to get some.
         if stored.state != "filling" or batch.urgent:
             to_score |= new.keys() | gone
+    # A file that has just been split keeps its results until its parts have theirs.
+    to_score -= {image for image, update in updates.items() if update.split and update.split.parts}
     job_queue.enqueue(db, "score", sorted(to_score), urgent=batch.urgent)
     held_out_scores.delete(db, replaced)
     unsurveyed_images.mark_and_survey(db, replaced, new_pixels=True)
     first_described = [image for image, update in updates.items() if update.vectors and not sources[image].revisions]
     unsurveyed_images.mark_and_survey(db, first_described)
+    files = {file for image in replaced.union(first_described) if (file := sources[image].file_id)}
+    unsurveyed_images.mark_and_survey(db, files, new_pixels=True)
     grown = max(first_described, default=0) > GROWTH_BETWEEN_SURVEYS * counters.read(db, "surveyed_through")
     if grown or len(sets) > 1:  # the survey is followed by a release job, which sees whether the next set is full
         job_queue.enqueue(db, "survey")

@@ -10,7 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
 from tagrel_index.errors import InputError
-from tagrel_index.features.decoding import check_header
+from tagrel_index.features.parts.files import check_header
 from tagrel_index.formats.photos.keywords import Keywords, keywords_inside, unique
 from tagrel_index.limits import MAX_TAG_CHARACTERS, MAX_TAGS_PER_IMAGE
 from tagrel_index.pipeline.questions.explain import Explanation, explain
