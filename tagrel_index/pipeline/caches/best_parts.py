@@ -61,6 +61,7 @@ def _of_files(db: Connection, block: Block, files: Ints) -> Block:
     members = [np.flatnonzero(files == file) for file in file_ids]
     best = np.array([rows[np.lexsort((scored.scores.score[rows], probability[rows]), axis=0)[-1]] for rows in members])
     values = vars(scored.scores) | {"probability": probability}
+    del values["box"]  # a place in one page is no place in the file's contact sheet
     of_best = Scores(**{name: np.take_along_axis(own, best, axis=0) for name, own in values.items()})
     written_odds = np.array([entry.written_odds for entry in scored.entries])
     chances = np.minimum(probability + np.array([entry.exceptions for entry in scored.entries]), 1)

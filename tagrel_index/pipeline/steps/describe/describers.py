@@ -119,9 +119,9 @@ class Describer:
 
     def _large_enough(self, source: Source, picture: Image.Image, size: int) -> Image.Image:
         """A panorama is only a strip at the usual size, so it is decoded again, if its original is within reach."""
-        if size > max(picture.size):
-            with suppress(InputError):
-                return decode(_content(self._db, source), size)
+        if size > max(picture.size) and not source.file_id:  # a long file would be read again for each of its parts
+            with suppress(InputError), Originals(self._db) as originals:
+                return originals.picture(source, size)
         return picture
 
     def _lacking(self, source: Source) -> list[_Extractor]:
