@@ -49,6 +49,13 @@ def opened(db: Connection, location: str) -> IO[bytes]:
         return io.BytesIO(downloads.download(location, roots.addresses(db)))
 
 
+def read(db: Connection, location: str) -> bytes:
+    with opened(db, location) as file, explaining_failures(location):
+        _check_size(file.seek(0, io.SEEK_END))
+        file.seek(0)
+        return file.read()
+
+
 def digest(db: Connection, location: str) -> bytes:
     with opened(db, location) as file, explaining_failures(location):
         return hashlib.file_digest(file, "sha256").digest()  # type: ignore[arg-type]

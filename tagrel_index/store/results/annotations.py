@@ -60,7 +60,9 @@ def placed(db: Connection, only_certified: bool, with_boxes: bool) -> Iterator[P
             case when xmin is not null then array[xmin, ymin, xmax, ymax] end as box
         from tagrel.annotations a join tagrel.images i on i.id = a.image_id
         left join (select * from tagrel.tag_boxes where :with_boxes) boxes using (image_key, tag)
-        where {IS_CERTIFIED if only_certified else "true"} order by image_key, rank
+        where {IS_CERTIFIED if only_certified else "true"}
+          and not exists (select from tagrel.images where file_id = i.id)  -- its tags are not those of one picture
+        order by image_key, rank
     """
     return stream(db, Placed, sql, with_boxes=with_boxes)
 
