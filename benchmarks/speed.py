@@ -10,7 +10,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import features, kernels, mirflickr, throughput
+from benchmarks import features, kernels, mirflickr, regions, throughput
 
 PARTS = {
     part.__name__: part
@@ -21,6 +21,8 @@ PARTS = {
         kernels.large_vocabulary,
         kernels.neighbours,
         features.extraction,
+        regions.windows,
+        regions.looking,
         throughput.photos,
         throughput.stored,
     )

@@ -22,11 +22,11 @@ from scipy.stats import ortho_group
 
 from tagrel_index.features import starter_vectors
 from tagrel_index.features.decoding import decode
-from tagrel_index.features.extractor import Places
+from tagrel_index.features.extractor import Places, unit
 from tagrel_index.features.extractors.regions import FRAME_FILE, Regions
 from tagrel_index.scoring.windows import BITS
 
-TEXT_AXES, SIGLIP_BITS, WORDS = 288, 352, 1000
+TEXT_AXES, SIGLIP_BITS, WORDS = 208, 352, 1000
 VISIBLE = ("1:05", "1:06", "1:08", "1:13", "1:17", "1:20", "1:25", "1:27")
 """WordNet's nouns for animals, artefacts, the body, food, natural objects, plants, shapes and substances."""
 
@@ -41,6 +41,8 @@ for line in (wordnet / "index.sense").read_text().splitlines():
         uses[word] = int(count)
 texts = regions.towers[0].embed_names([*starters, *(word for word, _ in uses.most_common(WORDS))])
 principal = np.linalg.svd(texts - texts.mean(axis=0), full_matrices=False)[2][:TEXT_AXES].T
+common = unit(np.mean(list(starters.values()), axis=0))
+principal -= np.outer(common, common @ principal)
 
 axes = np.zeros((Regions.width, BITS))
 axes[:768, :SIGLIP_BITS] = principal @ ortho_group.rvs(SIGLIP_BITS, random_state=0)[:TEXT_AXES]

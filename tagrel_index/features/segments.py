@@ -22,12 +22,13 @@ def choose_windows(tokens: Floats) -> Mask:
 
 def _segments(tokens: Floats) -> Mask:
     """The whole picture, and then the two halves of each merge, from the last merge backwards."""
+    from scipy import sparse
     from sklearn.cluster import ward_tree
-    from sklearn.feature_extraction.image import grid_to_graph
 
     rows, columns = tokens.shape[:2]
     patches = rows * columns
-    merges = ward_tree(tokens.reshape(patches, -1), connectivity=grid_to_graph(rows, columns))[0]
+    touching = sparse.kron(*(np.abs(np.subtract.outer(range(side), range(side))) <= 1 for side in (rows, columns)))
+    merges = ward_tree(tokens.reshape(patches, -1), connectivity=touching)[0]
     members = np.eye(2 * patches - 1, patches, dtype=bool)
     for node, (one, other) in enumerate(merges.tolist(), patches):
         members[node] = members[one] | members[other]

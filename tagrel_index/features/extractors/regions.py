@@ -36,6 +36,7 @@ TILE_ASPECT, MOST_TILES = 2, 8
 FRAME_FILE = Path(__file__).parents[1] / "window_frame.npz"
 """Written by scripts/window_frame.py."""
 _HEADS = 12
+_MEANING_WEIGHT = 0.7  # of a patch's SigLIP value beside its DINOv2 token, in telling which patches belong together
 _LEAST_ATTENTION = -60.0  # as a logit under the highest; a window of still duller patches would divide 0 by 0
 
 
@@ -186,7 +187,9 @@ class Regions(Extractor):
 
     def window_vectors(self, tokens: Tokens) -> tuple[Floats, Mask]:
         """Each window's vector (COUNT, width), and its patches. All have the class token, which no axis looks at."""
-        patches = choose_windows(unit(tokens.dinov2))
+        values = tokens.siglip[:, :, _HEADS:]
+        meanings = _MEANING_WEIGHT * unit(values - values.mean(axis=(0, 1)))
+        patches = choose_windows(np.concatenate([unit(tokens.dinov2), meanings], axis=-1))
         windows = patches.reshape(len(patches), -1).astype(np.float32)
         named = self._siglip.pool_windows(tokens.siglip.reshape(windows.shape[1], -1), windows)
         means = unit(windows @ tokens.dinov2.reshape(windows.shape[1], -1))
