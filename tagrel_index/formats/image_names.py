@@ -96,10 +96,13 @@ def _path(name: str, beside: Path | None) -> str:
 
 def _paths_of_address(address: str) -> list[str]:
     """With and without percent escapes, since downloaders differ in which they keep."""
-    path, _, query = address.partition("#")[0].partition("?")
+    address, _, fragment = address.partition("#")
+    path, _, query = address.partition("?")
     # Label Studio and many media servers name the file in the query.
     named = [value for values in parse_qs(query).values() for value in values if is_file_name(value)]
     paths = named if named and not is_file_name(path) else [unquote(path), path]
     if re.search(r"/upload/\d+/", path):
         paths += [without_upload_prefix(path).rpartition("/")[2] for path in paths]
+    if fragment.startswith(("page=", "t=")):  # a page or a scene comes before its whole file
+        paths = [f"{path}#{fragment}" for path in paths] + paths
     return [path for path in dict.fromkeys(paths) if "\0" not in path]

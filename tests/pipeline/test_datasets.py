@@ -20,16 +20,22 @@ PAIRS = {*BOXED, ("photos/day1/a.jpg", "no")}
 
 @pytest.fixture(scope="module")
 def labelled(new_service, tiny_features, tmp_path_factory):
-    """Two photos that are stored 200 x 100, and are 100 x 200 when upright. A reviewer has drawn one box on each."""
+    """Two photos that are stored 200 x 100, and are 100 x 200 when upright. A reviewer has drawn one box on each.
+
+    A scan of two pages has an annotation too, which no tool's format can hold.
+    """
     photos, exif = tmp_path_factory.mktemp("labelled") / "photos", Image.Exif()
     exif[0x0112] = 6
     for day, colour in {"day1": "red", "day2": "blue"}.items():
         (photos / day).mkdir(parents=True)
         Image.new("RGB", (200, 100), colour).save(photos / day / "a.jpg", exif=exif)
+    pages = [Image.new("RGB", (64, 64), colour) for colour in ("green", "yellow")]
+    pages[0].save(photos / "scan.tif", save_all=True, append_images=pages[1:])
     with new_service(features=tiny_features) as service:
         service.configure()
         load(service, photos)
-        for key, tag in PAIRS:
+        service.settle()
+        for key, tag in {*PAIRS, ("photos/scan.tif#page=2", "fox")}:
             sql = "insert into tagrel.judgments (image_key, tag, relevant, box) values (:key, :tag, true, :box)"
             service.sql(sql, key=key, tag=tag, box=[0.1, 0.2, 0.5, 0.6] if (key, tag) in BOXED else None)
         service.settle()
@@ -98,6 +104,13 @@ def test_label_studios_predictions_come_back_only_once_a_person_has_accepted_the
     assert imported(service, path) == PAIRS
 
 
+def test_a_models_annotations_do_not_come_back_as_owner_tags(learned, tmp_path):
+    owner_tags = set(map(tuple, learned.sql("select image_key, tag from tagrel.user_tags")))
+    learned.sql("update tagrel.scores set probability = 1 where probability > 0.9")
+    assert export(learned, "fiftyone", tmp_path / "out")["images"] > 100
+    assert set() < imported(learned, tmp_path / "out") <= owner_tags
+
+
 def test_a_folder_is_written_only_where_it_does_no_harm(labelled, tmp_path):
     service, photos = labelled
     with pytest.raises(InputError, match="take these annotations for owner tags"):
@@ -113,6 +126,7 @@ def test_the_command_says_what_it_left_out(labelled):
     result = labelled[0].run("export", "annotations", "--format", "coco")
     assert len(json.loads(result.stdout)["annotations"]) == 2
     assert "they have none: 1 annotations. --no-boxes" in result.stderr
+    assert "annotations of documents and clips" in result.stderr
 
 
 def test_labels_are_found_apart_from_their_images_and_followed_among_them(service, labelled, tmp_path):

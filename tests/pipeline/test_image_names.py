@@ -7,7 +7,8 @@ from tagrel_index.pipeline.importing.rows import stage_records
 from tagrel_index.store.database.connection import pairs, run
 
 FILES = """top.jpg|café chair.jpg|50%20off.jpg|day1/a.jpg|day2/a.jpg|day2/only.jpg|x/train/data/1.jpg|x/test/data/1.jpg
-    |day1/top.jpg|f/pier_18000000001_o.jpg|f/18000000002_0a1b2c3d4e_o.jpg|my cup (2).jpg"""
+    |day1/top.jpg|f/pier_18000000001_o.jpg|f/18000000002_0a1b2c3d4e_o.jpg|my cup (2).jpg
+    |scan.pdf|scan.pdf#page=2"""
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +41,7 @@ def matching(new_service, tmp_path_factory):
         ("/data/local-files/?d=shoot/day1/a.jpg", "day1/a.jpg"),
         ("/data/upload/2/3f9a1c07-my_cup_2.jpg", "my cup (2).jpg"),
         ("https://studio.test/data/upload/2/3f9a1c07-only.jpg", "day2/only.jpg"),
+        ("https://archive.test/files/scan.pdf#page=2", "scan.pdf#page=2"),
         (r"C:\Users\ann\shoot\DAY1\a.jpg", "day1/a.jpg"),
         (r"\\nas\share\train\data\1.jpg", "x/train/data/1.jpg"),
         ("/home/ann/pictures/top.jpg", "top.jpg"),

@@ -148,8 +148,10 @@ def _export_for_tool(form: str, folder: Path | None, certified: bool, with_boxes
     with database().connect() as db:
         run = DatasetExport(db, form, lambda error: say(str(error)), partial(tracked, "Exporting"))
         run.write(sys.stdout, folder, certified, with_boxes)
-    failed, left_out = run.counts.pop("failed", 0), run.counts.pop("left out", 0)
+    failed, left_out, paged = (run.counts.pop(name, 0) for name in ("failed", "left out", "of documents and clips"))
     say(f"Exported: {counted(run.counts)}.")
+    if paged:
+        say(f"Left out, since {form} lists only files of one picture: {paged:,} annotations of documents and clips.")
     if left_out:
         advice = " --no-boxes gives every annotation as a tag of its whole image." * (form in PRINTED_FOR_TOOLS)
         say(f"Left out, since {form} needs a box for them and they have none: {left_out:,} annotations.{advice}")

@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 
 from tagrel_index.boxes import Box
 from tagrel_index.errors import InputError
+from tagrel_index.formats.companions import IMAGE_SUFFIXES, INDEXED_SUFFIXES
 from tagrel_index.formats.photos.embedded import read_embedded
 from tagrel_index.formats.photos.frames import stored_frame
 from tagrel_index.formats.tools import coco, cvat, fiftyone, label_studio, voc, yolo
@@ -21,6 +22,7 @@ from tagrel_index.store.inputs import images, roots
 from tagrel_index.store.results import annotations
 from tagrel_index.store.results.annotations import Placed
 
+_NO_IMAGE_FILES = tuple(INDEXED_SUFFIXES - IMAGE_SUFFIXES)
 _DECIMALS = 4
 _LONGEST_NAME = 250  # of a file, in bytes, with room for another suffix
 
@@ -89,7 +91,9 @@ class DatasetExport:
                 )
 
     def _pictures(self, only_certified: bool, with_boxes: bool) -> list[Picture]:
-        rows = list(annotations.placed(self._db, only_certified, with_boxes))
+        every = list(annotations.placed(self._db, only_certified, with_boxes))
+        rows = [row for row in every if not (row.is_paged or row.image_key.lower().endswith(_NO_IMAGE_FILES))]
+        self.counts["of documents and clips"] = len(every) - len(rows)
         has_boxes = any(row.box for row in rows)
         if self._format.unboxed == "never" and not has_boxes:
             raise InputError(
@@ -100,9 +104,7 @@ class DatasetExport:
         self.counts["left out"] = len(rows) - len(kept)
         prefix, taken, pictures = self._folder_prefix(rows), dict[str, str](), []
         for own in self._track([list(own) for _, own in groupby(kept, lambda row: row.image_id)]):
-            marks = [
-                Mark(row.tag, round(row.probability, _DECIMALS), Box(*row.box) if row.box else None) for row in own
-            ]
+            marks = [_mark(row) for row in own]
             picture = Picture(own[0].image_key.removeprefix(prefix), own[0].uri, marks)
             try:
                 if self._format.names_by_stem:
@@ -141,6 +143,12 @@ class DatasetExport:
         """Images are copied. Datumaro refuses links, and Ultralytics would repair a JPEG through one."""
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content.encode() if isinstance(content, str) else self._content(self._originals[content.name]))
+
+
+def _mark(row: Placed) -> Mark:
+    """A model's word stays below 1, so that it is known for a prediction should the file be imported again."""
+    most = 1 - 10**-_DECIMALS if row.source == "model" else 1
+    return Mark(row.tag, round(min(row.probability, most), _DECIMALS), Box(*row.box) if row.box else None)
 
 
 def _upright_size(content: bytes) -> tuple[int, int]:

@@ -50,15 +50,20 @@ class Placed(NamedTuple):
     uri: str | None
     tag: str
     probability: float
+    source: str
     box: list[float] | None
+    is_paged: bool
+    """Whether it is a page or a scene, or a file that has several."""
 
 
 def placed(db: Connection, only_certified: bool, with_boxes: bool) -> Iterator[Placed]:
     """Every annotation, image by image, with its image's location and with its box if it has one."""
     sql = f"""
-        select a.image_id, image_key, i.uri, tag, a.probability,
-            case when xmin is not null then array[xmin, ymin, xmax, ymax] end as box
+        select a.image_id, image_key, i.uri, tag, a.probability, answer.source,
+            case when xmin is not null then array[xmin, ymin, xmax, ymax] end as box,
+            i.file_id is not null or exists (select from tagrel.images part where part.file_id = i.id) as is_paged
         from tagrel.annotations a join tagrel.images i on i.id = a.image_id
+        join tagrel.image_tags answer using (image_key, tag)
         left join (select * from tagrel.tag_boxes where :with_boxes) boxes using (image_key, tag)
         where {IS_CERTIFIED if only_certified else "true"}
           and not exists (select from tagrel.images where file_id = i.id)  -- its tags are not those of one picture
