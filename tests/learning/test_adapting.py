@@ -200,7 +200,7 @@ def test_people_who_guess_from_the_picture_are_not_taken_to_be_right(monkeypatch
         return abs(softmax.field_model_of(replace(collection), "kind", Recipe()).tagging.wrong - (given != true).mean())
 
     with_guesses = missed()
-    monkeypatch.setattr("tagrel_index.learning.noise.reports.GUESS_SHARE", 0)
+    monkeypatch.setattr("tagrel_index.learning.reports.GUESS_SHARE", 0)
     assert with_guesses < missed() - 0.01
 
 

@@ -1,7 +1,7 @@
 """Learning all the values of a field together: one linear scorer for each value, and one for having no value.
 
 A value's scorer adds up three things: a discriminant of the pictures, the likeness to the value's name, and how common
-the value is. Their weights are fitted on held-out folds, under the model of noise/reports.py.
+the value is. Their weights are fitted on held-out folds, under the model of learning/reports.py.
 
 The fit takes two passes or more. In the first, each image counts for the values that it was given. Later, it counts
 for those that the pass before found probable. So a wrong value does little harm, and a blank image helps too.
@@ -18,8 +18,8 @@ from tagrel_index.evidence.sources import fold_groups
 from tagrel_index.evidence.tagging import Tagging
 from tagrel_index.learning.bootstrap.related_tags import principal_kernel
 from tagrel_index.learning.fields.softmax_weights import fit_weights
-from tagrel_index.learning.noise.reports import BLUR, Reports
 from tagrel_index.learning.recipe import Recipe
+from tagrel_index.learning.reports import BLUR, Reports
 from tagrel_index.learning.scorers.calibration import auc
 from tagrel_index.learning.scorers.discriminant import Discriminant
 from tagrel_index.learning.scorers.ridge import PENALTY

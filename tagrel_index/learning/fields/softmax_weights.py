@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from tagrel_index.arrays import Floats, Ints
-from tagrel_index.learning.noise.reports import ACTS, Reports, by_source
+from tagrel_index.learning.reports import ACTS, Reports, by_source
 
 # The precisions of the normal priors. The prior on each value's bias is narrow, because most values have few images.
 # The other priors are wide, and only stop a handful of images from producing certainty.

@@ -10,8 +10,8 @@ import numpy as np
 
 from tagrel_index.arrays import Floats, Mask
 from tagrel_index.learning.bootstrap.related_tags import principal_kernel
-from tagrel_index.learning.noise.reports import verdict_support
 from tagrel_index.learning.one_tag.training_set import TrainingSet
+from tagrel_index.learning.reports import verdict_support
 from tagrel_index.learning.scorers.regression import offset_regression
 from tagrel_index.scoring.model import Part, Sigmoid
 

@@ -7,9 +7,9 @@ from scipy.special import expit, logit
 
 from tagrel_index.arrays import Mask
 from tagrel_index.evidence.sources import carriers
-from tagrel_index.learning.noise.reports import verdict_support
 from tagrel_index.learning.noise.source_rates import owners_lead, source_support
 from tagrel_index.learning.one_tag.training_set import TrainingSet
+from tagrel_index.learning.reports import verdict_support
 from tagrel_index.learning.scorers.fit import Fit
 
 _PICTURE_LIMIT = 12.0  # log-odds; no picture is taken as surer than this

@@ -18,9 +18,9 @@ from tagrel_index.learning.bootstrap.ensemble import Examples
 from tagrel_index.learning.bootstrap.positives import relevant_positives
 from tagrel_index.learning.bootstrap.related_tags import relatedness
 from tagrel_index.learning.fields.softmax import FieldModel, field_model_of
-from tagrel_index.learning.noise.reports import support, verdict_support
 from tagrel_index.learning.noise.tagging_estimate import estimate_tagging
 from tagrel_index.learning.recipe import Recipe
+from tagrel_index.learning.reports import support, verdict_support
 
 MIN_JUDGED = 5
 """A tag needs this many yeses and this many noes before judgments set its fusion weights and its threshold."""

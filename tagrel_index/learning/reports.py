@@ -8,8 +8,8 @@ written where it is true, and how often where it is false. A reviewer is a sourc
 
 The rates are found in three places, which differ in what else is unknown:
   fields/softmax_weights.py  has all of a field's values to go by, and fits the rates together with the picture's prior.
-  label_noise.py             has one tag and its lead source. Many rates then fit, so it averages over them.
-  source_rates.py            knows the picture's prior already, and counts what the further sources did.
+  noise/label_noise.py       has one tag and its lead source. Many rates then fit, so it averages over them.
+  noise/source_rates.py      knows the picture's prior already, and counts what the further sources did.
 
 Arrays here have a column for each value, and a last one for having none.
 """
