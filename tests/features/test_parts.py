@@ -112,6 +112,13 @@ def test_a_fade_and_a_small_movement_are_one_scene(ground):
     assert len(parts(bound(balls, "GIF", duration=300))) == 1
 
 
+def test_fast_movement_begins_a_scene_only_now_and_then_and_a_cut_at_once():
+    wide = np.tile(np.asarray(PICTURES[0]), (1, 2, 1))
+    pan = [(Image.fromarray(wide[:, step * 7 % 96 :][:, :96]), 0.1) for step in range(60)]
+    found = parts(filmed([*pan, (Image.eval(PICTURES[1], lambda level: level // 2), 1)]))
+    assert [round(float(part.fragment.removeprefix("t="))) for part in found] == [0, 4, 6]
+
+
 def test_an_animation_that_is_cut_short_says_from_where():
     found = parts(bound(PICTURES, "GIF", duration=500)[:-900])
     assert (shown(found[:2]), found[2].fragment, found[2].picture) == ([0, 1], "t=1", None)
@@ -142,6 +149,7 @@ def test_a_large_clip_is_decoded_only_in_part_wherever_its_key_frames_are(monkey
     decoded = []
     monkeypatch.setattr(probes, "_FEW_PIXELS", 0)
     monkeypatch.setattr(clips, "needed_for", lambda *given: decoded.append(probes.needed_for(*given)) or decoded[0])
+    monkeypatch.setattr(probes, "_OTHER_SIZE", 9)  # two scenes may take as many bytes
     assert shown(parts(content), pictures) == [0, 1, 2, 3]
     assert decoded[0].mean() < 0.2
 
@@ -255,7 +263,7 @@ def test_keywords_are_read_inside_pdfs_and_clips():
     packet = b"""<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
         <rdf:Description xmlns:dc="http://purl.org/dc/elements/1.1/" dc:format="%s"><dc:subject><rdf:Bag>
         <rdf:li>harbour</rdf:li></rdf:Bag></dc:subject></rdf:Description></rdf:RDF></x:xmpmeta>"""
-    found = keywords_inside(bound(PICTURES, "PDF", keywords="Map, Café; coast", title="Old charts", author="Ann"))
+    found = keywords_inside(bound(PICTURES, "PDF", keywords="Map, Café; coast", title="Old charts\0", author="Ann"))
     assert (found.tags, found.captions, found.owner) == (["Map", "Café", "coast"], ["Old charts"], "Ann")
     for kind, tags in (b"application/pdf", ["harbour"]), (b"image/jpeg", []):
         assert keywords_inside(written_pdf([(b"", RED)], more=[pdf_stream(b"", packet % kind)])).tags == tags

@@ -15,7 +15,7 @@ PACKET = np.dtype([("time", "f8"), ("size", "i4"), ("is_key", "?"), ("is_shown",
 Packets = NDArray[np.void]
 """In the order of decoding. A packet that an edit has cut out is decoded for those after it, and not shown."""
 
-_FEW_PIXELS = 50_000_000  # in all frames together; such a clip is decoded whole
+_FEW_PIXELS = 20_000_000  # in all frames together; such a clip is decoded whole
 _SHORTEST_GAP = 0.25  # seconds between two frames that are looked at
 _USUAL_GAP = 4.0  # seconds, between key frames that give no sign of a change
 # After this many seconds and frames without a key frame, those between are decoded, or a slow change would be missed.
@@ -34,11 +34,14 @@ def probes(packets: Packets, pixels: int) -> Mask:
         return _every(packets, _SHORTEST_GAP)
     keys = np.flatnonzero(packets["is_key"]).tolist() or [0]
     last, is_owed = keys[0], True
+    usual_run = np.median(np.diff([*keys, len(packets)]))
     for start, end in pairwise([*keys, len(packets)]):
         gap, ratio = times[start] - times[last], sizes[start] / sizes[last]
         has_changed = gap >= _SHORTEST_GAP and not 1 / _OTHER_SIZE < ratio < _OTHER_SIZE
-        if is_owed or has_changed or not 0 <= gap < _USUAL_GAP or end == len(packets):
-            chosen[start], last, is_owed = True, start, False
+        is_due = not 0 <= times[end - 1] - times[last] < _USUAL_GAP or end == len(packets)
+        if is_owed or has_changed or is_due:
+            chosen[start], last = True, start
+        is_owed = end - start != usual_run  # a key frame out of turn was put at a cut
         if times[end - 1] - times[start] > _LONGEST_GAP and end - start > _LONGEST_RUN:
             chosen[start:end] |= _every(packets[start:end], _USUAL_GAP)
         for cut in _cuts(packets, start, end):

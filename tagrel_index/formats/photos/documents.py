@@ -11,6 +11,7 @@ from tagrel_index.formats.xmp.document import Packet
 
 _PACKET = re.compile(rb"<x:xmpmeta.{1,1000000}?</x:xmpmeta>", re.DOTALL)
 _OF_THE_PDF = re.compile(rb"ns\.adobe\.com/pdf/|application/pdf")  # the photos inside it may have packets of their own
+_UNPRINTABLE = re.compile(r"[\0-\x1f\ud800-\udfff\ufffe\uffff]")  # some programs end each property with NUL
 _PROPERTIES = {"Title": "dc:title", "Subject": "dc:description", "Author": "dc:creator"}
 
 
@@ -20,7 +21,7 @@ def pdf_packets(file: IO[bytes], data: mmap.mmap) -> list[bytes]:
 
     properties = {}
     with suppress(InputError), closing(Pdf(file)) as pdf:  # decoding is what reports a damaged file
-        properties = {name: " ".join(text.split()) for name, text in pdf.properties().items()}
+        properties = {name: _UNPRINTABLE.sub(" ", text).strip() for name, text in pdf.properties().items()}
     older = Packet()
     older.add("dc:subject", filter(str.strip, re.split("[,;]", properties.get("Keywords", ""))))
     for name in properties.keys() & _PROPERTIES.keys():
