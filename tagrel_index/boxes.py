@@ -8,6 +8,7 @@ ORIENTATIONS = range(1, 9)
 """The values of EXIF's Orientation. Each names a way to turn or mirror a picture, and 1 leaves it as it is."""
 
 _DECIMALS = 6  # PostgreSQL's real keeps no more
+_LARGEST_DETAIL = 0.85  # of the picture's area
 _UNDOING = {6: 8, 8: 6}  # every other orientation undoes itself
 _FORM = "a box is xmin,ymin,xmax,ymax in fractions of the picture's width and height, such as 0.1,0.2,0.5,0.6"
 
@@ -34,6 +35,11 @@ class Box(NamedTuple):
 
     def __str__(self) -> str:
         return ",".join(f"{edge:.6g}" for edge in self)
+
+    @property
+    def is_detail(self) -> bool:
+        """Whether it points at a part of the picture, and is not nearly all of it."""
+        return (self.xmax - self.xmin) * (self.ymax - self.ymin) <= _LARGEST_DETAIL
 
     def turned(self, orientation: int) -> "Box":
         """The same place, after the picture has been turned as this orientation says."""

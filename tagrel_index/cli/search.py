@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from tagrel_index.cli.options import where_option
+from tagrel_index.boxes import Box
+from tagrel_index.cli.options import box_option, where_option
 from tagrel_index.cli.output import json_option, print_table
 from tagrel_index.cli.results.show import find_image
 from tagrel_index.cli.session import database, workbench
@@ -33,6 +34,7 @@ COUNTED_BY_VECTOR = 1000  # a phrase or a likeness ranks every image, so its fac
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Rank by likeness to a file that need not be in the collection.",
 )
+@box_option("Look for only this part of the image of --like")
 @click.option("--not", "none_of", multiple=True, metavar="TAG", help="Leave out images that carry or show this.")
 @click.option("--min-probability", type=click.FloatRange(0, 1), help="The least probability of each tag.")
 @click.option("--owners-only", is_flag=True, help="Only images whose owners gave them TAGS, and are not doubted.")
@@ -50,6 +52,7 @@ def search(
     text: str | None,
     like: str | None,
     picture: Path | None,
+    box: Box | None,
     among: TextIO | None,
     facets: bool,
     limit: int | None,
@@ -66,10 +69,12 @@ def search(
         raise click.UsageError("Give tags, --words, --text, --like, --picture or a filter.")
     if like is not None and picture:
         raise click.UsageError("Give --like or --picture, not both.")
+    if box and like is None:
+        raise click.UsageError("--box is a part of the image of --like. To look for a part of a file, crop it.")
     if limit is None and (by_vector or not facets):
         limit = COUNTED_BY_VECTOR if facets else SHOWN
     with database().connect() as db:
-        found = searching.find(db, _ranked(db, query, text, like, picture), limit)
+        found = searching.find(db, _ranked(db, query._replace(like_box=box), text, like, picture), limit)
         for word in searching.unsearchable(db, query.none_of if found else [*tags, *query.none_of]):
             raise tag_status.no_model(db, word)
         if facets:
@@ -79,6 +84,7 @@ def search(
         else:
             columns = ["score", "probability", "user_tagged", "doubted"] if tags else ["score"]
             columns += ["line"] if query.words else []
+            columns += ["box"] if any(row.box for row in found) else []
             rows = ((row.image_key, *(getattr(row, column) for column in columns)) for row in found)
             print_table(*_with_items(db, ["image", *columns], list(rows)), as_json)
 
@@ -103,7 +109,9 @@ def _ranked(db: Connection, query: Query, text: str | None, like: str | None, pi
         if text is not None:
             query = query._replace(phrase_vector=directions.of_phrase(bench, db, text))
         if picture:
-            query = query._replace(like_vector=directions.of_picture(bench, db, picture.read_bytes()))
+            vector, sources = directions.of_picture(bench, db, picture.read_bytes())
+            query = query._replace(like_vector=vector, sources=sources)
+        query = query._replace(window_weights=directions.on_windows(bench, db, query.phrase_vector, query.like_vector))
     return query
 
 

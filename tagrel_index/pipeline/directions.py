@@ -1,15 +1,25 @@
 """A phrase or a picture as a vector that `tagrel.search` can rank by."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from PIL.Image import Image
 from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
+from tagrel_index.features.extractor import unit
 from tagrel_index.features.parts.files import first_picture
 from tagrel_index.limits import MAX_QUERY_CHARACTERS
 from tagrel_index.pipeline.caches.workbench import Workbench
-from tagrel_index.store.inputs import feature_sets, vectors
+from tagrel_index.store.inputs import descriptions, feature_sets, vectors
 from tagrel_index.store.inputs.feature_sets import active_set
 from tagrel_index.store.models import name_vectors
+from tagrel_index.store.search import searches
+from tagrel_index.store.search.bookmarks import Picture
+
+LOOKED_THROUGH = 1000
+"""A crop's pixels are sought in this many of the images that its features find."""
+MOST_SOURCES = 10  # a blank crop fits many
 
 
 def of_phrase(bench: Workbench, db: Connection, phrase: str) -> list[float]:
@@ -35,7 +45,7 @@ def of_phrase(bench: Workbench, db: Connection, phrase: str) -> list[float]:
     return [float(number) for number in direction * (np.linalg.norm(some) or 1)]
 
 
-def of_picture(bench: Workbench, db: Connection, content: bytes) -> list[float]:
+def of_picture(bench: Workbench, db: Connection, content: bytes) -> Picture:
     stored = active_set(db)
     features = bench.features(stored)
     if features is None:
@@ -46,4 +56,27 @@ def of_picture(bench: Workbench, db: Connection, content: bytes) -> list[float]:
     picture = first_picture(content)
     features.prepare()
     codebook = feature_sets.fitted(db, stored.id, "codebook") if features.needs_codebook else None
-    return [float(number) for number in features.describe(picture, codebook)]
+    vector = [float(number) for number in features.describe(picture, codebook)]
+    query = searches.Query(like_vector=vector, window_weights=on_windows(bench, db, None, vector))
+    return Picture(vector, _sources(db, picture, query) if features.has_windows else None)
+
+
+def on_windows(
+    bench: Workbench, db: Connection, phrase_vector: Sequence[float] | None, like_vector: Sequence[float] | None
+) -> list[float] | None:
+    """The `window_weights` that go with these vectors. None if there is neither, or if the images have no windows."""
+    features = bench.features(active_set(db)) if phrase_vector or like_vector else None
+    if features is None or features.window_axes is None:
+        return None
+    parts = [np.float32(phrase_vector) @ features.window_axes] if phrase_vector else []
+    parts += [features.on_windows(np.float32(like_vector))] if like_vector else []
+    return [float(weight) for weight in unit(np.array(parts)).sum(axis=0)]
+
+
+def _sources(db: Connection, crop: Image, query: searches.Query) -> dict[str, list[float]]:
+    """The images that a picture was cut from, each with the box, best first."""
+    from tagrel_index.features.crops import find_sources  # numba is slow to import
+
+    previews = descriptions.previews(db, [row.image_key for row in searches.find(db, query, LOOKED_THROUGH)])
+    found = find_sources(crop, {key: bytes(preview) for key, preview in previews.items() if preview})
+    return {source.key: list(source.box) for source in found[:MOST_SOURCES]}

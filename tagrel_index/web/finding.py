@@ -8,10 +8,11 @@ from uuid import UUID
 from fastapi import HTTPException
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from tagrel_index.boxes import Box
 from tagrel_index.pipeline import directions
 from tagrel_index.store.search import bookmarks, searches
 from tagrel_index.web.backend import Backend
-from tagrel_index.web.shapes import MAX_PAGE, Conditions, Key, Phrase, Tag
+from tagrel_index.web.shapes import MAX_PAGE, BoxText, Conditions, Key, Phrase, Tag
 
 MAX_TAGS = 20
 PATIENCE = 10  # seconds that a search waits for its turn
@@ -35,6 +36,7 @@ class Search(BaseModel):
         default=None, description='Words in the picture, title or caption. It takes "a phrase", or, and -word.'
     )
     like: Key | None = Field(default=None, description="Rank by likeness to this image. Tags then only filter.")
+    box: BoxText | None = Field(default=None, description="Look for only this part of `like`: xmin,ymin,xmax,ymax.")
     picture: UUID | None = Field(default=None, description="Rank by likeness to a picture that was posted here.")
     min_probability: float | None = Field(default=None, ge=0, le=1, description="Of each tag; not below the floor.")
     owners_only: bool = Field(default=False, description="Only where the owner gave each tag, and is not doubted.")
@@ -47,6 +49,8 @@ class Search(BaseModel):
     def _one_likeness(self) -> Self:
         if self.like and self.picture:
             raise ValueError("give like or picture, not both")
+        if self.box and not self.like:
+            raise ValueError("box is a part of the image that like names, so give that too")
         return self
 
     @property
@@ -66,6 +70,7 @@ class Hit(BaseModel):
     user_tagged: bool | None = Field(description="Whether its owner wrote every tag.")
     doubted: bool | None = Field(description="Whether the picture does not support one that its owner wrote.")
     line: str | None = Field(description="In a search by words, the line of its texts that matched.")
+    box: list[float] | None = Field(description="Where a phrase, a box or a picture fits best: xmin, ymin, xmax, ymax.")
 
 
 class Results(NamedTuple):
@@ -102,14 +107,17 @@ def query_of(backend: Backend, asked: Search) -> searches.Query:
         owners_only=asked.owners_only,
         words=asked.words,
         matching=asked.where,
+        like_box=Box.checked(asked.box) if asked.box else None,
     )
-    if asked.text:
-        with backend.bench() as (bench, db):
+    if not (asked.text or asked.picture):
+        return query
+    with backend.bench() as (bench, db):
+        if asked.text:
             query = query._replace(phrase_vector=directions.of_phrase(bench, db, asked.text))
-    if asked.picture:
-        with backend.reading() as db:
-            query = query._replace(like_vector=bookmarks.picture(db, asked.picture))
-    return query
+        if asked.picture:
+            vector, sources = bookmarks.picture(db, asked.picture)
+            query = query._replace(like_vector=vector, sources=sources)
+        return query._replace(window_weights=directions.on_windows(bench, db, query.phrase_vector, query.like_vector))
 
 
 def find(backend: Backend, query: searches.Query, limit: int, offset: int, cursor: UUID | None) -> Results:

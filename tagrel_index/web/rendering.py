@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from tagrel_index.evidence.words import is_stop_word, terms
 from tagrel_index.evidence.words import words as split_words
+from tagrel_index.boxes import Box
 from tagrel_index.web import wording
 from tagrel_index.web.assets import ASSETS, SCRIPTS
 from tagrel_index.web.rights import Right
@@ -48,6 +49,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.globals.update(url=url, assets=ASSETS, scripts=SCRIPTS)
+_templates.tests.update(detail=lambda box: Box(*box).is_detail)
 _templates.filters.update(
     ago=wording.ago,
     breakable=breakable,

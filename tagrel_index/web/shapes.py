@@ -47,6 +47,7 @@ Edges = Annotated[
     AfterValidator(lambda edges: list(Box.checked(edges))),
     Field(description="xmin, ymin, xmax and ymax, in fractions of the upright picture's width and height."),
 ]
+BoxText = Annotated[str, Field(max_length=200), AfterValidator(lambda edges: str(Box.checked(edges)))]
 OneOrMany = Annotated[list[T], Field(min_length=1, max_length=MAX_ROWS), BeforeValidator(_as_list)]
 Conditions = Annotated[
     list[Annotated[str, Field(max_length=1000), AfterValidator(_storable)]],

@@ -102,9 +102,10 @@ begin
         skip_rows integer default 0, among text[] default null, except_keys text[] default null,
         phrase text default null, like_image text default null, phrase_vector real[] default null,
         like_vector real[] default null, owners_only boolean default false, words text default null,
-        matching text[] default null
+        matching text[] default null, like_box real[] default null, window_weights real[] default null
     ) returns table (
-        image_id bigint, image_key text, score real, probability real, user_tagged boolean, doubted boolean, line text)
+        image_id bigint, image_key text, score real, probability real, user_tagged boolean, doubted boolean, line text,
+        box real[])
     language plpgsql as 'begin end';
     for statement in
         select distinct format('create or replace view %s %s as %s', c.oid::regclass,

@@ -24,3 +24,8 @@ alter table tagrel.judgment_imports
     drop constraint judgment_imports_image_key_name_relevant_reviewer_judged_at_key,
     add constraint each_row_is_remembered_once
         unique nulls not distinct (image_key, name, relevant, reviewer, judged_at, exported_id, turn, box);
+
+-- Searching by a detail: replaceable/search/47_details.sql says how ---------------------------------------------------
+
+alter table tagrel.phrases add window_weights real[];  -- null in a feature set without windows
+alter table tagrel.bookmarks add sources json;  -- the images that `picture` was cut from, each with the box, best first

@@ -116,7 +116,7 @@ class Draft:
 
     def _regions(self, boxes: Mapping[str, Box] | None) -> list[Region]:
         regions = self._sidecar.marks.regions
-        if boxes is not None:
+        if boxes is not None and self._image.suffix.lower() in IMAGE_SUFFIXES:  # regions are for still pictures
             regions = [Region(tag, box.turned_back(self._frame.orientation)) for tag, box in boxes.items()]
         rejected = set(map(same, self.rejected))
         return [region for region in regions if same(region.name) not in rejected]

@@ -23,6 +23,7 @@ from tagrel_index.store.inputs.feature_sets import StoredSet
 from tagrel_index.store.inputs.vectors import Ids, Vectors, revision_of
 from tagrel_index.store.models import name_vectors, tagging, trainings
 from tagrel_index.store.models.held_out_scores import HeldOut
+from tagrel_index.store.review import drawn_boxes
 from tagrel_index.store.vocabulary import evidence, relations, tag_surveys
 from tagrel_index.store.vocabulary.tag_surveys import SurveyedTag
 
@@ -139,6 +140,7 @@ def _load(
         groups=item_groups(db, members, rows),
         tagging=tagging.of_free_tags(db, stored.id),
         windows=own_windows,
+        boxes={} if own_windows is None else _boxes(db, ids, tags),
     )
     return Loaded(collection, ids, tags, trainings.size(db, stored.id), sample.oversized, members, rows, revisions)
 
@@ -172,6 +174,19 @@ def _numbered(labels: Mapping[int, str], ids: Ids) -> Ids | None:
         return None
     numbers = {label: number for number, label in enumerate(sorted(set(labels.values())))}
     return np.array([numbers[labels[image]] if image in labels else -1 for image in ids.tolist()], dtype=np.int64)
+
+
+def _boxes(db: Connection, ids: Ids, tags: Sequence[SurveyedTag]) -> dict[int, dict[int, list[float]]]:
+    """By column and row. A box on a copy is left out, since the picture of its row may be turned or cropped."""
+    row_of, column_of = (
+        {image: row for row, image in enumerate(ids.tolist())},
+        {tag.name: column for column, tag in enumerate(tags)},
+    )
+    boxes: dict[int, dict[int, list[float]]] = {}
+    for image, name, box in drawn_boxes.to_learn_from(db):
+        if image in row_of and name in column_of:
+            boxes.setdefault(column_of[name], {})[row_of[image]] = box
+    return boxes
 
 
 def _names(db: Connection, stored: StoredSet, features: FeatureSet, tags: Sequence[SurveyedTag]) -> Names:

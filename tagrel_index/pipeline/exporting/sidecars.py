@@ -61,7 +61,8 @@ class SidecarExport:
         elif what == "scores":
             changed = draft.save(scores=content or {})
         elif what in ("boxes", "certified boxes"):
-            changed = draft.save(boxes={tag: Box(*edges) for tag, edges in (content or {}).items()})
+            boxes = {tag: Box(*edges) for tag, edges in (content or {}).items()}
+            changed = draft.save(boxes={tag: box for tag, box in boxes.items() if box.is_detail})
         elif keywords is None:
             changed = draft.save(content or [])
         else:

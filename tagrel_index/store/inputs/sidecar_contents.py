@@ -26,7 +26,9 @@ _NO_KEYWORD_YET = """
 """
 _BOXES = """
     select image_key, jsonb_object_agg(tag, array[xmin, ymin, xmax, ymax]) as content from tagrel.tag_boxes
-    where {condition} group by image_key
+    where {condition}
+      and not exists (select from tagrel.images where file_id = image_id)  -- its picture is only a contact sheet
+    group by image_key
 """
 _CERTIFIED_IN_A_PART = """
     (image_key, tag) in (select relative_key, tag from tagrel.certified join tagrel._relatives on key = image_key)

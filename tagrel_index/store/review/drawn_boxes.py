@@ -17,6 +17,22 @@ class AsDrawn(NamedTuple):
     """A thumbnail of the picture of that time. None if that is still the stored one."""
 
 
+class Example(NamedTuple):
+    image_id: int
+    name: str
+    box: list[float]
+
+
+def to_learn_from(db: Connection) -> list[Example]:
+    """The boxes that count, oldest first, each also for its tag's ancestors. An audit's answers teach nothing."""
+    sql = """
+        select image_id, unnest(d.name || r.ancestors) as name, box
+        from tagrel._drawn_boxes d left join tagrel.relations r using (name)
+        where not tagrel._answers_audit(image_key, d.name) order by judgment_id
+    """
+    return rows(db, Example, sql)
+
+
 def as_drawn(db: Connection, image_ids: Collection[int]) -> list[AsDrawn]:
     """Every box on these images. The judgments cannot be withdrawn until the transaction ends."""
     sql = """

@@ -3,6 +3,7 @@
 A page is the best of what no earlier page has shown. So no judgment, and no new model, can make it skip or repeat.
 """
 
+import json
 from collections.abc import Sequence
 from typing import NamedTuple
 from uuid import UUID
@@ -10,7 +11,7 @@ from uuid import UUID
 from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
-from tagrel_index.store.database.connection import rows, value
+from tagrel_index.store.database.connection import first, rows, value
 
 
 class Trail(NamedTuple):
@@ -19,18 +20,25 @@ class Trail(NamedTuple):
     """The bookmark that leads to the page before."""
 
 
+class Picture(NamedTuple):
+    vector: list[float]
+    sources: dict[str, list[float]] | None
+    """The images that it was cut from, each with the box, best first."""
+
+
 class _Bookmark(NamedTuple):
     earlier: str | None
     image_keys: list[str]
 
 
 def after_page(db: Connection, earlier: UUID | None, keys: Sequence[str]) -> UUID:
-    sql = "select tagrel._bookmark(:earlier, cast(:keys as text[]), null)::text"
+    sql = "select tagrel._bookmark(:earlier, cast(:keys as text[]), null, null)::text"
     return UUID(value(db, sql, earlier=earlier and str(earlier), keys=list(keys)))
 
 
-def of_picture(db: Connection, vector: Sequence[float]) -> UUID:
-    return UUID(value(db, "select tagrel._bookmark(null, '{}', cast(:vector as real[]))::text", vector=list(vector)))
+def of_picture(db: Connection, picture: Picture) -> UUID:
+    sql = "select tagrel._bookmark(null, '{}', cast(:vector as real[]), :sources)::text"
+    return UUID(value(db, sql, vector=picture.vector, sources=json.dumps(picture.sources)))
 
 
 def trail(db: Connection, bookmark: UUID) -> Trail:
@@ -46,8 +54,8 @@ def trail(db: Connection, bookmark: UUID) -> Trail:
     return Trail([key for page in pages for key in page.image_keys], UUID(pages[0].earlier) if len(pages) > 1 else None)
 
 
-def picture(db: Connection, bookmark: UUID) -> list[float]:
-    vector: list[float] | None = value(db, "select picture from tagrel.bookmarks where id = :id", id=str(bookmark))
-    if vector is None:
+def picture(db: Connection, bookmark: UUID) -> Picture:
+    sql = "select picture as vector, sources from tagrel.bookmarks where id = :id and picture is not null"
+    if not (found := first(db, Picture, sql, id=str(bookmark))):
         raise InputError("this picture is unknown, or was sent more than a day ago. Send it again.")
-    return vector
+    return found

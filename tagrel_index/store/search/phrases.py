@@ -15,6 +15,10 @@ def unread(db: Connection, set_id: int, phrase_ids: Collection[int]) -> dict[int
     return pairs(db, sql, ids=list(phrase_ids), set=set_id)
 
 
-def answer(db: Connection, phrase_id: int, direction: list[float] | None = None, refusal: str | None = None) -> None:
-    sql = "update tagrel.phrases set direction = :direction, refusal = :refusal where id = :id"
-    run(db, sql, id=phrase_id, direction=direction, refusal=refusal)
+def answer(db: Connection, phrase_id: int, direction: list[float], window_weights: list[float] | None) -> None:
+    sql = "update tagrel.phrases set direction = :direction, window_weights = :weights where id = :id"
+    run(db, sql, id=phrase_id, direction=direction, weights=window_weights)
+
+
+def refuse(db: Connection, phrase_id: int, cause: str) -> None:
+    run(db, "update tagrel.phrases set refusal = :cause where id = :id", id=phrase_id, cause=cause)

@@ -1,6 +1,6 @@
 """tagrel.search and tagrel.facets, for every front."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection
@@ -26,6 +26,10 @@ class Query(NamedTuple):
     owners_only: bool = False
     words: str | None = None
     matching: Sequence[str] = ()
+    like_box: Sequence[float] | None = None
+    window_weights: Sequence[float] | None = None
+    sources: Mapping[str, list[float]] | None = None
+    """The images that the picture of `like_vector` was cut from, each with the box. They come first, in this order."""
 
 
 class Found(NamedTuple):
@@ -36,6 +40,7 @@ class Found(NamedTuple):
     user_tagged: bool | None
     doubted: bool | None
     line: str | None
+    box: list[float] | None
 
 
 class Facet(NamedTuple):
@@ -45,12 +50,25 @@ class Facet(NamedTuple):
 
 
 def find(db: Connection, query: Query, limit: int | None = 20, offset: int = 0) -> list[Found]:
+    if not query.sources:
+        return _search(db, query, limit, offset)
+    # The sources must pass the filters like any other image, so they are searched for too.
+    allowed = [key for key in query.sources if query.among is None or key in query.among]
+    passing = {row.image_key: row for row in _search(db, query._replace(among=allowed), None, 0)}
+    first = [passing[key]._replace(score=1.0, box=query.sources[key]) for key in allowed if key in passing]
+    page = first[offset:][:limit]
+    others = query._replace(except_keys=[*(query.except_keys or ()), *query.sources])
+    return page + _search(db, others, limit and limit - len(page), max(offset - len(first), 0))
+
+
+def _search(db: Connection, query: Query, limit: int | None, offset: int) -> list[Found]:
     sql = """
         select * from tagrel.search(
             cast(:all_of as text[]), cast(:none_of as text[]), :min_probability, :owner, :key_prefix, :limit, :offset,
             cast(:among as text[]), cast(:except_keys as text[]), like_image => :like_image,
             phrase_vector => cast(:phrase_vector as real[]), like_vector => cast(:like_vector as real[]),
-            owners_only => :owners_only, words => :words, matching => cast(:matching as text[]))
+            owners_only => :owners_only, words => :words, matching => cast(:matching as text[]),
+            like_box => cast(:like_box as real[]), window_weights => cast(:window_weights as real[]))
     """
     arguments = {name: list(given) if isinstance(given, tuple) else given for name, given in query._asdict().items()}
     try:

@@ -8,7 +8,7 @@ from tagrel_index.errors import InputError
 from tagrel_index.pipeline.questions.explain import explain
 from tagrel_index.store.catalogue import items
 from tagrel_index.store.database import stored_settings
-from tagrel_index.store.inputs import images, owner_tags, parts
+from tagrel_index.store.inputs import feature_sets, images, owner_tags, parts, windows
 from tagrel_index.store.jobs import status
 from tagrel_index.store.results import boxes, relevance
 from tagrel_index.store.review import judgments
@@ -70,6 +70,7 @@ def image_page(
             file=file,
             nearby_parts=file and _around(key, file.parts),
             file_tags=file and owner_tags.of_images(db, [file.key]),
+            has_windows=(stored := feature_sets.active(db)) and windows.exist(db, stored.id),
             similar=similar,
             copies=copied[:SHOWN_COPIES],
             workers=status.any_worker(db),

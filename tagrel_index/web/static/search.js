@@ -34,7 +34,7 @@ export function search() {
     try {
       const answer = await api("POST", "/api/v1/search?limit=1", body);
       const asked = new URLSearchParams(location.search);
-      for (const name of ["like", "page", "cursor"]) asked.delete(name);
+      for (const name of ["like", "box", "page", "cursor"]) asked.delete(name);
       asked.set("picture", answer.picture);
       location.search = asked;
     } catch (error) {

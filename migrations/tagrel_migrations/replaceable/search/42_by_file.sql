@@ -37,7 +37,7 @@ $$;
 -- As _nearest, with one image of each file. While some files crowd the others out, it looks again without them.
 create or replace function tagrel._nearest_files(
     set_id integer, direction float8[], is_text boolean, needed bigint, only_ids bigint[], left_out bigint[],
-    out ids bigint[], out scores real[]
+    detail bit varying[], whole_share float8, out ids bigint[], out scores real[]
 ) language plpgsql stable as $$
 declare
     asked bigint := needed;
@@ -47,7 +47,8 @@ begin
         only_ids := only_ids || array(select id from tagrel.images where file_id = any (only_ids));
     end if;
     loop
-        select * into nearest from tagrel._nearest(set_id, direction, is_text, asked, only_ids, left_out);
+        select * into nearest
+        from tagrel._nearest(set_id, direction, is_text, asked, only_ids, left_out, detail, whole_share);
         select ids || array_agg(nearest.ids[place]), scores || array_agg(nearest.scores[place]) into ids, scores from (
             select * from tagrel._first_of_each_file(nearest.ids) limit needed - coalesce(cardinality(ids), 0)) firsts (place);
         exit when coalesce(cardinality(nearest.ids), 0) < asked or cardinality(ids) = needed;

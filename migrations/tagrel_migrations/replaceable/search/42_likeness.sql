@@ -69,59 +69,79 @@ begin
         from generate_series(0, bits - 1) plane);
 end $$;
 
--- The images that are worth scoring exactly, for the best `needed` of them.
-create or replace function tagrel._shortlist(
-    features tagrel.feature_sets, direction float8[], needed bigint, only_ids bigint[], left_out bigint[]
-) returns bigint[] language plpgsql stable set enable_seqscan = on set enable_sort = on as $$
-declare
-    width constant integer := features.width;
-    -- These keep 0.95 of the best in a search by text, which needs more than one by likeness.
-    by_signs constant bigint := greatest(
-        400 + 30 * needed, (select reltuples from pg_class where oid = 'tagrel.vectors'::regclass)::bigint / 200);
-    by_sketch constant bigint := 8 + needed * 1.3;
-    centred integer;
-    weights float8[];
-    largest float8;
-    usual float8;
-    coarse bit varying[];
-    fine bit varying[];
-    shortlist bigint[];
+-- A direction's product with an image is `at_centre`, plus `centred` times the image's lean, plus the product of
+-- `weights` and its sketch. A picture lies near the centre, and only its distance from there needs estimating. A text
+-- does not.
+create or replace function tagrel._on_sketches(
+    features tagrel.feature_sets, direction float8[],
+    out at_centre float8, out centred integer, out weights float8[], out largest float8, out usual float8
+) language plpgsql immutable as $$
 begin
-    -- A picture lies near the centre, and only its distance from there needs estimating. A text does not.
-    select (sum(((d - c) * s) ^ 2) < sum((d * s) ^ 2))::integer into centred
+    select sum(d * c), (sum(((d - c) * s) ^ 2) < sum((d * s) ^ 2))::integer into at_centre, centred
     from unnest(direction, features.centre, features.spread) dimensions (d, c, s);
     select array_agg(weight), greatest(max(abs(weight)), 1e-12), greatest(sqrt(avg(weight * weight)), 1e-12)
     into weights, largest, usual
     from unnest(direction, features.centre, features.spread) dimensions (d, c, s),
         lateral (select (d - centred * c) * s) weighted (weight);
     usual := least(largest, 4 * usual);  -- a text has a few huge numbers, which would leave no bits for the rest
-    coarse := tagrel._planes(weights, usual, 4);
-    fine := tagrel._planes(weights, largest, 8);
-    execute format($sql$
-        select array(
-            select image_id from tagrel.vectors
-            where feature_set_id = $1 and signs is not null %s %s
-            order by $2 * lean + $3 * sign_size * ($4 - 2 * (bit_count(signs # $5) + 2 * bit_count(signs # $6)
-                + 4 * bit_count(signs # $7) + 8 * bit_count(signs # $8))) desc, image_id
-            limit $9)
+end $$;
+
+-- The best images by the signs of their sketches, with a rough product.
+create or replace function tagrel._by_signs(
+    features tagrel.feature_sets, direction float8[], most bigint, only_ids bigint[], left_out bigint[]
+) returns table (image_id bigint, product float8)
+language plpgsql stable set enable_seqscan = on set enable_sort = on as $$
+declare
+    sought record := tagrel._on_sketches(features, direction);
+    planes constant bit varying[] := tagrel._planes(sought.weights, sought.usual, 4);
+begin
+    return query execute format($sql$
+        select image_id, $12 + $2 * lean + $3 * sign_size * ($4 - 2 * (bit_count(signs # $5) + 2 * bit_count(signs # $6)
+            + 4 * bit_count(signs # $7) + 8 * bit_count(signs # $8)))
+        from tagrel.vectors where feature_set_id = $1 and signs is not null %s %s order by 2 desc, 1 limit $9
         $sql$,
         case when only_ids is not null then 'and image_id = any ($10)' end,
         case when cardinality(left_out) > 0 then 'and image_id <> all ($11)' end)
-    into shortlist
-    using features.id, centred::float8, usual / 16, 15 * width, coarse[1], coarse[2], coarse[3], coarse[4], by_signs,
-        only_ids, left_out;
-    return array(
+    using features.id, sought.centred::float8, sought.usual / 16, 15 * features.width,
+        planes[1], planes[2], planes[3], planes[4], most, only_ids, left_out, sought.at_centre;
+end $$;
+
+-- Some images' products by their whole sketches, which come close to the true ones.
+create or replace function tagrel._by_sketch(features tagrel.feature_sets, direction float8[], image_ids bigint[])
+returns table (image_id bigint, product float8) language plpgsql stable as $$
+#variable_conflict use_column
+declare
+    width constant integer := features.width;
+    sought record := tagrel._on_sketches(features, direction);
+    fine constant bit varying[] := tagrel._planes(sought.weights, sought.largest, 8);
+begin
+    return query
         with pairs as materialized (
             select (5 - theirs) * width + 1 as start, fine[ours] as plane, 1 << (ours + theirs - 2) as weight
             from generate_series(1, 5) theirs, generate_series(1, 8) ours
             where ours + theirs > 5)  -- the products of the lowest bits are too small to matter
-        select image_id from (
-            select image_id, lean, step, signs || details as planes from tagrel.vectors
-            where image_id = any (shortlist) and feature_set_id = features.id offset 0) sketches
-        order by centred * lean + step / 2 * largest / 256 * (
+        select image_id, sought.at_centre + sought.centred * lean + step / 2 * sought.largest / 256 * (
             select sum(weight * (width - 2 * bit_count(substring(planes from start for width) # plane)::float8))
-            from pairs) desc, image_id
-        limit by_sketch);
+            from pairs)
+        from (
+            select image_id, lean, step, signs || details as planes from tagrel.vectors
+            where image_id = any (image_ids) and feature_set_id = features.id offset 0) sketches;
+end $$;
+
+-- The images that are worth scoring exactly, for the best `needed` of them.
+create or replace function tagrel._shortlist(
+    features tagrel.feature_sets, direction float8[], needed bigint, only_ids bigint[], left_out bigint[]
+) returns bigint[] language plpgsql stable as $$
+declare
+    -- These keep 0.95 of the best in a search by text, which needs more than one by likeness.
+    by_signs constant bigint := greatest(
+        400 + 30 * needed, (select reltuples from pg_class where oid = 'tagrel.vectors'::regclass)::bigint / 200);
+    by_sketch constant bigint := 8 + needed * 1.3;
+begin
+    return array(
+        select image_id from tagrel._by_sketch(features, direction, array(
+            select image_id from tagrel._by_signs(features, direction, by_signs, only_ids, left_out)))
+        order by product desc, image_id limit by_sketch);
 end $$;
 
 -- The graph -----------------------------------------------------------------------------------------------------------
@@ -251,10 +271,10 @@ end $$;
 
 -- Either way -----------------------------------------------------------------------------------------------------------
 
--- `only_ids` is null for all images.
+-- `only_ids` is null for all images. With a `detail`, their windows count too.
 create or replace function tagrel._nearest(
     set_id integer, direction float8[], is_text boolean, needed bigint, only_ids bigint[], left_out bigint[],
-    out ids bigint[], out scores real[]
+    detail bit varying[], whole_share float8, out ids bigint[], out scores real[]
 ) language plpgsql stable as $$
 declare
     features tagrel.feature_sets;
@@ -262,7 +282,11 @@ declare
     found_ids bigint[];
     found_scores real[];
 begin
-    if only_ids is null then
+    if detail is not null then
+        select * into ids, scores
+        from tagrel._nearest_details(set_id, direction, detail, whole_share, needed, only_ids, left_out);
+        return;
+    elsif only_ids is null then
         select * into found_ids, found_scores, to_score
         from tagrel._from_graph(set_id, direction, needed, left_out, is_text);
     end if;

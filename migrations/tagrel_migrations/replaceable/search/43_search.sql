@@ -68,9 +68,11 @@ create or replace function tagrel.search(
     owner text default null, key_prefix text default null, max_rows integer default 100, skip_rows integer default 0,
     among text[] default null, except_keys text[] default null, phrase text default null, like_image text default null,
     phrase_vector real[] default null, like_vector real[] default null, owners_only boolean default false,
-    words text default null, matching text[] default null
+    words text default null, matching text[] default null, like_box real[] default null,
+    window_weights real[] default null
 ) returns table (
-    image_id bigint, image_key text, score real, probability real, user_tagged boolean, doubted boolean, line text)
+    image_id bigint, image_key text, score real, probability real, user_tagged boolean, doubted boolean, line text,
+    box real[])
 language plpgsql stable security definer
 set search_path = pg_catalog, pg_temp set jit = off set plan_cache_mode = force_generic_plan
 set enable_seqscan = off set enable_bitmapscan = off set enable_hashjoin = off set enable_mergejoin = off as $$
@@ -79,6 +81,8 @@ declare
     few constant integer := 2000;  -- images, which cost less to look at one by one than to find in a ranking
     -- Cosines to a picture spread 2.6 times as widely as those to a text, on Flickr photos.
     phrase_weight constant float8 := 2.5;
+    -- Of the whole picture in the score, beside its best window. What lies around a box says little of what is sought.
+    whole_share constant float8 := case when like_box is not null and phrase is null and phrase_vector is null then 0.1 else 0.5 end;
     by_phrase constant boolean := num_nonnulls(phrase, phrase_vector) > 0;
     by_likeness constant boolean := num_nonnulls(like_image, like_vector) > 0;
     by_words constant boolean := words is not null;
@@ -98,6 +102,7 @@ declare
     set_id integer;
     direction float8[];
     likeness float8[];
+    detail bit varying[];  -- see 47_details.sql
     ids bigint[];
     scores real[];
 begin
@@ -110,6 +115,10 @@ begin
         raise invalid_parameter_value using message = 'max_rows and skip_rows cannot be negative';
     elsif num_nonnulls(phrase, phrase_vector) = 2 or num_nonnulls(like_image, like_vector) = 2 then
         raise invalid_parameter_value using message = 'give a phrase or an image, or its vector, and not both';
+    elsif like_box is not null and like_image is null then
+        raise invalid_parameter_value using message = 'like_box is a part of like_image, so give that too';
+    elsif window_weights is not null and num_nonnulls(phrase_vector, like_vector) = 0 then
+        raise invalid_parameter_value using message = 'window_weights go with phrase_vector or like_vector';
     end if;
 
     if num_nonnulls(except_keys, like_image) > 0 then
@@ -167,6 +176,14 @@ begin
         if by_phrase and by_likeness then
             direction := array(select unnest(likeness) + phrase_weight * unnest(direction));
         end if;
+        if like_image is null or like_box is not null then  -- what is like a whole image is judged as a whole
+            detail := tagrel._as_detail(array(
+                select coalesce(of_phrase, 0) + coalesce(given, 0) + coalesce(boxed, 0) from unnest(
+                    case when phrase is not null then tagrel._detail_of_phrase(set_id, phrase) end,
+                    case when window_weights is not null then tagrel._checked_detail(window_weights) end,
+                    case when like_box is not null then tagrel._detail_in_box(set_id, like_image, like_box) end
+                ) parts (of_phrase, given, boxed)));
+        end if;
         for term in select * from unnest(required, required_entries) t (name, entry_id) loop
             candidates := tagrel._showing(term.name, term.entry_id, least_probability, only_owners, candidates);
         end loop;
@@ -174,10 +191,12 @@ begin
             left_out := left_out || tagrel._showing(term.name, term.entry_id, null, false, candidates);
         end loop;
         select * into ids, scores
-        from tagrel._nearest_files(set_id, coalesce(direction, likeness), by_phrase, needed, candidates, left_out);
+        from tagrel._nearest_files(set_id, coalesce(direction, likeness), by_phrase, needed, candidates, left_out,
+            detail, whole_share);
         return query
             select i.id, i.key, r.score, fit.probability, fit.user_tagged, fit.doubted,
-                tagrel._matching_line(i.id, sought)
+                tagrel._matching_line(i.id, sought),
+                (select box from tagrel._best_windows(set_id, detail, array[i.id]) where detail is not null)
             from unnest(ids, scores) with ordinality r (id, score, place) join tagrel._images i using (id), lateral (
                 select fit.* from unnest(array[i.file_id, i.id]) speaking (image_id)
                 join tagrel._people p using (image_id),
@@ -191,7 +210,7 @@ begin
         end loop;
         return query
             select image_id, image_key, score, null::real, null::boolean, null::boolean,
-                tagrel._matching_line(image_id, sought)
+                tagrel._matching_line(image_id, sought), null::real[]
             from tagrel._best_by_words(sought, candidates, left_out, max_rows, skip_rows);
         return;
     end if;
@@ -208,14 +227,15 @@ begin
                 select * from tagrel._best_by_tags(
                     required, array[early_entry], least_probability, only_owners, excluded, excluded_entries, candidates,
                     left_out, among, owner, key_prefix, needed))
-            select image_id, image_key, score, probability, user_tagged, doubted, null from page
+            select image_id, image_key, score, probability, user_tagged, doubted, null, null::real[] from page
             where (select count(probability) from page) = needed offset skip_rows;
         if found then
             return;
         end if;
     end if;
     return query
-        select image_id, image_key, score, probability, user_tagged, doubted, tagrel._matching_line(image_id, sought)
+        select image_id, image_key, score, probability, user_tagged, doubted, tagrel._matching_line(image_id, sought),
+            null::real[]
         from tagrel._best_by_tags(
             required, required_entries, least_probability, only_owners, excluded, excluded_entries, candidates, left_out,
             among, owner, key_prefix, needed)
@@ -258,13 +278,15 @@ $$;
 comment on function tagrel.facets is 'How many of these images show each tag, with the tag''s field. Commonest first.';
 
 -- Keeps a page's keys or a query's picture for a day. The id is a digest, so the same search again writes nothing.
-create or replace function tagrel._bookmark(earlier uuid, image_keys text[], picture real[]) returns uuid
+create or replace function tagrel._bookmark(earlier uuid, image_keys text[], picture real[], sources json)
+returns uuid
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
-    digest constant uuid := encode(substr(sha256(convert_to(row($1, $2, $3)::text, 'UTF8')), 1, 16), 'hex');
+    digest constant uuid := encode(substr(sha256(convert_to(row($1, $2, $3, $4)::text, 'UTF8')), 1, 16), 'hex');
 begin
     if not exists (select from tagrel.bookmarks where id = digest and used_at > now() - interval '1 hour') then
-        insert into tagrel.bookmarks values (digest, $1, $2, $3) on conflict (id) do update set used_at = now();
+        insert into tagrel.bookmarks (id, earlier, image_keys, picture, sources) values (digest, $1, $2, $3, $4)
+        on conflict (id) do update set used_at = now();
         delete from tagrel.bookmarks where id = any (array(
             select id from tagrel.bookmarks where used_at < now() - interval '25 hours'
             order by used_at limit 100 for update skip locked));

@@ -42,6 +42,12 @@ begin
     return direction;
 end $$;
 
+create or replace function tagrel._detail_of_phrase(set_id integer, phrase text) returns float8[]
+language sql stable as $$
+    select tagrel._unit(window_weights) from tagrel.phrases p
+    where p.feature_set_id = set_id and p.phrase = tagrel._checked_phrase(set_id, $2)
+$$;
+
 -- Whether the phrase has been read. If not, a worker is asked to, and the oldest phrases make room.
 create or replace function tagrel._ask_for_phrase(phrase text) returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$

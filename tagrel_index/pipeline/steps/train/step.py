@@ -1,6 +1,7 @@
 """The train step: learn a new version of each tag's model, and hold it back if it is clearly worse."""
 
 import logging
+import zlib
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -113,6 +114,8 @@ def _learn(wave: _Wave, column: int) -> Trained | str:
             return str(reason)
         return _standing_for_children(wave, tag)
     learned.model.details.update(features=wave.stored.identity, relations=tag.relations, description=tag.description)
+    if drawn := wave.loaded.collection.boxes.get(column):
+        learned.model.details["boxes"] = zlib.crc32(repr(sorted(drawn.values())).encode())
     incumbent_quality, worse = _compare(wave, learned, incumbent)
     return Trained(
         learned.model,
@@ -136,7 +139,7 @@ def _compare(wave: _Wave, learned: Learned, incumbent: StoredModel | None) -> tu
     """The chosen model's quality on the new one's held-out images, and whether to hold the new one back.
 
     It never is when a person asked for the difference, by choosing another method, by relating or describing tags, or
-    by giving or withdrawing judgments. Nor is a value of a field, because its rivals were learned with it.
+    by giving or withdrawing judgments or boxes. Nor is a value of a field, because its rivals were learned with it.
     """
     if not incumbent or incumbent.damaged or incumbent.quality is None:
         return None, False
@@ -153,6 +156,7 @@ def _compare(wave: _Wave, learned: Learned, incumbent: StoredModel | None) -> tu
     was_asked = (
         not 0 <= now["judgments"] - before["judgments"] < MIN_JUDGED
         or now["relations"] != before.get("relations", "")
+        or now.get("boxes") != before.get("boxes")
         or now["description"] != before.get("description")
     )
     return quality, worse and not was_asked and learned.model.profile.field is None
