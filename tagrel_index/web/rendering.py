@@ -9,9 +9,9 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from tagrel_index.boxes import Box
 from tagrel_index.evidence.words import is_stop_word, terms
 from tagrel_index.evidence.words import words as split_words
-from tagrel_index.boxes import Box
 from tagrel_index.web import wording
 from tagrel_index.web.assets import ASSETS, SCRIPTS
 from tagrel_index.web.rights import Right
