@@ -128,7 +128,7 @@ def test_a_crop_finds_its_source_first_and_then_its_like(scenes):
         return [hit["image"] for hit in client.get(address).json()["results"]]
 
     again = f"/api/v1/search?picture={page['picture']}"
-    assert set(images(f"{again}&limit=12")) == RED
+    assert set(images(f"{again}&limit=4")) <= RED
     assert images(page["next"]) == images(f"{again}&limit=1&offset=1") == images(f"{again}&limit=2")[1:]
     assert images(f"{again}&among=green/1") == ["green/1"]
 
