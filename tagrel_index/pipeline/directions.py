@@ -68,8 +68,8 @@ def on_windows(
     features = bench.features(active_set(db)) if phrase_vector or like_vector else None
     if features is None or features.window_axes is None:
         return None
-    parts = [np.float32(phrase_vector) @ features.window_axes] if phrase_vector else []
-    parts += [features.on_windows(np.float32(like_vector))] if like_vector else []
+    parts = [np.array(phrase_vector, np.float32) @ features.window_axes] if phrase_vector else []
+    parts += [features.on_windows(np.array(like_vector, np.float32))] if like_vector else []
     return [float(weight) for weight in unit(np.array(parts)).sum(axis=0)]
 
 

@@ -15,7 +15,15 @@ from tests.service import COLOURS, colour_image, eventually
 
 TAGS = [*COLOURS, "warm", "rouge"]
 REVIEWERS = ["Ann", "Bob"]
-JUDGE = "insert into tagrel.judgments (image_key, tag, relevant, reviewer) values :row returning id"
+JUDGE = """
+    insert into tagrel.judgments (image_key, tag, relevant, reviewer, box)
+    select *, case when yes and reviewer = 'Ann' then '{0, 0.25, 0.5, 1}'::real[] end  -- Ann points
+    from (values :row) given (key, tag, yes, reviewer) returning id
+"""
+BOXES_WITHOUT_A_YES = """
+    select image_key, tag from tagrel.tag_boxes where drawn
+    except select image_key, tag from tagrel.image_tags where shown and source = 'reviewer'
+"""
 UNWEIGHED_ANSWERS = "select * from tagrel._audit_pairs where answer is not null and answer is distinct from answer_now"
 CERTIFIED_TWICE = "select audit_id, image_key, tag from tagrel.certified group by 1, 2, 3 having count(*) > 1"
 SETTINGS = {
@@ -134,6 +142,7 @@ class Life:
         assert self.rollbacks.items() <= versions.items(), story
         same(service.stale_scores() + service.stale_annotations(), [], story)
         assert service.sql(UNWEIGHED_ANSWERS) == service.sql(CERTIFIED_TWICE) == [], story
+        assert service.sql(BOXES_WITHOUT_A_YES) == [], story
         rules = Rules(service)
         rules.check_search(service)
         rules.check_feed(service)

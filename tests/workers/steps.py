@@ -13,7 +13,8 @@ STEPS = [
     ("select tagrel.restrict_tag('green', 'off')", "select tagrel.restrict_tag('green', null)"),
     ("select tagrel.add_field('heat', '{red,warm}')", "select tagrel.remove_field('heat')"),
     (
-        "insert into tagrel.judgments (image_key, tag, relevant, reviewer) values (:key, :tag, true, 'Di')",
+        "insert into tagrel.judgments (image_key, tag, relevant, reviewer, box) "
+        "values (:key, :tag, true, 'Di', '{0.5, 0, 1, 0.5}')",
         "delete from tagrel.judgments where reviewer = 'Di'",
     ),
     (
@@ -34,9 +35,10 @@ class Steps(Life):
     def answers(self):
         return self.service.sql(
             """
-            select image_key, tag, shown, source, round(probability::numeric, 4), rank
+            select image_key, tag, shown, source, round(probability::numeric, 4), rank, xmin
             from tagrel.image_tags
-            left join (select image_key, tag, rank from tagrel.annotations) a using (image_key, tag) order by 1, 2
+            left join (select image_key, tag, rank from tagrel.annotations) a using (image_key, tag)
+            left join (select image_key, tag, xmin from tagrel.tag_boxes) b using (image_key, tag) order by 1, 2
             """
         )
 

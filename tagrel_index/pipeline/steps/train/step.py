@@ -115,7 +115,7 @@ def _learn(wave: _Wave, column: int) -> Trained | str:
         return _standing_for_children(wave, tag)
     learned.model.details.update(features=wave.stored.identity, relations=tag.relations, description=tag.description)
     if drawn := wave.loaded.collection.boxes.get(column):
-        learned.model.details["boxes"] = zlib.crc32(repr(sorted(drawn.values())).encode())
+        learned.model.details["boxes"] = zlib.crc32(repr(sorted(map(tuple, drawn.values()))).encode())
     incumbent_quality, worse = _compare(wave, learned, incumbent)
     return Trained(
         learned.model,
