@@ -8,6 +8,7 @@ import click
 
 from tagrel_index.cli.options import where_option
 from tagrel_index.cli.output import harmless, json_option, print_table, say
+from tagrel_index.cli.results.show import with_items
 from tagrel_index.cli.session import database
 from tagrel_index.errors import InputError
 
@@ -111,7 +112,7 @@ def queue(audit_id: int, as_json: bool) -> None:
 
     with database().connect() as db:
         _known(db, audit_id)
-        print_table(["image", "tag"], audit_records.queue(db, audit_id), as_json)
+        print_table(*with_items(db, ["image", "tag"], audit_records.queue(db, audit_id)), as_json)
 
 
 @audits.command()

@@ -10,7 +10,7 @@ import click
 from tagrel_index.boxes import Box
 from tagrel_index.cli.options import box_option, where_option
 from tagrel_index.cli.output import json_option, print_table
-from tagrel_index.cli.results.show import find_image
+from tagrel_index.cli.results.show import find_image, with_items
 from tagrel_index.cli.session import database, workbench
 
 if TYPE_CHECKING:
@@ -86,17 +86,7 @@ def search(
             columns += ["line"] if query.words else []
             columns += ["box"] if any(row.box for row in found) else []
             rows = ((row.image_key, *(getattr(row, column) for column in columns)) for row in found)
-            print_table(*_with_items(db, ["image", *columns], list(rows)), as_json)
-
-
-def _with_items(db: Connection, header: list[str], rows: list[Any]) -> tuple[list[str], list[Any]]:
-    """Where the images are in the catalogue, their ids and titles follow the other columns."""
-    from tagrel_index.store.catalogue import items
-
-    if not (known := items.of_images(db, [row[0] for row in rows])):
-        return header, rows
-    labels = {key: (item.item, item.title) for key, item in known.items()}
-    return [*header, "item", "title"], [(*row, *labels.get(row[0], (None, None))) for row in rows]
+            print_table(*with_items(db, ["image", *columns], list(rows)), as_json)
 
 
 def _ranked(db: Connection, query: Query, text: str | None, like: str | None, picture: Path | None) -> Query:

@@ -4,6 +4,7 @@ import csv
 import io
 
 import pytest
+from PIL import Image
 
 from tagrel_index.errors import InputError
 from tests.catalogue.conftest import JUDGE, exported
@@ -160,6 +161,23 @@ def test_a_shops_export_is_a_catalogue(images):
     assert found == ["p/a.jpg", "p/b.jpg"]
     images.sql(JUDGE, row=("p/b.jpg", "cup", True, "Bo"))
     assert [row[:7] for row in exported(images)[1:]] == [[*rows[1], "cup"], [*rows[2], ""], [*rows[3], ""]]
+
+
+def test_the_pages_of_a_file_belong_to_its_item(colour_service):
+    service, pages = colour_service, [Image.open(io.BytesIO(colour_image(colour))) for colour in ("red", "blue")]
+    pages[0].save(album := io.BytesIO(), "PDF", save_all=True, append_images=pages[1:])
+    service.sql("select tagrel.add_image('album.pdf', content => :pdf)", pdf=album.getvalue())
+    load_catalogue(service, [["id", "file", "Artist", "Subjects"], ["A.1", "album.pdf", "Bo", "sea"]])
+    service.settle()
+    for sought in "'{A.1}'", "matching => '{Artist=Bo}'", "'{sea}', matching => '{Artist=Bo}'":
+        assert service.column(f"select image_key from tagrel.search({sought})") == ["album.pdf"]
+    assert service.value("select count(*) from tagrel.catalogue_images('{Artist=Bo}')") == 3
+    service.sql(JUDGE, row=("album.pdf#page=2", "boat", True, "Ann"))
+    load_rows(service, "judgments", "id,tag,relevant,reviewer\nA.1,gull,1,Bo\n")
+    assert exported(service)[1][4:] == ["boat|gull", "", "Ann|Bo", "Ann|Bo"]
+    client = service.client()
+    assert ">Bo</a>" in client.get("/image", params={"key": "album.pdf#page=2"}).text
+    assert client.get("/api/v1/coverage").json()["results"][0]["items"] == 1
 
 
 def test_tates_catalogue_needs_no_flag_and_comes_back_whole(service, shared_data):

@@ -31,7 +31,7 @@ def test_conditions_choose_images_in_sql(museum):
     assert sorted(boats) == sorted(f"boat/{number}" for number in range(0, 30, 6))
     alike = "like_image => 'cat/0', matching => '{Date<1802}', among => '{cat/1,cat/2}'"
     assert museum.column(f"select image_key from tagrel.search({alike})") == ["cat/1"]
-    assert museum.column("select image_key from tagrel.search('{d.7}')") == ["dog/7"]
+    assert museum.sql("select image_key, probability from tagrel.search('{d.7}')") == [("dog/7", None)]
     assert museum.value("select cells ->> 'Artist' from tagrel.catalogue where image_key = 'dog/2'") == "Bo Ek"
     for bad, cause in (
         ("Maker=Bo", "Its columns are Accession Number, "),
@@ -143,7 +143,8 @@ def test_a_group_that_no_term_covers_is_found_named_and_gone(museum):
     assert not re.search(r"(src|href)=\"(?!data:)|<script", report)
     assert client.get("/gaps").text.count("data-example=") == 8
 
-    client.post("/api/v1/tags/add", json={"tag": "kite", "examples": gap["examples"]})
+    museum.run("gaps", "name", gap["group"], "kite", "--no-wait")
+    assert set(museum.column("select image_key from tagrel.judgments where tag = 'kite'")) == set(gap["examples"])
     museum.settle()
     assert client.get("/api/v1/gaps").json()["results"] == []
     assert len(numbers(museum.column("select image_key from tagrel.search('{kite}')"), "kite")) == 10

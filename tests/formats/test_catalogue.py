@@ -114,6 +114,11 @@ def test_every_cell_survives_and_none_is_a_formula(tmp_path, separator):
         assert again.getvalue() == stream.getvalue()
 
 
+def test_a_title_a_total_and_an_empty_row_are_kept_and_are_no_items(tmp_path):
+    sheet = read(tmp_path, "Loans\nid,image,price\n1,a.jpg,5\n\n,b.jpg,2\nTotal,,7\n")
+    assert [item for item, _ in sheet.rows] == [None, None, "1", None, "b.jpg", None]
+
+
 def test_a_cell_too_long_for_a_workbook_is_not_cut_in_silence():
     with pytest.raises(InputError, match="row 2 has a cell of over 32,767 characters"):
         write_xlsx([["id"], ["x" * 40_000]], io.BytesIO())

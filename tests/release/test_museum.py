@@ -9,6 +9,7 @@ from tests.service import colour_image
 
 TERMS = {"blue": ("boat", "12"), "green": ("study", "21"), "red": ("study", "31")}  # yellow has none
 THESAURUS = "Term ID,Preferred Term,Broader ID\n1,transport,\n12,boat,1\n2,rooms,\n21,study,2\n3,works,\n31,study,3\n"
+THESAURUS += "4,ethnicity,\n"
 HEADER = ["Accession Number", "Image File", "Title", "Artist", "Medium", "Subject Terms", "Subject IDs"]
 WORKS = {f"P{number:04}": [*TERMS][number % 3] if number < 90 else "yellow" for number in range(98)}
 CATALOGUED = 45

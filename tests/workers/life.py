@@ -10,6 +10,7 @@ from sqlalchemy import text
 from sqlalchemy.exc import DBAPIError
 
 from tests.features.drawn_files import bound
+from tests.pipeline.loading import load_catalogue
 from tests.rules import Rules, same
 from tests.service import COLOURS, colour_image, eventually
 
@@ -46,6 +47,7 @@ class Life:
         self.images, self.owner_tags, self.judgments = set(), set(), {}
         self.pages, self.rebound = {}, set()  # each file's pictures, and the files that workers have yet to split
         self.learned = set()
+        self.catalogued = set()
         self.rollbacks = {}
         self.uploaded = 0
         self.held = None
@@ -56,6 +58,7 @@ class Life:
             *(self.declare_field, self.imply, self.group, self.caption, self.copy, self.take_back, self.audit),
             *(self.bind, self.judge_pages, self.turn_pages),
         ]
+        self.changes.append(self.catalogue)
         self.faults = [self.fail_an_image, self.fail_training, self.hold_a_row, self.unmount, self.kill_a_worker]
 
     def begin(self):
@@ -257,6 +260,15 @@ class Life:
             self.service.sql(
                 "insert into tagrel.captions values (:key, :text)", key=key, text=f"So {key.split('/')[0]}"
             )
+
+    def catalogue(self):
+        """Next month's sheet. Its terms are in capitals, so they are other rows than those of `edit_tags`."""
+        if self.held is None:  # an import waits for a row that is held
+            self.rollbacks.clear()
+            said = {(key, self.random.choice(TAGS).upper()) for key in self.some_images(6)}
+            rows = [[self.random.choice("ABCD") + tag, key, f"So {tag}", tag] for key, tag in sorted(said)]
+            load_catalogue(self.service, [["id", "image", "title", "terms"], *rows])
+            self.owner_tags, self.catalogued = (self.owner_tags - self.catalogued) | said, said
 
     def copy(self):
         self.rollbacks.clear()

@@ -6,9 +6,10 @@ import json
 import os
 import sys
 import textwrap
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -39,6 +40,16 @@ def find_image(db: Connection, given: str) -> Image:
         if not os.path.isfile(given):  # noqa: PTH113 (long names raise)
             raise
         return images.find(db, location_of(Path(given).parent.resolve() / Path(given).name))
+
+
+def with_items(db: Connection, header: list[str], rows: Sequence[Any]) -> tuple[list[str], Sequence[Any]]:
+    """Each row starts with an image's key. If the catalogue has any of them, their ids and titles are added."""
+    from tagrel_index.store.catalogue import items
+
+    if not (known := items.of_images(db, [row[0] for row in rows])):
+        return header, rows
+    labels = {key: (item.item, item.title) for key, item in known.items()}
+    return [*header, "item", "title"], [(*row, *labels.get(row[0], (None, None))) for row in rows]
 
 
 @click.command()
@@ -111,7 +122,7 @@ def suspects(tag: str | None, limit: int | None, matching: tuple[str, ...], as_j
 
     with database().connect() as db:
         found = suspect_tags.listed(db, tag, limit, matching)
-    print_table(["image", "tag", "probability", "suggestion"], found, as_json)
+        print_table(*with_items(db, ["image", "tag", "probability", "suggestion"], found), as_json)
 
 
 @click.command()

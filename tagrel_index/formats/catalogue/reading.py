@@ -20,10 +20,17 @@ from tagrel_index.formats.image_names import is_file_name, names_in
 from tagrel_index.formats.options import ReadOptions
 from tagrel_index.formats.tables import cells
 from tagrel_index.formats.tables.containers import tables_of
-from tagrel_index.formats.tables.headers import is_plural
+from tagrel_index.formats.tables.headers import TOTALS, folded, is_plural
 from tagrel_index.formats.tables.layout import TITLE_ROWS, Row, Table, column
 from tagrel_index.formats.tables.lists import splitter
-from tagrel_index.formats.tables.products import ProductLayout, column_cells, product_layout, product_records, products
+from tagrel_index.formats.tables.products import (
+    DUBLIN_CORE,
+    ProductLayout,
+    column_cells,
+    product_layout,
+    product_records,
+    products,
+)
 from tagrel_index.formats.text import open_source
 from tagrel_index.limits import MAX_CATALOGUE_CELLS, MAX_QUERY_CHARACTERS, MAX_TAGS_PER_IMAGE
 
@@ -95,7 +102,7 @@ def read_catalogue(path: str, options: ReadOptions, before: Layout) -> Sheet:
     role_at = {place: role for role in reversed(ROLES) for place in roles[role]}
     columns = [Column(header[place], name, role_at.get(place)) for place, name in enumerate(unique_names(header))]
     try:
-        mark = given_mark or ("," if shop else _list_mark(header, rows[at + 1 :], roles, before))
+        mark = given_mark or (_shop_mark(shop) if shop else _list_mark(header, rows[at + 1 :], roles, before))
     except ValueError as error:
         raise InputError(f"{table.name}: {error}") from None
     sheet = Sheet(table.name, Layout(columns, at + 1, table.separator or ",", mark, given_mark, has_bom))
@@ -107,7 +114,7 @@ def read_catalogue(path: str, options: ReadOptions, before: Layout) -> Sheet:
         except ValueError as error:  # PostgreSQL cannot store it
             options.refuse(where, error)
             row = [cell.replace("\0", "").encode(errors="replace").decode() for cell in row]
-        if place > at and row != header and any(cell.strip() for cell in row):
+        if place > at and _is_of_an_item(row, header, roles):
             try:
                 if any(cell.strip() for cell in row[len(header) :]):
                     raise ValueError(f"there are {len(row)} cells for {len(header)} columns")
@@ -118,6 +125,13 @@ def read_catalogue(path: str, options: ReadOptions, before: Layout) -> Sheet:
                 sheet.skipped.update(filter(None, [item]))
         sheet.rows.append((item, row))
     return sheet
+
+
+def _is_of_an_item(row: list[str], header: list[str], roles: Roles) -> bool:
+    """A row that is empty, repeats the header or sums up the others is only kept."""
+    first = next((cell for cell in row if cell.strip()), None)
+    is_total = folded(first or "") in TOTALS and column_cells(row, roles["image"]) in ([], [first])
+    return first is not None and row != header and not is_total
 
 
 def _whole_table(path: str, options: ReadOptions, before: Layout) -> tuple[Table, list[Row], bool]:
@@ -217,6 +231,10 @@ def _refuse_lost_roles(name: str, roles: Roles, before: Layout, options: ReadOpt
                 f"{name}: the last sheet had the column {own.name!r}, and this one has nothing in its place. "
                 f"Name it with {flag}=HEADER, or give {flag}= to do without"
             )
+
+
+def _shop_mark(shop: ProductLayout) -> str:
+    return USUAL_MARK if shop.system is DUBLIN_CORE else ","
 
 
 def _list_mark(header: list[str], data: list[Row], roles: Roles, before: Layout) -> str:

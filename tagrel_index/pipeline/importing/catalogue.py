@@ -62,7 +62,7 @@ def import_catalogue(
         )
     resolved = _resolve(db, items)
     lock(db, "catalogue")
-    sheets.replace(db, sheet, resolved.tags, beside and printable(str(beside)))
+    sheets.replace(db, sheet, resolved.tags, printable(str(beside)) if beside else None)
     giving.link(db, folder, beside, again=True)
     for item, name, candidates in giving.ambiguous(db, SHOWN_AMBIGUOUS):
         cause = f"{name!r} fits several images ({', '.join(candidates)}); give more of its path, or --name its folder"

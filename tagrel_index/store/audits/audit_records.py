@@ -44,7 +44,7 @@ class Audit(NamedTuple):
     def scope(self) -> str:
         tags = f"the tag {self.tag}" if self.tag else f"the field {self.field}" if self.field else "all suggestions"
         under = f" under {self.key_prefix}" if self.key_prefix else ""
-        where = f" where {' and '.join(self.matching)}" if self.matching else ""
+        where = f" where {' and '.join(map(repr, self.matching))}" if self.matching else ""
         return tags + under + where + (f" for {self.among:,} chosen images" if self.among else "")
 
     def in_words(self) -> str:

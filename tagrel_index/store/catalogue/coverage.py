@@ -63,7 +63,7 @@ def counted(db: Connection, places: Sequence[int], matching: Sequence[str], most
             group by item
             union all
             select null, min(coalesce(state, 4)) from tagrel._images i left join sources on image_key = key
-            where cast(:matching as text[]) is null
+            where cast(:matching as text[]) is null and file_id is null
               and not exists (select from tagrel.catalogue_links l where l.image_key = i.key)
             group by coalesce(item, key), item is null
         ), valued as (
@@ -103,12 +103,18 @@ def sample(db: Connection, set_id: int, matching: Sequence[str], limit: int) -> 
 
 
 def narrowest_tags(db: Connection, image_ids: Collection[int]) -> dict[int, list[str]]:
-    """What each image shows, less the headings above it, and less the tags that say nothing about a picture."""
+    """What each image shows, less what is broader than another of its tags, and what says nothing about a picture.
+
+    A heading, which has narrower tags and is never written itself, is left out even where none of those is shown.
+    """
     sql = """
         select image_id, array(select unnest(names) except select unnest(headings)) from (
             select image_id, array_agg(name) as names, array_agg(heading) as headings
             from tagrel._answers left join tagrel.relations using (name) left join unnest(ancestors) heading on true
-            where image_id = any (cast(:ids as bigint[])) and shown and visual is not false group by image_id) own
+            where image_id = any (cast(:ids as bigint[])) and shown and visual is not false
+              and (coalesce(descendants, '{}') = '{}' or verdict
+                or exists (select from tagrel.user_tags u where u.name = relations.name))
+            group by image_id) own
     """
     run(db, "set local jit = off")
     return pairs(db, sql, ids=list(image_ids))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from tagrel_index.store.database.connection import column, rows, value
+from tagrel_index.store.database.connection import column, pairs, rows, value
 
 
 class Item(NamedTuple):
@@ -52,18 +52,14 @@ def listed(
 
 def of_images(db: Connection, keys: Collection[str]) -> dict[str, Item]:
     """The item of each image that has one. Of several items that share an image, the first by id."""
-    sql = f"""
-        with chosen as (
-            select distinct item from (
-                select min(item) as item from tagrel.catalogue_links
-                where image_key = any (cast(:keys as text[])) group by image_key) first_items)
-        {_ITEMS}
-    """
-    return {key: item for item in reversed(rows(db, Item, sql, keys=list(keys))) for key in item.images}
-
-
-def images_matching(db: Connection, matching: Sequence[str]) -> list[str]:
-    return column(db, "select tagrel.catalogue_images(cast(:matching as text[]))", matching=list(matching))
+    sql = (
+        "select image_key, min(item) from tagrel._item_images where image_key = any (cast(:keys as text[])) group by 1"
+    )
+    if not (ids := pairs(db, sql, keys=list(keys))):
+        return {}
+    sql = f"with chosen (item) as (select unnest(cast(:ids as text[]))) {_ITEMS}"
+    found = {row.item: row for row in rows(db, Item, sql, ids=list(set(ids.values())))}
+    return {key: found[item] for key, item in ids.items() if item in found}
 
 
 def is_condition(db: Connection, text: str) -> bool:

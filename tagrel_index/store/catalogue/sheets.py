@@ -78,7 +78,7 @@ def _array(texts: Iterable[str]) -> str:
 def items_with_terms(db: Connection) -> dict[str, Item]:
     """Their labels and ids alone."""
     sql = "select item, labels, term_ids from tagrel.catalogue_items where cardinality(labels || term_ids) > 0"
-    return {row["item"]: Item(labels=row["labels"], term_ids=row["term_ids"]) for row in rows(db, dict, sql)}
+    return dict(stream(db, lambda item, labels, term_ids: (item, Item(labels=labels, term_ids=term_ids)), sql))
 
 
 def set_tags(db: Connection, tags: Mapping[str, Collection[str]]) -> None:

@@ -28,7 +28,7 @@ _FIT = rf"""
     with known as (
         select key, uri, regexp_replace(key, '^[^/]*/', '') as relative, regexp_replace(key, '^.*/', '') as file,
             case when starts_with(uri, :beside) then substr(uri, length(:beside) + 1) end as from_table,
-            starts_with(key, :folder || '/') is not true as elsewhere
+            starts_with(key, :folder || '/') is not true as elsewhere, case when file_id is null then item end as item
         from tagrel.images
     ), paths as (
         select known.*, level, extent, form from known, lateral (
@@ -48,7 +48,9 @@ _FIT = rf"""
             (20, {Extent.END}, nullif(translate(file, ' (),', '_'), file)),
             -- Flickr names a photo by its id, which stands at one end of the exported file's name.
             (21, {Extent.END}, substring(file from '_(\d{{6,}})(_o)?\.\w+$')),
-            (21, {Extent.END}, substring(file from '^(\d{{6,}})_([0-9a-f]+_)?o\.\w+$'))
+            (21, {Extent.END}, substring(file from '^(\d{{6,}})_([0-9a-f]+_)?o\.\w+$')),
+            -- An item's id will do, unless it is a mere number, which may be that of a missing image as well.
+            (22, {Extent.KEY}, substring(item from '.*\D.*'))
         ) f (level, extent, form)
     ), wanted as (
         -- Thousands of images may share a file name. They are grouped before the join, which would be quadratic.

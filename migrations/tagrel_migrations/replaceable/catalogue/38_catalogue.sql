@@ -10,11 +10,15 @@ where r.item is not null;
 comment on view tagrel.catalogue is
     'Each row of the catalogue with each image of its item, or with null. cells holds the filled cells by column.';
 
-create or replace view tagrel._item_images as select item, image_key from tagrel.catalogue_links;
+-- An item's images, with the pages and scenes of those that are files.
+create or replace view tagrel._item_images as
+select item, image_key from tagrel.catalogue_links
+union all
+select item, key from tagrel.catalogue_links join tagrel._relatives on relative_key = image_key where not is_part;
 
 -- The images of the item with this id. The catalogue's ids are compared as tags are.
 create or replace function tagrel._images_of_item(id text) returns setof bigint language sql stable as $$
-    select i.id from tagrel.images i where i.item = $1
+    select i.id from tagrel.images i where i.item = $1 and i.file_id is null
     union
     select i.id from tagrel.catalogue_items c join tagrel.catalogue_links l using (item)
     join tagrel.images i on i.key = l.image_key

@@ -26,19 +26,21 @@ $$;
 create or replace function tagrel._follow_images() returns trigger
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
+    repainted bigint[];
+    regrouped bigint[];
     removed bigint[];
     files bigint[];  -- those that have lost a page or a scene
 begin
     if tg_op = 'INSERT' then
         perform tagrel._enqueue_images('describe', array(select id from new_rows order by id));
     elsif tg_op = 'UPDATE' then
-        perform tagrel._enqueue_images('describe', array(
-            select id from new_rows n join old_rows o using (id)
-            where (n.uri, n.content) is distinct from (o.uri, o.content)));
+        -- It is planned each time. A plan that was kept from an update of one row would be quadratic for many.
+        execute 'select array_agg(id) filter (where (n.uri, n.content) is distinct from (o.uri, o.content)), '
+            'array_agg(id) filter (where n.item is distinct from o.item) from new_rows n join old_rows o using (id)'
+        into repainted, regrouped;
+        perform tagrel._enqueue_images('describe', coalesce(repainted, '{}'));
         -- Photos of one item vouch for each other, so what was learned from them apart is out of date.
-        perform tagrel._resurvey(
-            array(select id from new_rows n join old_rows o using (id) where n.item is distinct from o.item),
-            new_pixels => true);
+        perform tagrel._resurvey(coalesce(regrouped, '{}'), new_pixels => true);
     else
         -- TRUNCATE is followed before it happens, while the ids can still be read.
         if tg_op = 'DELETE' then

@@ -115,7 +115,7 @@ language sql stable as $$
     select coalesce(sum(case when verdict or entry is null then 0
             else tagrel._weight(stored, score, vouched, least_probability is null) end), 0)::real,
         avg(score)::real,
-        case when count(*) = count(probability)
+        case when count(*) = nullif(count(probability), 0)
             then exp(greatest(sum(ln(greatest(probability, 1e-30))), ln(1e-30)))::real end,
         bool_and(user_tagged), bool_or(doubted)
     from unnest(names, entry_ids) t (name, entry), tagrel._pair(p, t.name, t.entry)
