@@ -12,7 +12,7 @@ from tagrel_index.errors import InputError
 from tagrel_index.features.parts.files import reads_clips
 from tagrel_index.formats.companions import INDEXED_SUFFIXES, VIDEO_SUFFIXES, Companions, Listing, is_file
 from tagrel_index.formats.label_files import class_lists, flickr_documents, label_files
-from tagrel_index.formats.photos.live_photos import is_live_photo_clip
+from tagrel_index.formats.live_photos import is_live_photo_clip
 
 OTHER_FILES = "other files"
 

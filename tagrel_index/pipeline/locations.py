@@ -8,7 +8,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from sqlalchemy import Connection
@@ -58,7 +58,11 @@ def read(db: Connection, location: str) -> bytes:
 
 def digest(db: Connection, location: str) -> bytes:
     with opened(db, location) as file, explaining_failures(location):
-        return hashlib.file_digest(file, "sha256").digest()  # type: ignore[arg-type]
+        return digest_of(file)
+
+
+def digest_of(file: IO[bytes]) -> bytes:
+    return hashlib.file_digest(cast(io.BufferedReader, file), "sha256").digest()
 
 
 def stamp(db: Connection, location: str) -> str | None:

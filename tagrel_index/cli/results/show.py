@@ -60,6 +60,7 @@ def show(image: str, asked: tuple[str, ...], as_json: bool) -> None:
     """One image's tags, and why: its evidence, its neighbours' votes, and the examples most like it."""
     from tagrel_index.pipeline.questions.explain import explain
     from tagrel_index.store.catalogue import items
+    from tagrel_index.store.inputs import parts
     from tagrel_index.store.jobs import tag_status
     from tagrel_index.store.results import relevance
     from tagrel_index.store.search import texts
@@ -69,6 +70,7 @@ def show(image: str, asked: tuple[str, ...], as_json: bool) -> None:
         tags = relevance.of_image(db, found.image, asked)
         why = explain(workbench(), db, found.id, [row.tag for row in tags])
         unexplained = {row.tag: tag_status.of(db, row.tag) for row in tags if row.tag not in why}
+        file = parts.file_around(db, found.id)
         text = texts.of_image(db, found.image)
         cells = item.cells if (item := items.of_images(db, [found.image]).get(found.image)) else {}
     if as_json:
@@ -77,6 +79,8 @@ def show(image: str, asked: tuple[str, ...], as_json: bool) -> None:
         click.echo(json.dumps({**facts, "tags": explained}))
         return
     say(f"{found.image}: {found.state}" + (f": {found.error}" if found.error else ""))
+    if file:
+        say(f"{file.key} has {len(file.parts):,} pages or scenes, from {file.parts[0]} to {file.parts[-1]}.")
     for name, cell in cells.items():
         say(f"  {name}: {cell}")
     if text:
@@ -88,14 +92,16 @@ def show(image: str, asked: tuple[str, ...], as_json: bool) -> None:
             + (
                 (why[row.tag].in_words(), " ".join(why[row.tag].similar_examples))
                 if row.tag in why
-                else (_no_model(unexplained[row.tag]), "")
+                else (_no_reasons(unexplained[row.tag]), "")
             )
             for row in tags
         ),
     )
 
 
-def _no_model(status: TagStatus | None) -> str:
+def _no_reasons(status: TagStatus | None) -> str:
+    if status and status.version:
+        return "it has no vector of its own; a file of several pictures goes by its best one"
     return f"no model: {status.reason}" if status and status.reason else "no model"
 
 

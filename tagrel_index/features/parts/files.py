@@ -91,7 +91,7 @@ def previews(reader: Reader) -> Previews:
     parts, picture = [], None
     for part in reader.parts(PREVIEW_SIZE):
         picture = part.picture
-        parts.append(PartPreview(part.fragment, picture and decoding.preview_bytes(picture), part.damage))
+        parts.append(PartPreview(part.fragment, decoding.preview_bytes(picture) if picture else None, part.damage))
     if not (readable := [part.preview for part in parts if part.preview]):
         raise InputError(parts[0].damage)
     if len(parts) == 1:

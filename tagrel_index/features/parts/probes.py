@@ -43,15 +43,17 @@ def probes(packets: Packets, pixels: int) -> Mask:
             chosen[start], last = True, start
         is_owed = end - start != usual_run  # a key frame out of turn was put at a cut
         if times[end - 1] - times[start] > _LONGEST_GAP and end - start > _LONGEST_RUN:
-            chosen[start:end] |= _every(packets[start:end], _USUAL_GAP)
+            chosen[end - 1] = True
         for cut in _cuts(packets, start, end):
             if end < len(packets) and times[end] - times[cut] <= _NEAR_KEY:
                 is_owed = True
             else:
                 chosen[cut] = True
     chosen[packets["is_shown"].argmax()] = True
-    shown: Mask = chosen & packets["is_shown"]
-    return shown
+    chosen &= packets["is_shown"]
+    decoded = needed_for(chosen, packets)  # looking at these too costs little more
+    chosen[decoded] |= _every(packets[decoded], _SHORTEST_GAP)
+    return chosen
 
 
 def needed_for(chosen: Mask, packets: Packets) -> Mask:

@@ -18,7 +18,7 @@ _BLANK_CONTRAST = 4  # levels out of 255; a frame with less is plain black, whit
 _SAME_SCENE = 0.8  # the correlation of two thumbnails, which a fade does not change
 # A small thing that moves over a plain ground changes the correlation, but few of the cells.
 _CHANGED_LEVELS, _CHANGED_SHARE = 12, 0.2
-_STILL_LEVELS = 1  # a cell that changes no more is part of a black bar or a frame, and is left out
+_STILL_LEVELS = 2  # a cell that changes no more is part of a black bar or a frame, and is left out
 # Movement changes a picture too. It begins a scene only after some seconds, and a cut does so at once. At a cut the
 # colours change by some levels, or the correlation with the frame before jumps down from that of a calm picture.
 _SECONDS_OF_MOVEMENT = 4

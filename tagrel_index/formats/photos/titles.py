@@ -20,8 +20,8 @@ _KINDS = (
 )
 # What cameras and programs write when nobody has written anything.
 _BOILERPLATE = re.compile(
-    r"(\w+ )*digital (still )?camera\W*|(sony )?dsc|<.*>|default|untitled|unspecified|none|dcim[\\/].*|(created|processed) with .*"
-    r"|[a-z_]{0,5}[-_ ]?[\d_ -]{3,}|\S+\.(jpe?g|png|tiff?|heic|webp|dng)|\W*",
+    r"(\w+ )*digital (still )?camera\W*|(sony )?dsc|<.*>|default|untitled|unspecified|none|dcim[\\/].*"
+    r"|(created|processed) with .*|[a-z_]{0,5}[-_ ]?[\d_ -]{3,}|\S+\.(jpe?g|png|tiff?|heic|webp|dng)|\W*",
     re.IGNORECASE,
 )
 

@@ -2,17 +2,18 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection
 
 from tagrel_index.annotation.some_part import when_written
-from tagrel_index.arrays import Ints
 from tagrel_index.pipeline.caches.answers import Block, answered
 from tagrel_index.pipeline.caches.scorers import Scorers
 from tagrel_index.scoring.scores import Scores
 from tagrel_index.store.inputs import parts, vectors
 from tagrel_index.store.inputs.feature_sets import StoredSet
+from tagrel_index.store.inputs.vectors import Ids
 from tagrel_index.store.models.releases import Entry
 from tagrel_index.store.results import scores
 
@@ -46,7 +47,7 @@ def _in_chunks(by_file: Mapping[int, Sequence[int]]) -> Iterator[dict[int, int]]
         yield chunk
 
 
-def _of_files(db: Connection, block: Block, files: Ints) -> Block:
+def _of_files(db: Connection, block: Block, files: Ids) -> Block:
     """`block` is of parts, and `files` has the file of each."""
     scored, part_ids, entry_ids = block.scored, block.image_ids, [entry.id for entry in block.scored.entries]
     probability = block.answers.probability.copy()
@@ -60,9 +61,10 @@ def _of_files(db: Connection, block: Block, files: Ints) -> Block:
     file_ids = np.unique(files)
     members = [np.flatnonzero(files == file) for file in file_ids]
     best = np.array([rows[np.lexsort((scored.scores.score[rows], probability[rows]), axis=0)[-1]] for rows in members])
-    values = vars(scored.scores) | {"probability": probability}
+    values: dict[str, Any] = vars(scored.scores) | {"probability": probability}
     del values["box"]  # a place in one page is no place in the file's contact sheet
-    of_best = Scores(**{name: np.take_along_axis(own, best, axis=0) for name, own in values.items()})
+    values = {name: np.take_along_axis(own, best, axis=0) for name, own in values.items()}
+    of_best = Scores(**values)
     written_odds = np.array([entry.written_odds for entry in scored.entries])
     chances = np.minimum(probability + np.array([entry.exceptions for entry in scored.entries]), 1)
     written = np.array([when_written(chances[rows], held_out[rows], written_odds) for rows in members])

@@ -1,6 +1,5 @@
 """Reading the file behind an image, be that a photo, a page or a scene."""
 
-import hashlib
 import io
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -51,7 +50,7 @@ class Originals:
 
     def digest(self, source: Source) -> bytes:
         with self._file(source) as file:
-            return hashlib.file_digest(file, "sha256").digest()  # type: ignore[arg-type]
+            return locations.digest_of(file)
 
     @contextmanager
     def reader(self, source: Source) -> Iterator[Reader]:
