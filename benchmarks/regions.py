@@ -47,7 +47,7 @@ def looked(paths):
         return mirflickr.cached(key, lambda: np.array([features.look(decode(p.read_bytes())) for p in own], LOOKED))
 
     found = np.concatenate([piece(paths[start : start + _AT_ONCE]) for start in range(0, len(paths), _AT_ONCE)])
-    return found["vector"], np.ascontiguousarray(found["windows"])
+    return np.ascontiguousarray(found["vector"]), np.ascontiguousarray(found["windows"])
 
 
 def chosen_paths(folder, part, count):
@@ -64,7 +64,7 @@ def described(folder, features, sizes):
         if features == WITH:
             seen[part] = looked(paths[part])
         else:
-            halves = [extracted.image_vectors(extractor, every)[rows[part]] for extractor in features.split("+")]
+            halves = [extracted.image_vectors(extractor, paths[part]) for extractor in features.split("+")]
             seen[part] = np.hstack(halves) / np.float32(np.sqrt(2)), None
     in_a_field = {place for field in data.fields for place in field}
     spelled = enumerate(extracted.spellings(folder))

@@ -1,12 +1,15 @@
 """A collection whose features have windows, from its pictures to `tag_boxes`."""
 
 import numpy as np
+import pytest
 
 from tagrel_index.features.decoding import decode
 from tagrel_index.features.sets import feature_set
 from tagrel_index.pipeline.configure import first_set_name
 from tagrel_index.store.inputs import windows
 from tests.features import tiny_windows
+from tests.pipeline.test_vocabulary_file import exported, take
+from tests.scale.test_early_scores import HAS_EARLY_SCORES, best
 from tests.service import colour_image
 
 TAGS = {"red": "berry", "green": "leaf", None: None}
@@ -24,7 +27,7 @@ def boxes(service, tag):
     return dict(service.sql(sql, tag=tag))
 
 
-def test_a_collection_moves_to_windows_and_then_says_where(colour_service, monkeypatch, tmp_path):
+def test_a_collection_moves_to_windows_and_then_says_where(colour_service, monkeypatch, tmp_path, new_service):
     service, name = colour_service, tiny_windows.install(monkeypatch)
     add(service, {key: content for key, (_, content, _) in SCENES.items()})
     sql = "insert into tagrel.user_tags (image_key, tag) select * from unnest(:keys, :tags)"
@@ -69,6 +72,21 @@ def test_a_collection_moves_to_windows_and_then_says_where(colour_service, monke
     assert stored == feature_set(name, None, tmp_path).look(decode(uploads["new red"][0]))[1]
     assert size <= 6000
     assert not gone["signs"].any()
+
+    # In a large collection a judgment is scored early, and its release is screened. Both must count the windows.
+    service.sql("create or replace function tagrel._is_large() returns boolean language sql return true")
+    service.sql("insert into tagrel.judgments values ('None0', 'berry', false), ('red11', 'berry', true)")
+    service.until(HAS_EARLY_SCORES)
+    early = best(service, "berry")
+    service.settle()
+    assert best(service, "berry") == pytest.approx(early, abs=1e-5)
+    assert not service.stale_scores()
+
+    with new_service() as other:
+        take(other, exported(service))
+        add(other, {"new red": uploads["new red"][0]})
+        other.settle()
+        assert boxes(other, "berry") == {"new red": boxes(service, "berry")["new red"]}
 
 
 def test_thumbnails_get_the_features_without_windows(service):

@@ -25,12 +25,12 @@ SOURCE = "windows"
 LEAST_SHARE = 0.1
 """A tag whose windows earn less of its model's weight is one of the whole picture, and its model does without them."""
 
-_SPREAD = 2.0  # of the products over all windows. The larger it is, the more an image is scored by its best one alone
-_SHRINKAGE = 0.5  # added to the variance of each sign
+_SPREAD = 2.7  # of the products over all windows. The larger it is, the more an image is scored by its best one alone
+_SHRINKAGE = 3.0  # added to the variance of each sign
 _ROUNDS = 2
-_BEST_WINDOWS = 8  # of an image; the others would have hardly any weight
+_BEST_WINDOWS = 8  # of an image. Where they have most of the weight, the others are not unpacked
 _MOST_EXAMPLES, _CANDIDATES, _HARD_NEGATIVES = 200, 2000, 60  # images, in a round
-_HARD_WEIGHT = 0.3  # of the hard negatives' windows, against the examples'. The rest is the mean window's
+_HARD_WEIGHT = 0.5  # of the hard negatives' windows, against the examples'. The rest is the mean window's
 _EQUAL_SAY = 25  # with so many examples, what is learned from them counts as much as the name
 _BOX_WORTH = 5  # examples, since nothing about it is guessed
 _FIT = 4  # a window counts for a drawn box by their overlap to this power
@@ -65,8 +65,9 @@ class _Space:
 
     def centre(self, rows: Ints, shares: Floats) -> Floats:
         """The mean of these images' windows under `shares` (rows, COUNT), less the mean window."""
-        most = _BEST_WINDOWS if np.ptp(shares, axis=1).any() else COUNT
-        best = np.argpartition(-shares, most - 1, axis=1)[:, :most]
+        best = np.argsort(-shares, axis=1, kind="stable")
+        if np.take_along_axis(shares, best[:, :_BEST_WINDOWS], axis=1).sum() > shares.sum() / 2:
+            best = best[:, :_BEST_WINDOWS]
         kept = np.take_along_axis(shares, best, axis=1).astype(np.float32).ravel()
         ones: Floats = kept @ np.unpackbits(self.signs[rows[:, None], best], axis=-1).reshape(-1, BITS) / kept.sum()
         return 2 * ones - 1 - self.mean
@@ -166,7 +167,7 @@ def _bootstrap(lesson: _Lesson) -> tuple[Floats, Ints]:
     """The weights of each fit, and the images that the last was trained against."""
     training, space = lesson.training, lesson.space
     learned = np.zeros((training.recipe.folds + 1, BITS), dtype=np.float32)
-    fits = learned + _SPREAD * space.standardised(lesson.name)
+    fits = learned + _SPREAD * lesson.name
     pool, negatives = training.pool[~training.labelled[training.pool]], training.pool[:0]
     for _ in range(_ROUNDS if len(lesson.positives) else 0):
         candidates = np.union1d(training.rng.permutation(pool)[:_CANDIDATES], np.flatnonzero(training.rejected))

@@ -12,8 +12,8 @@ select image_id, name, box, true as drawn from tagrel._drawn_boxes
 union all
 select s.image_id, m.name, coalesce(tagrel._box_of(s.box), '{0,0,1,1}'), false
 from tagrel.scores s join tagrel._active_models m using (entry_id)
--- A model that could have looked at windows, and found that they do not help, sees its tag in the whole picture.
-where s.box <> 0 or (select true from tagrel.windows w join tagrel.feature_sets f on f.id = w.feature_set_id
+-- A model that found that windows do not help sees its tag in the whole picture. A file of several pictures has none.
+where (select true from tagrel.windows w join tagrel.feature_sets f on f.id = w.feature_set_id
     where w.image_id = s.image_id and f.state = 'active' limit 1);
 
 create or replace view tagrel.tag_boxes as
