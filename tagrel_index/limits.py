@@ -4,6 +4,7 @@ MAX_KEY_BYTES = 2000  # PostgreSQL cannot index a row of more than about 2,700 b
 MAX_TAG_CHARACTERS = 160
 MAX_QUERY_CHARACTERS = 500
 MAX_CAPTION_CHARACTERS = 10_000
+MAX_TEXT_CHARACTERS = 100_000  # in one picture; a broadsheet's page has a third of that
 MAX_TAGS_PER_IMAGE = 1000
 MAX_TERMS = 100_000
 MAX_SKOS_BYTES = 100 * 1024 * 1024  # it is parsed in memory

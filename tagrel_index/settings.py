@@ -24,6 +24,7 @@ class CollectionSettings(BaseModel):
 
     features: str = "auto"
     language: str = ENGLISH
+    reading: Literal["auto", "all", "off"] = "auto"
     preset: Literal["guarded", "paper2013", "paper2014"] = "guarded"
     kernel: Literal["auto", "linear", "intersection"] = "auto"
     fusion: Literal["raw", "platt"] = "raw"

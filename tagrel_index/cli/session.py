@@ -24,6 +24,7 @@ ACTIVITIES = {
     "train": "Learning tags",
     "rescore": "Scoring ranges of images",
     "annotate": "Annotating ranges of images",
+    "transcribe": "Reading words",
 }
 SECONDS_BETWEEN_LOOKS = 3  # for what blocks the work
 

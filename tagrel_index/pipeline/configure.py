@@ -12,7 +12,7 @@ from tagrel_index.pipeline.thumbnails import are_thumbnails
 from tagrel_index.settings import Settings
 from tagrel_index.store.database import stored_settings
 from tagrel_index.store.database.connection import call, lock
-from tagrel_index.store.inputs import feature_sets, queries, user_vectors
+from tagrel_index.store.inputs import feature_sets, queries, readings, user_vectors
 from tagrel_index.store.jobs import job_queue
 
 DEFAULT_FEATURES = "regions"
@@ -41,6 +41,9 @@ def configure(engine: Engine, settings: Settings, asked: Mapping[str, object] | 
             call(db, "_forget_trainings")
         if changes.keys() & _READ_LOGS:
             queries.resurvey(db)
+        if changes.keys() & {"reading", "features"} and (newest := feature_sets.newest(db)):
+            has_text_model = not newest.from_user and feature_set(newest.name, None, settings.cache).has_names
+            readings.queue(db, None, has_text_model)
         if changes:
             job_queue.enqueue(db, "survey")
     return {name: stored[name] for name in sorted(changes)}

@@ -63,3 +63,9 @@ def written_pdf(pages, trailer=b"", more=()):
 
 def pdf_stream(entries, content):
     return b"<<%s/Length %d>>\nstream\n%s\nendstream" % (entries, len(content), content)
+
+
+def typeset(*pages):
+    """A PDF whose pages hold these texts themselves."""
+    font = b"/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>"
+    return written_pdf([(font, b"BT /F 9 Tf 10 50 Td (%s) Tj ET" % page.encode()) for page in pages])

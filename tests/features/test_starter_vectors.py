@@ -9,6 +9,7 @@ from tagrel_index.features import starter_vectors
 from tagrel_index.features.extractor import Places
 from tagrel_index.features.extractors.siglip import Siglip
 from tagrel_index.features.extractors.siglip2 import Siglip2
+from tagrel_index.features.reading_gate import PHRASES
 from tests.features.test_pretrained import CACHE
 
 
@@ -18,6 +19,7 @@ def test_the_starter_words_of_every_language_need_no_text_model(kind, tmp_path):
     for language in ["en", *translations()]:
         vectors = extractor.embed_names([name_text(english) for english in starter_words(language).values()])
         np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, rtol=1e-5)
+    assert extractor.embed_names(PHRASES).any(axis=1).all()
     assert not (tmp_path / "cache").exists()
 
 

@@ -22,7 +22,7 @@ def worded(new_service, _learned_template):
     with new_service(template=_learned_template) as service:
         for key, text in PICTURES.items():
             service.sql(
-                "insert into tagrel.readings select id, :text, true from tagrel.images where key = :key",
+                "insert into tagrel.readings select id, :text, 'close' from tagrel.images where key = :key",
                 key=key,
                 text=text,
             )

@@ -9,7 +9,7 @@ from PIL import Image
 from sqlalchemy import text
 from sqlalchemy.exc import DBAPIError
 
-from tests.features.drawn_files import bound
+from tests.features.drawn_files import bound, typeset
 from tests.pipeline.loading import load_catalogue
 from tests.rules import Rules, same
 from tests.service import COLOURS, colour_image, eventually
@@ -46,6 +46,7 @@ class Life:
         self.folder = service.home / "photos"
         self.images, self.owner_tags, self.judgments = set(), set(), {}
         self.pages, self.rebound = {}, set()  # each file's pictures, and the files that workers have yet to split
+        self.texts = {}  # the words in each PDF, by its location
         self.learned = set()
         self.catalogued = set()
         self.rollbacks = {}
@@ -56,7 +57,7 @@ class Life:
             *(self.upload, self.edit_tags, self.repaint, self.delete, self.judge, self.withdraw),
             *(self.alias, self.block, self.roll_back, self.retrain, self.change_setting, self.change_features),
             *(self.declare_field, self.imply, self.group, self.caption, self.copy, self.take_back, self.audit),
-            *(self.bind, self.judge_pages, self.turn_pages),
+            *(self.bind, self.judge_pages, self.turn_pages, self.typeset),
         ]
         self.changes.append(self.catalogue)
         self.faults = [self.fail_an_image, self.fail_training, self.hold_a_row, self.unmount, self.kill_a_worker]
@@ -146,9 +147,20 @@ class Life:
         same(service.stale_scores() + service.stale_annotations(), [], story)
         assert service.sql(UNWEIGHED_ANSWERS) == service.sql(CERTIFIED_TWICE) == [], story
         assert service.sql(BOXES_WITHOUT_A_YES) == [], story
+        self.check_words(story)
         rules = Rules(service)
         rules.check_search(service)
         rules.check_feed(service)
+
+    def check_words(self, story):
+        service = self.service
+        located = service.sql("select key, uri from tagrel.images")
+        texts = {(key, self.texts[uri]) for key, uri in located if uri in self.texts}
+        same(service.sql("select image_key, text from tagrel.image_texts"), texts, story)
+        texts |= set(service.sql("table tagrel.captions"))
+        for colour in COLOURS:
+            found = service.column("select image_key from tagrel.search(words => :word)", word=colour)
+            same(found, {key for key, text in texts if colour in text}, story)
 
     def some_images(self, count=1, but=()):
         return self.random.sample(sorted(self.images - {self.held, *but}), count)
@@ -156,12 +168,13 @@ class Life:
     def page_keys(self, files):
         return [f"{key}#page={number + 1}" for key in sorted(files) for number in range(len(self.pages[key]))]
 
-    def write_file(self, colour=None, pages=None):
+    def write_file(self, colour=None, pages=None, text=None):
         self.uploaded += 1
-        path = self.folder / f"{self.uploaded}.png"
+        path = self.folder / f"{self.uploaded}.{'pdf' if text else 'png'}"
+        self.texts |= {str(path): text} if text else {}
         away = self.folder.with_name("away")
         (away / path.name if away.exists() else path).write_bytes(
-            bound(pages) if pages else colour_image(colour, self.uploaded)
+            typeset(text) if text else bound(pages) if pages else colour_image(colour, self.uploaded)
         )
         return str(path)
 
@@ -224,6 +237,14 @@ class Life:
         self.service.sql(
             "update tagrel.images set uri = :uri where key = :key", uri=uri, key=self.some_images(but=self.pages)[0]
         )
+
+    def typeset(self):
+        """Replace some pictures with a PDF that names a colour."""
+        self.rollbacks.clear()
+        colour = self.random.choice(list(COLOURS))
+        uri = self.write_file(text=f"Paint it {colour}")
+        keys = self.some_images(4, but=self.pages)
+        self.service.sql("update tagrel.images set uri = :uri where key = any (:keys)", uri=uri, keys=keys)
 
     def delete(self):
         self.rollbacks.clear()

@@ -60,6 +60,7 @@ class Steps(Life):
                 self.imply,
                 self.group,
                 self.caption,
+                self.typeset,
                 self.judge_pages,
                 self.turn_pages,
             ]

@@ -1,6 +1,7 @@
 """The text vectors of the starter words come with tagrel, because reading them would be most of a first run's time.
 
-After a change to those words or to a text model, `python scripts/starter_vectors.py` writes them again.
+So do those of the phrases in reading_gate.py. After a change to these texts or to a text model,
+`python scripts/starter_vectors.py` writes them again.
 """
 
 from functools import cache
@@ -17,6 +18,6 @@ def path(extractor: str) -> Path:
 
 @cache
 def known(extractor: str) -> dict[str, Floats]:
-    """Each starter word, with the vector that this extractor's text model gives it."""
+    """Each of these texts, with the vector that this extractor's text model gives it."""
     with np.load(path(extractor)) as file:
         return dict(zip(file["texts"].tolist(), file["vectors"].astype(np.float32), strict=True))

@@ -22,7 +22,7 @@ _EVIDENCE = {
     "owner": "Its owner wrote this tag.",
     "click": "People who searched for the tag clicked on it (clicks: {:,.0f}).",
     "search": "A search engine returned it for the tag.",
-    "caption": "Its caption mentions the tag.",
+    "caption": "Its caption, or the words in the picture, mention the tag.",
 }
 # What a model can learn from.
 _SOURCES = {

@@ -20,6 +20,7 @@ from tagrel_index.pipeline.steps.report import report
 from tagrel_index.pipeline.steps.score import annotate, prescore, rescore, score
 from tagrel_index.pipeline.steps.survey.step import survey
 from tagrel_index.pipeline.steps.train.step import train
+from tagrel_index.pipeline.steps.transcribe import transcribe
 from tagrel_index.store.database.connection import DATABASE_ERRORS, explain, is_disk_full, is_outage
 from tagrel_index.store.jobs import job_queue
 
@@ -30,7 +31,7 @@ STEPS: dict[str, Callable[[Workbench, job_queue.Batch], None]] = {
     for steps in (
         (describe, redescribe, score, sketch, link, match, forget),
         (survey, name, train, release, prescore, rescore, annotate, read),
-        (follow, compare, recheck, report),
+        (follow, compare, recheck, report, transcribe),
     )
     for step in steps
 }

@@ -7,7 +7,7 @@ select i.id as image_id, i.key as image_key,
             select from tagrel.jobs where subject = i.id and kind in ('describe', 'redescribe', 'score')) then 'pending'
         when exists (
             select from tagrel.failed_jobs f join tagrel.job_kinds k using (kind)
-            where f.subject = i.id and k.subject = 'image') then 'failed'
+            where f.subject = i.id and k.subject = 'image' and kind <> 'transcribe') then 'failed'
         when exists (
             select from tagrel.vectors v where v.image_id = i.id
             and v.feature_set_id in (select id from tagrel.feature_sets where state <> 'retired')) then 'done'

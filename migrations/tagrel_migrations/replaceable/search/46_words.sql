@@ -1,5 +1,5 @@
 -- Full-text search of the words in pictures, together with titles and captions. An image's texts are one document, so
--- a search may find one word in its title and another in its picture.
+-- a search may find one word in its title and another in its picture. A page has its file's captions too.
 
 create or replace view tagrel.image_texts as
 select i.key as image_key, r.text, i.id as image_id
@@ -53,22 +53,28 @@ begin
         tagrel._text_configuration(), regexp_replace(tagrel._plain_words(words), '(?<=\S)-', '_', 'g'));
 end $$;
 
+create or replace view tagrel._texts as
+select i.id, captioned, seen
+from tagrel.images i,
+    lateral (
+        select string_agg(text, E'\n' order by text) from tagrel.captions
+        where image_key = any (array[i.key, (select key from tagrel.images where id = i.file_id)])) c (captioned),
+    lateral (select max(text) from tagrel.readings where image_id = i.id and text <> '') r (seen);
+
 -- Brings these images' rows into line with their texts. A word in a caption weighs more than one in the picture.
 create or replace function tagrel._index_words(image_ids bigint[]) returns void
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
     configuration constant regconfig := tagrel._text_configuration();
+    with_pages constant bigint[] := image_ids || array(select id from tagrel.images where file_id = any (image_ids));
 begin
     with present as materialized (
-        select i.id, setweight(tagrel._document(configuration, captioned), 'A') || tagrel._document(configuration, seen)
+        select id, setweight(tagrel._document(configuration, captioned), 'A') || tagrel._document(configuration, seen)
             as words
-        from tagrel.images i,
-            lateral (select string_agg(text, E'\n' order by text) from tagrel.captions where image_key = i.key) c (captioned),
-            lateral (select max(text) from tagrel.readings where image_id = i.id and text <> '') r (seen)
-        where i.id = any (image_ids) and num_nonnulls(captioned, seen) > 0),
+        from tagrel._texts where id = any (with_pages) and num_nonnulls(captioned, seen) > 0),
     gone as (
         delete from tagrel.searched_words
-        where image_id = any (array(select unnest(image_ids) except select id from present)))
+        where image_id = any (array(select unnest(with_pages) except select id from present)))
     insert into tagrel.searched_words
     select id, words from present
     where words is distinct from (select words from tagrel.searched_words where image_id = id) order by id
@@ -78,14 +84,16 @@ end $$;
 -- The images whose texts match, of the candidates if there are any.
 create or replace function tagrel._holding(sought tsquery, candidates bigint[]) returns bigint[]
 language plpgsql stable set enable_bitmapscan = on as $$
+declare
+    with_pages constant bigint[] := candidates || array(select id from tagrel.images where file_id = any (candidates));
 begin
     return array(
         select image_id from tagrel.searched_words
-        where words @@ sought and (candidates is null or image_id in (select unnest(candidates))));
+        where words @@ sought and (candidates is null or image_id in (select unnest(with_pages))));
 end $$;
 
--- A page of images that match. The score grows with how often and how close together the words occur, and falls with
--- the length of the text.
+-- The best of the images that match, with each file once. The score grows with how often and how close together the
+-- words occur, and falls with the length of the text.
 create or replace function tagrel._best_by_words(
     sought tsquery, matching bigint[], left_out bigint[], max_rows integer, skip_rows integer
 ) returns table (image_id bigint, image_key text, score real) language plpgsql stable as $$
@@ -93,18 +101,19 @@ declare
     by_logarithm_of_length constant integer := 1;
 begin
     return query
-        select i.id, i.key, ts_rank(w.words, sought, by_logarithm_of_length)
-        from tagrel.searched_words w join tagrel._images i on i.id = w.image_id
-        where w.image_id = any (matching) and w.image_id not in (select unnest(left_out))
+        select * from (
+            select distinct on (coalesce(i.file_id, i.id)) i.id, i.key, ts_rank(w.words, sought, by_logarithm_of_length)
+            from tagrel.searched_words w join tagrel._images i on i.id = w.image_id
+            where w.image_id = any (matching) and w.image_id not in (select unnest(left_out))
+            order by coalesce(i.file_id, i.id), 3 desc, 1) best_of_each_file
         order by 3 desc, 1 limit max_rows offset skip_rows;
 end $$;
 
 -- An image's captions and then its picture's text, line by line. A paragraph is cut into lines between its words.
 create or replace function tagrel._lines_of(image_id bigint) returns setof text language sql stable as $$
-    select btrim(piece[1]) from (
-        select text from tagrel.captions where image_key = (select key from tagrel.images where id = $1)
-        union all select text from tagrel.readings where image_id = $1
-    ) texts, regexp_matches(text, '[^\n]{1,120}[^[:space:]]*', 'g') piece
+    select btrim(piece[1])
+    from tagrel._texts, regexp_matches(concat_ws(E'\n', captioned, seen), '[^\n]{1,120}[^[:space:]]*', 'g') piece
+    where id = $1
 $$;
 
 -- The first line that matches by itself, or else the one that has the most of the words.

@@ -52,6 +52,7 @@ class Describer:
     def __init__(self, bench: Workbench, db: Connection, sets: Sequence[StoredSet], image_ids: Sequence[int]) -> None:
         self._db = db
         self._extractors = list(_extractors(bench, db, sets))
+        self.has_text_model = any(extractor.features.has_names for extractor in self._extractors)
         self._user_sets = [stored for stored in sets if stored.from_user]
         self._put_off: defaultdict[_Extractor, list[tuple[Update, Image.Image]]] = defaultdict(list)
         self.given = user_vectors.read(db, image_ids) if self._user_sets else {}

@@ -28,6 +28,7 @@ from tagrel_index.store.inputs import (
     file_stamps,
     images,
     parts,
+    readings,
     user_vectors,
     vectors,
     windows,
@@ -92,10 +93,12 @@ def _run(bench: Workbench, batch: Batch, work: Callable[[Describer, Source], Upd
                 errors[image] = error
                 del updates[image]
         for image in errors.keys() & ours:
-            _give_up_or_wait(db, batch, image, errors[image])
+            give_up_or_wait(db, batch, image, errors[image])
         updates = {image: update for image, update in updates.items() if image in ours}
         _leave_out_changed_vectors(sets, updates, describer.given, present=user_vectors.settle(db, ours))
         _store(db, batch, sets, sources, updates)
+        if renewed := [image for image, update in updates.items() if update.description or update.vectors]:
+            readings.queue(db, renewed, describer.has_text_model)
         file_stamps.write(db, {image: stamps[image] for image in stamps.keys() & updates.keys()})
 
 
@@ -124,7 +127,7 @@ def _vectors_in(stored: StoredSet, updates: Mapping[int, Update]) -> dict[int, v
     return {image: update.vectors[stored.id] for image, update in updates.items() if stored.id in update.vectors}
 
 
-def _give_up_or_wait(db: Connection, batch: Batch, image: int, error: InputError) -> None:
+def give_up_or_wait(db: Connection, batch: Batch, image: int, error: InputError) -> None:
     if isinstance(error, OutOfReachError):
         batch.await_source(db, image, str(error))
     else:

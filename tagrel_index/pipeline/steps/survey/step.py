@@ -75,7 +75,7 @@ def gather(db: Connection) -> bool:
     job_queue.enqueue_scoring(db, reworded.intersection(described.values()))
     tag_surveys.add_counts(db, count_changes(old, new, {image.id for image in changed if image.new_pixels}))
     counters.bump(db, "evidenced", by=images_with_evidence(new) - images_with_evidence(old))
-    return reader.adopt_caption_words() or more or bool(found_elsewhere)
+    return any([reader.adopt_caption_words(), reader.weigh_pictures(), more, found_elsewhere])
 
 
 def _add_new_tags(db: Connection, image_keys: Collection[str], settings: CollectionSettings) -> None:

@@ -1,4 +1,4 @@
-"""The survey's part that reads words: which tags the logged queries and the captions mention, and which are new."""
+"""The survey's part that reads words: which tags the logged queries and images' texts mention, and which are new."""
 
 import zlib
 from collections.abc import Collection, Mapping
@@ -14,8 +14,8 @@ from tagrel_index.evidence.words import RULES, is_stop_word
 from tagrel_index.learning.recipe import PRESETS
 from tagrel_index.settings import CollectionSettings
 from tagrel_index.store.database import counters
-from tagrel_index.store.inputs import captions, queries
-from tagrel_index.store.vocabulary import tag_surveys, tags
+from tagrel_index.store.inputs import captions, queries, readings
+from tagrel_index.store.vocabulary import picture_mentions, tag_surveys, tags, unsurveyed_images
 from tagrel_index.store.vocabulary.evidence import Evidence, Statement
 
 
@@ -47,6 +47,7 @@ class Reader:
     def __init__(self, db: Connection, settings: CollectionSettings) -> None:
         self._db, self._settings = db, settings
         self._unknown_terms: set[str] = set()
+        self._tags_in_pictures: set[int] = set()
 
     @cached_property
     def _phrases(self) -> Phrases[int]:
@@ -78,17 +79,33 @@ class Reader:
         """What their own texts say of these images. It also stores their words, in place of those of `changed`."""
         found: Evidence = {}
         words = {}
-        for key, texts in captions.of_images(self._db, image_ids).items():
-            terms: dict[str, None] = {}
+        captioned, read = captions.of_images(self._db, image_ids), readings.of_images(self._db, image_ids)
+        for key in sorted(captioned.keys() | read.keys()):
+            # The words in a picture are looked through for new tags, and never become tags themselves.
+            terms = dict.fromkeys(searchable_terms(read.get(key, ""), self._settings.language))
             unknown: dict[str, str] = {}
-            for text in texts:
+            for text in captioned.get(key, ()):
                 found |= {Statement(tag_id, "caption", image_ids[key]): 1.0 for tag_id in self._phrases.find(text)}
                 terms |= dict.fromkeys(searchable_terms(text, self._settings.language))
                 unknown |= self._phrases.unknown_words(text)
             words[image_ids[key]] = captions.Words(list(terms), unknown)
             self._unknown_terms.update(unknown)
         captions.replace_words(self._db, changed, words)
-        return found
+        return found | self._pictures(changed, {image_ids[key]: text for key, text in read.items()})
+
+    def _pictures(self, changed: Collection[int], texts: Mapping[int, str]) -> Evidence:
+        """The words in a picture count as a caption, for the tags that trust them."""
+        mentions = [(tag_id, image) for image, text in texts.items() for tag_id in self._phrases.find(text)]
+        self._tags_in_pictures = picture_mentions.replace(self._db, changed, mentions)
+        self._tags_in_pictures.update(picture_mentions.of_pages(self._db, changed))
+        trusted = picture_mentions.trusted(self._db, self._tags_in_pictures)
+        return {Statement(tag_id, "caption", image): 1.0 for tag_id, image in mentions if tag_id in trusted}
+
+    def weigh_pictures(self) -> bool:
+        """Call this once the chunk's evidence is stored. Returns whether it has left further images to survey."""
+        affected = picture_mentions.weigh(self._db, self._tags_in_pictures)
+        unsurveyed_images.mark(self._db, affected)
+        return bool(affected)
 
     def adopt_caption_words(self) -> bool:
         """Make tags of the frequent words just read, if nobody has chosen any tag. Returns whether there were some.
