@@ -49,6 +49,14 @@ def test_the_estimate_of_how_a_field_was_tagged_is_near_the_simulation(shop):
     assert (written, wrong) == (pytest.approx(0.75, abs=0.08), pytest.approx(0, abs=0.05))
 
 
+def test_there_is_no_estimate_for_the_other_tags_where_there_are_none(shop):
+    shop.sql("update tagrel.feature_sets set tagging = jsonb_build_object('written', 0.7, 'wrong', 0.2, 'examples', 9)")
+    assert shop.column("select field from tagrel.tagging order by 1") == ["colour", "type"]
+    shop.sql("select tagrel.remove_field('colour')")
+    shop.settle()
+    assert shop.column("select field from tagrel.tagging order by 1") == ["type", None]
+
+
 def test_an_admin_overrules_a_recognised_field_and_can_declare_it_again(shop):
     shop.sql("select tagrel.remove_field('Colour')")
     shop.settle()

@@ -122,7 +122,10 @@ select field, (estimate -> 'written')::real as written, (estimate -> 'wrong')::r
     (estimate -> 'selective')::boolean or (field is null and (estimate -> 'written')::real < 0.1) as selective
 from (
     select null as field, tagging as estimate from tagrel.feature_sets
-    where state = 'active' and (tagging -> 'examples')::integer > 0
+    where state = 'active' and (tagging -> 'examples')::integer > 0 and exists (
+        -- With no such tag, the estimate was made from the fields' values, for tags that had only a name.
+        select from tagrel.entries e join tagrel.models m on m.id = e.model_id
+        where e.state = 'active' and not m.source_weights ? 'field' and m.examples > 0)
     union all (
         select distinct on (field) field, m.details -> 'tagging'
         from tagrel.entries e join tagrel.models m on m.id = e.model_id
