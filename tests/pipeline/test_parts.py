@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tagrel_index.errors import InputError
 from tagrel_index.features.parts.animations import Animation
 from tagrel_index.pipeline.exporting.sidecars import SidecarExport
 from tagrel_index.pipeline.steps.describe import originals, step
@@ -222,6 +223,21 @@ def test_uploads_and_inserts_are_split_and_what_is_bad_fails_under_its_own_name(
     with service.engine.connect() as db, originals.Originals(db) as opened:
         [scene] = images.sources(db, [images.find(db, "uploads/clip.mp4#t=1.5").id])
         assert np.abs(np.asarray(opened.picture(scene, 2000), float) - np.asarray(drawn(2))).mean() < 14
+
+
+def test_a_table_may_name_a_page_before_its_file_is_split(colour_service, tmp_path):
+    (folder := tmp_path / "docs").mkdir()
+    (folder / "a.pdf").write_bytes(bound([drawn(1), drawn(2)], "PDF"))
+    load(colour_service, folder)
+    load_rows(colour_service, "tags", "image,tag\na.pdf#page=2,map\n")
+    colour_service.settle()
+    with pytest.raises(InputError, match="page=9' is not an imported image"):
+        load_rows(colour_service, "tags", "image,tag\na.pdf#page=9,map\n")
+    load_rows(colour_service, "tags", "image,tag\na.pdf#page=1,cover\n")
+    colour_service.settle()
+    assert set(states(colour_service).values()) == {"done"}
+    assert found(colour_service, "'{map}', among => '{docs/a.pdf}'") == ["docs/a.pdf#page=2"]
+    assert found(colour_service, "'{cover,a.pdf}'") == ["docs/a.pdf#page=1"]
 
 
 def test_the_pages_of_an_attached_row_follow_it(colour_service):

@@ -23,6 +23,25 @@ _AS_WRITTEN = r"""
     from matched where key is null
 """
 
+# A table may name a page before a worker has split its file. So the file is sought too, and the page is given a row
+# that the split takes over. If the file has no such page, the row stays, and is listed as waiting.
+_FRAGMENT = r"'(#page=\d+|#t=[\d.]+)$'"
+_LAST = 1000  # more attempts than any name has
+_AS_A_FILE = f"""
+    insert into sought select image, attempt + {_LAST}, regexp_replace(path, {_FRAGMENT}, ''), dropped, least_extent
+    from sought where path ~ {_FRAGMENT}
+"""
+_TO_PARTS = f"""
+    with named as (
+        select image, key || substring(image from {_FRAGMENT}) as part,
+            exists (select from tagrel.jobs where subject = i.id and kind = 'describe') as is_unsplit
+        from matched join tagrel.images i using (key) where image ~ {_FRAGMENT} and key !~ {_FRAGMENT}
+    ), added as (
+        insert into tagrel.images (key) select distinct part from named where is_unsplit on conflict do nothing)
+    update matched m set key = case when is_unsplit or exists (select from tagrel.images where key = part) then part end
+    from named where named.image = m.image
+"""
+
 # Every form in which a table may name an image has a level, and the lowest level that fits a name wins.
 _FIT = rf"""
     with known as (
@@ -109,6 +128,7 @@ def match_images(
         return
 
     def fit() -> None:
+        run(db, _AS_A_FILE)
         run(db, "analyze sought")
         run(db, _FIT, folder=folder, only_folder=only_folder, beside=beside and printable(f"{beside}/"))
         run(db, "analyze matched")
@@ -130,6 +150,8 @@ def match_images(
         write_rows(db, "sought", attempts(unknown))
         fit()
         run(db, _YIELD_TO_RIVALS)
+    if value(db, f"select exists (select from matched where image ~ {_FRAGMENT})"):
+        run(db, _TO_PARTS)
     run(db, "drop table sought")
 
 

@@ -36,7 +36,8 @@ language sql stable as $$
           and (audit.tag is null or m.name = (select tagrel._name(audit.tag)))
           and (audit.field is null or m.field = audit.field) offset 0) own
     where (audit.key_prefix is null or starts_with(said.image_key, audit.key_prefix))
-      and (audit.among is null or said.image_key in (select unnest(audit.among)))
+      and (audit.among is null or said.image_key in (select unnest(audit.among))
+        or (select key from tagrel.images where id = said.file_id) in (select unnest(audit.among)))
       and (audit.matching is null or said.image_key in (select tagrel._images_matching(audit.matching)))
 $$;
 

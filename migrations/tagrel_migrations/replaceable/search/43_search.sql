@@ -128,6 +128,9 @@ begin
         among := array(
             select key from tagrel.catalogue_images(matching) key where among is null or key in (select unnest(among)));
     end if;
+    if among is not null then  -- a file stands for its pages and scenes too
+        among := among || array(select relative_key from tagrel._relatives where key = any (among) and is_part);
+    end if;
     if is_filtered then
         candidates := tagrel._passing(
             among, owner, key_prefix, case when not (by_phrase or by_likeness or by_words) then few end);
@@ -141,7 +144,8 @@ begin
             if term.blocked then
                 return;
             elsif term.files is not null then
-                candidates := array(select unnest(coalesce(candidates, term.files)) intersect select unnest(term.files));
+                ids := term.files || array(select id from tagrel.images where file_id = any (term.files));
+                candidates := array(select unnest(coalesce(candidates, ids)) intersect select unnest(ids));
             else
                 required := required || term.name;
                 required_entries := required_entries || term.entry_id;
