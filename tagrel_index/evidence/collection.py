@@ -38,6 +38,15 @@ class Names:
     """(d, bits), from a feature set with windows. A text vector times these gives weights on a window's signs."""
 
 
+@dataclass(frozen=True)
+class Terms:
+    """Which tags are terms of a thesaurus."""
+
+    columns: Sequence[int]
+    unused: int = 0
+    """How many of its narrowest terms nobody has given to an image, including those that have no column."""
+
+
 @dataclass(eq=False)
 class Collection:
     """Images as rows and tags as columns. Treat it as read-only: `dataclasses.replace` makes a changed copy."""
@@ -75,6 +84,7 @@ class Collection:
     """(n,), from a feature set that has them."""
     boxes: Mapping[int, Mapping[int, Sequence[float]]] = field(default_factory=dict)
     """By a tag's column and then by row, the box that a person drew: (xmin, ymin, xmax, ymax) in fractions."""
+    terms: Terms | None = None
     _derived: dict[object, object] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -7,15 +7,17 @@ import numpy as np
 from scipy import sparse
 
 from tagrel_index.evidence.collection import Collection
+from tagrel_index.evidence.terms import without_misleading_mentions
 
 
 def with_implied(collection: Collection) -> Collection:
     """The collection in which every image with evidence for a tag also has it for the tag's ancestors."""
-    return collection.derived(_implied) if collection.parents else collection
+    return collection.derived(_implied) if collection.parents or collection.terms else collection
 
 
 def _implied(collection: Collection) -> Collection:
     families = collection.families
+    collection = without_misleading_mentions(collection)  # or they would count for the broader terms too
     steps = [(tag, ancestor) for tag, ancestors in families.ancestors.items() for ancestor in ancestors]
     children, ancestors = np.array(steps, dtype=int).reshape(-1, 2).T
     upwards = sparse.csc_array((np.ones(len(steps)), (children, ancestors)), shape=(len(collection.tags),) * 2)

@@ -37,7 +37,7 @@ class LearnedTag(BaseModel):
     tag: Tag
     description: Annotated[Text, Field(max_length=MAX_QUERY_CHARACTERS)] | None
     starter: bool
-    """Whether it came from the starter vocabulary alone."""
+    """Whether it came from the starter vocabulary or the thesaurus, and nobody asked for it."""
     examples: int = Field(ge=0, lt=2**31)
     written_odds: float = Field(gt=1e-30, lt=1e30)
     trained_at: AwareDatetime
@@ -49,6 +49,13 @@ class ListedField(BaseModel):
     """None means every tag spelled field:value."""
 
 
+class ListedTerm(BaseModel):
+    id: Annotated[Text, Field(max_length=MAX_QUERY_CHARACTERS)]
+    labels: list[tuple[Tag, Annotated[str, Field(pattern=r"^[a-z0-9-]{0,50}$")], bool]] = Field(min_length=1)
+    """Each with its language, and whether it is preferred."""
+    broader: list[Text]
+
+
 class Contents(BaseModel):
     format: int
     features: Features
@@ -58,6 +65,9 @@ class Contents(BaseModel):
     parents: list[tuple[Tag, Tag]] = Field(max_length=MAX_TAGS)
     fields: list[ListedField] = Field(max_length=MAX_TAGS)
     not_fields: list[Tag] = Field(max_length=MAX_TAGS)
+    terms: list[ListedTerm] = Field(default=[], max_length=MAX_TAGS)
+    restrictions: list[tuple[Tag, Literal["search_only", "off"], bool]] = Field(default=[], max_length=MAX_TAGS)
+    """Each with whether it holds for the tag's branch."""
 
 
 class _Stamp(BaseModel):

@@ -9,7 +9,9 @@ from tagrel_index.formats.thesauri.reading import read_thesaurus
 from tagrel_index.pipeline.importing.thesaurus import import_thesaurus
 from tagrel_index.store.review import review_queues
 from tagrel_index.store.vocabulary import terms
+from tests.features import tiny_windows
 from tests.rules import Rules
+from tests.service import subjects
 
 API = "/api/v1"
 THESAURUS = "1,animal,\n2,dog,1,hound\n3,cat,1\n4,outdoors,\n5,boat,4\n6,tree,4\n"
@@ -135,6 +137,9 @@ def test_the_narrowest_term_is_offered_and_its_heading_is_still_found(museum):
     museum.sql(f"insert into tagrel.judgments values {answers}")
     check(museum)
     assert [museum.annotations(f"dog/{n}") for n in (25, 26, 27)] == [["animal"], ["dog"], ["animal", "dog"]]
+    with museum.engine.begin() as db:
+        assert terms.restrict_headings(db, True) == 2
+    assert [museum.annotations(f"dog/{n}") for n in (25, 26, 27)] == [[], ["dog"], ["animal", "dog"]]
 
 
 def test_a_branch_is_restricted_in_one_step_and_comes_back(museum):
@@ -179,6 +184,41 @@ def test_the_thesaurus_goes_out_as_skos_and_into_another_collection(museum, serv
         "dog",
         "puss",
     ]
+
+
+def test_a_vocabulary_file_takes_the_terms_and_restrictions_along(museum, service):
+    museum.sql("select tagrel.restrict_tag('cat', 'search_only'), tagrel.restrict_tag('outdoors', 'off')")
+    museum.settle()
+    file = museum.client().post(f"{API}/models/export").content
+    assert service.client().post(f"{API}/models/import", files={"file": file}).status_code == 202
+    listed = "select * from tagrel.terms where term_id is not null order by 1"
+    assert service.sql(listed) == museum.sql(listed)
+    service.add_vectors(subjects(each=1, tagged=0))
+    service.settle()
+    assert service.sql("select image_key, tag from tagrel.annotations order by 1") == [
+        ("cat/0", "animal"),
+        ("dog/0", "dog"),
+    ]
+
+
+def test_rare_and_unused_terms_are_learned_and_titles_do_not_mislead(new_service, monkeypatch):
+    """Simulated: each of 40 terms is a colour's name with a number, and is on one picture."""
+    with new_service(features=tiny_windows.install(monkeypatch)) as service:
+        service.configure()
+        labels = [f"{colour} {number}" for number in range(10) for colour in tiny_windows.THINGS]
+        rows = "".join(f"{label},{label},things\n" for label in [*labels, "red unused", "yellow study"])
+        load(service, f"things,things,\n{rows}")
+        add = "select tagrel.add_image(:key, content => :content, tags => array[:key])"
+        for seed, label in enumerate(labels):
+            service.sql(add, key=label, content=tiny_windows.scene(label.split()[0], seed)[0])
+        service.sql("insert into tagrel.captions select key, 'A yellow study' from tagrel.images")
+        check(service)
+        status = dict(service.sql("select tag, state from tagrel.tag_status"))
+        assert (status["red 3"], status["red unused"], status["yellow study"]) == ("ready", "name_only", "name_only")
+        assert service.value("select phrase from tagrel._training_inputs where name = 'red 3'") == "things \u203a red 3"
+        assert service.sql("select from tagrel.image_tags where tag = 'yellow study' and shown") == []
+        assert found(service, "red 3") == {"red 3"}
+        assert queued(service, "uncertain") <= {"red unused", "yellow study"}
 
 
 def test_a_tag_is_found_as_people_type_it(service):

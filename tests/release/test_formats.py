@@ -61,6 +61,24 @@ def test_it_answers_and_scores_as_it_did(restored):
     assert restored.table("settings", "max_tags") == [{"setting": "max_tags", "value": "7"}]
 
 
+def test_tags_that_differed_in_an_emoji_selector_become_one(new_service):
+    with new_service(template="template0") as service:
+        run("pg_restore", service, "--exit-on-error", DUMPS[1])
+        written = {"dog/1": "❤\ufe0f", "dog/2": "❤", "cat/1": "⛄\ufe0f", "cat/2": "☀\ufe0f", "cat/3": "☀"}
+        for key, tag in written.items():
+            service.sql("insert into tagrel.user_tags values (:key, :tag)", key=key, tag=tag)
+            service.sql("select tagrel.add_tag(:tag)", tag=tag)
+        service.sql("select tagrel.imply('⛄\ufe0f', 'winter'), tagrel.alias_tag('☀', '☀\ufe0f')")
+        upgrade(service.engine, service.settings)
+        service.settle()
+        found = "select image_key from tagrel.search(array[:tag], owners_only => true) order by 1"
+        assert [service.column(found, tag=tag) for tag in ("❤", "❤\ufe0f", "⛄", "winter", "☀")] == [
+            *[["dog/1", "dog/2"]] * 2,
+            *[["cat/1"]] * 2,
+            ["cat/2", "cat/3"],
+        ]
+
+
 def test_it_goes_on_working(restored):
     restored.add_vectors(subjects(["cat"], each=1, tagged=0, prefix="new "))
     restored.sql("insert into photos values (2); select tagrel.retrain('dog'), tagrel.roll_back('cat', 1)")

@@ -46,6 +46,8 @@ class Steps(Life):
         service = self.service
         service.configure(retrain_after_change=0)  # so that the models follow from today's evidence alone
         self.begin()
+        # As terms, these are offered only where no narrower tag is.
+        service.client().post("/api/v1/terms/import", files={"file": b"id,label\n1,warm\n2,rare"}).raise_for_status()
         for key in sorted(self.images)[-3:]:
             service.sql("insert into tagrel.user_tags values (:key, 'rare')", key=key)
             self.owner_tags.add((key, "rare"))

@@ -96,12 +96,20 @@ def terms(under: str | None, as_json: bool) -> None:
 
 
 @tags.command("search-only")
-@click.argument("names", metavar="TAG...", nargs=-1, required=True)
+@click.argument("names", metavar="TAG...", nargs=-1)
+@click.option("--headings", is_flag=True, help="Every term that has narrower ones, each alone.")
 @click.option("--alone", is_flag=True, help="Only these tags, and not those below them.")
 @click.option("--undo", is_flag=True, help="Propose them again.")
 @wait_option
-def search_only(names: tuple[str, ...], alone: bool, undo: bool, wait: bool) -> None:
+def search_only(names: tuple[str, ...], headings: bool, alone: bool, undo: bool, wait: bool) -> None:
     """Keep tags and their branches out of annotations, queues and audits. Searches go on using their models."""
+    from tagrel_index.store.vocabulary.terms import restrict_headings
+
+    if not (names or headings):
+        raise click.UsageError("Give at least one tag, or --headings.")
+    if headings:
+        with configured_database().begin() as db:
+            say(f"Headings changed: {restrict_headings(db, not undo):,}.")
     _restrict(names, None if undo else "search_only", not alone, wait)
 
 

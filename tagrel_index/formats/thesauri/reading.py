@@ -13,7 +13,7 @@ from tagrel_index.limits import MAX_TERMS
 # Each syntax of SKOS, by how its text starts once comments are passed over. Turtle includes N-Triples.
 _SYNTAXES = {
     "xml": r"(?s)<(\?xml|!DOCTYPE|!--|[\w.:-]+\s+[\w.:-]+\s*=).*?22-rdf-syntax-ns",
-    "turtle": r"(\s*#.*[\r\n])*+\s*(@prefix|@base|(?i:prefix)\s+\S*:\s*<|(?i:base)\s+<|<[^>\s]*>\s|_:)",
+    "turtle": r"(\s*#.*[\r\n])*+\s*(@prefix|@base|(?i:prefix)\s+\S*:\s*<|(?i:base)\s+<|<[^>\s]*>\s+(<|a\s)|_:)",
     "json-ld": r'(?s)[{\[].*?"@(context|id|graph)"',
 }
 

@@ -25,7 +25,7 @@ class Ridge:
         self._images = len(collection.vectors)
         self._kernel = collection.derived(principal_kernel).ridged(PENALTY / self._images)
         self._groups = collection.derived(fold_groups)
-        self._leverage = self._from_own_group(np.ones(self._images, dtype=bool)).clip(max=0.9)
+        self.leverage = self._from_own_group(np.ones(self._images, dtype=bool)).clip(max=0.9)
 
     def _from_own_group(self, labels: Mask) -> Floats:
         """(n,): the part of each image's fitted value that it owes to the labels of its own group."""
@@ -41,5 +41,5 @@ class Ridge:
         """The regression on labels (n,), and its values on `rows` when each one's group is left out."""
         function = self._kernel.embed(np.flatnonzero(labels)).sum(axis=0) / self._images
         fitted = self._kernel.score([function], rows)[0] + labels.mean()
-        held_out = (fitted - self._from_own_group(labels)[rows]) / (1 - self._leverage[rows])
+        held_out = (fitted - self._from_own_group(labels)[rows]) / (1 - self.leverage[rows])
         return self._kernel.export(function, float(labels.mean())), held_out

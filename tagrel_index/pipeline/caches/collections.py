@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from sqlalchemy import Connection
 
-from tagrel_index.evidence.collection import Collection, Names
+from tagrel_index.evidence.collection import Collection, Names, Terms
 from tagrel_index.evidence.wordnet import load_wordnet
 from tagrel_index.features.sets import FeatureSet
 from tagrel_index.learning.recipe import PRESETS, Recipe
@@ -123,6 +123,7 @@ def _load(
     judgments = matrices.pop("judgment").sign() if "judgment" in matrices else None
     related = relations.read(db)
     fields, parents = family_columns([related.get(tag.name) for tag in tags])
+    term_columns = [column for column, tag in enumerate(tags) if tag.is_term]
     collection = Collection(
         matrix,
         [tag.name for tag in tags],
@@ -141,6 +142,7 @@ def _load(
         tagging=tagging.of_free_tags(db, stored.id),
         windows=own_windows,
         boxes={} if own_windows is None else _boxes(db, ids, tags),
+        terms=Terms(term_columns, tag_surveys.unused_terms(db)) if term_columns else None,
     )
     return Loaded(collection, ids, tags, trainings.size(db, stored.id), sample.oversized, members, rows, revisions)
 

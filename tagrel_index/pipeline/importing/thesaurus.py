@@ -71,8 +71,7 @@ def import_thesaurus(
         db, {old: tags[term_id] for term_id, old in former.items() if meanings.get(same_name(old), set()) <= {term_id}}
     )
     term_imports.write_links(db, [(tags[term_id], tags[above]) for term_id in broader for above in broader[term_id]])
-    if renamed:
-        tag_surveys.split_again(db, language)
+    tag_surveys.split_again(db, language)
     call(db, "_spread_restrictions")
     follow_thesaurus(db)
     job_queue.enqueue(db, "survey")

@@ -8,8 +8,11 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import DataError, IntegrityError
 
 from tagrel_index.errors import InputError, TagrelError
+from tagrel_index.formats.options import ReadOptions
+from tagrel_index.formats.thesauri.terms import Label, Term
 from tagrel_index.formats.vocabulary_file import Features, Fitted, VocabularyFile
 from tagrel_index.pipeline.configure import begin_set, first_set_name
+from tagrel_index.pipeline.importing.thesaurus import import_thesaurus
 from tagrel_index.scoring.blob import CorruptModel, NewerModel
 from tagrel_index.scoring.grid import Grid
 from tagrel_index.scoring.model import TagModel
@@ -40,6 +43,9 @@ def import_vocabulary(db: Connection, settings: Settings, stream: IO[bytes], nam
         lock(db, "configure")
         lock(db, "tags")
         stored = _matching_set(db, settings, file)
+        if listed := file.contents.terms:
+            given = [Term(t.id, [Label(*own) for own in t.labels], t.broader, "its thesaurus") for t in listed]
+            import_thesaurus(db, given, ReadOptions())
         are_new = _take_models(db, stored, file)
         transfer.take_decisions(db, file.contents)
         tag_surveys.add_missing(db, stored_settings.read(db).language)

@@ -32,6 +32,8 @@ _SOURCES = {
     "caption": "captions",
     "judgment": "reviewers' answers",
     "name": "the meaning of the tag's name",
+    "broader": "the images under its broader terms",
+    "few": "its few examples",
     "children": "the models of the tags that imply it",
     "field": "comparing the tag with the other values of its field",
 }

@@ -1,5 +1,6 @@
 """The name step: store the text vector of each new tag's name or description."""
 
+from tagrel_index.evidence import terms
 from tagrel_index.evidence.names import scene_vectors
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.store.database import counters, stored_settings
@@ -17,9 +18,10 @@ def name(bench: Workbench, batch: Batch) -> None:
     if features and features.has_names:
         features.prepare()
         phrases, in_scenes = [tag.phrase for tag in tags], [tag.phrase for tag in tags if tag.with_scene]
-        names = dict(zip(phrases, features.embed_names(phrases), strict=True))
+        names = dict(zip(phrases, terms.name_vectors(features.embed_names, phrases), strict=True))
         if in_scenes:
-            scenes = dict(zip(in_scenes, scene_vectors(features.embed_names, in_scenes, language), strict=True))
+            bare = [terms.name_in(phrase) for phrase in in_scenes]
+            scenes = dict(zip(in_scenes, scene_vectors(features.embed_names, bare, language), strict=True))
     with batch.result() as db:
         if stored and names:
             name_vectors.write(db, stored.id, names, scenes, language)

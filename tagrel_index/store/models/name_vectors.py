@@ -24,8 +24,9 @@ def missing(db: Connection, set_id: int, tag_ids: Collection[int]) -> list[Unnam
         Unnamed,
         """
         select * from (
-            select tag_id, phrase, requested or examples > 0 as with_scene
-            from tagrel._tags t join tagrel.tag_surveys on tag_id = t.id
+            select tag_id, phrase,
+                requested or examples > 0 and (term_id is null or examples >= min_examples) as with_scene
+            from tagrel._tags t join tagrel.tag_surveys on tag_id = t.id, tagrel._settings
             where wanted and tag_id = any (cast(:ids as integer[]))) t
         where not exists (
             select from tagrel.name_vectors n

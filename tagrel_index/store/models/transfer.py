@@ -7,10 +7,10 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from tagrel_index.formats.vocabulary_file import Contents, LearnedTag, ListedField
+from tagrel_index.formats.vocabulary_file import Contents, LearnedTag, ListedField, ListedTerm
 from tagrel_index.scoring.model import TagModel
 from tagrel_index.store.database.connection import call, column, pairs, rows, run, value
-from tagrel_index.store.vocabulary import fields, relations
+from tagrel_index.store.vocabulary import fields, relations, terms
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,15 @@ class Decisions:
     parents: list[tuple[str, str]]
     fields: list[ListedField]
     not_fields: list[str]
+    terms: list[ListedTerm]
+    restrictions: list[tuple[str, str, bool]]
 
 
 def learned_tags(db: Connection, set_id: int) -> dict[int, LearnedTag]:
     """The tags that have a model to use, by the model's id."""
     sql = """
-        select model_id, spelling as tag, description, starter and not requested as starter, m.examples, written_odds,
-            trained_at
+        select model_id, spelling as tag, description, (starter or term_id is not null) and not requested as starter,
+            m.examples, written_odds, trained_at
         from tagrel._models_due d
         join tagrel.models m on m.id = model_id
         join tagrel.tags t on t.id = d.tag_id
@@ -41,14 +43,25 @@ def learned_tags(db: Connection, set_id: int) -> dict[int, LearnedTag]:
 
 def decisions(db: Connection) -> Decisions:
     spelled = pairs(db, "select name, spelling from tagrel.tags")
-    aliases = pairs(db, "select name, target from tagrel.aliases order by name")
+    aliases = pairs(db, "select name, target from tagrel.aliases where not from_thesaurus order by name")
     return Decisions(
         blocked=column(db, "select spelling from tagrel.tags where blocked order by name"),
         aliases=[(spelled[alias], spelled[target]) for alias, target in aliases.items()],
         parents=_parents_in_force(db, spelled),
         fields=_fields(db, spelled),
         not_fields=[field.spelling for field in fields.declared(db) if field.refused],
+        terms=[ListedTerm(**vars(own.term)) for _, own in sorted(terms.stored(db).items())],
+        restrictions=_restrictions(db),
     )
+
+
+def _restrictions(db: Connection) -> list[tuple[str, str, bool]]:
+    """The narrowest come first, since a tag takes no restriction of its own once its branch has a stricter one."""
+    sql = """
+        select spelling, restriction, restricts_branch from tagrel.tags left join tagrel.relations using (name)
+        where restriction is not null order by cardinality(ancestors) desc, name
+    """
+    return rows(db, lambda **row: tuple(row.values()), sql)
 
 
 def _parents_in_force(db: Connection, spelled: dict[str, str]) -> list[tuple[str, str]]:
@@ -137,6 +150,10 @@ def take_decisions(db: Connection, contents: Contents) -> None:
         fields.refuse(db, name)
     for field in contents.fields:
         fields.declare(db, field.field, field.tags)
+    for tag, restriction, branch in contents.restrictions:
+        call(db, "_ensure_tag", tag)
+        if value(db, "select restricted_to from tagrel.tags where name = tagrel._name(:tag)", tag=tag) != "off":
+            call(db, "restrict_tag", tag, restriction, branch)
 
 
 def width_of_waiting_vectors(db: Connection) -> int | None:

@@ -72,6 +72,8 @@ _NARROWEST = """case when m.is_heading and :tag is null then (
     select not tagrel._is_held_back(s.image_id, m.tag_id) from tagrel.selections chosen
     where (chosen.image_id, chosen.tag_id) = (s.image_id, m.tag_id)) else true end
 """
+# A rare term's model cannot check an indexer, so the even chance that it leaves such a pair is no close call.
+_CAN_CHECK = "(not m.is_term or :tag is not null or (select quality from tagrel.models where id = m.model_id) > 0)"
 _ASKED_IN_TENTH = "not (m.is_heading and :tag is null) and s.probability >= low and s.probability < high"
 _QUEUES = {
     # The most doubtful of all the stored doubts come first, and only those are looked at closely.
@@ -96,7 +98,7 @@ _QUEUES = {
         f"""
         select asked.*, row_number() over (partition by low order by probability) / weight as turn
         from {_TENTHS} tenths, lateral (
-            {_scan(f"s.vouched and {_ASKED_IN_TENTH}", "verdict is null", "asc")}
+            {_scan(f"s.vouched and {_CAN_CHECK} and {_ASKED_IN_TENTH}", "verdict is null", "asc")}
             union all {_scan(f"not s.vouched and {_ASKED_IN_TENTH}", "verdict is null", "asc")}) asked
         """,
         "turn, abs(probability - 0.5)",

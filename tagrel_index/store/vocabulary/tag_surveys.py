@@ -7,7 +7,8 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from tagrel_index.evidence.phrases import tag_terms
-from tagrel_index.store.database.connection import column, pairs, rows, run
+from tagrel_index.evidence.terms import plain_label
+from tagrel_index.store.database.connection import column, rows, run, value
 
 
 class Counts(NamedTuple):
@@ -41,6 +42,9 @@ class Wording(NamedTuple):
     description: str | None
     field: str | None
     phrase: str
+    label: str | None
+    """Of a term of the thesaurus. `broader` is that of the term just above it."""
+    broader: str | None
 
 
 class SurveyedTag(NamedTuple):
@@ -58,6 +62,8 @@ class SurveyedTag(NamedTuple):
     """A digest of its field, its relatives and its aliases."""
     description: str | None
     is_parent: bool
+    is_term: bool
+    requested: bool
 
 
 class Sought(NamedTuple):
@@ -69,6 +75,11 @@ class Sought(NamedTuple):
     """As it was spelled, because the language decides what its capitals stand for."""
     chosen: bool
     """Whether a person wrote it or asked for it."""
+
+
+def _in_texts(spelling: str, label: str | None) -> str:
+    """How a text mentions a tag. It has none of the qualifiers that a thesaurus needs."""
+    return spelling if label is None else plain_label(label)
 
 
 def _joined(text: str, language: str) -> str:
@@ -86,7 +97,8 @@ def split_again(db: Connection, language: str) -> None:
 
 
 def _write_terms(db: Connection, condition: str, language: str) -> None:
-    names = pairs(db, f"select id, spelling from tagrel.tags {condition}")
+    found = rows(db, dict, f"select id, spelling, label from tagrel.tags {condition}")
+    names = {row["id"]: _in_texts(row["spelling"], row["label"]) for row in found}
     run(
         db,
         """
@@ -112,20 +124,20 @@ def unknown_words(db: Connection, words: Collection[str], language: str) -> list
 
 def sought(db: Connection) -> list[Sought]:
     sql = """
-        select meant.id as tag_id, own.spelling as name,
+        select meant.id as tag_id, own.spelling, own.label,
             own.requested or own.hidden or exists (select from tagrel.user_tags u where u.name = own.name) as chosen
         from tagrel._tags own join tagrel.tags meant on meant.name = coalesce(own.stands_for, own.name)
     """
-    return rows(db, Sought, sql)
+    return [Sought(r["tag_id"], _in_texts(r["spelling"], r["label"]), r["chosen"]) for r in rows(db, dict, sql)]
 
 
 def take_unsought(db: Connection) -> list[str]:
     """The names of the new and newly aliased tags, which stored texts have yet to be searched for. Each comes once."""
     sql = """
         update tagrel.tag_surveys set sought_in_logs = true from tagrel.tags t
-        where not sought_in_logs and t.id = tag_id returning t.spelling
+        where not sought_in_logs and t.id = tag_id returning t.spelling, t.label
     """
-    return column(db, sql)
+    return rows(db, _in_texts, sql)
 
 
 def add_counts(db: Connection, counts: Mapping[int, Counts]) -> None:
@@ -168,20 +180,44 @@ def mark_starters(db: Connection, words: Collection[str], language: str) -> None
     )
 
 
-def mark_wanted(db: Connection) -> None:
-    """A parent is wanted for the sake of its children's models too, since it finds whatever they find."""
+def unused_terms(db: Connection) -> int:
+    """How many terms have no narrower one, and no evidence but titles."""
+    sql = """
+        select count(*) from tagrel._tags t join tagrel.tag_surveys on tag_id = id
+        where term_id is not null and not hidden and owner_tags + clicked + searched + judgments = 0
+          and not exists (select from tagrel.implications where parent = t.name)
+    """
+    return int(value(db, sql))
+
+
+def mark_wanted(db: Connection, rare_terms: int) -> None:
+    """A parent is wanted for the sake of its children's models too, since it finds whatever they find.
+
+    So are up to `rare_terms` terms that have too few examples: first those with the most, and then those whose nearest
+    broader term has the most. Terms of which nothing at all is known are taken only if there is room for them all.
+    """
     run(
         db,
         """
         with parents as (
             select unnest(ancestors) from tagrel.relations join tagrel.tags using (name)
-            where requested or id in (select tag_id from tagrel._models_due))
+            where requested or id in (select tag_id from tagrel._models_due)
+        ), too_few as (
+            select t.id, t.name, s.examples, count(*) over () as terms,
+                (select min(inherited_examples) from tagrel.relations where name = any (r.ancestors)) as nearby
+            from tagrel._tags t join tagrel.tag_surveys s on s.tag_id = t.id left join tagrel.relations r using (name)
+            where term_id is not null and not hidden and restricted_to is distinct from 'off'
+              and s.examples + coalesce(r.inherited_examples, 0) < (select min_examples from tagrel._settings)
+        ), rare as (
+            select id from too_few where examples > 0 or nearby > 0 or terms <= :rare_terms
+            order by examples desc, nearby desc nulls last, name limit :rare_terms)
         update tagrel.tag_surveys s set wanted = not s.wanted
         from tagrel._tags t join tagrel._training_inputs i on i.tag_id = t.id, tagrel._settings
         where t.id = s.tag_id and s.wanted <> (not (hidden or frozen) and restricted_to is distinct from 'off' and (
-            requested or starter or t.name in (table parents)
+            requested or starter or t.name in (table parents) or t.id in (table rare)
             or ((learns_from_evidence or term_id is not null) and i.examples >= min_examples)))
         """,
+        rare_terms=rare_terms,
     )
 
 
@@ -196,8 +232,10 @@ def totals(db: Connection) -> list[Totals]:
 def wordings(db: Connection) -> list[Wording]:
     """Of the wanted tags."""
     sql = """
-        select tag_id, spelling, i.description, field, phrase
-        from tagrel._training_inputs i join tagrel.tags using (name) where wanted
+        select tag_id, spelling, i.description, field, phrase, label, (
+            select min(above.label) from tagrel.implications step join tagrel.tags above on above.name = step.parent
+            where step.tag = t.name and t.term_id is not null) as broader
+        from tagrel._training_inputs i join tagrel.tags t using (name) where wanted
     """
     return rows(db, Wording, sql)
 
@@ -222,9 +260,10 @@ def for_training(db: Connection, limit: int) -> list[SurveyedTag]:
         SurveyedTag,
         """
         select id, name, phrase, wanted, field, examples, evidence_changes, judgment_changes, relations, description,
-            is_parent
+            is_parent, is_term, requested
         from (
-            select t.id, i.*, row_number() over (order by examples desc, name) as place
+            select t.id, i.*, term_id is not null as is_term, requested,
+                row_number() over (order by examples desc, name) as place
             from tagrel._tags t join tagrel._training_inputs i using (name)
             where not hidden and (wanted or examples > 0 or (relations <> '' and judgment_changes > 0))
         ) ranked where wanted or place <= :limit order by name

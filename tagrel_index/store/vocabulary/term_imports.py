@@ -62,7 +62,10 @@ def write_terms(db: Connection, tags: Mapping[str, str], labels: Mapping[str, st
         ), written as (
             insert into tagrel.tags (name, spelling, term_id, label) select name, tag, term_id, label from changed
             on conflict (name) do update
-            set spelling = excluded.spelling, term_id = excluded.term_id, label = excluded.label)
+            set spelling = excluded.spelling, term_id = excluded.term_id, label = excluded.label
+        ), sought_again as (
+            update tagrel.tag_surveys set sought_in_logs = false
+            where tag_id in (select id from changed join tagrel.tags using (name)))
         select tagrel._note_tags(array(select name from changed join tagrel.tags using (name)))
     """
     run(db, sql, **arrays)

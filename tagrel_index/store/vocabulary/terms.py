@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from tagrel_index.formats.thesauri.terms import Label, Term
-from tagrel_index.store.database.connection import column, pairs, rows, value
+from tagrel_index.store.database.connection import call, column, pairs, rows, run, value
 
 
 class TermRow(NamedTuple):
@@ -116,6 +116,19 @@ def unplaced(db: Connection) -> list[str]:
         having count(distinct tag_id) > 1 and exists (select from tagrel.user_tags u where u.name = l.name) order by 1
     """
     return column(db, sql)
+
+
+def restrict_headings(db: Connection, restricted: bool) -> int:
+    """Make each term that has narrower ones search_only, or undo that. Returns how many changed."""
+    sql = """
+        update tagrel.tags t set restriction = :restriction
+        where term_id is not null and not restricts_branch and restriction is distinct from :restriction
+          and exists (select from tagrel.implications where parent = t.name)
+    """
+    call(db, "_lock", "tags")
+    changed = run(db, sql, restriction="search_only" if restricted else None)
+    call(db, "_spread_restrictions")
+    return changed
 
 
 def restricting(db: Connection, tag: str) -> str | None:

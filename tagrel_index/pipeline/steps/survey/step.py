@@ -1,11 +1,12 @@
 """The survey step: bring the vocabulary and its evidence up to date, and queue the tags that are due."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from sqlalchemy import Connection
 
 from tagrel_index.evidence.fields import name_text
 from tagrel_index.evidence.starters import starter_words
+from tagrel_index.evidence.terms import phrase_in_place, plain_label
 from tagrel_index.learning.recipe import PRESETS
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.steps.survey.evidence_changes import count_changes, images_with_evidence
@@ -27,6 +28,8 @@ from tagrel_index.store.vocabulary import evidence, tag_surveys, tags, terms, un
 # The starter vocabulary gives way once the collection has this many words, or examples, of its own.
 ENOUGH_WORDS = 15
 ENOUGH_EXAMPLES = 1000
+# Each rare term of a thesaurus costs the reading of its name, so a small collection gets only as many as it can use.
+RARE_TERMS_PER_IMAGE, FEWEST_RARE_TERMS, MOST_RARE_TERMS = 2, 300, 5000
 CHUNK = 10_000  # changed images in one transaction
 
 
@@ -101,13 +104,17 @@ def _choose_vocabulary(db: Connection, settings: CollectionSettings, stored: Sto
     tag_surveys.mark_starters(db, starters, language)
     relate(db, stored)
     call(db, "_spread_restrictions")
-    tag_surveys.mark_wanted(db)
+    rare_terms = min(max(RARE_TERMS_PER_IMAGE * counters.read(db, "evidenced"), FEWEST_RARE_TERMS), MOST_RARE_TERMS)
+    tag_surveys.mark_wanted(db, rare_terms if has_names else 0)
     call(db, "_disown_unfounded_models")
-    phrases = {
-        tag: tag.description or name_text(starters.get(tag.spelling, tag.spelling), tag.field)
-        for tag in tag_surveys.wordings(db)
-    }
+    phrases = {tag: tag.description or _phrase(tag, starters) for tag in tag_surveys.wordings(db)}
     tag_surveys.set_phrases(db, {tag.tag_id: phrase for tag, phrase in phrases.items() if phrase != tag.phrase})
+
+
+def _phrase(tag: tag_surveys.Wording, starters: Mapping[str, str]) -> str:
+    if tag.label is None:
+        return name_text(starters.get(tag.spelling, tag.spelling), tag.field)
+    return phrase_in_place(name_text(plain_label(tag.label), tag.field), tag.broader)
 
 
 def _after_the_review(db: Connection, due: list[int], pause: float) -> list[int]:

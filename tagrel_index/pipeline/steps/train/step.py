@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 from tagrel_index.evaluation.comparison import clearly_worse
 from tagrel_index.evidence.collection import MAX_SAMPLE
 from tagrel_index.learning.noise.tagging_estimate import estimate_tagging
+from tagrel_index.learning.rare_terms import learn_rare_term
 from tagrel_index.learning.recipe import Recipe
 from tagrel_index.learning.training import MIN_JUDGED, Learned, NotLearnable, learn_tag
 from tagrel_index.limits import MAX_VECTOR_LENGTH_RATIO
@@ -107,6 +108,11 @@ def _learn(wave: _Wave, column: int) -> Trained | str:
         return "no image has been described yet"
     if incumbent and not incumbent.damaged and tag.examples < needed <= incumbent.examples:
         return f"it has {tag.examples} of the {needed} examples needed"  # its name alone would give a poorer model
+    # Whoever asks for a term wants it found by its name, however seldom indexers give such terms.
+    if not tag.requested and (rare := learn_rare_term(wave.loaded.collection, column, wave.recipe)):
+        model, examples = rare
+        model.details.update(features=wave.stored.identity, relations=tag.relations, description=tag.description)
+        return Trained(model, len(examples), ids[examples].tolist(), hard_negatives=[])
     try:
         learned = learn_tag(wave.loaded.collection, column, wave.recipe)
     except NotLearnable as reason:
