@@ -41,13 +41,16 @@ def test_the_axes_need_no_model_and_windows_cannot_be_joined(tmp_path):
     features = feature_set("regions", tmp_path, tmp_path)
     assert features.window_axes.shape == (features.width, BITS)
     # A change to the frame or the towers makes every collection describe its images again.
-    assert features.identity == "regions-288patches-a5074d00-siglip2-61292338-patches-int8-1float-dinov2-ae1e99fc-patches-int8"
+    towers = "siglip2-61292338-patches-int8-1float-dinov2-ae1e99fc-patches-int8"
+    assert features.identity == f"regions-288patches-a5074d00-{towers}"
     with pytest.raises(InputError, match="cannot be joined"):
         feature_set("regions+dinov2", tmp_path, tmp_path)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("size", "corner"), [((500, 400), (380, 60)), ((3000, 300), (2300, 90)), ((300, 3000), (40, 700))])
+@pytest.mark.parametrize(
+    ("size", "corner"), [((500, 400), (380, 60)), ((3000, 300), (2300, 90)), ((300, 3000), (40, 700))]
+)
 def test_a_name_finds_a_small_thing_in_a_picture_of_any_shape(size, corner):
     features, picture = feature_set("regions", None, CACHE), Image.new("RGB", size, (200, 220, 200))
     drawn = np.array([*corner, corner[0] + 70, corner[1] + 70])

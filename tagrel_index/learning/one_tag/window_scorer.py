@@ -7,7 +7,7 @@ has only the name to go by, or with no name takes all windows alike.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +30,9 @@ _SHRINKAGE = 3.0  # added to the variance of each sign
 _ROUNDS = 2
 _BEST_WINDOWS = 8  # of an image. Where they have most of the weight, the others are not unpacked
 _MOST_EXAMPLES, _CANDIDATES, _HARD_NEGATIVES = 200, 2000, 60  # images, in a round
-_HARD_WEIGHT = 0.5  # of the hard negatives' windows, against the examples'. The rest is the mean window's
+_HARD_WEIGHT = 0.5  # of the hard negatives' windows, against that of the examples' best ones
+_SURROUNDINGS_WEIGHT = 0.4  # of the examples' other windows, or a ball would be placed on the grass that goes with it
+_ADOPTED = 0.7  # of the images that probably show the tag without carrying it
 _EQUAL_SAY = 25  # with so many examples, what is learned from them counts as much as the name
 _BOX_WORTH = 5  # examples, since nothing about it is guessed
 _FIT = 4  # a window counts for a drawn box by their overlap to this power
@@ -85,6 +87,8 @@ class _Lesson:
     positives: Ints
     overlaps: Floats
     """(positives, COUNT): how well each window fits the box that was drawn on the image, or zeros."""
+    surroundings: Floats
+    """(positives, BITS): the mean of each one's windows, less the mean window."""
 
 
 def window_scorer(training: TrainingSet, examples: Mask, names: Names | None) -> dict[str, SourceScorer]:
@@ -96,7 +100,8 @@ def window_scorer(training: TrainingSet, examples: Mask, names: Names | None) ->
     positives = _positives(training, examples, drawn)
     name = _name(training, collection.windows, space, names, positives)
     overlaps = _overlaps(collection.windows, positives, drawn)
-    fits, negatives = _bootstrap(_Lesson(training, collection.windows, space, name, positives, overlaps))
+    surroundings = 2 * np.unpackbits(space.signs[positives], axis=-1).mean(axis=1, dtype=np.float32) - 1 - space.mean
+    fits, negatives = _bootstrap(_Lesson(training, collection.windows, space, name, positives, overlaps, surroundings))
     if not fits[-1].any():
         return {}
 
@@ -169,42 +174,52 @@ def _bootstrap(lesson: _Lesson) -> tuple[Floats, Ints]:
     learned = np.zeros((training.recipe.folds + 1, BITS), dtype=np.float32)
     fits = learned + _SPREAD * lesson.name
     pool, negatives = training.pool[~training.labelled[training.pool]], training.pool[:0]
+    worth = np.where(lesson.overlaps.any(axis=1), _BOX_WORTH, 1)
     for _ in range(_ROUNDS if len(lesson.positives) else 0):
         candidates = np.union1d(training.rng.permutation(pool)[:_CANDIDATES], np.flatnonzero(training.rejected))
         for fold, scores in enumerate(_pooled(fits, lesson.windows[candidates]).T):
             kept = training.folds[lesson.positives] != fold
             if not kept.any():
                 continue
-            own = replace(lesson, positives=lesson.positives[kept], overlaps=lesson.overlaps[kept])
             ranked = candidates[np.argsort(-scores, kind="stable")]
-            hard = _hardest(training, ranked[training.folds[ranked] != fold])
-            learned[fold] += _discriminant(own, fits[fold], hard)
-            examples = len(own.positives) + (_BOX_WORTH - 1) * own.overlaps.any(axis=1).sum()
-            say = np.sqrt(examples / _EQUAL_SAY)
+            # With no name, the first round has no ranking to go by.
+            adopted, hard = _split(training, ranked[(training.folds[ranked] != fold) & fits[fold].any()], kept.sum())
+            learned[fold] += _discriminant(lesson, kept, adopted, hard, fits[fold])
+            say = np.sqrt(worth[kept].sum() / _EQUAL_SAY)
             fits[fold] = _SPREAD * space.standardised(lesson.name + say * space.standardised(learned[fold]))
             if fold == training.recipe.folds:
                 negatives = np.union1d(negatives, hard)
     return fits, negatives
 
 
-def _hardest(training: TrainingSet, ranked: Ints) -> Ints:
-    """The first of the ranked images. The very first may be examples that nobody tagged, unless a person said no."""
-    is_suspect = np.arange(len(ranked)) < training.bootstrap.skip_share * len(ranked)
-    return ranked[training.rejected[ranked] | ~is_suspect][:_HARD_NEGATIVES]
+def _split(training: TrainingSet, ranked: Ints, examples: int) -> tuple[Ints, Ints]:
+    """The images to take as further examples, and the hard negatives, among other images that are ranked best first.
+
+    The very first probably show the tag, although nobody wrote it. Thorough owners leave out a known share, so there
+    most of those are adopted. Otherwise they are only passed over. A person's no makes an image a negative in any case.
+    """
+    if training.thorough:
+        left_out = 1 / max(training.tagging.written, 0.5) - 1
+        suspects = left_out * training.written[training.collection.sample].mean() * len(ranked)
+    else:
+        suspects = training.bootstrap.skip_share * len(ranked)
+    is_suspect = (np.arange(len(ranked)) < round(suspects)) & ~training.rejected[ranked]
+    adopted = min(int(_ADOPTED * suspects), examples // 2) if training.thorough else 0
+    return ranked[is_suspect][:adopted], ranked[~is_suspect][:_HARD_NEGATIVES]
 
 
-def _discriminant(lesson: _Lesson, weights: Floats, hard: Ints) -> Floats:
-    """One round: what tells the examples' best windows from those of the hard negatives, and from any window."""
-    space, is_drawn = lesson.space, lesson.overlaps.any(axis=1)
-    shares = _shares(weights, space.signs[lesson.positives])
-    guessed, boxed = lesson.positives[~is_drawn], lesson.positives[is_drawn]
+def _discriminant(lesson: _Lesson, kept: Mask, adopted: Ints, hard: Ints, weights: Floats) -> Floats:
+    """One round, on the `kept` positives: what tells their best windows from the hard negatives', and from others."""
+    space, is_drawn = lesson.space, kept & lesson.overlaps.any(axis=1)
+    guessed, boxed = np.r_[lesson.positives[kept & ~is_drawn], adopted], lesson.positives[is_drawn]
     difference = np.zeros(BITS, dtype=np.float32)
     if len(guessed):
-        difference += len(guessed) * space.centre(guessed, shares[~is_drawn])
+        difference += len(guessed) * space.centre(guessed, _shares(weights, space.signs[guessed]))
     if len(boxed):
         fit = (lesson.overlaps[is_drawn] / lesson.overlaps[is_drawn].max(axis=1, keepdims=True)) ** _FIT
         difference += _BOX_WORTH * len(boxed) * space.centre(boxed, fit / fit.sum(axis=1, keepdims=True))
     difference /= len(guessed) + _BOX_WORTH * len(boxed)
-    if len(hard) and weights.any():
+    difference -= _SURROUNDINGS_WEIGHT * lesson.surroundings[kept].mean(axis=0)
+    if len(hard):
         difference -= _HARD_WEIGHT * space.centre(hard, _shares(weights, space.signs[hard]))
     return space.discriminant(difference)
