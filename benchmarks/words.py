@@ -2,7 +2,7 @@
 
 python -m benchmarks.words scans SROIE [--count 40]     the share of a receipt's words that are found
 python -m benchmarks.words gate SROIE [--choose]        which pictures are read
-python -m benchmarks.words cost [--count 200]           what reading adds to the work on a folder of snapshots
+python -m benchmarks.words cost [--count 150]           what reading adds to the work on a folder of snapshots
 python -m benchmarks.words evidence                     the words on grocery packages as evidence for their tags
 
 SROIE is the folder of the ICDAR 2019 scanned receipts (Huang et al.), with their transcriptions in data/box and the
@@ -89,7 +89,7 @@ def gate(given):
     paths = receipts(given.receipts, 40, given.choose)
     rows = [row("receipts", paths, np.full(len(paths), np.inf))]
     for name in ("grocery", "mirflickr", "objects"):
-        paths = extracted.paths_of(given.data / name, "collection" if given.choose else "uploads")[: given.count or 300]
+        paths = extracted.paths_of(given.data / name, "collection" if given.choose else "uploads")[: given.count or 250]
         found = [re.findall(r"[^\W\d_]{3,}", " ".join(lines)) for lines, _ in read(paths, Effort.GLANCE)]
         rows.append(row(name, paths, np.array([len(words) for words in found])))
     header = ["pictures", "number", "read", "read closely", "read, of those with a word", "with three words"]
@@ -97,7 +97,7 @@ def gate(given):
 
 
 def cost(given):
-    """A first run in one process. Reading comes last, so its processor time is known apart from that of the rest."""
+    """In one process, with no tags to learn. Reading comes last, so its processor time is known apart from the rest."""
 
     def as_snapshot(path):
         """Simulated: as large as a phone's photo, so that a close reading costs what it would."""
@@ -106,9 +106,10 @@ def cost(given):
         return content.getvalue()
 
     def row(name, content_of):
-        with tempfile.TemporaryDirectory() as home, Service(Path(home), features=given.features) as service:
+        with tempfile.TemporaryDirectory() as home, Service(Path(home), starter_vocabulary=False) as service:
+            Path(home).chmod(0o711)  # under root the server has an account of its own
             open_database(service.settings).dispose()
-            for path in extracted.paths_of(given.data / name, "uploads")[: given.count or 200]:
+            for path in extracted.paths_of(given.data / name, "uploads")[: given.count or 150]:
                 service.sql("select tagrel.add_image(:key, content => :file)", key=path.name, file=content_of(path))
             started = time.process_time()
             service.until("not exists (select from tagrel.jobs where kind <> 'transcribe')")
@@ -116,8 +117,9 @@ def cost(given):
             service.settle()
             return [tagged - started, time.process_time() - tagged, (time.process_time() - tagged) / (tagged - started)]
 
+    recognise(Image.new("RGB", (64, 64)))  # a worker loads RapidOCR only once
     rows = [["mirflickr", *row("mirflickr", Path.read_bytes)], ["objects, enlarged", *row("objects", as_snapshot)]]
-    print_table(f"Seconds, on {given.features}", ["photos", "until tagged", "reading", "ratio"], rows)
+    print_table("Seconds", ["photos", "until tagged", "reading", "ratio"], rows)
 
 
 def evidence(given):

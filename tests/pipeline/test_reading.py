@@ -60,13 +60,16 @@ def test_recognition_needs_no_network_and_takes_any_shape(monkeypatch):
 def test_without_a_text_model_only_a_pdfs_own_words_are_taken_until_all_is_asked_for(colour_service, recognised):
     service = colour_service
     add(service, "sign", png(lettered("Fresh eggs")))
-    add(service, "report", typeset("Contents", "Tar levels, and more", "Tar and tar"))
+    add(service, "report", typeset("Contents", "Tar levels, and more", "Tar and tar"), tags=["secret"])
     service.sql("insert into tagrel.captions values ('report', 'Annual report')")
     service.settle()
     assert found(service, "tar") == [("report#page=3", "Tar and tar")]
     assert found(service, "tar", ", except_keys => '{report#page=3}'") == []
     assert found(service, "annual") == [("report", "Annual report")]
     assert found(service, "annual levels", ", among => '{report}'")[0][0] == "report#page=2"
+    assert found(service, "levels", ", all_of => '{secret}'") == [("report#page=2", "Tar levels, and more")]
+    assert found(service, "tar", ", all_of => '{report}'") == [("report#page=3", "Tar and tar")]  # the file's name
+    assert found(service, "tar", ", none_of => '{secret}'") == []
     assert recognised == []
 
     add(service, "report", typeset("Contents", "Tar and tar"))

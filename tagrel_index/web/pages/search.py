@@ -79,7 +79,8 @@ def _results(request: Request, backend: Backend, asked: SearchPage, here: Callab
             query = query_of(backend, asked)
             found = find(backend, query, IMAGES_PER_PAGE, offset, asked.cursor)
             counts = count_facets(backend, query, COUNTED) if asked.facets else None
-        if as_words and asked.page == 1:
+        # Every match is ranked, and a common tag is a common word. So a tag that fills its page gets only a link.
+        if as_words and asked.page == 1 and (asked.text or not found.next):
             worded = find(backend, query_of(backend, as_words), OFFERED_BY_WORDS, 0, None)
     except InputError as error:
         refusal = str(error)

@@ -135,10 +135,6 @@ begin
         candidates := tagrel._passing(
             among, owner, key_prefix, case when not (by_phrase or by_likeness or by_words) then few end);
     end if;
-    if by_words then
-        sought := tagrel._sought_words(words);
-        candidates := tagrel._holding(sought, candidates);
-    end if;
     if cardinality(all_of) > 0 then
         for term in select * from tagrel._terms(all_of) loop
             if term.blocked then
@@ -152,6 +148,10 @@ begin
             end if;
         end loop;
         perform tagrel._check_floor(required, min_probability) where min_probability is not null;
+    end if;
+    if by_words then
+        sought := tagrel._sought_words(words);
+        candidates := tagrel._holding(sought, candidates);
     end if;
     if cardinality(none_of) > 0 then
         for term in select * from tagrel._terms(none_of) loop
@@ -210,7 +210,8 @@ begin
         return;
     elsif by_words and cardinality(required) = 0 then
         for term in select * from unnest(excluded, excluded_entries) t (name, entry_id) loop
-            left_out := left_out || tagrel._showing(term.name, term.entry_id, null, false, candidates);
+            left_out := left_out || tagrel._whole_files(
+                tagrel._showing(term.name, term.entry_id, null, false, tagrel._whole_files(candidates)));
         end loop;
         return query
             select image_id, image_key, score, null::real, null::boolean, null::boolean,
