@@ -41,8 +41,13 @@ class Effort(IntEnum):
     """The file itself is read."""
 
 
+def can_tell(features: FeatureSet) -> bool:
+    """Whether the features have a text model that knows the phrases."""
+    return features.has_names and bool(_directions(features).any())
+
+
 def efforts(features: FeatureSet, vectors: Floats) -> list[Effort]:
-    """What each picture is worth. The features must read text."""
+    """What each picture is worth, for features that `can_tell`."""
     return [
         Effort.CLOSE if page >= CLOSE_FROM else Effort.GLANCE if writing >= GLANCE_FROM else Effort.NONE
         for writing, page in vectors @ _directions(features).T

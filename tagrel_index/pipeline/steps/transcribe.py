@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from tagrel_index.errors import InputError
 from tagrel_index.features.decoding import decode
 from tagrel_index.features.parts.files import PREVIEW_SIZE
-from tagrel_index.features.reading_gate import MANY_LINES, Effort, efforts
+from tagrel_index.features.reading_gate import MANY_LINES, Effort, can_tell, efforts
 from tagrel_index.features.recognition import close_side, recognise
 from tagrel_index.limits import MAX_TEXT_CHARACTERS
 from tagrel_index.pipeline.caches.workbench import Workbench
@@ -61,7 +61,7 @@ def _worth(bench: Workbench, db: Connection, image_ids: Sequence[int]) -> dict[i
     """What each vector says. There is no entry where the features have no text model."""
     stored = feature_sets.newest(db)
     features = bench.features(stored) if stored and image_ids else None
-    if not (stored and features and features.has_names):
+    if not (stored and features and can_tell(features)):
         return {}
     ids, matrix = vectors.read(db, stored, image_ids)
     return dict(zip(ids.tolist(), efforts(features, matrix), strict=True)) if len(ids) else {}
