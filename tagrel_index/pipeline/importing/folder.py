@@ -125,9 +125,6 @@ def import_folder(
     if not options.settle_seconds:
         failures.retry_folder(db, report.name)
 
-    if report.counts["new"] or moved:
-        report.catalogued = follow_images(db, report.name)
-
     absent = sort_absent(report.name, missing, found)
     if options.prune and report.name in absent.offline:
         raise InputError(f"{folder} holds no images; is its disk mounted? Nothing was removed.")
@@ -138,6 +135,8 @@ def import_folder(
         report.counts["removed"] = len(absent.gone) + len(absent.excluded)
     else:
         report.counts.update(missing=len(absent.gone), excluded=len(absent.excluded))
+    if report.counts["new"] or report.counts["removed"] or moved:  # a removed file may have left a copy
+        report.catalogued = follow_images(db, report.name)
     return report
 
 

@@ -125,7 +125,8 @@ comment on function tagrel.catalogue_images is
 
 -- Notes who put a tag forward when a reviewer says yes to it. Later nobody could tell, as the model learns from the yes.
 create or replace function tagrel._note_proposer() returns trigger
-language plpgsql security definer set search_path = pg_catalog, pg_temp set jit = off as $$
+language plpgsql security definer set search_path = pg_catalog, pg_temp set jit = off set enable_seqscan = off
+set plan_cache_mode = force_generic_plan as $$
 declare
     meant constant text := tagrel._name(new.tag);
 begin
