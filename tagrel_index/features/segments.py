@@ -22,13 +22,12 @@ def choose_windows(tokens: Floats) -> Mask:
 
 def _segments(tokens: Floats) -> Mask:
     """The whole picture, and then the two halves of each merge, from the last merge backwards."""
-    from scipy import sparse
-    from sklearn.cluster import ward_tree
+    from tagrel_index.features.ward import ward_merges  # numba is slow to import, and other features do without
 
     rows, columns = tokens.shape[:2]
     patches = rows * columns
-    touching = sparse.kron(*(np.abs(np.subtract.outer(range(side), range(side))) <= 1 for side in (rows, columns)))
-    merges = ward_tree(tokens.reshape(patches, -1), connectivity=touching)[0]
+    touching = np.kron(*(np.abs(np.subtract.outer(range(side), range(side))) <= 1 for side in (rows, columns)))
+    merges = ward_merges(tokens.reshape(patches, -1), touching)
     members = np.eye(2 * patches - 1, patches, dtype=bool)
     for node, (one, other) in enumerate(merges.tolist(), patches):
         members[node] = members[one] | members[other]
@@ -49,10 +48,11 @@ def _grid(rows: int, columns: int) -> Mask:
 def boxes_around(windows: Mask) -> Bytes:
     """(windows, 4): the stored box of each."""
 
-    def extent(covered: Mask) -> Floats:
+    def extent(across: int) -> Floats:
+        covered = np.asarray(windows.any(axis=across))
         length = covered.shape[1]
         shares: Floats = np.array([covered.argmax(axis=1), length - covered[:, ::-1].argmax(axis=1)]) / length
         return shares
 
-    (left, right), (top, bottom) = extent(windows.any(axis=1)) * EDGE, extent(windows.any(axis=2)) * EDGE
+    (left, right), (top, bottom) = extent(across=1) * EDGE, extent(across=2) * EDGE
     return np.column_stack([np.floor(left), np.floor(top), np.ceil(right), np.ceil(bottom)]).astype(np.uint8)

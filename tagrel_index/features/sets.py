@@ -105,7 +105,7 @@ class FeatureSet:
         """Weights on a window's signs, which are the higher the more the window is like the picture of this vector."""
         if (frame := self._parts[0].window_frame) is None:
             raise InputError(f"The features {self.name} have no windows; regions has.")
-        return vector @ frame.axes - frame.origin
+        return np.asarray(vector @ frame.axes - frame.origin, np.float32)
 
     @property
     def batches(self) -> bool:

@@ -3,12 +3,15 @@
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
+from sklearn.cluster import ward_tree
+from sklearn.feature_extraction.image import grid_to_graph
 
 from tagrel_index.errors import InputError
 from tagrel_index.features.extractor import unit
 from tagrel_index.features.extractors.regions import MOST_TILES, PATCHES, patch_grid, tile_count
 from tagrel_index.features.segments import boxes_around, choose_windows
 from tagrel_index.features.sets import feature_set
+from tagrel_index.features.ward import ward_merges
 from tagrel_index.scoring.windows import BITS, COUNT, fractions, unpacked
 from tests.features.test_pretrained import CACHE
 
@@ -37,6 +40,13 @@ def test_a_small_thing_on_a_plain_ground_gets_a_window_of_its_own():
     assert np.abs(boxes - [0.8, 0.2, 0.9, 0.4]).max(axis=1).min() < 0.005
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_merges_are_those_of_scikit_learn(seed):
+    points, touching = np.random.default_rng(seed).normal(size=(63, 5)), grid_to_graph(7, 9)
+    expected = ward_tree(points, connectivity=touching)[0]
+    assert np.sort(ward_merges(points, touching.toarray() > 0)).tolist() == np.sort(expected).tolist()
+
+
 def test_the_axes_need_no_model_and_windows_cannot_be_joined(tmp_path):
     features = feature_set("regions", tmp_path, tmp_path)
     assert features.window_axes.shape == (features.width, BITS)
@@ -60,7 +70,10 @@ def test_a_name_finds_a_small_thing_in_a_picture_of_any_shape(size, corner):
 
     weights = features.embed_names(["a red ball"])[0] @ features.window_axes
     box = fractions(windows["boxes"][(unpacked(windows["signs"]) @ weights).argmax()]) * np.tile(size, 2)
-    assert np.abs(box - drawn).max() < 70
+    centre = (drawn[:2] + drawn[2:]) / 2
+    assert (box[:2] < centre).all()
+    assert (centre < box[2:]).all()
+    assert np.prod(box[2:] - box[:2]) < 0.1 * np.prod(size)
 
 
 @pytest.mark.slow

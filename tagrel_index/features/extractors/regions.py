@@ -194,7 +194,7 @@ class Regions(Extractor):
         named = self._siglip.pool_windows(tokens.siglip.reshape(windows.shape[1], -1), windows)
         means = unit(windows @ tokens.dinov2.reshape(windows.shape[1], -1))
         seen = unit(np.hstack([np.broadcast_to(unit(tokens.class_token), means.shape), means]))
-        return np.hstack([Siglip2.weight * named, seen]) / np.float32(math.sqrt(2)), patches
+        return np.asarray(np.hstack([Siglip2.weight * named, seen]) / math.sqrt(2), np.float32), patches
 
     def summarise(self, tokens: Tokens) -> tuple[Floats, np.void]:
         vectors, patches = self.window_vectors(tokens)

@@ -50,7 +50,7 @@ class _Space:
         every = len(collection.sample) * COUNT
         drawn = np.random.default_rng(0).choice(every, min(every, _COVARIANCE_WINDOWS), replace=False)
         some = unpacked(self.signs[collection.sample[drawn // COUNT], drawn % COUNT])
-        self.mean = some.mean(axis=0)
+        self.mean: Floats = some.mean(axis=0)
         some -= self.mean
         self._covariance = some.T @ some / len(some)
         self._precision = np.linalg.inv(self._covariance + _SHRINKAGE * np.eye(BITS)).astype(np.float32)
@@ -165,7 +165,8 @@ def _overlaps(windows: Windows, positives: Ints, drawn: Mapping[int, Sequence[fl
         return product
 
     shared = area(np.maximum(own, boxes)[..., :2], np.minimum(own, boxes)[..., 2:])
-    return shared / (area(own[..., :2], own[..., 2:]) + area(boxes[..., :2], boxes[..., 2:]) - shared).clip(min=1e-9)
+    united = area(own[..., :2], own[..., 2:]) + area(boxes[..., :2], boxes[..., 2:]) - shared
+    return np.asarray(shared / united.clip(min=1e-9))
 
 
 def _bootstrap(lesson: _Lesson) -> tuple[Floats, Ints]:
