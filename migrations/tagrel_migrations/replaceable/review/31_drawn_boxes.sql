@@ -31,7 +31,8 @@ declare
     event record;
 begin
     for event in
-        select * from (values ('insert', 'new'), ('update', 'new'), ('update', 'old'), ('delete', 'old')) events (name, side)
+        select * from (values ('insert', 'new'), ('update', 'new'), ('update', 'old'), ('delete', 'old'))
+            events (name, side)
     loop
         execute format(
             'create or replace trigger follow_%2$s_boxes_%1$s after %1$s on tagrel.judgments '

@@ -81,9 +81,9 @@ declare
     few constant integer := 2000;  -- images, which cost less to look at one by one than to find in a ranking
     -- Cosines to a picture spread 2.6 times as widely as those to a text, on Flickr photos.
     phrase_weight constant float8 := 2.5;
-    -- Of the whole picture in the score, beside its best window. What lies around a box says little of what is sought.
-    whole_share constant float8 := case when like_box is not null and phrase is null and phrase_vector is null then 0.1 else 0.5 end;
     by_phrase constant boolean := num_nonnulls(phrase, phrase_vector) > 0;
+    -- Of the whole picture in the score, beside its best window. What lies around a box says little of what is sought.
+    whole_share constant float8 := case when like_box is null or by_phrase then 0.5 else 0.2 end;
     by_likeness constant boolean := num_nonnulls(like_image, like_vector) > 0;
     by_words constant boolean := words is not null;
     sought tsquery;

@@ -1,5 +1,5 @@
 -- Searching by a detail, in a feature set that has windows. A detail is a weight for each of a window's signs.
--- An image's score mixes two cosines: of its whole vector to the search's direction, and of its best window to the detail.
+-- An image's score mixes two cosines: of its whole vector to the direction, and of its best window to the detail.
 --
 -- The cost is bounded by three stages. The signs of the sketches choose the images whose windows are read at all. The
 -- signs of the weights choose a few hundred of those, and four bits of each weight give the scores.
@@ -29,7 +29,8 @@ begin
     select w.signs || B'' as signs, w.boxes into own from tagrel.windows w join tagrel._images i on i.id = w.image_id
     where i.key = image_key and w.feature_set_id = set_id;
     if not found then
-        raise invalid_parameter_value using message = format('%L has no windows, so a box on it cannot be sought', image_key),
+        raise invalid_parameter_value using
+            message = format('%L has no windows, so a box on it cannot be sought', image_key),
             hint = 'That takes the features `regions`, and a single picture, page or scene.';
     end if;
     return tagrel._unit(array(
@@ -102,19 +103,21 @@ declare
     unsketched constant bigint[] := array(
         select image_id from tagrel.vectors where feature_set_id = set_id and signs is null
           and (only_ids is null or image_id in (select unnest(only_ids))) and image_id not in (select unnest(left_out)));
+    most_read constant bigint := greatest(tagrel._images_for_a_detail(), needed);
     shortlist bigint[] := '{}';
 begin
     if features.centre is not null then
         shortlist := array(
             select s.image_id
-            from tagrel._by_signs(features, direction, greatest(tagrel._images_for_a_detail(), needed), only_ids, left_out) s,
+            from tagrel._by_signs(features, direction, most_read, only_ids, left_out) s,
             lateral (
                 select signs || B'' as signs from tagrel.windows
                 where image_id = s.image_id and feature_set_id = set_id offset 0) w,
             lateral (
                 select min(bit_count(substring(w.signs from place * bits + 1 for bits) # detail_signs)) as differing
                 from generate_series(0, length(w.signs) / bits - 1) place) best
-            order by whole_share * s.product + (1 - whole_share) * (1 - 2::float8 * differing / bits) / sign_cosine desc, 1
+            order by whole_share * s.product + (1 - whole_share) * (1 - 2::float8 * differing / bits) / sign_cosine desc,
+                s.image_id
             limit 300 + 2 * needed);
     end if;
     with wholes as materialized (
