@@ -10,7 +10,6 @@ works that `benchmarks.regions` describes unless --whole is given, and a crop's 
 import argparse
 import io
 import tempfile
-import time
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -123,16 +122,18 @@ def museum(folder, whole):
     sizes = (None, None) if whole else regions.SIZES["museum"]
     parts = [regions.chosen_paths(folder / "museum", *part) for part in zip(regions.PARTS, sizes, strict=True)]
     paths, looks = [*parts[0], *parts[1]], [regions.looked(part) for part in parts]
-    rng, places, shortlist = np.random.default_rng(0), [], directions.LOOKED_THROUGH * len(paths) // MUSEUM_WORKS
+    rng, places, shortlist = np.random.default_rng(1), [], directions.LOOKED_THROUGH * len(paths) // MUSEUM_WORKS
     with searchable(paths, *map(np.concatenate, zip(*looks, strict=True))) as (bench, db):
         for number, source in enumerate(rng.permutation(len(parts[0]))[:CROPS].tolist()):
             # Half are cells of a 3 x 3 grid, and half lie anywhere. Each is saved again as a JPEG.
             corner = rng.integers(3, size=2) if number % 2 else rng.uniform(0, 2, 2)
             picture, content = Image.open(paths[source]).convert("RGB"), io.BytesIO()
             picture.crop((np.r_[corner, corner + 1] / 3 * (picture.size * 2)).tolist()).save(content, "JPEG")
-            with patch.object(directions, "LOOKED_THROUGH", shortlist):
-                vector, sources = directions.of_picture(bench, db, content.getvalue())
+            crop = decode(content.getvalue())
+            vector = directions.of_picture(bench, db, crop)
             by_windows = Query(like_vector=vector, window_weights=directions.on_windows(bench, db, None, vector))
+            with patch.object(directions, "LOOKED_THROUGH", shortlist):
+                sources = directions.sources_of(db, crop, vector, by_windows.window_weights)
             queries = Query(like_vector=vector), by_windows, by_windows._replace(sources=sources)
             places.append([str(source) in [row.image_key for row in find(db, query, 10)] for query in queries])
     labels = "by whole pictures", "by windows too", "by pixels too"

@@ -93,13 +93,16 @@ def _ranked(db: Connection, query: Query, text: str | None, like: str | None, pi
     if like is not None:
         query = query._replace(like_image=find_image(db, like).image)
     if text is not None or picture:
+        from tagrel_index.features.parts.files import first_picture
         from tagrel_index.pipeline import directions
 
         bench = workbench()
         if text is not None:
             query = query._replace(phrase_vector=directions.of_phrase(bench, db, text))
         if picture:
-            vector, sources = directions.of_picture(bench, db, picture.read_bytes())
+            crop = first_picture(picture.read_bytes())
+            vector = directions.of_picture(bench, db, crop)
+            sources = directions.sources_of(db, crop, vector, directions.on_windows(bench, db, None, vector))
             query = query._replace(like_vector=vector, sources=sources)
         query = query._replace(window_weights=directions.on_windows(bench, db, query.phrase_vector, query.like_vector))
     return query

@@ -48,7 +48,7 @@ class _Grid(NamedTuple):
     shape: float  # the crop's height over its width
 
 
-def find_sources(crop: Image.Image, previews: Mapping[str, bytes]) -> list[Source]:
+def find_sources(crop: Image.Image, previews: Mapping[str, bytes | memoryview]) -> list[Source]:
     """Those of the previews that hold the crop, at any scale and in its own colours. The best fit comes first."""
     coarse, middle, fine = (_grid(crop, cells) for cells in (_COARSE, _MIDDLE, _FINE))
     first_look = {key: sorted(_scan(_table(preview, _COARSE_SIDE), coarse)) for key, preview in previews.items()}
@@ -74,7 +74,7 @@ def _grid(crop: Image.Image, cells: int) -> _Grid:
     return _Grid(colours, 1 / (_NOISE**2 + (_SLIPS[cells] * around) ** 2) / colours.size, crop.height / crop.width)
 
 
-def _table(preview: bytes, longer_side: int | None = None) -> Floats:
+def _table(preview: bytes | memoryview, longer_side: int | None = None) -> Floats:
     picture = Image.open(io.BytesIO(preview))
     if longer_side:
         scale = longer_side / max(picture.size)

@@ -8,16 +8,14 @@ from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
 from tagrel_index.features.extractor import unit
-from tagrel_index.features.parts.files import first_picture
 from tagrel_index.limits import MAX_QUERY_CHARACTERS
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.store.inputs import descriptions, feature_sets, vectors
 from tagrel_index.store.inputs.feature_sets import active_set
 from tagrel_index.store.models import name_vectors
 from tagrel_index.store.search import searches
-from tagrel_index.store.search.bookmarks import Picture
 
-LOOKED_THROUGH = 1000
+LOOKED_THROUGH = 2000
 """A crop's pixels are sought in this many of the images that its features find."""
 MOST_SOURCES = 10  # a blank crop fits many
 
@@ -45,7 +43,7 @@ def of_phrase(bench: Workbench, db: Connection, phrase: str) -> list[float]:
     return [float(number) for number in direction * (np.linalg.norm(some) or 1)]
 
 
-def of_picture(bench: Workbench, db: Connection, content: bytes) -> Picture:
+def of_picture(bench: Workbench, db: Connection, picture: Image) -> list[float]:
     stored = active_set(db)
     features = bench.features(stored)
     if features is None:
@@ -53,12 +51,9 @@ def of_picture(bench: Workbench, db: Connection, content: bytes) -> Picture:
             "this collection brings its own vectors, so tagrel cannot describe a picture. "
             "Give its vector to tagrel.search as like_vector."
         )
-    picture = first_picture(content)
     features.prepare()
     codebook = feature_sets.fitted(db, stored.id, "codebook") if features.needs_codebook else None
-    vector = [float(number) for number in features.describe(picture, codebook)]
-    query = searches.Query(like_vector=vector, window_weights=on_windows(bench, db, None, vector))
-    return Picture(vector, _sources(db, picture, query) if features.has_windows else None)
+    return [float(number) for number in features.describe(picture, codebook)]
 
 
 def on_windows(
@@ -73,10 +68,15 @@ def on_windows(
     return [float(weight) for weight in unit(np.array(parts)).sum(axis=0)]
 
 
-def _sources(db: Connection, crop: Image, query: searches.Query) -> dict[str, list[float]]:
-    """The images that a picture was cut from, each with the box, best first."""
+def sources_of(
+    db: Connection, crop: Image, vector: list[float], window_weights: list[float] | None
+) -> dict[str, list[float]]:
+    """The images that a picture was cut from, each with the box, best first. Without windows there are none."""
+    if window_weights is None:
+        return {}
     from tagrel_index.features.crops import find_sources  # numba is slow to import
 
+    query = searches.Query(like_vector=vector, window_weights=window_weights)
     previews = descriptions.previews(db, [row.image_key for row in searches.find(db, query, LOOKED_THROUGH)])
-    found = find_sources(crop, {key: bytes(preview) for key, preview in previews.items() if preview})
+    found = find_sources(crop, {key: preview for key, preview in previews.items() if preview})
     return {source.key: list(source.box) for source in found[:MOST_SOURCES]}

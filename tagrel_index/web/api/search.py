@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, HTTPException, Query, Request, UploadFile
 from pydantic import BaseModel, ConfigDict, Field
 
 from tagrel_index.errors import InputError
-from tagrel_index.features.parts.files import check_header
+from tagrel_index.features.parts.files import check_header, first_picture
 from tagrel_index.pipeline import directions
 from tagrel_index.store.jobs import tag_status
 from tagrel_index.store.search import bookmarks, copies
@@ -88,8 +88,12 @@ def search_by_picture(
         check_header(content)
     except InputError as error:
         raise HTTPException(415, f"{file.filename}: {error if content else 'the file is empty'}") from None
+    crop = first_picture(content)
     with backend.bench() as (bench, db):
-        picture = bookmarks.of_picture(db, directions.of_picture(bench, db, content))
+        vector = directions.of_picture(bench, db, crop)
+        weights = directions.on_windows(bench, db, None, vector)
+    with backend.reading() as db:  # This takes seconds, in which other requests may need the workbench.
+        picture = bookmarks.of_picture(db, bookmarks.Picture(vector, directions.sources_of(db, crop, vector, weights)))
     return search(request, backend, asked.model_copy(update={"picture": picture}))
 
 
