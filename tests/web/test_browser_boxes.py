@@ -45,11 +45,11 @@ def corners(outlines, box=BOX):
     return [(left + x * width, top + y * height) for x, y in (box[:2], box[2:])]
 
 
-def drag(page, outlines):
-    start, end = corners(outlines)
-    page.mouse.move(*end)
+def drag(page, outlines, backwards=True):
+    start, end = sorted(corners(outlines), reverse=backwards)
+    page.mouse.move(*start)
     page.mouse.down()
-    page.mouse.move(*start, steps=3)
+    page.mouse.move(*end, steps=3)
     page.mouse.up()
 
 
@@ -76,6 +76,9 @@ def test_a_box_drawn_on_the_image_page_becomes_a_yes_and_stays_outlined(visit, s
     expect(outlines.locator(".drawn")).to_have_text("our logo")
     assert boxes(site, "our logo") == [pytest.approx(BOX, abs=0.01)]
     assert_outlined(outlines, ".drawn rect")
+    drag(page, outlines, backwards=False)  # from the corner of an outline
+    expect(page.get_by_label("What is in the box")).to_be_focused()
+    page.get_by_role("button", name="Cancel").click()
     page.get_by_role("button", name="Accept our logo").click()
     expect(outlines.locator(".drawn")).to_have_count(0)
 
