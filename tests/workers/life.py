@@ -160,7 +160,7 @@ class Life:
         texts |= set(service.sql("table tagrel.captions"))
         for colour in COLOURS:
             found = service.column("select image_key from tagrel.search(words => :word)", word=colour)
-            same(found, {key for key, text in texts if colour in text}, story)
+            same(found, {key for key, text in texts if colour in text.lower()}, story)
 
     def some_images(self, count=1, but=()):
         return self.random.sample(sorted(self.images - {self.held, *but}), count)
