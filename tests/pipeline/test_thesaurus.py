@@ -230,6 +230,8 @@ def test_a_tag_is_found_as_people_type_it(service):
         "long hair": [1],
         "Long-Hair": [1],
         "ano": [3],
+        "-ano": [],
+        "long -hair": [],
         "❤": [4, 5],
         "pate": [],
         "lodz": [8],

@@ -99,9 +99,10 @@ alter table tagrel.aliases enable trigger user;
 -- Two tags may differ in this, as `año` and `ano` do. It only serves to find a tag when none is spelled as typed.
 create function tagrel.loose_spelling(tag text) returns text
 language sql immutable strict parallel safe
-return btrim(regexp_replace(regexp_replace(
+-- A minus before a word stays, since in the search box it excludes.
+return btrim(regexp_replace(regexp_replace(regexp_replace(
     translate(replace(replace(normalize(tagrel.normalize_tag(tag), nfd), 'æ', 'ae'), 'œ', 'oe'), 'øłđðħı’', 'olddhi'''),
-    U&'[\0300-\036F]', '', 'g'), U&'[-_ \2010-\2015]+', ' ', 'g'));
+    U&'[\0300-\036F]', '', 'g'), U&'[_\2010-\2015]|(?<=[^ ])-|(?<= )-(?= |$)', ' ', 'g'), ' +', ' ', 'g'));
 comment on function tagrel.loose_spelling is 'A tag without its accents, and with spaces for its underscores and dashes.';
 alter table tagrel.tags add loose text generated always as (tagrel.loose_spelling(spelling)) stored;
 create index on tagrel.tags (loose);

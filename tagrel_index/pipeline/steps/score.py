@@ -164,7 +164,8 @@ def _store_annotations(db: Connection, image_ids: Collection[int], blocks: Seque
         active = np.flatnonzero([entry.state == "active" for entry in scored.entries])
         if not len(active):
             continue
-        options = selection_options(releases.selection_in_force(db)) | {"passed_over": block.passed_over()[:, active]}
+        options = selection_options(releases.selection_in_force(db))
+        options["passed_over"] = block.passed_over()[:, active]
         fields, parents = family_columns([scored.entries[column] for column in active])
         profiles = [scored.profiles[column] for column in active]
         counted = replace(scored.scores, probability=block.answers.probability)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
@@ -97,7 +97,7 @@ def split_again(db: Connection, language: str) -> None:
 
 
 def _write_terms(db: Connection, condition: str, language: str) -> None:
-    found = rows(db, dict, f"select id, spelling, label from tagrel.tags {condition}")
+    found = rows(db, dict[str, Any], f"select id, spelling, label from tagrel.tags {condition}")
     names = {row["id"]: _in_texts(row["spelling"], row["label"]) for row in found}
     run(
         db,
@@ -128,7 +128,7 @@ def sought(db: Connection) -> list[Sought]:
             own.requested or own.hidden or exists (select from tagrel.user_tags u where u.name = own.name) as chosen
         from tagrel._tags own join tagrel.tags meant on meant.name = coalesce(own.stands_for, own.name)
     """
-    return [Sought(r["tag_id"], _in_texts(r["spelling"], r["label"]), r["chosen"]) for r in rows(db, dict, sql)]
+    return rows(db, lambda tag_id, chosen, **words: Sought(tag_id, _in_texts(**words), chosen), sql)
 
 
 def take_unsought(db: Connection) -> list[str]:

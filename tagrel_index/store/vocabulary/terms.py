@@ -1,7 +1,7 @@
 """tagrel.terms: the thesaurus, and which term an id or a label means."""
 
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
@@ -56,7 +56,7 @@ def stored(db: Connection) -> dict[str, Stored]:
         row["term_id"]: Stored(
             row["spelling"], row["label"], Term(row["term_id"], [Label(*own) for own in row["labels"]], row["broader"])
         )
-        for row in rows(db, dict, sql)
+        for row in rows(db, dict[str, Any], sql)
     }
 
 
