@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import pytest
 from scipy import sparse
 
 from tagrel_index import PRESETS, Collection, Names, Recipe, Scorer, learn_tag
@@ -88,3 +89,20 @@ def test_five_boxes_teach_more_than_five_ticks():
 def test_the_published_presets_do_not_look_at_windows():
     recipe = replace(PRESETS["paper2013"], kernel="linear", rounds=2)
     assert not learn_tag(world().collection(world().has_thing), 0, recipe).model.has_windows
+
+
+@pytest.mark.parametrize("has_windows", [True, False])
+def test_a_field_uses_windows_for_the_value_that_needs_them_and_may_have_one_that_is_only_a_name(has_windows):
+    thing, style = world().has_thing, world().has_style & ~world().has_thing
+    written = np.column_stack([thing, style, ~thing & ~style, np.zeros(IMAGES)])[:KNOWN]
+    collection = Collection(
+        world().vectors[:KNOWN],
+        ["thing", "style", "plain", "named"],
+        {"owner": sparse.csc_array(written)},
+        names=Names(np.outer([0, 0, 0, 1], COMPANION).astype(np.float32), 100, -5, window_axes=AXES),
+        fields={"kind": [0, 1, 2, 3]},
+        windows=world().windows[:KNOWN] if has_windows else None,
+    )
+    small, named = (learn_tag(collection, tag, Recipe()).model for tag in (0, 3))
+    assert (min(world().found(small)) > 0.9) == has_windows
+    assert np.isfinite(world().unseen(named).probability).all()

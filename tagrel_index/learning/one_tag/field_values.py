@@ -42,7 +42,8 @@ def fit_value(training: TrainingSet, field_model: FieldModel) -> Fit:
     news = {source: _beyond(scorer, own, training) for source, scorer in scorers.items()}
     held_out = np.array([scorer.held_out for scorer in news.values()]).reshape(-1, len(rows))
     gains = offset_regression(held_out.T, odds, support, rising=len(news)) if news else np.empty(0)
-    gains[[source == "windows" for source in news] & (gains * held_out.std(axis=1) < LEAST_SHARE * own[1].std())] = 0
+    is_slight = gains * held_out.std(axis=1) < LEAST_SHARE * own[1].std()
+    gains[is_slight & np.isin(list(news), ["windows"])] = 0
     terms, added = [field_model.claim(place), *(scorer.part for scorer in news.values())], gains @ held_out
     (part,) = merge(terms, np.append(1, gains), None, training.collection.grid)
 
