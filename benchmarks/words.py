@@ -21,7 +21,7 @@ import numpy as np
 from PIL import Image
 from scipy import sparse
 
-from benchmarks import extracted, labelled, titles
+from benchmarks import extracted, labelled, regions, titles
 from benchmarks.measures import mean_ap, share
 from benchmarks.runs import digest, print_table, remembered
 from tagrel_index.features.decoding import decode, preview_bytes
@@ -82,7 +82,9 @@ def gate(given):
     """No person has said which photos have legible text. It is what recognition finds when every one is read."""
 
     def row(name, paths, words):
-        worth = np.array(efforts(extracted.features(given.features), extracted.image_vectors(given.features, paths)))
+        features = extracted.features(given.features)
+        vectors = regions.looked(paths)[0] if features.has_windows else extracted.image_vectors(given.features, paths)
+        worth = np.array(efforts(features, vectors))
         counts = [f"{share(worth[has] > 0):.3f} of {has.sum()}" for has in (words >= 1, words >= 3)]
         return [name, str(len(paths)), share(worth > 0), share(worth == Effort.CLOSE), *counts]
 
