@@ -117,8 +117,17 @@ def test_a_box_follows_the_edits_of_its_picture(colour_service):
     assert edited(scene(0).crop((16, 16, 120, 100))) == edited(scene(1)) == []
     assert colour_service.annotations("a") == ["logo"]
     assert edited(scene(0), orientation=3) == [[0.5, 0.625, 0.875, 0.75]]
+    colour_service.sql("update tagrel.judgments set relevant = true")  # which gives it a new id
+    assert drawn(colour_service) == [[0.5, 0.625, 0.875, 0.75]]
     colour_service.sql("update tagrel.judgments set box = :box", box=OTHER)
     assert drawn(colour_service) == [OTHER]
+
+    for removal, orientation in [("truncate tagrel.judgments", 6), ("delete from tagrel.images", 8)]:
+        judge(colour_service, True, LOGO, key="a")
+        edited(scene(0), orientation)
+        assert colour_service.sql("table tagrel.moved_boxes")
+        colour_service.sql(removal)
+        assert not colour_service.sql("table tagrel.moved_boxes")
 
 
 def test_the_commands_take_a_box_and_export_it(colour_service, tmp_path):

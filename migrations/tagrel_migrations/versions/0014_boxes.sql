@@ -11,9 +11,10 @@ create index judgments_with_a_box on tagrel.judgments (name) where box is not nu
 comment on column tagrel.judgments.box is
     'Where the image shows the tag: {xmin, ymin, xmax, ymax}, in fractions of the upright picture. It may be null.';
 
--- A row for each box whose picture was edited after it was drawn.
+-- A row for each box whose picture was edited after it was drawn. Triggers tie it to its judgment, since a foreign
+-- key would keep applications from truncating tagrel.judgments.
 create table tagrel.moved_boxes (
-    judgment_id bigint primary key references tagrel.judgments on update cascade on delete cascade,
+    judgment_id bigint primary key,
     drawn_on bytea not null,  -- a thumbnail of the picture of that time
     box real[]                -- its place in today's picture; null if that is another picture
 );

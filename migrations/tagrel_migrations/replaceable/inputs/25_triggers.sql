@@ -125,9 +125,6 @@ begin
     if old.relevant and not new.relevant then
         new.box := null;
     end if;
-    if new.box is distinct from old.box then
-        delete from tagrel.moved_boxes where judgment_id = old.id;  -- the new box is meant for today's picture
-    end if;
     -- It is now the answer of whoever changed it, unless the statement says otherwise.
     if (new.reviewer, new.judged_at) is not distinct from (old.reviewer, old.judged_at) then
         new.judged_at := statement_timestamp();

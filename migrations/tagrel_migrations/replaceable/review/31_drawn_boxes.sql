@@ -13,6 +13,25 @@ where j.was_drawn and j.box is not null
         and (later.box is not null or not later.relevant))
   and ((tagrel._verdicts_on(j.image_key)).verdicts -> j.name -> 'relevant')::boolean;
 
+-- Where a box has moved to follows its judgment's id, and goes with the box. A new box is meant for today's picture.
+create or replace function tagrel._keep_moved_boxes() returns trigger
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    if tg_op = 'TRUNCATE' then
+        delete from tagrel.moved_boxes;
+    elsif tg_op = 'DELETE' or new.box is distinct from old.box then
+        delete from tagrel.moved_boxes where judgment_id = old.id;
+    else
+        update tagrel.moved_boxes set judgment_id = new.id where judgment_id = old.id;
+    end if;
+    return null;
+end $$;
+
+create or replace trigger keep_moved_box after update or delete on tagrel.judgments
+for each row when (old.box is not null) execute function tagrel._keep_moved_boxes();
+create or replace trigger keep_moved_boxes after truncate on tagrel.judgments
+for each statement execute function tagrel._keep_moved_boxes();
+
 -- A box may come or go while the pair's answer stays a yes, and the survey would see no change in that. To a training
 -- it is as if the example had new pixels.
 create or replace function tagrel._follow_boxes() returns trigger
