@@ -9,7 +9,8 @@ from PIL import Image
 from tagrel_index.errors import InputError
 from tests.catalogue.conftest import JUDGE, exported
 from tests.pipeline.loading import load, load_catalogue, load_rows, load_thesaurus
-from tests.service import colour_image
+from tests.pipeline.test_survey import survey_only
+from tests.service import colour_image, products
 
 HEADER = ["Object No", "Files", "Title", "Subjects"]
 THESAURUS = "id,label,broader\n1,people,\n2,art,\n3,figure,1\n4,figure,2\n5,boat,\n"
@@ -146,6 +147,15 @@ def test_ids_keep_terms_of_one_name_apart_through_a_renaming(images, thesaurus_f
     assert not +load_catalogue(images, sheet).given
     load_catalogue(images, sheet[:1])
     assert tags(images) == set()
+
+
+def test_a_colon_in_a_terms_label_makes_no_field(service):
+    service.add_vectors(
+        {key: (vector, [tag.replace(":", ": ") for tag in own]) for key, (vector, own) in products().items()}
+    )
+    load_thesaurus(service, "id,label\n1,colour: red\n2,colour: green\n3,colour: blue\n")
+    survey_only(service)
+    assert service.column("select field from tagrel.field_status") == ["type"]
 
 
 def test_a_shops_export_is_a_catalogue(images):

@@ -19,7 +19,7 @@ from tagrel_index.store.inputs.feature_sets import StoredSet
 from tagrel_index.store.models import tagging
 from tagrel_index.store.results import feed
 from tagrel_index.store.review import judgments
-from tagrel_index.store.vocabulary import evidence, fields, relations, tag_surveys, unsurveyed_images
+from tagrel_index.store.vocabulary import evidence, fields, relations, tag_surveys, terms, unsurveyed_images
 from tagrel_index.store.vocabulary.fields import Declared
 from tagrel_index.store.vocabulary.relations import Implication, Relation
 from tagrel_index.store.vocabulary.tag_surveys import Totals
@@ -79,6 +79,9 @@ def _fields(
     # The sample says whether tags form a field. Values too rare to be in the sample belong to it all the same.
     for name in sorted(_recognised(db, stored, list(free.values()), standing) - {field.name for field in declared}):
         if places := spelled(name):
+            # In a thesaurus, labels such as `individuals: male` are prose, and one work may have several of them.
+            if terms.with_ids(db, [tags[place].spelling for place in places if ": " in tags[place].spelling]):
+                continue
             take(_prefix(max((tags[place] for place in places), key=lambda tag: tag.examples).spelling) or name, places)
         elif name == SUBJECT:
             # Nothing shows that a rare keyword is one of the alternatives, and as one it would hide the others.
