@@ -1,0 +1,10 @@
+"""Faster reads."""
+
+from tagrel_migrations.scripts import run_script_beside
+
+revision = "0021"
+down_revision = "0020"
+
+
+def upgrade() -> None:
+    run_script_beside(__file__)

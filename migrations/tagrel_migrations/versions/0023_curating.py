@@ -1,0 +1,10 @@
+"""Curating."""
+
+from tagrel_migrations.scripts import run_script_beside
+
+revision = "0023"
+down_revision = "0022"
+
+
+def upgrade() -> None:
+    run_script_beside(__file__)
