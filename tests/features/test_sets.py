@@ -10,7 +10,7 @@ from tests.service import colour_image
 
 @pytest.mark.parametrize("name", ["", "clip", "siglip+", "dinov2+dinov2", "onnx", "dinov2:big"])
 def test_an_unknown_name_lists_the_choices(tmp_path, name):
-    with pytest.raises(InputError, match="dinov2, dinov2-base, onnx:PATH, sift2013, sift2014, siglip"):
+    with pytest.raises(InputError, match="dinov2, dinov2-base, onnx:PATH, regions, sift2013, sift2014, siglip"):
         feature_set(name, None, tmp_path)
 
 

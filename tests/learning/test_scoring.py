@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit
 
 from tagrel_index.errors import InputError
-from tagrel_index.scoring.blob import CorruptModel, NewerModel
+from tagrel_index.scoring.blob import FORMAT, CorruptModel, NewerModel
 from tagrel_index.scoring.grid import Grid
 from tagrel_index.scoring.model import Part, Sigmoid, TagModel, TagProfile
 from tagrel_index.scoring.scorer import Scorer
@@ -75,4 +75,4 @@ def test_damage_anywhere_in_a_blob_is_noticed():
 def test_a_later_format_asks_for_an_upgrade():
     blob = model(part(False)).to_bytes()
     with pytest.raises(NewerModel, match="upgrade tagrel"):
-        TagModel.from_bytes(blob[:8] + b"\x03" + blob[9:])
+        TagModel.from_bytes(blob[:8] + bytes([FORMAT + 1]) + blob[9:])

@@ -43,6 +43,7 @@ def find_blocks(path: Path, blocks: Blocks) -> None:
     """Fill `blocks` in place, so that what was found before an error is kept. A file that is no image adds nothing."""
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         head = file.read(HEAD_BYTES)
+        file.seek(0)
         if head.startswith(b"\x89PNG"):
             _png(file, blocks)
         elif head.startswith(TIFF_SIGNATURES + _ALMOST_TIFF):
