@@ -24,6 +24,12 @@ def tagrel() -> None:
     """Learn a collection's own image tags from noisy evidence, and answer in SQL.
 
     Start with `tagrel index FOLDER`, or `tagrel demo`. Settings come from TAGREL_* variables and tagrel.toml.
+
+    Results go to standard output, and progress to standard error. A table is drawn in a terminal, and is CSV in a pipe.
+    A command that waits for work uses the workers that are running, or else starts its own until it is done.
+
+    The exit status is 0 when done, 1 for an error, 2 for a wrong call, and 3 when `index` finished and some of this
+    run's images failed. A damaged file is not tried again until it changes.
     """
 
 

@@ -23,7 +23,8 @@ begin
     on conflict do nothing;
     return (select id from tagrel.images where key = add_image.key);
 end $$;
-comment on function tagrel.add_image is 'Adds or updates an image and adds its owner tags. Safe to repeat.';
+comment on function tagrel.add_image is
+    'Adds or updates an image, adds its owner tags, and returns its id. Safe to repeat.';
 
 create or replace function tagrel.allow_root(location text) returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$

@@ -105,7 +105,11 @@ cross join lateral (
         else array['unlisted', 'only tags that an admin added are learned']
     end as verdict) why;
 comment on view tagrel.tag_status is 'Each tag''s state and the reason for it, its evidence, and its active model.';
+comment on column tagrel.tag_status.state is
+    'ready, name_only, not_visual, pending, too_few_examples, unlisted, unlearnable, failed, blocked, alias or off.';
 comment on column tagrel.tag_status.quality is 'AUC on held-out evidence.';
+comment on column tagrel.tag_status.stale is
+    'Whether the model lags its evidence, as when it cannot be trained again. reason then says why.';
 
 create or replace view tagrel.field_status as
 with listed as (

@@ -17,9 +17,10 @@ from (
     where probability is not null and exists (select from tagrel._judged_images j where j.image_key = a.image_key)
 ) pairs;
 comment on view tagrel.relevance is
-    'How well each tag fits each image. An absent pair is below the floor. A judged pair has probability 1 or 0.';
+    'How well each tag fits each image, for the pairs that reach the floor or are owner tags, judged or annotations.';
 comment on column tagrel.relevance.score is 'The model''s decision value; comparable within one tag.';
 comment on column tagrel.relevance.probability is 'The chance that the tag is true; comparable across tags.';
+comment on column tagrel.relevance.judgment is 'A person''s answer, or null. The probability is then 1 or 0.';
 
 create or replace view tagrel._restricted as select id from tagrel.tags where restricted_to is not null;
 

@@ -22,6 +22,7 @@ from disputed d, lateral (select reviewer, relevant from tagrel.judgments where 
 where said.yes is not null and said.no is not null;
 comment on view tagrel.disagreements is
     'Pairs on which reviewers'' latest answers differ. The verdict is the latest of all.';
+comment on column tagrel.disagreements.yes is 'The names of those who said yes. no has the others.';
 
 create or replace function tagrel.take_back(
     reviewer text, since timestamptz default '-infinity', until timestamptz default 'infinity'

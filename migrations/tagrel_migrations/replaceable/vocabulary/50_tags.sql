@@ -66,7 +66,8 @@ begin
     -- Their pairs now belong to another model, and an owner-tagged or judged pair is always stored.
     perform tagrel._enqueue('score', image_ids);
 end $$;
-comment on function tagrel.alias_tag is 'Counts the evidence of alias towards tag; a null tag undoes that.';
+comment on function tagrel.alias_tag is
+    'Counts the evidence of alias towards tag; a null tag undoes that. Aliases may form a chain.';
 
 -- Only wanted tags are trained, and the survey wants no frozen one. A training that is running loses its job, and with it
 -- the right to store a model.
@@ -125,4 +126,5 @@ language sql security definer set search_path = pg_catalog, pg_temp as $$
         returning subject)
     select count(distinct subject)::integer from cancelled;
 $$;
-comment on function tagrel.cancel_retraining is 'Drops queued and running training. Finished models are kept.';
+comment on function tagrel.cancel_retraining is
+    'Drops the queued and running training of a tag, or of every tag. Finished models are kept.';
