@@ -9,11 +9,14 @@ import pytest
 
 from tagrel_index.store.database.cluster import find_programs
 from tagrel_index.store.database.schema import REVISIONS, upgrade
+from tests.features import tiny_windows
 from tests.pipeline.loading import load_rows
+from tests.release.formats import pictures
 from tests.release.formats.make import answers, scores
 from tests.service import subjects
 
-DUMPS = sorted(Path(__file__).with_name("formats").glob("*.dump"))
+FORMATS = Path(__file__).with_name("formats")
+DUMPS = sorted(FORMATS.glob("*.dump"))
 
 
 def run(program, service, *arguments):
@@ -21,14 +24,18 @@ def run(program, service, *arguments):
     return subprocess.check_output([find_programs() / program, "--no-owner", "--dbname", url, *arguments], text=True)
 
 
+def restore(service, dump):
+    """Upgrades only if the dump's revision is not this one's, as for a user's database. Returns what it answered."""
+    run("pg_restore", service, "--exit-on-error", dump)
+    if dump.stem != REVISIONS[-1]:
+        upgrade(service.engine, service.settings)
+    return json.loads(dump.with_suffix(".json").read_text(encoding="utf-8"))
+
+
 @pytest.fixture(params=DUMPS, ids=lambda dump: dump.stem)
 def restored(request, new_service):
-    """Upgraded only if its revision is not this one's, as a user's database would be."""
     with new_service(template="template0") as service:
-        run("pg_restore", service, "--exit-on-error", request.param)
-        if request.param.stem != REVISIONS[-1]:
-            upgrade(service.engine, service.settings)
-        service.expected = json.loads(request.param.with_suffix(".json").read_text(encoding="utf-8"))
+        service.expected = restore(service, request.param)
         yield service
 
 
@@ -59,6 +66,17 @@ def test_it_answers_and_scores_as_it_did(restored):
         kept = 1 if pair.rpartition(" ")[0] in tagged | judged else 2
         assert fresh[pair][:kept] == pytest.approx(values[:kept], abs=1e-4), pair  # processors round differently
     assert restored.table("settings", "max_tags") == [{"setting": "max_tags", "value": "7"}]
+
+
+@pytest.mark.parametrize("dump", sorted(FORMATS.glob("with_pictures/*.dump")), ids=lambda dump: dump.stem)
+def test_so_does_a_collection_with_windows_pages_and_a_catalogue(dump, new_service, monkeypatch):
+    with new_service(template="template0", features=tiny_windows.install(monkeypatch)) as service:
+        expected = restore(service, dump)
+        assert answers(service, expected["answers"]) == expected["answers"]
+        assert scores(service) == {pair: pytest.approx(values, abs=1e-4) for pair, values in expected["scores"].items()}
+        pictures.add(service, {"new": pictures.small_scene("red", 1000)[0]})
+        service.settle()
+        assert service.column("select tag from tagrel.tag_boxes where image_key = 'new'") == ["berry"]
 
 
 def test_tags_that_differed_in_an_emoji_selector_become_one(new_service):

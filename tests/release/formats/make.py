@@ -1,7 +1,8 @@
 """Freeze today's stored format: `python -m tests.release.formats.make`, once for each release with a new revision.
 
 It writes REVISION.dump, a small simulated collection with every kind of stored model, and REVISION.json, what that
-collection answered. Use the oldest supported PostgreSQL, whose dumps every later one reads.
+collection answered. The folder with_pictures gets the same for the collection of pictures.py. Use the oldest supported
+PostgreSQL, whose dumps every later one reads.
 """
 
 import json
@@ -10,12 +11,15 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from tagrel_index.pipeline.questions.lookup import all_scores
 from tagrel_index.store.database.cluster import Cluster, find_programs
-from tagrel_index.store.database.schema import REVISIONS
+from tagrel_index.store.database.schema import REVISIONS, open_database
 from tagrel_index.store.review import tokens
 from tagrel_index.store.vocabulary import proposed_aliases
+from tests.features import tiny_windows
+from tests.release.formats import pictures
 from tests.service import Service, subject_vector, subjects
 
 QUERIES = [
@@ -104,12 +108,20 @@ def fill(service):
     service.settle()
 
 
-if __name__ == "__main__":
-    stem = Path(__file__).with_name(REVISIONS[-1])
-    with tempfile.TemporaryDirectory() as home, Service(Path(home)) as service:
-        service.run("db", "start")
+def freeze(folder, fill, queries, **settings):
+    folder.mkdir(exist_ok=True)
+    stem = folder / REVISIONS[-1]
+    with tempfile.TemporaryDirectory() as home, Service(Path(home), **settings) as service:
+        open_database(service.settings).dispose()
         fill(service)
         flags = ["--format=custom", "--no-owner", "--file", stem.with_suffix(".dump")]
         subprocess.run([find_programs() / "pg_dump", *flags, Cluster(service.home).url], check=True)
-        expected = {"answers": answers(service, QUERIES), "scores": scores(service)}
+        expected = {"answers": answers(service, queries), "scores": scores(service)}
         stem.with_suffix(".json").write_text(json.dumps(expected) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    here = Path(__file__).parent
+    freeze(here, fill, QUERIES)
+    with pytest.MonkeyPatch.context() as patch:
+        freeze(here / "with_pictures", pictures.fill, pictures.QUERIES, features=tiny_windows.install(patch))
