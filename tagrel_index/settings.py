@@ -114,7 +114,7 @@ class Settings(BaseSettings, CollectionSettings):
     model_config = SettingsConfigDict(env_prefix="TAGREL_", env_ignore_empty=True)
 
     home: Path = Field(default_factory=_default_home)
-    """The folder of the private cluster and the neighbour index. Default: `~/.local/share/tagrel`."""
+    """The folder of the private cluster and the workers' files. Default: `~/.local/share/tagrel`."""
     cache: Path = Field(default_factory=lambda: _user_folder("XDG_CACHE_HOME", "~/.cache"))
     """The folder of the image models, once they are built. Default: `~/.cache/tagrel`."""
     model_folder: Path | None = None
@@ -127,6 +127,8 @@ class Settings(BaseSettings, CollectionSettings):
     """The number of bulk worker processes. Default: one for each core, within a budget of connections."""
     model_memory_mb: int = Field(default=400, ge=1)
     """A worker's memory for tag models. Those that do not fit are read again for each batch."""
+    range_files_gb: float = Field(default=100, ge=0)
+    """The most disk that this home's files of vectors may take. Ranges that do not fit are read from the database."""
     lease_seconds: float = Field(default=30, ge=2)
     """How long a worker may stay silent before its jobs go to another."""
     log_format: Literal["text", "json"] = "text"

@@ -10,7 +10,6 @@ from celery import signals
 from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 from celery.worker import state
 
-from tagrel_index.pipeline.caches.samples import tidy_index_files
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.steps.describe.describers import warm_up
 from tagrel_index.pipeline.steps.runner import run_next
@@ -91,13 +90,13 @@ class Worker:
                 os._exit(1)
             recovering = outage.ongoing or self._outage.ongoing
             with outage.tolerated(), autocommit(self._bench.engine) as db:
-                workers.heartbeat(db, self._name, self._lane, self._settings.lease_seconds)
+                workers.heartbeat(db, self._name, self._lane, self._settings.lease_seconds, self._bench.ranges.home)
                 if recovering and self._busy_since is None:
                     workers.go_idle(db, self._name)
             time.sleep(min(2, self._settings.lease_seconds / 4))
 
     def _follow_deletions(self) -> None:
-        """Remove deleted images from this machine's index files, since the forget job may have run elsewhere."""
+        """Remove deleted images from this machine's files, since the forget job may have run elsewhere."""
         outage, seen = Outage(), 0
         while True:
             time.sleep(self._settings.lease_seconds)
@@ -105,5 +104,5 @@ class Worker:
                 with autocommit(self._bench.engine) as db:
                     deletions = counters.read(db, "deletions")
                 if deletions != seen:
-                    tidy_index_files(self._bench.engine, self._settings.home)
+                    self._bench.tidy_files()
                     seen = deletions

@@ -5,7 +5,8 @@ from sqlalchemy import Engine
 from tagrel_index.errors import SetupError
 from tagrel_index.features.sets import FeatureSet, feature_set
 from tagrel_index.pipeline.caches.collections import Collections
-from tagrel_index.pipeline.caches.samples import Samples
+from tagrel_index.pipeline.caches.ranges import Ranges
+from tagrel_index.pipeline.caches.samples import Samples, tidy_index_files
 from tagrel_index.pipeline.caches.scorers import Scorers
 from tagrel_index.pipeline.caches.screens import Screens
 from tagrel_index.settings import Settings
@@ -18,9 +19,15 @@ class Workbench:
         self.engine = engine
         self.scorers = Scorers(engine, budget=settings.model_memory_mb << 20)
         self.screens = Screens(self.scorers)
+        self.ranges = Ranges(settings)
         self.samples = Samples(settings.home)
         self.collections = Collections(self.samples)
         self._features: dict[str, FeatureSet] = {}
+
+    def tidy_files(self) -> None:
+        """Take deleted images out of this home's files."""
+        tidy_index_files(self.engine, self.settings.home)
+        self.ranges.tidy(self.engine)
 
     def features(self, stored: StoredSet) -> FeatureSet | None:
         """The extractors of a stored set, or None for the user's own vectors."""

@@ -6,16 +6,17 @@ from tagrel_index.store.database.connection import column, run, value
 from tagrel_index.store.jobs.job_queue import Lane
 
 
-def heartbeat(db: Connection, worker: str, lane: Lane, lease_seconds: float) -> None:
+def heartbeat(db: Connection, worker: str, lane: Lane, lease_seconds: float, home: str | None = None) -> None:
     run(
         db,
         """
-        insert into tagrel.workers (name, lane, seen_at, expires_at)
-        values (:worker, :lane, now(), now() + :seconds * interval '1 s')
+        insert into tagrel.workers (name, lane, home, seen_at, expires_at)
+        values (:worker, :lane, :home, now(), now() + :seconds * interval '1 s')
         on conflict (name) do update set seen_at = excluded.seen_at, expires_at = excluded.expires_at
         """,
         worker=worker,
         lane=lane,
+        home=home,
         seconds=lease_seconds,
     )
 

@@ -220,6 +220,7 @@ end $$;
 create or replace function tagrel._follow_vectors(image_ids bigint[]) returns void
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 begin
+    perform tagrel._fold_stamps(image_ids);
     perform tagrel._lock('graph', shared => true);
     if exists (select from tagrel.graphed_sets) then
         perform tagrel._enqueue('link', image_ids);
