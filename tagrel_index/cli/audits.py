@@ -8,7 +8,6 @@ import click
 
 from tagrel_index.cli.options import where_option
 from tagrel_index.cli.output import harmless, json_option, print_table, say
-from tagrel_index.cli.results.show import with_items
 from tagrel_index.cli.session import database
 from tagrel_index.errors import InputError
 
@@ -109,6 +108,7 @@ def queue(audit_id: int, as_json: bool) -> None:
     until it lists nothing.
     """
     from tagrel_index.store.audits import audit_records
+    from tagrel_index.store.catalogue.items import with_items
 
     with database().connect() as db:
         _known(db, audit_id)

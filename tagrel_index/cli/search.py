@@ -9,8 +9,8 @@ import click
 
 from tagrel_index.boxes import Box
 from tagrel_index.cli.options import box_option, where_option
-from tagrel_index.cli.output import json_option, print_table
-from tagrel_index.cli.results.show import find_image, with_items
+from tagrel_index.cli.output import json_option, print_table, say
+from tagrel_index.cli.results.show import find_image
 from tagrel_index.cli.session import database, workbench
 
 if TYPE_CHECKING:
@@ -45,6 +45,8 @@ COUNTED_BY_VECTOR = 1000  # a phrase or a likeness ranks every image, so its fac
 )
 @where_option
 @click.option("--facets", is_flag=True, help="Count the results' tags: of all, or of the best --limit.")
+@click.option("--all", "every", is_flag=True, help="Every result, and not only the best --limit.")
+@click.option("--count", is_flag=True, help="Only say how many results there are.")
 @click.option("--limit", type=click.IntRange(1, 10**9), help=f"How many results.  [default: {SHOWN}]")
 @json_option
 def search(
@@ -55,11 +57,14 @@ def search(
     box: Box | None,
     among: TextIO | None,
     facets: bool,
+    every: bool,
+    count: bool,
     limit: int | None,
     as_json: bool,
     **filters: Any,
 ) -> None:
     """The best images for all of TAGS, words, a phrase and likeness, in any mix. A file's name or an id finds it."""
+    from tagrel_index.pipeline.exporting.search_results import as_table
     from tagrel_index.store.jobs import tag_status
     from tagrel_index.store.search import searches as searching
 
@@ -71,22 +76,22 @@ def search(
         raise click.UsageError("Give --like or --picture, not both.")
     if box and like is None:
         raise click.UsageError("--box is a part of the image of --like. To look for a part of a file, crop it.")
-    if limit is None and (by_vector or not facets):
+    if (count and facets) or ((count or every) and limit):
+        raise click.UsageError("--all and --count take no --limit, and --count no --facets.")
+    if limit is None and not (every or count) and (by_vector or not facets):
         limit = COUNTED_BY_VECTOR if facets else SHOWN
     with database().connect() as db:
         found = searching.find(db, _ranked(db, query._replace(like_box=box), text, like, picture), limit)
         for word in searching.unsearchable(db, query.none_of if found else [*tags, *query.none_of]):
             raise tag_status.no_model(db, word)
-        if facets:
+        if count:
+            print_table(["images"], [[len(found)]], as_json)
+        elif facets:
             print_table(
                 ["field", "tag", "images"], searching.facets(db, query, [row.image_key for row in found]), as_json
             )
         else:
-            columns = ["score", "probability", "user_tagged", "doubted"] if tags else ["score"]
-            columns += ["line"] if query.words else []
-            columns += ["box"] if any(row.box for row in found) else []
-            rows = ((row.image_key, *(getattr(row, column) for column in columns)) for row in found)
-            print_table(*with_items(db, ["image", *columns], list(rows)), as_json)
+            print_table(*as_table(db, query, found), as_json)
 
 
 def _ranked(db: Connection, query: Query, text: str | None, like: str | None, picture: Path | None) -> Query:
@@ -110,14 +115,34 @@ def _ranked(db: Connection, query: Query, text: str | None, like: str | None, pi
 
 @click.command()
 @click.argument("image", required=False)
+@click.option("--keep", is_flag=True, help="Remove the copies of IMAGE, and give it their tags and judgments.")
+@click.option("--separate", is_flag=True, help="Say for good that IMAGE is no copy of the rest of its group.")
+@click.option("--undo", is_flag=True, help="With --separate: take that back.")
+@click.option("--separated", is_flag=True, help="List the images that were said to be no copies.")
 @json_option
-def duplicates(image: str | None, as_json: bool) -> None:
+def duplicates(image: str | None, keep: bool, separate: bool, undo: bool, separated: bool, as_json: bool) -> None:
     """Groups of copies: resized, re-encoded, turned or slightly cropped. With IMAGE, only its own group."""
     from tagrel_index.store.search import copies
 
-    with database().connect() as db:
-        groups = copies.listed(db, None if image is None else find_image(db, image).image)
-    print_table(["group_id", "image"], ((group.group_id, key) for group in groups for key in group.images), as_json)
+    if keep + separate + separated > 1 or (undo and not separate) or ((keep or separate) and image is None):
+        raise click.UsageError("Give IMAGE with --keep, with --separate or with --separate --undo; or --separated.")
+    with database().begin() as db:
+        key = None if image is None else find_image(db, image).image
+        if key and keep:
+            spare = copies.spare(db, key)
+            copies.keep(db, key, [row.image for row in spare])
+            print_table(["removed"], ([row.image] for row in spare), as_json)
+            if any(row.returns for row in spare):
+                say("Your own files and tables are not changed, so delete these there too, or they will return.")
+        elif key and separate:
+            copies.separate(db, [key], not undo)
+            say(f"{key} will be compared again." if undo else f"{key} will not be grouped with those images again.")
+        elif separated:
+            apart = [(row.image, other) for row in copies.separated(db) for other in row.others]
+            print_table(["image", "other"], (pair for pair in apart if key is None or key in pair), as_json)
+        else:
+            groups = copies.listed(db, key)
+            print_table(["group_id", "image"], ((row.group_id, own) for row in groups for own in row.images), as_json)
 
 
 COMMANDS = (search, duplicates)

@@ -8,7 +8,7 @@ from sqlalchemy import Engine
 
 from tagrel_index.settings import Settings
 from tagrel_index.web import parameters, problems
-from tagrel_index.web.api import attach, audits, catalogue, jobs, models, results, search
+from tagrel_index.web.api import attach, audits, catalogue, duplicates, jobs, models, results, search, search_results
 from tagrel_index.web.api.inputs import evidence, images
 from tagrel_index.web.api.review import judgments, people
 from tagrel_index.web.api.vocabulary import fields, proposals, tag_changes, tags, thesaurus
@@ -27,6 +27,8 @@ and the rest an admin's.
 """
 _API = (
     search,
+    search_results,
+    duplicates,
     images,
     results,
     evidence,

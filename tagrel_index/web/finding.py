@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from tagrel_index.boxes import Box
 from tagrel_index.pipeline import directions
+from tagrel_index.store.jobs import tag_status
 from tagrel_index.store.search import bookmarks, searches
 from tagrel_index.web.backend import Backend
 from tagrel_index.web.shapes import MAX_PAGE, BoxText, Conditions, Key, Phrase, Tag
@@ -93,6 +94,18 @@ def in_turn(backend: Backend, asked: Search) -> Iterator[None]:
         yield
     finally:
         backend.searching.release()
+
+
+def require_something(asked: Search) -> None:
+    if not asked.is_given:
+        raise HTTPException(422, "give tag, words, text, like or a filter, as in /api/v1/search?tag=dog")
+
+
+def refuse_unsearchable(backend: Backend, words: list[str]) -> None:
+    if words:
+        with backend.reading() as db:
+            for word in searches.unsearchable(db, words):
+                raise HTTPException(404, str(tag_status.no_model(db, word)))
 
 
 def query_of(backend: Backend, asked: Search) -> searches.Query:

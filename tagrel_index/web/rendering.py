@@ -49,7 +49,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.globals.update(url=url, assets=ASSETS, scripts=SCRIPTS)
-_templates.tests.update(detail=lambda box: Box(*box).is_detail)
+_templates.tests.update(detail=lambda box: Box(*box).is_detail, part=wording.place)
 _templates.filters.update(
     ago=wording.ago,
     breakable=breakable,
@@ -61,6 +61,7 @@ _templates.filters.update(
     place=wording.place,
     sentence=wording.sentence,
     tag_reason=wording.tag_reason,
+    value_of=wording.value_of,
 )
 
 

@@ -40,6 +40,12 @@ def place(key: str) -> str:
     return ""
 
 
+def value_of(tag: str, field: str | None) -> str:
+    """A tag without its field's name, for where that is said already."""
+    name, _, value = tag.partition(":")
+    return value.strip() if field and value.strip() and name.strip().casefold() == field.casefold() else tag
+
+
 def ago(moment: datetime) -> str:
     seconds = (datetime.now(UTC) - moment).total_seconds()
     return "just now" if seconds < 60 else f"{duration(seconds)} ago"

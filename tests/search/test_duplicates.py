@@ -64,6 +64,67 @@ def test_copies_are_grouped_share_a_fold_and_leave_when_they_change(colour_servi
     assert groups(service) == [navy[1:]]
 
 
+def test_an_image_that_is_no_copy_stays_apart_until_that_is_undone(colour_service, client_of):
+    service, client, rng = colour_service, client_of(colour_service), np.random.default_rng(0)
+    add(service, {key: planted_copy(shirt("navy"), "resized", rng) for key in "abc"})
+    service.settle()
+    assert client.post("/api/v1/duplicates/separate", json={"images": list("abc")}).status_code == 422
+    assert client.post("/api/v1/duplicates/separate", json={"images": ["none"]}).status_code == 404
+    for _ in range(2):
+        client.post("/api/v1/duplicates/separate", json={"images": ["c"]}).raise_for_status()
+        assert groups(service) == [["a", "b"]]
+
+    # A newcomer that is like both sides must not bring them together, nor may new pixels or a fresh comparison.
+    add(service, {"d": shirt("navy")})
+    service.sql(ADD, key="c", content=shirt("navy"), item=None)
+    service.settle()
+    service.sql("update tagrel.images set key = 'c moved' where key = 'c'")
+    for _ in range(2):
+        assert [sorted(set(group) - {"d"}) for group in groups(service) if "a" in group] == [["a", "b"]]
+        service.sql(
+            "update tagrel.fingerprints set fingerprint = null, group_id = null; select tagrel._enqueue('match')"
+        )
+        service.settle()
+    assert client.get("/api/v1/duplicates/separate").json()["results"] == [{"image": "c moved", "others": ["a", "b"]}]
+
+    service.run("duplicates", "c moved", "--separate", "--undo")
+    service.settle()
+    assert groups(service) == [["a", "b", "c moved", "d"]]
+
+
+def test_the_copy_that_is_kept_takes_over_what_people_gave_the_others(colour_service, client_of):
+    service, client = colour_service, client_of(colour_service)
+    add(service, {"kept": shirt("navy"), "spare": shirt("navy"), "late": shirt("navy"), "other": shirt("red")})
+    service.sql(
+        """
+        insert into tagrel.user_tags values ('kept', 'colour:navy'), ('spare', 'colour:black'), ('spare', 'Summer');
+        insert into tagrel.captions values ('kept', 'A shirt'), ('spare', 'A shirt'), ('spare', 'Cotton');
+        insert into tagrel.judgments (image_key, tag, relevant, reviewer, box) values
+            ('spare', 'shirt', true, 'Ann', '{0,0,0.5,0.5}'), ('spare', 'hat', true, 'Ann', null),
+            ('kept', 'hat', false, 'Bob', null);
+        update tagrel.images set item = 'SKU 7' where key = 'spare';
+        select tagrel.add_field('colour')
+        """
+    )
+    service.settle()
+    summary = client.get("/api/v1/duplicates/keep?key=kept").json()["summary"]
+    for said in ("2 other images will be removed", "2 owner tags and 2 judgments", "leaves SKU 7 without a picture"):
+        assert said in summary
+    assert client.post("/api/v1/duplicates/keep", json={"key": "kept", "remove": ["spare", "other"]}).status_code == 422
+    for removed in (1, 0):
+        assert client.post("/api/v1/duplicates/keep", json={"key": "kept", "remove": ["spare"]}).json() == {
+            "removed": removed
+        }
+    assert groups(service) == [["kept", "late"]]
+    shown = service.column("select tag from tagrel.image_tags where image_key = 'kept' and shown and source <> 'model'")
+    assert set(shown) == {"colour:navy", "Summer", "shirt"}
+    assert service.sql("select reviewer, box from tagrel.judgments order by id") == [("Ann", None)] * 2 + [
+        ("Bob", None)
+    ]
+    assert service.column("select text from tagrel.captions order by 1") == ["A shirt", "Cotton"]
+    service.settle()
+
+
 def saved(image, form="PNG", **options):
     content = io.BytesIO()
     image.save(content, form, **options)

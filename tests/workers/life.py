@@ -27,6 +27,10 @@ BOXES_WITHOUT_A_YES = """
 """
 UNWEIGHED_ANSWERS = "select * from tagrel._audit_pairs where answer is not null and answer is distinct from answer_now"
 CERTIFIED_TWICE = "select audit_id, image_key, tag from tagrel.certified group by 1, 2, 3 having count(*) > 1"
+SEPARATED_YET_GROUPED = """
+    select image_key, other_key from tagrel.separated_images intersect
+    select own.image_key, other.image_key from tagrel.duplicates own join tagrel.duplicates other using (group_id)
+"""
 SETTINGS = {
     "suspect_below": [0.25, 0.6],
     "floor": [0.02, 0.1, 0.7],
@@ -59,7 +63,7 @@ class Life:
             *(self.declare_field, self.imply, self.group, self.caption, self.copy, self.take_back, self.audit),
             *(self.bind, self.judge_pages, self.turn_pages, self.typeset),
         ]
-        self.changes.append(self.catalogue)
+        self.changes += [self.catalogue, self.separate]
         self.faults = [self.fail_an_image, self.fail_training, self.hold_a_row, self.unmount, self.kill_a_worker]
 
     def begin(self):
@@ -134,6 +138,7 @@ class Life:
         assert set(service.column("select state from tagrel.image_status")) == {"done"}, story
         assert service.sql("select from tagrel.descriptions where preview is null") == [], story
         assert service.sql("table tagrel.failures") == [], story
+        assert service.sql(SEPARATED_YET_GROUPED) == [], story
         assert service.sql("select from tagrel.release_status where state <> 'done'") == [], story
         versions = service.versions()
         hidden = set(service.column("select tag from tagrel.tag_status where state in ('blocked', 'alias')"))
@@ -301,6 +306,12 @@ class Life:
             original=original,
         )
         self.images.add(key)
+
+    def separate(self):
+        self.rollbacks.clear()
+        self.service.sql(
+            "select tagrel.separate_images(array[max(image_key)]) from tagrel.duplicates having count(*) > 0"
+        )
 
     def audit(self):
         with suppress(DBAPIError):  # there may be no suggestion

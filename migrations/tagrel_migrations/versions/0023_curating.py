@@ -1,4 +1,4 @@
-"""Curating."""
+"""Images that a person has said are no copies."""
 
 from tagrel_migrations.scripts import run_script_beside
 

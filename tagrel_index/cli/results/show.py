@@ -6,10 +6,9 @@ import json
 import os
 import sys
 import textwrap
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -40,16 +39,6 @@ def find_image(db: Connection, given: str) -> Image:
         if not os.path.isfile(given):  # noqa: PTH113 (long names raise)
             raise
         return images.find(db, location_of(Path(given).parent.resolve() / Path(given).name))
-
-
-def with_items(db: Connection, header: list[str], rows: Sequence[Any]) -> tuple[list[str], Sequence[Any]]:
-    """Each row starts with an image's key. If the catalogue has any of them, their ids and titles are added."""
-    from tagrel_index.store.catalogue import items
-
-    if not (known := items.of_images(db, [row[0] for row in rows])):
-        return header, rows
-    labels = {key: (item.item, item.title) for key, item in known.items()}
-    return [*header, "item", "title"], [(*row, *labels.get(row[0], (None, None))) for row in rows]
 
 
 @click.command()
@@ -124,6 +113,7 @@ def _standing(row: ImageTag) -> str:
 @json_option
 def suspects(tag: str | None, limit: int | None, matching: tuple[str, ...], as_json: bool) -> None:
     """Owner tags that the picture does not support, most doubtful first."""
+    from tagrel_index.store.catalogue.items import with_items
     from tagrel_index.store.results import suspect_tags
 
     with database().connect() as db:

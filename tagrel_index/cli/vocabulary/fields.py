@@ -58,6 +58,24 @@ def remove(field: str, wait: bool) -> None:
         drain()
 
 
+@fields.command()
+@click.argument("field", required=False)
+@click.option("--count", is_flag=True, help="Only say how many there are for each field.")
+@json_option
+def missing(field: str | None, count: bool, as_json: bool) -> None:
+    """The items that have no value of FIELD, or of any one field, each with its first photo."""
+    from tagrel_index.store.vocabulary import missing_values
+    from tagrel_index.store.vocabulary.fields import listed, named
+
+    with database().connect() as db:
+        field = named(db, field) if field is not None else None
+        if not count:
+            return print_table(missing_values.Missing._fields, missing_values.listed(db, field), as_json)
+        counts, items = missing_values.counted(db), missing_values.count_items(db)
+        rows = [(row.field, counts.get(row.field, 0), items) for row in listed(db) if field in (None, row.field)]
+    print_table(["field", "missing", "items"], rows, as_json)
+
+
 @tags.command()
 @click.argument("tag", required=False)
 @click.argument("parent", required=False)

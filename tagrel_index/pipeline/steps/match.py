@@ -62,13 +62,14 @@ def _copies(
     nearest.show(ids, own, among=np.tri(len(ids), k=-1, dtype=bool))
     suspects = [nearest.suspects(row, picture) for row, picture in enumerate(pictures.values())]
     known = DisjointSet(set(pictures).union(*suspects))
+    apart = copies.set_apart(db, pictures)
     firsts: dict[int, int] = {}
     for other, group in copies.groups_of(db, list(known)).items():
         known.merge(other, firsts.setdefault(group, other))
     for (image, picture), layings in zip(pictures.items(), suspects, strict=True):
         misses = 0
         for other, ways in layings.items():
-            if misses < MOST_MISSES and not known.connected(image, other):
+            if misses < MOST_MISSES and not known.connected(image, other) and frozenset((image, other)) not in apart:
                 theirs = pictures.get(other) or _picture(db, other)
                 if theirs and any(are_copies(picture, theirs.turned(turn), crop) for turn, crop in ways):
                     known.merge(image, other)

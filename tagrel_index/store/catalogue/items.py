@@ -1,7 +1,7 @@
 """Reading the catalogue's items: by id, by image and by their columns."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
@@ -60,6 +60,14 @@ def of_images(db: Connection, keys: Collection[str]) -> dict[str, Item]:
     sql = f"with chosen (item) as (select unnest(cast(:ids as text[]))) {_ITEMS}"
     found = {row.item: row for row in rows(db, Item, sql, ids=list(set(ids.values())))}
     return {key: found[item] for key, item in ids.items() if item in found}
+
+
+def with_items(db: Connection, header: list[str], rows: Sequence[Any]) -> tuple[list[str], Sequence[Any]]:
+    """Each row starts with an image's key. If the catalogue has any of them, their ids and titles are added."""
+    if not (known := of_images(db, [row[0] for row in rows])):
+        return header, rows
+    labels = {key: (item.item, item.title) for key, item in known.items()}
+    return [*header, "item", "title"], [(*row, *labels.get(row[0], (None, None))) for row in rows]
 
 
 def is_condition(db: Connection, text: str) -> bool:

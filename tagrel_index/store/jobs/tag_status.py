@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
 from tagrel_index.store.database.connection import call, first, pairs, rows, value
+from tagrel_index.store.search import near_names
 
 OFFERED_TAGS = 5
 
@@ -100,14 +101,14 @@ def no_model(db: Connection, tag: str) -> InputError:
     """The error for a tag that was asked about and has no active model."""
     status = of(db, tag)
     why = f"has no model: {status.reason}" if status else "is not in the vocabulary"
-    if others := like(db, tag):
+    if others := like(db, tag) or ([] if status else near_names.files(db, tag, OFFERED_TAGS)):
         return InputError(f"the tag {tag!r} {why}. Did you mean {' or '.join(map(repr, others))}?")
     return InputError(f"the tag {tag!r} {why}. `tagrel tags` lists the tags, and `tagrel tags add` asks for one.")
 
 
 def like(db: Connection, word: str) -> list[str]:
     """Other tags that someone who typed this word may mean, the likeliest first."""
-    return list(call(db, "_tags_like", word, OFFERED_TAGS))
+    return list(call(db, "_tags_like", word, OFFERED_TAGS) or near_names.tags(db, word, OFFERED_TAGS))
 
 
 def is_learning(db: Connection, tag: str) -> bool:

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from tagrel_index.store.database.connection import rows
 
-Queue = Literal["doubtful", "missing", "uncertain", "disputed"]
+Queue = Literal["doubtful", "missing", "uncertain", "disputed", "unfilled"]
 
 
 class Card(NamedTuple):
@@ -23,6 +23,7 @@ class Card(NamedTuple):
 # IS TRUE has the keys hashed once, where a join would go through them again for each score.
 _IS_CHOSEN = """starts_with(image_key, :prefix) and (cast(:matching as text[]) is null
     or (image_key in (select tagrel.catalogue_images(cast(:matching as text[])))) is true)"""
+_IS_IN_FIELD = "(:field is null or name in (select name from tagrel.relations where field = :field))"
 # The more tags take part, the fewer pairs each one offers.
 _MOST = "1 + 1000 / (select greatest(count(*), 1) from asked)"
 _SHARE = f"least(:limit, {_MOST})"
@@ -60,8 +61,8 @@ def _per_model(scans: str, order: str) -> str:
         with asked as materialized (
             select *, coalesce(case when :is_whole then early_entry_id end, entry_id) as newest_entry_id,
                 is_term and name in (select name from tagrel.relations where descendants <> '{{}}') as is_heading
-            from tagrel._active_models where name = (select tagrel._name(:tag))
-                or (:tag is null and visual and is_proposed))
+            from tagrel._active_models where {_IS_IN_FIELD} and (name = (select tagrel._name(:tag))
+                or (:tag is null and visual and is_proposed)))
         select image_key, m.tag, probability, user_tagged from asked m, lateral ({scans}) pairs
         order by {order}, image_key limit :limit
     """
@@ -80,7 +81,8 @@ _QUEUES = {
     "doubtful": f"""
         select a.*, true as user_tagged from (
             select image_id, name from tagrel.scores join tagrel._active_models using (entry_id)
-            where doubted and (:tag is null or name = (select tagrel._name(:tag))) order by probability, image_id, name
+            where doubted and (:tag is null or name = (select tagrel._name(:tag))) and {_IS_IN_FIELD}
+            order by probability, image_id, name
         ) s, lateral (
             select image_key, tag, probability, suggestion from tagrel._suspects
             where (image_id, name) = (s.image_id, s.name) and doubted and {_IS_CHOSEN} limit 1) a
@@ -108,15 +110,38 @@ _QUEUES = {
             select from tagrel._owner_tags u where u.image_key = d.image_key and u.name = tagrel._name(d.tag)
         ) as user_tagged
         from tagrel.disagreements d where not settled and (:tag is null or tag = tagrel.spelling(:tag))
-            and {_IS_CHOSEN}
+            and {_IS_CHOSEN} and (select {_IS_IN_FIELD} from tagrel._name(tag) name)
         order by image_key, tag limit :limit
+    """,
+    # An item without a value is offered the likeliest. After a no it is not asked about again, since none may fit.
+    "unfilled": f"""
+        select image_key, guess.* from tagrel.missing_values v, lateral (
+            select t.spelling as tag, coalesce(s.probability, 0) as probability,
+                t.name in (select name from tagrel._owner_tags u where u.image_key = v.image_key) as user_tagged
+            from tagrel.relations r join tagrel._tags t using (name)
+            left join tagrel.tag_surveys surveyed on surveyed.tag_id = t.id
+            left join tagrel.entries e on e.tag_id = t.id and e.state = 'active'
+            left join tagrel.scores s on (s.image_id, s.entry_id) = (v.image_id, e.id)
+            where r.field = v.field and not t.hidden and t.restricted_to is null
+            order by s.probability desc nulls last, surveyed.examples desc nulls last, t.name limit 1) guess
+        where (:field is null or v.field = :field) and (:tag is null or guess.tag = tagrel.spelling(:tag))
+          and {_IS_CHOSEN} and not exists (
+            select from tagrel._standing_judgments(v.image_key) j join tagrel.relations r using (name)
+            where r.field = v.field)
+        order by v.image_id limit :limit
     """,
 }
 
 
 def queue(
-    db: Connection, name: Queue, tag: str | None, limit: int, key_prefix: str = "", matching: Sequence[str] = ()
+    db: Connection,
+    name: Queue,
+    tag: str | None,
+    limit: int,
+    key_prefix: str = "",
+    matching: Sequence[str] = (),
+    field: str | None = None,
 ) -> list[Card]:
-    """For one tag or for all."""
+    """For one tag, for the values of one field, or for all."""
     chosen = {"prefix": key_prefix, "matching": list(matching) or None, "is_whole": not (key_prefix or matching)}
-    return rows(db, Card, _QUEUES[name], tag=tag, limit=limit, **chosen)
+    return rows(db, Card, _QUEUES[name], tag=tag, field=field, limit=limit, **chosen)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from tagrel_index.store.database.binary_copy import read_arrays
-from tagrel_index.store.database.connection import column, pairs, rows, run, value
+from tagrel_index.store.database.connection import column, lock, pairs, rows, run, value
 
 CHUNK = 20_000
 
@@ -21,6 +21,24 @@ class Unmatched(NamedTuple):
 class Group(NamedTuple):
     group_id: int
     images: list[str]
+
+
+class Separated(NamedTuple):
+    image: str
+    others: list[str]
+    """The images that it is no copy of."""
+
+
+class Spare(NamedTuple):
+    """A copy that would be removed, with what people gave it."""
+
+    image: str
+    owner_tags: int
+    judgments: int
+    returns: bool
+    """Whether it comes from a folder or an attached table, which would bring it back."""
+    emptied_item: str | None
+    """Its item, if that would be left without a picture."""
 
 
 def renew(db: Connection, image_ids: Collection[int]) -> None:
@@ -65,6 +83,7 @@ def write(db: Connection, images: Collection[Unmatched], fingerprints: Mapping[i
 
     One without a fingerprint gets an empty one, which matches nothing.
     """
+    lock(db, "copies")
     sql = """
         with free as (
             select f.image_id, new.fingerprint
@@ -81,12 +100,23 @@ def write(db: Connection, images: Collection[Unmatched], fingerprints: Mapping[i
 
 
 def join(db: Connection, image_id: int, other_id: int) -> list[int]:
-    """Put two images, with their copies, into one group. Returns the images whose group changed."""
+    """Put two images, with their copies, into one group, unless a person has set two of them apart.
+
+    Returns the images whose group changed.
+    """
     both = [image_id, other_id]
     groups = column(db, "select group_id from tagrel.fingerprints where image_id = any (:ids) order by 1", ids=both)
     if len(groups) < len(both):
         return []
     kept, given_up = groups
+    is_refused = """
+        with members as (
+            select image_id from tagrel.fingerprints
+            where image_id = any (:ids) or group_id = any (cast(:groups as bigint[])))
+        select exists (select from tagrel.non_copies where image_id in (table members) and other_id in (table members))
+    """
+    if value(db, is_refused, ids=both, groups=groups):
+        return []
     sql = """
         update tagrel.fingerprints set group_id = :kept where image_id = any (array(
             select image_id from tagrel.fingerprints
@@ -124,6 +154,23 @@ def groups_of(db: Connection, image_ids: Collection[int]) -> dict[int, int]:
     return pairs(db, sql, ids=list(image_ids))
 
 
+def set_apart(db: Connection, image_ids: Collection[int]) -> set[frozenset[int]]:
+    """The pairs with one of these images that a person has said are no copies."""
+    sql = "select array[image_id, other_id] from tagrel.non_copies where image_id = any (:ids) or other_id = any (:ids)"
+    return set(map(frozenset, column(db, sql, ids=list(image_ids))))
+
+
+def is_matching(db: Connection) -> bool:
+    """Whether some images have yet to be compared with the others."""
+    return bool(value(db, "select exists (select from tagrel.jobs where kind = 'match')"))
+
+
+def counted(db: Connection) -> tuple[int, int]:
+    """How many groups there are, and how many images in them."""
+    groups, images = value(db, "select array[count(distinct group_id), count(*)] from tagrel.duplicates")
+    return groups, images
+
+
 def listed(db: Connection, key: str | None = None, limit: int | None = None, offset: int = 0) -> list[Group]:
     """All groups, or that of one image."""
     sql = """
@@ -132,3 +179,35 @@ def listed(db: Connection, key: str | None = None, limit: int | None = None, off
         group by group_id order by group_id limit :limit offset :offset
     """
     return rows(db, Group, sql, key=key, limit=limit, offset=offset)
+
+
+def separate(db: Connection, keys: Collection[str], apart: bool = True) -> None:
+    run(db, "select tagrel.separate_images(cast(:keys as text[]), :apart)", keys=list(keys), apart=apart)
+
+
+def separated(db: Connection, limit: int | None = None, offset: int = 0) -> list[Separated]:
+    sql = """
+        select image_key as image, array_agg(other_key order by other_key) as others from tagrel.separated_images
+        group by 1 order by 1 limit :limit offset :offset
+    """
+    return rows(db, Separated, sql, limit=limit, offset=offset)
+
+
+def spare(db: Connection, kept: str) -> list[Spare]:
+    """The copies that would go if only this image were kept."""
+    sql = """
+        select key as image, (select count(*) from tagrel.user_tags where image_key = key) as owner_tags,
+            (select count(*) from tagrel.judgments where image_key = key) as judgments,
+            exists (select from tagrel.files where image_key = key)
+                or exists (select from tagrel.attached_images where image_key = key) as returns,
+            case when not exists (
+                select from tagrel.images other where other.item = i.item and other.key <> all (leaving)
+            ) then item end as emptied_item
+        from tagrel._spare_copies(:kept, null) leaving join tagrel.images i on key = any (leaving) order by key
+    """
+    return rows(db, Spare, sql, kept=kept)
+
+
+def keep(db: Connection, kept: str, removed: list[str] | None = None) -> int:
+    """Remove these copies of an image, or all of them. Returns how many went."""
+    return int(value(db, "select tagrel.keep_copy(:kept, cast(:removed as text[]))", kept=kept, removed=removed))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from tagrel_index.errors import InputError
 from tagrel_index.store.audits.audit_records import IS_CERTIFIED
 from tagrel_index.store.database.connection import rows, run, stream, value
 
@@ -53,6 +54,15 @@ def refuse(db: Connection, field: str) -> None:
 
 def listed(db: Connection) -> list[FieldStatus]:
     return rows(db, FieldStatus, "select * from tagrel.field_status order by field")
+
+
+def named(db: Connection, field: str) -> str:
+    """The field as it is spelled. Raises if there is none."""
+    sql = "select field from tagrel.field_status where tagrel.normalize_tag(field) = tagrel.normalize_tag(:field)"
+    if not (spelling := value(db, sql, field=field)):
+        known = ", ".join(row.field for row in listed(db))
+        raise InputError(f"there is no field {field!r}" + (f". The fields are {known}" if known else ""))
+    return str(spelling)
 
 
 def of_images(

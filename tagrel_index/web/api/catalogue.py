@@ -1,8 +1,6 @@
 """The catalogue's items, the sheet with its new terms, and what is missing."""
 
 import tempfile
-from collections.abc import Iterator
-from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
@@ -12,14 +10,13 @@ from pydantic import BaseModel, Field
 from tagrel_index.pipeline.exporting.catalogue import Form, export_catalogue
 from tagrel_index.pipeline.questions.gaps import find_gaps
 from tagrel_index.store.catalogue import coverage, items
+from tagrel_index.web import downloads
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.shapes import Conditions, Limit, Offset, Page, Words, next_page
 
 router = APIRouter(tags=["catalogue"])
 
 Where = Annotated[Conditions, Query(default_factory=list)]
-CHUNK_BYTES = 1 << 20
-MEDIA_TYPES = {"csv": "text/csv", "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"}
 
 
 class Item(BaseModel):
@@ -78,14 +75,7 @@ def download_catalogue(backend: Shared, format: Form = "csv") -> StreamingRespon
     file = tempfile.TemporaryFile()  # noqa: SIM115 (the response closes it)
     with backend.writing() as db:
         export_catalogue(db, file, format)
-
-    def chunks() -> Iterator[bytes]:
-        with file:
-            file.seek(0)
-            yield from iter(partial(file.read, CHUNK_BYTES), b"")
-
-    headers = {"Content-Disposition": f'attachment; filename="catalogue.{format}"'}
-    return StreamingResponse(chunks(), media_type=MEDIA_TYPES[format], headers=headers)
+    return downloads.of_file(file, "catalogue", format)
 
 
 @router.get("/gaps")

@@ -1,21 +1,31 @@
-"""Searching, and groups of copies."""
+"""Searching."""
 
 from typing import Annotated
 from uuid import UUID
 
 from fastapi import APIRouter, Form, HTTPException, Query, Request, UploadFile
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from tagrel_index.errors import InputError
 from tagrel_index.features.parts.files import check_header, first_picture
 from tagrel_index.pipeline import directions
-from tagrel_index.store.jobs import tag_status
-from tagrel_index.store.search import bookmarks, copies
-from tagrel_index.store.search.searches import unsearchable
-from tagrel_index.web.backend import Backend, Shared
-from tagrel_index.web.finding import COUNTED, NEAREST, Facets, Hit, Search, count_facets, find, in_turn, query_of
+from tagrel_index.store.search import bookmarks
+from tagrel_index.web.backend import Shared
+from tagrel_index.web.finding import (
+    COUNTED,
+    NEAREST,
+    Facets,
+    Hit,
+    Search,
+    count_facets,
+    find,
+    in_turn,
+    query_of,
+    refuse_unsearchable,
+    require_something,
+)
 from tagrel_index.web.guard import check_upload_size
-from tagrel_index.web.shapes import MAX_PAGE, Key, Limit, Offset, Page, Posted, next_page
+from tagrel_index.web.shapes import MAX_PAGE, Page, Posted
 
 router = APIRouter(tags=["search"])
 
@@ -47,22 +57,13 @@ class Hits(Page):
     )
 
 
-class Copies(BaseModel):
-    group_id: int
-    images: list[str]
-
-
-class Duplicates(Page):
-    results: list[Copies]
-
-
 @router.get("/search")
 def search(request: Request, backend: Shared, asked: Annotated[PagedSearch, Query()]) -> Hits:
     """The best images for tags, words, a phrase and likeness to an image, in any combination."""
-    _require_something(asked)
+    require_something(asked)
     with in_turn(backend, asked):
         found = find(backend, query_of(backend, asked), asked.limit, asked.offset, asked.cursor)
-    _refuse_unsearchable(backend, asked.none_of if found.hits else [*asked.tag, *asked.none_of])
+    refuse_unsearchable(backend, asked.none_of if found.hits else [*asked.tag, *asked.none_of])
     following = request.url.include_query_params(
         cursor=found.next, **({"picture": asked.picture} if asked.picture else {})
     )
@@ -100,30 +101,6 @@ def search_by_picture(
 @router.get("/facets")
 def facets(backend: Shared, asked: Annotated[CountedSearch, Query()]) -> Facets:
     """How many of a search's results show each tag, with the field that the tag is a value of."""
-    _require_something(asked)
-    _refuse_unsearchable(backend, [*asked.tag, *asked.none_of])
+    require_something(asked)
+    refuse_unsearchable(backend, [*asked.tag, *asked.none_of])
     return count_facets(backend, query_of(backend, asked), min(asked.best, NEAREST) if asked.by_vector else asked.best)
-
-
-def _require_something(asked: Search) -> None:
-    if not asked.is_given:
-        raise HTTPException(422, "give tag, words, text, like or a filter, as in /api/v1/search?tag=dog")
-
-
-def _refuse_unsearchable(backend: Backend, words: list[str]) -> None:
-    if words:
-        with backend.reading() as db:
-            for word in unsearchable(db, words):
-                raise HTTPException(404, str(tag_status.no_model(db, word)))
-
-
-@router.get("/duplicates")
-def duplicates(
-    request: Request, backend: Shared, key: Key | None = None, limit: Limit = 20, offset: Offset = 0
-) -> Duplicates:
-    """Groups of copies: resized, re-encoded, turned or slightly cropped. With a key, the group of that image."""
-    with backend.reading() as db:
-        found = copies.listed(db, key, limit + 1, offset)
-    return Duplicates(
-        results=[Copies(**row._asdict()) for row in found[:limit]], next=next_page(request, found, limit, offset)
-    )

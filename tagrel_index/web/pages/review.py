@@ -5,10 +5,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
+from tagrel_index.store.audits import stakes
 from tagrel_index.store.catalogue import items
 from tagrel_index.store.jobs import status, tag_status
 from tagrel_index.store.results import boxes
 from tagrel_index.store.review import review_history, review_queues
+from tagrel_index.store.vocabulary import fields
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.card_assignment import deal
 from tagrel_index.web.rendering import render, url
@@ -29,26 +31,34 @@ def review_page(
     where: Annotated[Conditions, Query(default_factory=list)],
     queue: review_queues.Queue = "doubtful",
     tag: Words = "",
+    field: Words = "",
     limit: Limit = 24,
     shared: bool = False,
 ) -> Response:
     """With `shared`, the cards that other people hold are shown too."""
     with backend.reading() as db:
         standing, workers = tag_status.of(db, tag) if tag else None, status.any_worker(db)
+        field = field and fields.named(db, field)
     tag = standing.tag if standing else tag
     holder = None if shared else visitor.card_holder
     pairs, others = deal(
-        backend, holder, lambda db, most: review_queues.queue(db, queue, tag or None, most, matching=where), limit
+        backend,
+        holder,
+        lambda db, most: review_queues.queue(db, queue, tag or None, most, matching=where, field=field or None),
+        limit,
     )
     with backend.reading() as db:
         places = boxes.of_pairs(db, [(pair.image_key, pair.tag) for pair in pairs])
         catalogued, columns = items.of_images(db, [pair.image_key for pair in pairs]), items.further_columns(db)
-    here = partial(url, "/review", queue=queue, tag=tag, shared=shared, where=where)
+        lapsing = stakes.audits(db, [pair.tag for pair in pairs])
+    here = partial(url, "/review", queue=queue, tag=tag, field=field, shared=shared, where=where)
     return render(
         request,
         "review.html",
         queue=queue,
         tag=tag,
+        field=field,
+        lapsing=lapsing,
         status=standing,
         pairs=pairs,
         places=places,

@@ -1,5 +1,19 @@
 """The routers of all the pages."""
 
-from tagrel_index.web.pages import audits, gaps, image, review, search, service, sign_in, tags, upload
+from tagrel_index.web.pages import (
+    audits,
+    duplicates,
+    fields,
+    gaps,
+    image,
+    review,
+    search,
+    service,
+    sign_in,
+    tags,
+    upload,
+)
 
-PAGES = [part.router for part in (search, image, review, audits, tags, gaps, upload, service, sign_in)]
+PAGES = [
+    part.router for part in (search, image, review, audits, tags, fields, duplicates, gaps, upload, service, sign_in)
+]

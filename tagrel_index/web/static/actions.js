@@ -2,10 +2,10 @@
 //
 //   data-call      "METHOD ADDRESS"
 //   data-body      the JSON body, to which a form adds its fields
-//   data-confirm   a question to ask first
-//   data-preview   ask first, with the summary that a GET of the same address gives
 //   data-done      what to say afterwards
 //   data-then      which of NEXT_PAGES to open afterwards; without it, the page refreshes in place
+//
+// questions.js has the attributes that ask the user first.
 //
 // A form's field may have data-optional, to be left out when it is empty, and data-tags. That is "one" for a field that
 // takes one tag, and "many" for one that takes a list and sends a row for each. The keys of its ticked
@@ -15,6 +15,7 @@ import { refreshAll } from "./live.js";
 import { clearMessage, complain, tell } from "./messages.js";
 import { splitTags } from "./names.js";
 import { holdRows } from "./patching.js";
+import { questionFor } from "./questions.js";
 import { api, problem } from "./requests.js";
 
 const NEXT_PAGES = {
@@ -45,14 +46,14 @@ function bodyOf(element) {
 }
 
 export async function call(element) {
-  const { call: request, done, then, confirm: question, preview } = element.dataset;
+  const { call: request, done, then } = element.dataset;
   if (underway.has(element)) return;
   underway.add(element);
   clearMessage();
   try {
     const [method, address] = request.split(" ");
     const body = bodyOf(element);
-    const asked = preview === undefined ? question : (await api("GET", `${address}?${new URLSearchParams(body)}`)).summary;
+    const asked = await questionFor(element, address, body);
     if (asked && !confirm(asked)) return;
     holdRows(element);
     const answer = await api(method, address, body).catch((error) => {

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, model_validator
 from tagrel_index.boxes import Box
 from tagrel_index.store.jobs import tag_status
 from tagrel_index.store.review import judgments, review_history, review_queues
+from tagrel_index.store.vocabulary import fields
 from tagrel_index.web.api.inputs.evidence import Added, Row, of_known_images
 from tagrel_index.web.api.precautions import UnlessBlocked, refuse_blocked
 from tagrel_index.web.backend import Shared
@@ -100,17 +101,19 @@ def review_queue(
     where: Annotated[Conditions, Query(default_factory=list)],
     queue: review_queues.Queue = "uncertain",
     tag: Tag | None = None,
+    field: Tag | None = None,
     key_prefix: str = "",
     limit: Limit = 20,
 ) -> Pairs:
-    """Doubtful owner tags, likely missing tags, pairs that would teach most, or those that reviewers dispute."""
+    """Doubtful owner tags, likely missing tags, pairs that would teach most, disputes, or items that lack a value."""
     with backend.reading() as db:
-        if tag and queue != "disputed" and tag_status.versions_in_use(db, [tag])[0].version is None:
+        field = field and fields.named(db, field)
+        if tag and queue not in ("disputed", "unfilled") and tag_status.versions_in_use(db, [tag])[0].version is None:
             raise HTTPException(404, str(tag_status.no_model(db, tag)))
     cards, _ = deal(
         backend,
         visitor.card_holder,
-        lambda db, most: review_queues.queue(db, queue, tag, most, key_prefix, where),
+        lambda db, most: review_queues.queue(db, queue, tag, most, key_prefix, where, field),
         limit,
     )
     return Pairs(results=[Pair(image=row.image_key, **row._asdict()) for row in cards])

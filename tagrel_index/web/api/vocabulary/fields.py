@@ -2,15 +2,30 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Body, Query
+from fastapi import APIRouter, Body, Query, Request
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
 from tagrel_index.store.inputs import images
 from tagrel_index.store.models import tagging
-from tagrel_index.store.vocabulary import fields, relations
+from tagrel_index.store.vocabulary import fields, missing_values, relations
+from tagrel_index.web import downloads
 from tagrel_index.web.api.inputs.evidence import Added, Row, of_known_images
 from tagrel_index.web.backend import Shared
-from tagrel_index.web.shapes import MAX_PAGE, MAX_ROWS, Key, OneOrMany, Phrase, Posted, Tag
+from tagrel_index.web.shapes import (
+    MAX_PAGE,
+    MAX_ROWS,
+    Key,
+    Limit,
+    Offset,
+    OneOrMany,
+    Page,
+    Phrase,
+    Posted,
+    Tag,
+    next_page,
+)
+from tagrel_index.web.wording import counted
 
 router = APIRouter(tags=["fields"])
 
@@ -62,6 +77,22 @@ class ItemValues(BaseModel):
     results: list[ItemValue]
 
 
+class MissingValue(BaseModel):
+    field: str
+    item: str | None
+    image: str = Field(description="An item's first photo.")
+
+
+class MissingValues(Page):
+    results: list[MissingValue]
+
+
+class MissingCount(BaseModel):
+    missing: int
+    items: int = Field(description="How many there are in all. An image that has no item counts as one.")
+    summary: str = Field(description="The same, in words for a person.")
+
+
 class Estimate(BaseModel):
     field: str | None = Field(description="Null for the tags that are in no field.")
     written: float = Field(description="The share of the true tags that are written.")
@@ -101,6 +132,37 @@ def field_values(backend: Shared, image: Annotated[list[Key], Query(max_length=M
         return ImageValues(
             results=[ImageValue(image=row.subject, **row._asdict()) for row in fields.of_images(db, image)]
         )
+
+
+@router.get("/fields/missing")
+def list_missing_values(
+    request: Request, backend: Shared, field: Tag | None = None, limit: Limit = 100, offset: Offset = 0
+) -> MissingValues:
+    """The items that neither a person nor a model has given a value of this field, or of any one field."""
+    with backend.writing() as db:  # the rows are streamed, which takes a transaction
+        found = list(missing_values.listed(db, field and fields.named(db, field), limit + 1, offset))
+    return MissingValues(
+        results=[MissingValue(**row._asdict()) for row in found[:limit]], next=next_page(request, found, limit, offset)
+    )
+
+
+@router.get("/fields/missing/count")
+def count_missing_values(backend: Shared, field: Tag) -> MissingCount:
+    """How many items have no value of a field."""
+    with backend.reading() as db:
+        field = fields.named(db, field)
+        missing, total = missing_values.counted(db).get(field, 0), missing_values.count_items(db)
+    return MissingCount(missing=missing, items=total, summary=f"{missing:,} of {counted(total, 'item')}")
+
+
+@router.get("/fields/missing/export", response_class=StreamingResponse)
+def download_missing_values(
+    backend: Shared, field: Tag | None = None, format: downloads.TableForm = "csv"
+) -> StreamingResponse:
+    """The whole list of the items that have no value."""
+    with backend.writing() as db:
+        found = missing_values.listed(db, field and fields.named(db, field))
+        return downloads.of_table(missing_values.Missing._fields, found, "missing-values", format)
 
 
 @router.post("/items", status_code=201)

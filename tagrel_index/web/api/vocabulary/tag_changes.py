@@ -1,14 +1,17 @@
-"""Merging and removing tags. Each has a GET route that says what it would do, so that a person can be asked first."""
+"""Merging and removing tags, and the GET routes that say what a change would do, so that a person can be asked."""
 
-from fastapi import APIRouter, HTTPException
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
+from tagrel_index.store.audits import stakes
 from tagrel_index.store.database.connection import call
-from tagrel_index.store.vocabulary import tag_usage
+from tagrel_index.store.vocabulary import fields, tag_usage
 from tagrel_index.web.api.vocabulary.tags import Named
 from tagrel_index.web.backend import Shared
-from tagrel_index.web.shapes import Posted, Tag
+from tagrel_index.web.shapes import MAX_PAGE, Posted, Tag
 from tagrel_index.web.wording import counted, listing
 
 router = APIRouter(tags=["tags"])
@@ -28,6 +31,53 @@ class Preview(BaseModel):
     owner_tags: int = Field(description="How many images carry the tag that would be merged or removed.")
     judgments: int
     aliases: list[str] = Field(description="Its other names, which would go with it.")
+
+
+class AddingPreview(BaseModel):
+    exists: bool
+    summary: str = Field(description="What a person should know first. It is empty for a new name.")
+
+
+class Stake(BaseModel):
+    audit_id: int
+    pairs: int = Field(description="How many certified pairs it would lose.")
+
+
+class Stakes(BaseModel):
+    results: list[Stake]
+    summary: str = Field(description="The same, in sentences for a person. It is empty if nothing would lapse.")
+
+
+@router.get("/tags/stakes")
+def preview_lapses(
+    backend: Shared,
+    tag: Annotated[list[Tag], Query(default_factory=list, max_length=MAX_PAGE)],
+    field: Tag | None = None,
+    withdrawn: Annotated[bool, Query(description="The tags would not be suggested at all any more.")] = False,
+) -> Stakes:
+    """The certificates that lapse if these tags, a field's values, or by default all tags get other models."""
+    with backend.reading() as db:
+        if field:
+            spelling = fields.named(db, field)
+            tag += [own for row in fields.listed(db) if row.field == spelling for own in row.tags]
+        found = stakes.counted(db, tag if tag or field else None, withdrawn)
+    lost = listing([f"{counted(row.pairs, 'suggestion')} of audit {row.audit_id}" for row in found])
+    summary = f"This can end the certificate for {lost}. Download them first, or renew the audit afterwards."
+    return Stakes(results=[Stake(**row._asdict()) for row in found], summary=summary if found else "")
+
+
+@router.get("/tags/add")
+def preview_adding(backend: Shared, tag: Tag) -> AddingPreview:
+    """Whether examples that are given this name would join a tag that exists. Nothing is changed."""
+    with backend.reading() as db:
+        [usage] = tag_usage.of(db, [tag])
+        if not usage.exists or usage.blocked:
+            return AddingPreview(exists=usage.exists, summary="")
+        its_rows = _in_words(tag_usage.rows_under(db, usage.tag))
+    said = [f"“{tag}” is another name for “{usage.tag}”."] if usage.is_alias else []
+    said.append(f"The tag “{usage.tag}” exists already{', with ' + its_rows if its_rows else ''}.")
+    said.append("Add the ticked images to it? For a tag of their own, cancel and give another name.")
+    return AddingPreview(exists=True, summary=" ".join(said))
 
 
 @router.get("/tags/alias")
