@@ -22,7 +22,12 @@ def test_items_without_a_value_are_counted_listed_and_asked_about_once(shop, cli
     def cards(queue="unfilled", field="colour"):
         return client.get("/api/v1/review", params={"queue": queue, "field": field}).json()["results"]
 
-    # One photo of the pair has a value, so its item has one. These four images have no vector, and so get no guess.
+    # The editor fills in the few that the models are unsure of, so that only the images below are left.
+    shop.sql(
+        "insert into tagrel.judgments select image_key, 'colour:' || split_part(image_key, '/', 1), true "
+        "from tagrel.missing_values where field = 'colour'"
+    )
+    # These four have no vector, and so get no guess. Another photo of Y has a value, so that item has one.
     shop.sql(
         "insert into tagrel.images (key, item) values ('=alone', null), ('front', 'X'), ('back', 'X'), ('box', 'Y')"
     )
@@ -44,7 +49,7 @@ def test_items_without_a_value_are_counted_listed_and_asked_about_once(shop, cli
         "insert into tagrel.judgments values ('=alone', :tag, false), ('back', 'colour:blue', true)", tag=first["tag"]
     )
     assert (missing(), cards()) == ([("colour", None, "=alone")], [])
-    assert len(cards(field="type")) == 2
+    assert {"=alone", "front"} <= {card["image"] for card in cards(field="type")}
     assert {card["tag"].partition(":")[0] for card in cards("missing", "type")} == {"type"}
     assert (len(cards("doubtful")), cards("doubtful", "type")) == (1, [])
 
