@@ -17,11 +17,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.simulated import BLOCK, World
-from tagrel_index.features.sets import join_reference, name_rows
 from tagrel_index.scoring.sketches import unit_rows
 from tagrel_index.store.database.connection import autocommit, call, column, run, value
 from tagrel_index.store.database.schema import reach_server, upgrade
 from tagrel_index.store.inputs import feature_sets, vectors
+from tests.features.reference_vectors import join_reference, name_rows
 from tests.service import Service
 
 WIDTH, BEST, QUERIES, CHUNK = 1536, 50, 20, 2000

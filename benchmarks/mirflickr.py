@@ -13,8 +13,9 @@ from tagrel_index.evidence.collection import Collection, Names, owner_evidence
 from tagrel_index.evidence.names import scene_vectors
 from tagrel_index.evidence.neighbours import find_neighbours
 from tagrel_index.evidence.wordnet import load_wordnet
-from tagrel_index.features.sets import feature_set, join_reference, name_rows
+from tagrel_index.features.sets import feature_set
 from tagrel_index.scoring.grid import Grid
+from tests.features.reference_vectors import join_reference, name_rows
 
 DEFAULT_FOLDER = Path("../shared/data/mirflickr")
 LOGIT_SCALE, LOGIT_BIAS = 115.5, -12.9

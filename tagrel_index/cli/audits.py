@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from tagrel_index.cli.options import where_option
+from tagrel_index.cli.options import among_option, where_option
 from tagrel_index.cli.output import harmless, json_option, print_table, say
 from tagrel_index.cli.session import database
 from tagrel_index.errors import InputError
@@ -73,16 +73,14 @@ def audits(context: click.Context, as_json: bool) -> None:
 )
 @click.option("--standing", is_flag=True, help="Go on to certify later uploads, from a few spot checks.")
 @click.option("--key-prefix", help="Only the images whose key starts with this.")
-@click.option(
-    "--among", type=click.File(encoding="utf-8", errors="replace"), help="Only the keys on this file's lines."
-)
+@among_option
 @where_option
 @json_option
-def start(precision: float, among: TextIO | None, as_json: bool, **options: Any) -> None:
+def start(precision: float, as_json: bool, **options: Any) -> None:
     """Start an audit, to find the suggestions of which at least the share PRECISION, such as 0.95, is right."""
     from tagrel_index.store.audits import audit_records
 
-    asked = audit_records.Request(precision, among=among.read().splitlines() if among else None, **options)
+    asked = audit_records.Request(precision, **options)
     with database().begin() as db:
         audit_id = audit_records.start(db, asked)
     with database().connect() as db:

@@ -33,6 +33,21 @@ def box_option(meaning: str) -> Callable[[Command], Command]:
     )
 
 
+def _keys_in(_context: click.Context, _option: click.Parameter, path: str | None) -> list[str] | None:
+    if path is None:
+        return None
+    from tagrel_index.formats.text import open_lines
+
+    with open_lines(path) as lines:
+        return [line.rstrip("\r\n") for line in lines]
+
+
+among_option = click.option(
+    "--among",
+    type=click.Path(exists=True, dir_okay=False, allow_dash=True),
+    callback=_keys_in,
+    help="Only the keys on this file's lines.",
+)
 skip_option = click.option(
     "--skip-bad-rows", is_flag=True, help="List wrong rows and go on, rather than import nothing."
 )

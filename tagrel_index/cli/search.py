@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from tagrel_index.boxes import Box
-from tagrel_index.cli.options import box_option, where_option
+from tagrel_index.cli.options import among_option, box_option, where_option
 from tagrel_index.cli.output import json_option, print_table, say
 from tagrel_index.cli.results.show import find_image
 from tagrel_index.cli.session import database, workbench
@@ -40,9 +40,7 @@ COUNTED_BY_VECTOR = 1000  # a phrase or a likeness ranks every image, so its fac
 @click.option("--owners-only", is_flag=True, help="Only images whose owners gave them TAGS, and are not doubted.")
 @click.option("--owner", help="Only this owner's images.")
 @click.option("--key-prefix", help="Only images whose key starts with this.")
-@click.option(
-    "--among", type=click.File(encoding="utf-8", errors="replace"), help="Only the keys on this file's lines."
-)
+@among_option
 @where_option
 @click.option("--facets", is_flag=True, help="Count the results' tags: of all, or of the best --limit.")
 @click.option("--all", "every", is_flag=True, help="Every result, and not only the best --limit.")
@@ -55,7 +53,6 @@ def search(
     like: str | None,
     picture: Path | None,
     box: Box | None,
-    among: TextIO | None,
     facets: bool,
     every: bool,
     count: bool,
@@ -69,7 +66,7 @@ def search(
     from tagrel_index.store.search import searches as searching
 
     by_vector = (text, like, picture) != (None, None, None)
-    query = searching.Query(tags, among=among.read().splitlines() if among else None, **filters)
+    query = searching.Query(tags, **filters)
     if not by_vector and query._replace(min_probability=None, owners_only=False) == searching.Query():
         raise click.UsageError("Give tags, --words, --text, --like, --picture or a filter.")
     if like is not None and picture:

@@ -10,7 +10,7 @@ import struct
 from collections.abc import Iterator
 from ctypes import byref, c_size_t, c_void_p
 from functools import cache
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,18 +55,6 @@ class _ColourEncoding(ctypes.Structure):
         ("transfer", ctypes.c_int),
         ("_rest", ctypes.c_double * 2),
     )
-
-
-def boxes(file: IO[bytes]) -> Iterator[tuple[bytes, int]]:
-    """The kind and length of each box of a container. The file stands at the box's content when it is given."""
-    end, at = file.seek(0, 2), file.seek(0)
-    while len(header := file.read(8)) == 8:
-        size, kind = struct.unpack(">I4s", header)
-        size = int.from_bytes(file.read(8)) if size == 1 else size or end - at
-        if not file.tell() <= at + size <= end:
-            return
-        yield kind, at + size - file.tell()
-        at = file.seek(at + size)
 
 
 def size(content: bytes) -> tuple[int, int]:

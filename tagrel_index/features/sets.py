@@ -14,7 +14,6 @@ import numpy as np
 from tagrel_index.errors import InputError
 from tagrel_index.features import extractors
 from tagrel_index.features.extractor import Extractor, Floats, Places
-from tagrel_index.features.extractors.siglip import Siglip
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -129,14 +128,3 @@ class FeatureSet:
 
 def _join(parts: Sequence[Floats]) -> Floats:
     return np.asarray(np.concatenate(parts, axis=-1) / math.sqrt(len(parts)), np.float32)
-
-
-def join_reference(siglip: Floats, dinov2: Floats) -> Floats:
-    """The "siglip+dinov2" vectors, from unit vectors of each model that were computed elsewhere."""
-    return _join([Siglip.weight * siglip.astype(np.float32), dinov2.astype(np.float32)])
-
-
-def name_rows(text_vectors: Floats) -> Floats:
-    """What `embed_names` of "siglip+dinov2" gives, from unit text vectors that were computed elsewhere."""
-    rows = text_vectors.astype(np.float32) * (2 / Siglip.weight)
-    return _join([rows, np.zeros_like(rows)])

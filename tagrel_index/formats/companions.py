@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tagrel_index.errors import InputError
+from tagrel_index.formats.file_names import caseless
 
 
 def _suffixes(names: str) -> frozenset[str]:
@@ -57,7 +58,7 @@ class Listing:
         self._folder, self._names = folder, set(names)
         self._by_stem: defaultdict[str, list[str]] = defaultdict(list)
         for name in sorted(self._names):
-            self._by_stem[_folded(_split(name)[0])].append(name)
+            self._by_stem[caseless(_split(name)[0])].append(name)
 
     @classmethod
     def of(cls, folder: Path) -> "Listing":
@@ -80,7 +81,7 @@ class Listing:
         )
 
     def _named(self, stem: str, suffixes: Collection[str]) -> list[Path]:
-        return [self._folder / name for name in self._by_stem.get(_folded(stem), ()) if _split(name)[1] in suffixes]
+        return [self._folder / name for name in self._by_stem.get(caseless(stem), ()) if _split(name)[1] in suffixes]
 
     def _either_way(self, name: str, suffix: str) -> tuple[Path, ...]:
         """The files named like `a.jpg.xmp` and like `a.xmp`.
@@ -127,7 +128,3 @@ def _takeout_stems(name: str) -> list[str]:
 def _split(name: str) -> tuple[str, str]:
     stem, dot, suffix = name.rpartition(".")
     return (stem, dot + suffix.lower()) if dot else (name, "")
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()

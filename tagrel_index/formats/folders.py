@@ -1,7 +1,6 @@
 """Finding the images in a folder, and saying what was left out."""
 
 import os
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -11,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from tagrel_index.errors import InputError
 from tagrel_index.features.parts.files import reads_clips
 from tagrel_index.formats.companions import INDEXED_SUFFIXES, VIDEO_SUFFIXES, Companions, Listing, is_file
+from tagrel_index.formats.file_names import printable
 from tagrel_index.formats.label_files import class_lists, flickr_documents, label_files
 from tagrel_index.formats.live_photos import is_live_photo_clip
 
@@ -113,11 +113,6 @@ def _link_label_files(found: Scan) -> None:
 def in_photo_library(path: Path) -> bool:
     """Whether the path lies in a folder that a photo program manages, and that nothing else may write in."""
     return any(part.lower().endswith(_LIBRARIES) for part in Path(os.path.realpath(path)).parts)
-
-
-def printable(name: str) -> str:
-    """A file name as composed text. Bytes that are not UTF-8 become `\\xNN`, so that distinct names stay distinct."""
-    return unicodedata.normalize("NFC", os.fsencode(name).decode("utf-8", "backslashreplace"))
 
 
 def _take_files(

@@ -2,11 +2,12 @@
 
 import os
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+
+from tagrel_index.formats.file_names import caseless
 
 YAML_SUFFIXES = (".yaml", ".yml")
 FLICKR_DOCUMENT = re.compile(r"photo_(\d+)\.json", re.IGNORECASE)
@@ -27,14 +28,14 @@ def label_files(images: Sequence[Path], others: Sequence[Path]) -> dict[Path, li
     by_folder: defaultdict[Parts, defaultdict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for file in others:
         if file.suffix.lower() in (".xml", ".txt"):
-            by_folder[_parts(file.parent)][_folded(file.stem)].append(file)
+            by_folder[_parts(file.parent)][caseless(file.stem)].append(file)
     places: dict[Path, list[tuple[int, Parts]]] = {}
     claims = defaultdict(list)
     for image in images if by_folder else ():
         if image.parent not in places:
             places[image.parent] = [place for place in _label_folders(image.parent) if place[1] in by_folder]
         for distance, folder in places[image.parent]:
-            for stem in (_folded(image.stem), _folded(image.name)):
+            for stem in (caseless(image.stem), caseless(image.name)):
                 for file in by_folder[folder].get(stem, ()):
                     claims[file].append((distance, image))
     found = defaultdict(list)
@@ -52,7 +53,7 @@ def _label_folders(folder: Path) -> Iterator[tuple[int, Parts]]:
     parts = _parts(folder)
     yield 0, parts
     for at in range(1, len(parts) + 1):
-        holds_images = at < len(parts) and parts[at] in map(_folded, _IMAGE_FOLDERS)
+        holds_images = at < len(parts) and parts[at] in map(caseless, _IMAGE_FOLDERS)
         for name in _LABEL_FOLDERS:
             yield 1, (*parts[:at], name, *parts[at:])
             yield 1 if holds_images else 2, (*parts[:at], name, *parts[at + 1 :])
@@ -93,8 +94,4 @@ def flickr_documents(images: Sequence[Path], others: Sequence[Path]) -> dict[Pat
 
 
 def _parts(folder: Path) -> Parts:
-    return tuple(map(_folded, folder.parts))
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    return tuple(map(caseless, folder.parts))

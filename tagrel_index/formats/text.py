@@ -14,7 +14,7 @@ from typing import IO, Any
 import chardet
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats.folders import printable
+from tagrel_index.formats.file_names import printable
 
 log = logging.getLogger(__name__)
 

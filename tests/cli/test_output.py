@@ -1,5 +1,9 @@
 import sys
 
+import click
+import pytest
+
+from tagrel_index.cli.options import among_option
 from tagrel_index.cli.output import print_table
 
 
@@ -24,3 +28,10 @@ def test_a_spare_column_of_zeros_is_left_out_of_a_terminal_but_not_of_a_pipe(cap
     assert header() == ["examples", "clicked", "searched"]
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     assert header() == ["examples", "searched"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_list_of_keys_is_read_as_windows_saves_it(tmp_path, encoding):
+    (keys := tmp_path / "keys.txt").write_bytes("café/1.jpg\r\nb.jpg\r\n".encode(encoding))
+    command = click.command()(among_option(lambda among: among))
+    assert command.main(["--among", str(keys)], standalone_mode=False) == ["café/1.jpg", "b.jpg"]

@@ -14,8 +14,9 @@ import pytest
             {"numpy", "scipy"},
         ),
         ("import tagrel_workers.worker", {"scipy.stats", "sklearn", "nltk"}),
+        ("import tagrel_index.formats.labels.records, tagrel_index.formats.catalogue.reading", {"PIL"}),
     ],
-    ids=["commands and the dispatcher", "workers"],
+    ids=["commands and the dispatcher", "workers", "reading a table"],
 )
 def test_slow_libraries_are_not_loaded(program, unwanted):
     loaded = subprocess.check_output([sys.executable, "-c", f"{program}; import sys; print(*sys.modules)"], text=True)

@@ -12,7 +12,8 @@ from PIL import Image
 from tagrel_index.errors import SetupError
 from tagrel_index.features.extractor import Places, unit
 from tagrel_index.features.extractors.dinov2 import Dinov2
-from tagrel_index.features.sets import feature_set, join_reference, name_rows
+from tagrel_index.features.sets import feature_set
+from tests.features.reference_vectors import join_reference, name_rows
 
 CACHE = Path.home() / ".cache" / "tagrel"
 

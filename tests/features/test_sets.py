@@ -3,8 +3,9 @@ import pytest
 
 from tagrel_index.errors import InputError
 from tagrel_index.features.extractor import unit
-from tagrel_index.features.sets import feature_set, join_reference, name_rows
+from tagrel_index.features.sets import feature_set
 from tagrel_index.store.jobs import job_queue
+from tests.features.reference_vectors import join_reference, name_rows
 from tests.service import colour_image
 
 

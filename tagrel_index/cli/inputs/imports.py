@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 import sys
 import time
 from dataclasses import replace
@@ -14,29 +13,24 @@ import click
 
 from tagrel_index.cli import options
 from tagrel_index.cli.inputs.catalogue_remarks import load_catalogue
-from tagrel_index.cli.inputs.removals import removal_remarks
-from tagrel_index.cli.output import counted, json_option, print_table, say, tracked
+from tagrel_index.cli.inputs.folder_remarks import folder_remark, skipped_remark
+from tagrel_index.cli.output import json_option, print_table, say, tracked
 from tagrel_index.cli.session import configured_database, database, drain, settings
 from tagrel_index.errors import TagrelError
 from tagrel_index.formats.kinds import COLUMNS
 from tagrel_index.formats.options import ReadOptions
 
 if TYPE_CHECKING:
-    from collections import Counter
-
     from sqlalchemy import Connection
 
     from tagrel_index.pipeline.importing.folder import FolderReport
     from tagrel_index.pipeline.importing.rows import Imported
-    from tagrel_index.store.inputs.roots import Choices
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 EXISTING = click.Path(exists=True, path_type=Path)
 TABLE = click.Path(exists=True, allow_dash=True)
 FOLDER_FLAGS = ("name", "copy", "prune", "relocate", "keywords", "folder_tags", "exclude", "include", "yes")
 SOME_IMAGES_FAILED = 3  # the exit status
-SHOWN_KINDS = 8
-SHOWN_PLACES = 3
 SAMPLED_RECORDS = 100
 UNANSWERED = "no image was removed, since judgments would go with them. To remove them, add --yes."
 
@@ -54,52 +48,6 @@ def load_folder(db: Connection, folder: Path, **flags: Any) -> FolderReport:
     if "settle_seconds" in flags:  # a watched folder shows no progress
         return import_folder(db, folder, FolderOptions(**flags))
     return import_folder(db, folder, FolderOptions(**flags), tracked)
-
-
-def folder_remark(report: FolderReport) -> str:
-    remarks = [f"Images in {report.name}: {counted(report.counts)}."]
-    if report.skipped:
-        remarks[0] += f" {_skipped_remark(report.skipped, report.other_kinds)}"
-    if (report.counts["missing"] or report.counts["excluded"]) and not report.doubtful:
-        remarks[0] += f" --prune removes the {'missing' if report.counts['missing'] else 'excluded'} ones."
-    if report.offline:
-        more = len(report.offline) - SHOWN_PLACES
-        places = ", ".join(report.offline[:SHOWN_PLACES]) + (f" and {more:,} more" if more > 0 else "")
-        remarks.append(
-            f"Empty or out of reach: {places}. Its disk may not be mounted, so its images are kept. "
-            "If they are gone for good, delete the folder or link, and --prune will remove them."
-        )
-    if report.catalogued:
-        remarks.append(
-            f"New images that the catalogue names, and that got its titles and terms: {report.catalogued:,}."
-        )
-    if flags := as_flags(report.choices):
-        remarks.append(f"Remembered for {report.name}: {flags}")
-    remarks += removal_remarks(report.removals)
-    if doubtful := report.doubtful:
-        remarks.append(
-            f"Removing {len(doubtful.keys):,} images would delete {doubtful.judgments:,} judgments "
-            f"on {doubtful.judged_images:,} of them."
-        )
-    return "\n".join(remarks)
-
-
-def as_flags(chosen: Choices) -> str:
-    """A folder's choices as one would type them. It is empty for the defaults."""
-    switches = {"--no-keywords": not chosen.keywords, "--folder-tags": chosen.folder_tags, "--copy": chosen.copy}
-    texts = [("--exclude", pattern) for pattern in chosen.exclude]
-    texts += [("--encoding", chosen.encoding or ""), ("--list-separator", chosen.list_separator or "")]
-    given = [f"{flag} {shlex.quote(text)}" for flag, text in texts if text]
-    return " ".join(given + [flag for flag, is_on in switches.items() if is_on])
-
-
-def _skipped_remark(skipped: Counter[str], other_kinds: Counter[str]) -> str:
-    """Such as "Skipped: 2 hidden and system files, 11 other files (8 .mp4, 3 .psd)."."""
-    from tagrel_index.formats.folders import OTHER_FILES
-
-    kinds = counted(dict(other_kinds.most_common(SHOWN_KINDS))) + (", ..." if len(other_kinds) > SHOWN_KINDS else "")
-    reasons = {f"{reason} ({kinds})" if reason == OTHER_FILES else reason: count for reason, count in skipped.items()}
-    return f"Skipped: {counted(reasons)}."
 
 
 def _ask_about_removal(report: FolderReport) -> bool:
@@ -220,12 +168,13 @@ def import_() -> None:
 @json_option
 def images(folder: Path, dry_run: bool, as_json: bool, **flags: Any) -> None:
     """A folder of images, with the keywords in and beside them."""
-    from tagrel_index.formats.folders import printable, scan
+    from tagrel_index.formats.file_names import printable
+    from tagrel_index.formats.folders import scan
 
     if dry_run:
         found, name = scan(folder, flags["exclude"]), flags["name"] or printable(folder.resolve().name)
         print_table(["image", "bytes"], ((f"{name}/{file.relative}", file.size) for file in found.files), as_json)
-        say(_skipped_remark(found.skipped, found.other_kinds))
+        say(skipped_remark(found.skipped, found.other_kinds))
         return
     with configured_database().begin() as db:
         report = load_folder(db, folder, **flags)

@@ -18,7 +18,7 @@ from tagrel_index.store.jobs import status
 from tagrel_index.store.models import releases
 from tagrel_workers.app import check_broker
 
-EXTRAS = {"sift": "cv2", "s3": "s3fs"}
+EXTRAS = {"sift": "cv2", "s3": "s3fs", "video": "av"}
 
 
 class Advice(Exception):

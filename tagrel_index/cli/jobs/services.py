@@ -11,7 +11,8 @@ from typing import Any
 
 import click
 
-from tagrel_index.cli.inputs.imports import FOLDER, folder_remark, load_folder
+from tagrel_index.cli.inputs.folder_remarks import folder_remark
+from tagrel_index.cli.inputs.imports import FOLDER, load_folder
 from tagrel_index.cli.inputs.removals import removal_remarks
 from tagrel_index.cli.options import exclude_option, folder_tags_option, together
 from tagrel_index.cli.output import say

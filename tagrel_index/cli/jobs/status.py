@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from tagrel_index.cli.inputs.imports import as_flags
+from tagrel_index.cli.inputs.folder_remarks import as_flags
 from tagrel_index.cli.output import counted, harmless, json_option, print_table, say
 from tagrel_index.cli.session import configured_database, database, drain, settings
 from tagrel_index.errors import InputError, TagrelError

@@ -119,7 +119,7 @@ def fields(certified: bool, form: Any, as_json: bool) -> None:
     from tagrel_index.store.vocabulary.fields import of_images
 
     rows = partial(of_images, only_certified=certified)
-    _export("fields", ["image", "field", "tag", "probability"], rows, form, None, False, as_json)
+    _export("fields", ["image", "field", "tag", "probability"], rows, form, as_json)
 
 
 @export.command()
@@ -128,7 +128,7 @@ def items(form: Any, as_json: bool) -> None:
     """Each item's value of each field, as item,field,tag,probability."""
     from tagrel_index.store.vocabulary.fields import of_items
 
-    _export("items", ["item", "field", "tag", "probability"], of_items, form, None, False, as_json)
+    _export("items", ["item", "field", "tag", "probability"], of_items, form, as_json)
 
 
 @export.command()
@@ -137,7 +137,7 @@ def texts(form: Any, as_json: bool) -> None:
     """The words that were read in each picture, as image,text."""
     from tagrel_index.store.search.texts import listed
 
-    _export("texts", ["image", "text"], listed, form, None, False, as_json)
+    _export("texts", ["image", "text"], listed, form, as_json)
 
 
 def _export_for_tool(form: str, folder: Path | None, certified: bool, with_boxes: bool) -> None:
@@ -164,9 +164,9 @@ def _export(
     header: Sequence[str],
     rows: Callable[[Any], Iterable[Sequence[Any]]],
     form: Any,
-    naming: Any,
-    remove: bool,
     as_json: bool,
+    naming: Any = None,
+    remove: bool = False,
     tags: Sequence[str] = (),
 ) -> None:
     if remove and form != "xmp":

@@ -29,7 +29,7 @@ SHOWN_CHARACTERS = 300  # of a picture's text; --json has it all
 
 def find_image(db: Connection, given: str) -> Image:
     """The image with this key or name or, failing that, at this path on this machine."""
-    from tagrel_index.formats.folders import printable
+    from tagrel_index.formats.file_names import printable
     from tagrel_index.pipeline.locations import location_of
     from tagrel_index.store.inputs import images
 

@@ -7,7 +7,8 @@ from functools import cache
 from pathlib import Path
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats.folders import printable, scan
+from tagrel_index.formats.file_names import printable
+from tagrel_index.formats.folders import scan
 from tagrel_index.formats.kinds import Record
 from tagrel_index.formats.label_files import FLICKR_DOCUMENT, class_lists, image_of
 from tagrel_index.formats.options import ReadOptions

@@ -5,7 +5,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats.folders import printable
+from tagrel_index.formats.file_names import printable
 from tagrel_index.formats.kinds import Record
 from tagrel_index.formats.options import ReadOptions
 from tagrel_index.formats.tables import cells

@@ -19,6 +19,7 @@ from tagrel_index.features.decoding import opened
 from tagrel_index.features.parts.files import HEAD_BYTES, is_clip, is_pdf
 from tagrel_index.features.raw import TIFF_SIGNATURES
 from tagrel_index.formats.photos.documents import clip_packets, pdf_packets
+from tagrel_index.formats.photos.iso_boxes import boxes
 
 _MAX_BLOCK_BYTES = 32 << 20
 _IPTC_RESOURCE = 0x0404
@@ -122,7 +123,7 @@ def _tiff(file: IO[bytes], blocks: Blocks) -> None:
 
 
 def _jpeg_xl(file: IO[bytes], blocks: Blocks) -> None:
-    for kind, length in jpeg_xl.boxes(file):
+    for kind, length in boxes(file):
         data = file.read(min(length, _MAX_BLOCK_BYTES)) if kind in (b"xml ", b"Exif", b"brob") else b""
         if kind == b"brob":
             kind, data = data[:4], brotli.Decompressor().process(data[4:], output_buffer_limit=_MAX_BLOCK_BYTES)

@@ -12,7 +12,8 @@ from tempfile import TemporaryDirectory
 from tagrel_index.errors import InputError
 from tagrel_index.features.raw import looks_raw
 from tagrel_index.formats.companions import Companions, companions_of, is_raw
-from tagrel_index.formats.folders import ImageFile, printable
+from tagrel_index.formats.file_names import printable
+from tagrel_index.formats.folders import ImageFile
 from tagrel_index.formats.kinds import Record
 from tagrel_index.formats.options import ReadOptions
 from tagrel_index.formats.photos.embedded import Embedded, read_embedded

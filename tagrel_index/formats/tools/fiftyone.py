@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 import ijson
 
-from tagrel_index.formats.folders import printable
+from tagrel_index.formats.file_names import printable
 from tagrel_index.formats.options import ReadOptions
 from tagrel_index.formats.tables.documents import json_events
 from tagrel_index.formats.text import Source, as_text

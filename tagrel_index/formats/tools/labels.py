@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tagrel_index.boxes import Box
-from tagrel_index.formats.folders import printable
+from tagrel_index.formats.file_names import printable
 from tagrel_index.formats.image_names import is_address, without_upload_prefix
 from tagrel_index.formats.kinds import Record
 from tagrel_index.formats.options import ReadOptions

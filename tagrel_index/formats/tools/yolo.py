@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 import yaml
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats.folders import printable
+from tagrel_index.formats.file_names import printable
 from tagrel_index.formats.label_files import YAML_SUFFIXES
 from tagrel_index.formats.tables import cells
 from tagrel_index.formats.text import decoded

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
 from tagrel_index.formats.catalogue.reading import Item, Layout, read_catalogue
-from tagrel_index.formats.folders import printable
+from tagrel_index.formats.file_names import printable
 from tagrel_index.formats.options import ReadOptions
 from tagrel_index.store.catalogue import giving, sheets
 from tagrel_index.store.database.connection import lock

@@ -12,7 +12,8 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats.folders import ImageFile, printable, scan
+from tagrel_index.formats.file_names import printable
+from tagrel_index.formats.folders import ImageFile, scan
 from tagrel_index.formats.options import ReadOptions
 from tagrel_index.formats.photos.keywords import Keywords, file_keywords
 from tagrel_index.limits import MAX_KEY_BYTES

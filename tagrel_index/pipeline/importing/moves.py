@@ -13,7 +13,8 @@ from tagrel_index.errors import InputError
 from tagrel_index.features.decoding import preview_bytes
 from tagrel_index.features.parts.files import open_reader, previews
 from tagrel_index.formats.companions import CAMERA_SUFFIXES, is_raw
-from tagrel_index.formats.folders import ImageFile, printable
+from tagrel_index.formats.file_names import printable
+from tagrel_index.formats.folders import ImageFile
 from tagrel_index.pipeline.locations import open_file
 from tagrel_index.store.inputs import descriptions
 from tagrel_index.store.inputs.files import KnownFile

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from tagrel_index.formats.folders import printable
+from tagrel_index.formats.file_names import printable
 from tagrel_index.formats.image_names import Extent, endings
 from tagrel_index.store.database.binary_copy import write_rows
 from tagrel_index.store.database.connection import column, first, run, value
