@@ -70,7 +70,11 @@ def _top_k(scores: Scores, profiles: Sequence[TagProfile], top_k: int) -> tuple[
 def _adaptive(
     support: Callable[[Floats, Floats], Floats], scores: Scores, profiles: Sequence[TagProfile], top_k: int
 ) -> tuple[Mask, Floats]:
-    """Li et al. (2014): judged tags over their thresholds, and the same share of the novel tags."""
+    """Li et al. (2014): judged tags over their thresholds, and the same share of the novel tags.
+
+    Novel tags are ranked by their own probability and by the `support` of the chosen tags that occur with them. The
+    paper leaves its three kinds of support open, so they are reconstructed.
+    """
     thresholds = _thresholds(profiles)
     seen, novel = np.flatnonzero(np.isfinite(thresholds)), np.flatnonzero(np.isinf(thresholds))
     if not len(seen):  # the ratio is undefined until some tag is judged

@@ -1,6 +1,12 @@
 """A trained vocabulary as one file: a ZIP archive of vocabulary.json and the stored bytes of each model.
 
-docs/vocabularies.md gives the layout. Nothing is unpacked to disk, and no part is read past its limit.
+  vocabulary.json   `format` (1), `features`, `tags`, `blocked`, `aliases`, `parents`, `fields`, `not_fields`, `terms`
+                    and `restrictions`.
+  models/0, ...     The model of each of `tags`, in the format of scoring/blob.py.
+  codebook, grid    What the features fitted to the images, if anything.
+
+A file may have 100,000 tags, and unpack to 64 MB for a part and 8 GB in all. Nothing is unpacked to disk, and no part
+is read past its limit.
 """
 
 import zlib

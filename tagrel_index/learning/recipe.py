@@ -9,7 +9,7 @@ SUSPECT_BELOW = 0.25
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """How a tag is learned. The defaults are the `guarded` preset; docs/learning.md explains each field."""
+    """How a tag is learned. The defaults are the `guarded` preset; docs/learning.md compares the presets."""
 
     kernel: Literal["linear", "intersection"] = "linear"
     fusion: Literal["raw", "platt"] = "raw"

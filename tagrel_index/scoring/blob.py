@@ -1,4 +1,17 @@
-"""The container that models and grids are stored in. docs/learning.md gives the layout."""
+"""The container that models and grids are stored in. It holds no code.
+
+  8 bytes   TAGRELMD for a model, or TAGRELGR for a grid.
+  4 + 4     The format (1 to 3) and the header's length, as little-endian unsigned integers.
+  header    JSON. A model has `profile` (format 2 adds its field, ancestors and text shifts), `parts` (each a `bias`,
+            a `share` and, from format 3, a `window_gain`), `probability` and `owner_chance` (slope, intercept),
+            `quality`, `source_weights` and `details`. A grid has `scale`.
+  arrays    safetensors, in float32. A model has `part0`, `part1`, ... of shape (d,) or (d, 51), and `windows0`, ... of
+            shape (512,) for a part that has windows. A grid has `low` and `step`.
+  32 bytes  The SHA-256 of all that precedes it.
+
+With raw fusion there is one part, and the score is its output plus its `bias`. A part with windows adds `window_gain`
+times their log-mean-exp to its output. With Platt fusion each part adds share * logistic(output + bias) to the score.
+"""
 
 import hashlib
 import json

@@ -10,11 +10,11 @@ from pathlib import Path
 import click
 
 import tagrel_index
+from scripts.reference import INPUT_TABLES
 from tagrel_index.cli.root import tagrel
 from tagrel_index.settings import Settings
 
 DOCS = Path(__file__).parents[2] / "docs"
-INPUT_TABLES = ["images", "user_tags", "clicks", "search_results", "judgments", "user_vectors", "captions"]
 
 
 def documented_names():

@@ -6,8 +6,9 @@ from pathlib import Path
 import click
 import pytest
 
+from scripts import reference
 from tagrel_index.cli.root import tagrel
-from tagrel_index.settings import CollectionSettings, Settings
+from tagrel_index.settings import Settings
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -32,23 +33,15 @@ def test_the_sql_recipes_run_and_find_something(learned):
         assert learned.sql(recipe), recipe
 
 
-def test_the_sql_reference_has_every_public_view_column_and_function(service):
-    text = page("sql.md")
-    views = r"""
-        select table_name, string_agg(column_name, ', ' order by ordinal_position) from information_schema.columns
-        join information_schema.views using (table_schema, table_name)
-        where table_schema = 'tagrel' and table_name not like '\_%' group by 1
-    """
-    assert [view for view, columns in service.sql(views) if f"| `{view}` | `{columns}`" not in text] == []
-    functions = r"select proname from pg_proc where pronamespace = 'tagrel'::regnamespace and proname not like '\_%'"
-    assert [name for name in service.column(functions) if f"`{name}(" not in text] == []
+def test_the_generated_pages_are_current(service):
+    made = reference.pages(service.settings, service.engine)
+    assert made.keys() == set(reference.FOLDER.iterdir())
+    stale = [path.name for path, text in made.items() if path.read_text(encoding="utf-8") != text]
+    assert stale == [], "run `python scripts/reference.py`"
 
 
-def test_every_setting_is_documented_with_its_default():
-    documented = dict(re.findall(r"^\| `(\w+)` \| `?([^|`]*)", page("settings.md"), re.MULTILINE))
-    assert documented.keys() == Settings.model_fields.keys()
-    del documented["engine_weights"]
-    assert CollectionSettings.model_validate(documented) == CollectionSettings()
+def test_every_setting_is_described():
+    assert re.findall(r"^\| `(\w+)` \|", page("reference/settings.md"), re.MULTILINE) == list(Settings.model_fields)
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)

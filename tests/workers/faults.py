@@ -1,4 +1,9 @@
-"""A seeded run that streams simulated uploads and tag edits into a real service while it breaks things."""
+"""A seeded run that streams simulated uploads and tag edits into a real service while it breaks things.
+
+It kills and freezes workers and the dispatcher, stops PostgreSQL, flushes and restarts the broker, repeats messages,
+damages the neighbour index and a stored model, and feeds in an image that kills its worker. Afterwards every other
+image must be done, no job may be left, and the stored scores must equal a fresh scoring.
+"""
 
 import os
 import random

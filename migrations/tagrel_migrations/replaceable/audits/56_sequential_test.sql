@@ -1,4 +1,5 @@
 -- The statistical tests behind an audit. They read no table.
+-- Those of the library MAPIE would not serve, because they need a sample of fixed size.
 
 -- One list ------------------------------------------------------------------------------------------------------------
 --
