@@ -62,7 +62,7 @@ class Rules:
             self.stored[key][tag] = Stored(*stored)
         for key, tag in service.sql(
             """
-            select key, spelling from tagrel.selections
+            select key, spelling from tagrel.selections cross join unnest(tag_ids) with ordinality chosen (tag_id, rank)
             join tagrel.images i on i.id = image_id join tagrel.tags t on t.id = tag_id order by rank
             """
         ):

@@ -26,7 +26,7 @@ from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.configure import configure
 from tagrel_index.pipeline.questions.lookup import all_scores
 from tagrel_index.pipeline.steps.runner import run_next
-from tagrel_index.pipeline.steps.score import selection_options
+from tagrel_index.pipeline.steps.score.storing import selection_options
 from tagrel_index.settings import Settings
 from tagrel_index.store.database import stored_settings
 from tagrel_index.store.database.cluster import Cluster
@@ -104,7 +104,8 @@ class Service:
 
     def narrow_ranges(self):
         """Give a small collection several ranges in each release."""
-        self.sql("create or replace function tagrel._range_width() returns bigint language sql immutable return 32")
+        for width in ("_range_width", "_short_range_width"):
+            self.sql(f"create or replace function tagrel.{width}() returns bigint language sql immutable return 32")
 
     def settle(self):
         for _ in range(2000):

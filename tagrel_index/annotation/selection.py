@@ -53,14 +53,21 @@ def _thresholds(profiles: Sequence[TagProfile]) -> Floats:
 
 
 def _expected_f(scores: Scores, profiles: Sequence[TagProfile], top_k: int) -> tuple[Mask, Floats]:
-    chance, thresholds = scores.owner_chance, _thresholds(profiles)
-    falling = np.sort(chance, axis=1)[:, ::-1]
-    chosen = chance >= np.take_along_axis(falling, expected_f_count(falling, RECALL_WEIGHT)[:, None] - 1, axis=1)
-    chosen[:, [profile.thorough for profile in profiles]] = True
-    judged = np.flatnonzero(np.isfinite(thresholds))
-    chosen[:, judged] = scores.probability[:, judged] >= thresholds[judged]
-    chosen &= scores.probability >= LIKELY
-    return chosen, chance
+    images, columns = np.indices(scores.probability.shape).reshape(2, -1)
+    return _by_expected_f(scores, profiles, images, columns).reshape(scores.probability.shape), scores.owner_chance
+
+
+def _by_expected_f(scores: Scores, profiles: Sequence[TagProfile], images: Ints, columns: Ints) -> Mask:
+    """Which of some pairs, in the order of their images, are chosen. The others count for nothing."""
+    chance, probability = scores.owner_chance[images, columns], scores.probability[images, columns]
+    places = np.arange(len(images)) - np.searchsorted(images, images)
+    side_by_side = np.zeros((len(scores.probability), places.max(initial=0) + 1), dtype=chance.dtype)
+    side_by_side[images, places] = chance
+    falling = np.sort(side_by_side, axis=1)[:, ::-1]
+    least = falling[np.arange(len(falling)), expected_f_count(falling, RECALL_WEIGHT) - 1]
+    thresholds, thorough = _thresholds(profiles)[columns], np.array([profile.thorough for profile in profiles])
+    chosen = np.where(np.isfinite(thresholds), probability >= thresholds, (chance >= least[images]) | thorough[columns])
+    return chosen & (probability >= LIKELY)
 
 
 def _top_k(scores: Scores, profiles: Sequence[TagProfile], top_k: int) -> tuple[Mask, Floats]:
@@ -136,31 +143,55 @@ def select(
     with. If you pass `fields` and `parents` to `reconcile`, pass the same here. The pairs in `passed_over`, which is
     (images, tags), are not chosen and take up no place.
     """
+    images, columns = select_pairs(
+        scores, profiles, selector, min_probability, max_tags, top_k, fields, parents, passed_over
+    )
+    return np.split(columns, np.cumsum(np.bincount(images, minlength=len(scores.score))))[:-1]
+
+
+def select_pairs(
+    scores: Scores,
+    profiles: Sequence[TagProfile],
+    selector: str,
+    min_probability: float,
+    max_tags: int,
+    top_k: int,
+    fields: Fields | None,
+    parents: Parents | None,
+    passed_over: Mask | None = None,
+) -> tuple[Ints, Ints]:
+    """What `select` chooses, as the rows and the columns of the pairs."""
     if selector not in _SELECTORS:
         raise InputError(f"there is no selector {selector!r}; choose from {', '.join(SELECTORS)}")
-    visual = np.flatnonzero([profile.visual for profile in profiles])
+    is_visual = np.array([profile.visual for profile in profiles], dtype=bool)
+    visual = np.flatnonzero(is_visual)
     if not len(visual):
-        return [visual for _ in scores.score]
+        return visual, visual
     families = Families(len(profiles), fields_of(profiles) if fields is None else fields, parents)
-    allowed = (scores.probability >= min_probability) & ~outvoted(scores.probability, families)
+    allowed = (scores.probability >= min_probability) & is_visual
+    if families.values:
+        allowed &= ~outvoted(scores.probability, families)
     if passed_over is not None:
         allowed &= ~passed_over
-    scores, allowed = scores.columns(visual), allowed[:, visual]
     if selector == "expected-f":
         # A pair that cannot be chosen must not affect how many tags the image gets. That way a new model changes the
-        # annotations of only those images that it, or the model before it, finds likely.
-        scores = replace(scores, owner_chance=np.where(allowed, scores.owner_chance, 0))
-    # A field's value that lost to a rival must not take up one of the image's places.
-    elif families.values or (passed_over is not None and passed_over.any()):
-        scores = replace(scores, probability=np.where(allowed, scores.probability, 0))
-    chosen, priority = _SELECTORS[selector](scores, [profiles[column] for column in visual.tolist()], top_k)
-    images, columns = np.nonzero(chosen & allowed)
-    by_name = np.argsort(
-        np.argsort([profiles[column].tag for column in visual.tolist()])
-    )  # a parent ties with its child
-    ordered = visual[columns[np.lexsort((by_name[columns], -priority[images, columns], images))]]
-    ends = np.cumsum(np.bincount(images, minlength=len(chosen)))
-    return [tags[:max_tags] for tags in np.split(ordered, ends)[:-1]]
+        # annotations of only those images for which it, or the model before it, stores a score.
+        images, columns = np.divmod(np.flatnonzero(allowed), len(profiles))
+        chosen = _by_expected_f(scores, profiles, images, columns)
+        images, columns = images[chosen], columns[chosen]
+        priority = scores.owner_chance[images, columns]
+    else:
+        scores, allowed = scores.columns(visual), allowed[:, visual]
+        # A field's value that lost to a rival must not take up one of the image's places.
+        if families.values or (passed_over is not None and passed_over.any()):
+            scores = replace(scores, probability=np.where(allowed, scores.probability, 0))
+        chosen, priorities = _SELECTORS[selector](scores, [profiles[column] for column in visual.tolist()], top_k)
+        images, places = np.nonzero(chosen & allowed)
+        columns, priority = visual[places], priorities[images, places]
+    by_name = np.argsort(np.argsort([profile.tag for profile in profiles]))  # a parent ties with its child
+    order = np.lexsort((by_name[columns], -priority, images))
+    order = order[np.arange(len(order)) - np.searchsorted(images, images) < max_tags]
+    return images[order], columns[order]
 
 
 def outvoted(probability: Floats, families: Families) -> Mask:

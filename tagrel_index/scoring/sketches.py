@@ -34,18 +34,6 @@ class Sketches(NamedTuple):
     """Of the vector itself."""
 
 
-class Rounded(NamedTuple):
-    """What some of the bits of n sketches say of their vectors."""
-
-    bits: int
-    """For each dimension."""
-    numbers: Floats
-    """(n, d): the unit vector's distance from the centre, in spreads."""
-    error: Floats
-    """About how far each vector's numbers are off."""
-    length: Floats
-
-
 def unit_rows(matrix: Floats) -> Floats:
     lengths = np.linalg.norm(matrix.astype(np.float64), axis=1, keepdims=True)
     return np.asarray(matrix / np.where(lengths > 0, lengths, 1), np.float32)
@@ -68,21 +56,3 @@ def sketch(matrix: Floats, frame: Frame) -> Sketches:
     planes = (levels[:, None, :] >> np.arange(BITS - 1, -1, -1, dtype=np.uint8)[:, None]) & 1
     length = np.linalg.norm(matrix.astype(np.float64), axis=1).astype(np.float32)
     return Sketches(planes, (sizes**2).sum(axis=1) / sizes.sum(axis=1), step, offsets @ frame.centre, length)
-
-
-def by_signs(signs: NDArray[np.uint8], sign_size: Floats, step: Floats, length: Floats) -> Rounded:
-    """From the first plane alone, (n, d)."""
-    numbers = (2 * signs.astype(np.float32) - 1) * sign_size[:, None]
-    # Normal numbers are off by 0.6 sign sizes, and the largest is under 3 sign sizes. A vector that has a far larger
-    # number is off by more.
-    largest = step * (1 << (BITS - 1))
-    return Rounded(1, numbers, 0.6 * np.maximum(sign_size, largest / 3), length)
-
-
-def by_levels(planes: NDArray[np.uint8], step: Floats, length: Floats) -> Rounded:
-    """From all the planes, (n, BITS, d)."""
-    levels = np.zeros((len(planes), planes.shape[2]), dtype=np.uint8)
-    for plane in range(BITS):
-        levels = 2 * levels + planes[:, plane]
-    numbers = (levels.astype(np.float32) - ((1 << BITS) - 1) / 2) * step[:, None]
-    return Rounded(BITS, numbers, step / np.float32(12**0.5), length)  # the deviation of rounding to whole steps

@@ -9,7 +9,6 @@ from scipy.special import logsumexp
 from tagrel_index.errors import InputError
 from tagrel_index.scoring.model import Part, Sigmoid, TagModel, TagProfile
 from tagrel_index.scoring.scorer import Scorer
-from tagrel_index.scoring.screening import can_screen
 from tagrel_index.scoring.signs import SignWeights
 from tagrel_index.scoring.windows import BITS, COUNT, WINDOWS, unpacked
 
@@ -57,8 +56,7 @@ def test_a_model_adds_its_windows_and_names_the_best_one_after_a_round_trip():
     assert (boxes[:, 1] == SOME["boxes"][np.arange(len(SOME)), products.argmax(axis=1)]).all()
 
 
-def test_a_model_with_windows_is_never_scored_or_screened_without_them():
+def test_a_model_with_windows_is_never_scored_without_them():
     windowed = model("cup", Part(VECTORS[0], 0, windows=np.ones(BITS, np.float32), window_gain=1))
-    assert not can_screen(windowed)
     with pytest.raises(InputError, match="windows"):
         Scorer([windowed]).score(VECTORS)

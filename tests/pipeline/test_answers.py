@@ -266,13 +266,6 @@ def test_the_version_from_before_a_review_outlasts_changes_of_relatives(learned)
     assert 1 in learned.column("select version from tagrel.model_versions where tag = 'dog'")
 
 
-def test_a_collection_is_large_by_its_count_and_not_by_its_ids(learned):
-    learned.sql("select setval(pg_get_serial_sequence('tagrel.images', 'id'), 1000000)")
-    learned.add_vectors(subjects(["dog"], each=1, prefix="late "))
-    learned.settle()
-    assert not learned.value("select tagrel._is_large()")
-
-
 @pytest.mark.parametrize("moment", ["-infinity", "infinity", "20000-01-01", "0100-01-01 BC"])
 def test_a_judgment_at_a_time_that_no_clock_gives_is_refused(learned, moment):
     with pytest.raises(DBAPIError, match="judged_at_is_between"):

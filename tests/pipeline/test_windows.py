@@ -1,7 +1,6 @@
 """A collection whose features have windows, from its pictures to `tag_boxes`."""
 
 import numpy as np
-import pytest
 
 from tagrel_index.features.decoding import decode
 from tagrel_index.features.sets import feature_set
@@ -9,7 +8,6 @@ from tagrel_index.pipeline.configure import first_set_name
 from tagrel_index.store.inputs import windows
 from tests.features import tiny_windows
 from tests.pipeline.test_vocabulary_file import exported, take
-from tests.scale.test_early_scores import HAS_EARLY_SCORES, best
 from tests.service import colour_image
 
 TAGS = {"red": "berry", "green": "leaf", None: None}
@@ -73,13 +71,9 @@ def test_a_collection_moves_to_windows_and_then_says_where(colour_service, monke
     assert size <= 6000
     assert not gone["signs"].any()
 
-    # In a large collection a judgment is scored early, and its release is screened. Both must count the windows.
-    service.sql("create or replace function tagrel._is_large() returns boolean language sql return true")
+    # A correction is scored from the workers' files, which must have the windows.
     service.sql("insert into tagrel.judgments values ('None0', 'berry', false), ('red11', 'berry', true)")
-    service.until(HAS_EARLY_SCORES)
-    early = best(service, "berry")
     service.settle()
-    assert best(service, "berry") == pytest.approx(early, abs=1e-5)
     assert not service.stale_scores()
 
     with new_service() as other:

@@ -26,7 +26,7 @@ def large(new_service, _learned_template):
             insert into tagrel.clicks select key, 'dog ' || id from more;
             insert into tagrel.scores select id, entry_id, 0, p, p >= 0.4, tag = 'dog'
                 from (select id, entry_id, tag, random() as p from more, tagrel._active_models) pairs;
-            insert into tagrel.selections select id, tag_id, 1 from more, tagrel._active_models;
+            insert into tagrel.selections select id, array(select tag_id from tagrel._active_models) from more;
             insert into tagrel.evidence select tag_id, 'owner', id, 1 from more, tagrel._active_models;
             truncate tagrel.jobs, tagrel.unsurveyed_images
             """,

@@ -103,7 +103,8 @@ class FaultRun:
         assert states.keys() == self.committed | {"poison"}
         assert {key for key, state in states.items() if state != "done"} == {"poison"}
         assert service.sql("select image_key, attempts from tagrel.failures") == [("poison", 5)]
-        assert service.sql("select image_id from tagrel.selections group by 1 having max(rank) <> count(*)") == []
+        twice = "select from tagrel.selections, unnest(tag_ids) tag group by image_id, tag having count(*) > 1"
+        assert service.sql(twice) == []
         assert service.sql("select * from tagrel.suspect_tags") == []
         assert service.stale_annotations() == []
         assert set(service.column("select image_key from tagrel.annotations")) == self.committed

@@ -38,7 +38,6 @@ where e.id = s.entry_id and not s.doubted and ((m.visual and e.field is null and
     or exists (select from tagrel.selections c where (c.image_id, c.tag_id) = (s.image_id, e.tag_id)));
 
 create index scores_vouched on tagrel.scores (entry_id, probability desc, score desc) include (image_id) where vouched;
-create index scores_not_vouched on tagrel.scores (entry_id, probability desc) include (image_id) where not vouched;
 create index scores_doubted on tagrel.scores (entry_id, probability desc) include (image_id) where doubted;
 create index scores_doubted_by_image on tagrel.scores (image_id) where doubted;
 

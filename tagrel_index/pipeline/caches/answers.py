@@ -25,7 +25,7 @@ class Block(NamedTuple):
 
     def passed_over(self) -> Mask:
         entries = self.scored.entries
-        families = Families(len(entries), *family_columns(entries, [entry.state for entry in entries]))
+        families = Families(len(entries), *family_columns(entries, [entry.side for entry in entries]))
         is_term, restricted = [entry.is_term for entry in entries], [entry.restricted for entry in entries]
         return narrowest.passed_over(self.answers, self.spoken_of, families, is_term, restricted)
 
@@ -44,7 +44,7 @@ def answered(db: Connection, image_ids: Ids, scored: Scored, held_out: Floats | 
     answers = with_owners_word(
         scored.scores.probability,
         written,
-        Families(len(entries), *family_columns(entries, [entry.state for entry in entries])),
+        Families(len(entries), *family_columns(entries, [entry.side for entry in entries])),
         visual=[profile.visual for profile in scored.profiles],
         may_doubt=[entry.may_doubt for entry in entries],
         written_odds=[entry.written_odds for entry in entries],

@@ -52,6 +52,7 @@ class Scorers:
         self._engine = engine
         self._budget = budget
         self._kept: dict[tuple[int, ...], _Group] = {}
+        self._profiles: dict[int, TagProfile] = {}
 
     def score(
         self,
@@ -67,12 +68,10 @@ class Scorers:
         Probabilities are made consistent within each family, so give all of its entries. With `image_ids`, the
         images' own texts count too, and their windows are read once a model needs them.
         """
-        sizes = {entry.model_id: entry.size for entry in entries if not entry.damaged}
-        groups = (self._kept.get(key) or self._load(db, stored, key) for key in self._groups(sizes))
         mentions = Mentions(db, image_ids, {entry.model_id: entry.tag_id for entry in entries})
         model_ids, profiles = [], []
         parts = [Scores(*np.empty((3, len(vectors), 0), dtype=np.float32))]
-        for group in (group for group in groups if group.ids):
+        for group in self._loaded(db, stored, entries):
             model_ids += group.ids
             profiles += group.profiles
             if group.scorer.has_windows and own_windows is None and image_ids is not None:
@@ -85,15 +84,31 @@ class Scorers:
         if len(columns) > len(model_ids):
             joined = [np.take(values, columns, axis=1) for values in joined]
         unreadable = [entry.id for entry in entries if entry.model_id not in column_of]
-        scores = reconcile(Scores(*joined), *family_columns(readable, [entry.state for entry in readable]))
+        scores = reconcile(Scores(*joined), *family_columns(readable, [entry.side for entry in readable]))
         return Scored(readable, [profiles[column] for column in columns], scores, unreadable)
+
+    def look_at_windows(self, db: Connection, stored: StoredSet, entries: Sequence[Entry]) -> bool:
+        return any(group.scorer.has_windows for group in self._loaded(db, stored, entries))
+
+    def profiles(self, db: Connection, entries: Sequence[Entry]) -> dict[int, TagProfile]:
+        """By model, for those that can be read. They are small, and are kept whatever the budget."""
+        sizes = {entry.model_id: entry.size for entry in entries if not entry.damaged}
+        for key in self._groups({model_id: size for model_id, size in sizes.items() if model_id not in self._profiles}):
+            self._open_all(db, key)
+        return {model_id: self._profiles[model_id] for model_id in sizes if model_id in self._profiles}
 
     def keep_only(self, model_ids: Collection[int]) -> None:
         in_use = set(model_ids)
         self._kept = {key: group for key, group in self._kept.items() if in_use.issuperset(key)}
+        self._profiles = {model_id: profile for model_id, profile in self._profiles.items() if model_id in in_use}
 
     def read(self, db: Connection, model_id: int) -> TagModel | None:
         return self._open(model_id, model_versions.blobs(db, [model_id]).get(model_id))
+
+    def _loaded(self, db: Connection, stored: StoredSet, entries: Sequence[Entry]) -> Iterator[_Group]:
+        sizes = {entry.model_id: entry.size for entry in entries if not entry.damaged}
+        groups = (self._kept.get(key) or self._load(db, stored, key) for key in self._groups(sizes))
+        return (group for group in groups if group.ids)
 
     def _groups(self, sizes: dict[int, int]) -> Iterator[tuple[int, ...]]:
         # While it loads, a group stands in memory as text, bytes and arrays, so it gets a small part of the budget.
@@ -109,14 +124,19 @@ class Scorers:
             yield tuple(group)
 
     def _load(self, db: Connection, stored: StoredSet, key: tuple[int, ...]) -> _Group:
-        blobs = model_versions.blobs(db, key)
-        opened = {model_id: model for model_id in key if (model := self._open(model_id, blobs.get(model_id)))}
+        opened = self._open_all(db, key)
         scorer = Scorer(list(opened.values()), stored_grid(db, stored), reconciled=False)
         group = _Group(list(opened), [model.profile for model in opened.values()], scorer)
         self._kept = {other: kept for other, kept in self._kept.items() if set(other).isdisjoint(key)}
         if sum(kept.scorer.nbytes for kept in self._kept.values()) + scorer.nbytes <= self._budget * 0.7:
             self._kept[key] = group
         return group
+
+    def _open_all(self, db: Connection, model_ids: Sequence[int]) -> dict[int, TagModel]:
+        blobs = model_versions.blobs(db, model_ids)
+        opened = {model_id: model for model_id in model_ids if (model := self._open(model_id, blobs.get(model_id)))}
+        self._profiles |= {model_id: model.profile for model_id, model in opened.items()}
+        return opened
 
     def _open(self, model_id: int, blob: memoryview | None) -> TagModel | None:
         try:

@@ -8,7 +8,7 @@ from tagrel_index.pipeline.caches.collections import Collections
 from tagrel_index.pipeline.caches.ranges import Ranges
 from tagrel_index.pipeline.caches.samples import Samples, tidy_index_files
 from tagrel_index.pipeline.caches.scorers import Scorers
-from tagrel_index.pipeline.caches.screens import Screens
+from tagrel_index.pipeline.caches.spoken import SpokenImages
 from tagrel_index.settings import Settings
 from tagrel_index.store.inputs.feature_sets import StoredSet
 
@@ -18,8 +18,8 @@ class Workbench:
         self.settings = settings
         self.engine = engine
         self.scorers = Scorers(engine, budget=settings.model_memory_mb << 20)
-        self.screens = Screens(self.scorers)
         self.ranges = Ranges(settings)
+        self.spoken = SpokenImages()
         self.samples = Samples(settings.home)
         self.collections = Collections(self.samples)
         self._features: dict[str, FeatureSet] = {}

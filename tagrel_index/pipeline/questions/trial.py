@@ -14,7 +14,7 @@ from tagrel_index.formats.kinds import Record
 from tagrel_index.pipeline.caches.collections import positions, recipe_for
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.importing.rows import stage_records
-from tagrel_index.pipeline.steps.score import selection_options
+from tagrel_index.pipeline.steps.score.storing import selection_options
 from tagrel_index.scoring.windows import of_rows
 from tagrel_index.store.database import stored_settings
 from tagrel_index.store.inputs import imports

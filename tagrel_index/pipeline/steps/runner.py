@@ -17,7 +17,9 @@ from tagrel_index.pipeline.steps.phrases import read
 from tagrel_index.pipeline.steps.recheck import recheck
 from tagrel_index.pipeline.steps.release import release
 from tagrel_index.pipeline.steps.report import report
-from tagrel_index.pipeline.steps.score import annotate, prescore, rescore, score
+from tagrel_index.pipeline.steps.score.annotate import annotate
+from tagrel_index.pipeline.steps.score.rescore import rescore
+from tagrel_index.pipeline.steps.score.step import score
 from tagrel_index.pipeline.steps.survey.step import survey
 from tagrel_index.pipeline.steps.train.step import train
 from tagrel_index.pipeline.steps.transcribe import transcribe
@@ -30,7 +32,7 @@ STEPS: dict[str, Callable[[Workbench, job_queue.Batch], None]] = {
     step.__name__: step
     for steps in (
         (describe, redescribe, score, sketch, link, match, forget),
-        (survey, name, train, release, prescore, rescore, annotate, read),
+        (survey, name, train, release, rescore, annotate, read),
         (follow, compare, recheck, report, transcribe),
     )
     for step in steps

@@ -194,3 +194,7 @@ def certified(
         order by audit_id, image_key, tag limit :limit offset :offset
     """
     return stream(db, Certified, sql, id=audit_id, limit=limit, offset=offset)
+
+
+def any_standing(db: Connection) -> bool:
+    return bool(value(db, "select exists (select from tagrel.audit_records where standing)"))

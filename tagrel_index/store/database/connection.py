@@ -1,7 +1,7 @@
 """Connecting to PostgreSQL, and running SQL with bound parameters."""
 
 import errno
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import starmap
 from typing import Any, TypeVar
 
@@ -101,6 +101,11 @@ def column(db: Connection, sql: str, /, **parameters: object) -> list[Any]:
 def value(db: Connection, sql: str, /, **parameters: object) -> Any:
     """The first column of the first row, or None."""
     return db.execute(text(sql), parameters).scalar()
+
+
+def array_text(numbers: Iterable[int]) -> str:
+    """Whole numbers as one value, to be cast to an array. A list is sent as many values, which are slow to parse."""
+    return "{" + ",".join(map(str, numbers)) + "}"
 
 
 def call(db: Connection, function: str, *arguments: object) -> Any:

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
 from tagrel_index.limits import MAX_KEY_BYTES
-from tagrel_index.store.database.connection import first, pairs, rows, run, value
+from tagrel_index.store.database.connection import column, first, pairs, rows, run, value
 from tagrel_index.store.database.locks import hold_free
 from tagrel_index.store.inputs import descriptions
 
@@ -54,6 +54,15 @@ def by_file(db: Connection, file_ids: Collection[int]) -> dict[int, list[int]]:
         group by 1 order by 1
     """
     return pairs(db, sql, ids=list(file_ids))
+
+
+def files_between(db: Connection, first_image: int, last_image: int) -> list[int]:
+    """The described images between two ids that have parts."""
+    sql = """
+        select file_id from tagrel.images where file_id between :first and :last group by 1
+        having (select true from tagrel.descriptions where image_id = file_id)
+    """
+    return column(db, sql, first=first_image, last=last_image)
 
 
 def files_of(db: Connection, image_ids: Collection[int]) -> dict[int, int]:

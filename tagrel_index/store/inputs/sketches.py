@@ -7,10 +7,9 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from tagrel_index.arrays import Floats
-from tagrel_index.scoring.sketches import BITS, Frame, Rounded, by_levels, by_signs, sketch
+from tagrel_index.scoring.sketches import Frame, sketch
 from tagrel_index.store.database.binary_copy import read_arrays, real_array, reals_of, write_arrays
 from tagrel_index.store.database.connection import column, run, value
-from tagrel_index.store.inputs.feature_sets import StoredSet
 
 
 def frame(db: Connection, set_id: int) -> Frame | None:
@@ -48,39 +47,6 @@ def _bit_strings(bits: NDArray[np.uint8]) -> NDArray[np.void]:
     strings = np.empty(len(bits), _bit_string(bits.shape[1]))
     strings["length"], strings["bytes"] = bits.shape[1], np.packbits(bits, axis=1)
     return strings
-
-
-def read_signs(db: Connection, stored: StoredSet, first: int, last: int) -> tuple[NDArray[np.int64], Rounded]:
-    """The images between two ids that have a sketch, and what its first bits say."""
-    ids, planes, sign_size, step, length = _read(
-        db, stored, 1, "between %(first)s and %(last)s", first=first, last=last
-    )
-    return ids, by_signs(planes[:, 0], sign_size, step, length)
-
-
-def read_levels(db: Connection, stored: StoredSet, ids: NDArray[np.int64]) -> tuple[NDArray[np.int64], Rounded]:
-    """Those of the images that have a sketch, and what all its bits say."""
-    found, planes, _, step, length = _read(db, stored, BITS, "= any (%(ids)s::bigint[])", ids=ids.tolist())
-    return found, by_levels(planes, step, length)
-
-
-def _read(
-    db: Connection, stored: StoredSet, planes: int, which: str, **parameters: object
-) -> tuple[NDArray[np.int64], NDArray[np.uint8], Floats, Floats, Floats]:
-    width = stored.width or 1
-    found = read_arrays(
-        db,
-        f"""
-        select image_id, {"signs" if planes == 1 else "signs || details"}, sign_size, step, length from tagrel.vectors
-        where feature_set_id = %(id)s and signs is not null and image_id {which}
-        """,
-        {"image_id": ">i8", "bits": _bit_string(planes * width), "sign_size": ">f4", "step": ">f4", "length": ">f4"},
-        id=stored.id,
-        **parameters,
-    )
-    bits = np.unpackbits(found["bits"]["bytes"], axis=1, count=planes * width).reshape(len(found), planes, width)
-    sign_size, step, length = (found[name].astype(np.float32) for name in ("sign_size", "step", "length"))
-    return found["image_id"].astype(np.int64), bits, sign_size, step, length
 
 
 def hold_missing(db: Connection, set_id: int, limit: int) -> list[int]:

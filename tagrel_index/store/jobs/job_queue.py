@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection, Engine
 
-from tagrel_index.store.database.connection import autocommit, column, lock, rows, run, value
+from tagrel_index.store.database.connection import autocommit, call, column, lock, rows, run, value
 
 Lane = Literal["uploads", "bulk"]
 
@@ -56,18 +56,17 @@ def enqueue_scoring(db: Connection, image_ids: Collection[int]) -> None:
 
 def enqueue_descriptions(db: Connection, failed_only: bool) -> None:
     """After a change of features: describe what has no description yet, and give the rest their vectors."""
-    run(
-        db,
-        """
-        select tagrel._enqueue(case when d.image_id is null then 'describe' else 'redescribe' end,
-            array_agg(id order by id))
+    # Not through tagrel._enqueue, whose array could not hold the ids of a very large collection.
+    sql = """
+        insert into tagrel.jobs (kind, subject)
+        select case when d.image_id is null then 'describe' else 'redescribe' end, id
         from tagrel.images left join tagrel.descriptions d on d.image_id = id
         where not :failed_only
            or id in (select subject from tagrel.failed_jobs where kind in ('describe', 'redescribe'))
-        group by d.image_id is null
-        """,
-        failed_only=failed_only,
-    )
+        order by id
+    """
+    run(db, sql, failed_only=failed_only)
+    call(db, "_wake_dispatchers")
 
 
 def exist(db: Connection, *kinds: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection
 
 from tagrel_index.scoring.model import TagModel
-from tagrel_index.store.database.connection import call, column, first, pairs, rows, value
+from tagrel_index.store.database.connection import call, first, pairs, rows, value
 from tagrel_index.store.models import held_out_scores
 from tagrel_index.store.models.held_out_scores import HeldOut
 
@@ -129,12 +129,6 @@ def blobs(db: Connection, ids: Collection[int]) -> dict[int, memoryview]:
 def blob(db: Connection, model_id: int) -> memoryview | bytes:
     """Empty if the model has just been pruned."""
     return blobs(db, [model_id]).get(model_id, b"")
-
-
-def some_positives(db: Connection, model_ids: Collection[int], each: int) -> list[int]:
-    """The ids of images that these models took for positive examples."""
-    sql = "select unnest(positives[1 : (:each)]) from tagrel.models where id = any (:ids)"
-    return column(db, sql, ids=list(model_ids), each=each)
 
 
 def newest_id(db: Connection) -> int:

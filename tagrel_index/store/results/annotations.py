@@ -1,16 +1,12 @@
 """tagrel.annotations, and tagrel.selections, which holds the models' part of it."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from tagrel_index.store.audits.audit_records import IS_CERTIFIED
-from tagrel_index.store.database.binary_copy import write_arrays
-from tagrel_index.store.database.connection import rows, run, stream
+from tagrel_index.store.database.connection import array_text, pairs, rows, run, stream
 
 
 class Annotation(NamedTuple):
@@ -18,15 +14,6 @@ class Annotation(NamedTuple):
     tag: str
     rank: int
     probability: float
-
-
-@dataclass(frozen=True)
-class Selections:
-    """Chosen pairs, as columns."""
-
-    image_id: NDArray[np.int64]
-    tag_id: NDArray[np.int32]
-    rank: NDArray[np.int32]
 
 
 class Overview(NamedTuple):
@@ -83,9 +70,19 @@ def overview(db: Connection, key_prefix: str) -> Overview:
     return rows(db, Overview, sql, prefix=key_prefix)[0]
 
 
-def delete(db: Connection, image_ids: Collection[int]) -> None:
-    run(db, "delete from tagrel.selections where image_id = any (:images)", images=list(image_ids))
+def chosen(db: Connection, image_ids: Collection[int]) -> dict[int, list[int]]:
+    """The ids of the tags that were chosen for each of the images that has any, best first."""
+    sql = "select image_id, tag_ids from tagrel.selections where image_id = any (cast(:ids as bigint[]))"
+    return pairs(db, sql, ids=array_text(image_ids))
 
 
-def write(db: Connection, selections: Selections) -> None:
-    write_arrays(db, "tagrel.selections", **vars(selections))
+def write(db: Connection, choices: Mapping[int, Sequence[int]]) -> None:
+    if emptied := [image for image, tag_ids in choices.items() if not tag_ids]:
+        run(db, "delete from tagrel.selections where image_id = any (:ids)", ids=emptied)
+    if filled := {image: array_text(tag_ids) for image, tag_ids in choices.items() if tag_ids}:
+        sql = """
+            insert into tagrel.selections
+            select id, tags::integer[] from unnest(cast(:ids as bigint[]), string_to_array(:tags, ' ')) given (id, tags)
+            on conflict (image_id) do update set tag_ids = excluded.tag_ids
+        """
+        run(db, sql, ids=array_text(filled), tags=" ".join(filled.values()))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from tagrel_index.store.database.binary_copy import read_arrays, write_arrays
-from tagrel_index.store.database.connection import column, run
+from tagrel_index.store.database.connection import array_text, column, run
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Pairs:
     vouched: NDArray[np.bool_]
     doubted: NDArray[np.bool_]
     box: NDArray[np.int32]
+    owner_chance: NDArray[np.float32]
 
 
 def spoken_pairs(db: Connection, image_ids: Collection[int], entry_ids: Sequence[int]) -> NDArray[np.void]:
@@ -54,9 +55,21 @@ def spoken_pairs(db: Connection, image_ids: Collection[int], entry_ids: Sequence
         ) pairs join columns c using (name) group by id, place, model_id
         """,
         {"image_id": ">i8", "column": ">i4", "own": "?", "implied": "?", "fair": ">f4"},
-        ids=list(image_ids),
-        entries=list(entry_ids),
+        ids=array_text(image_ids),
+        entries=array_text(entry_ids),
     )
+
+
+def spoken_images(db: Connection, names: Sequence[str]) -> NDArray[np.int64]:
+    """In rising order, the images for which `spoken_pairs` may find one of these tags."""
+    sql = """
+        with written as materialized (
+            select array(select distinct unnest(tagrel._names_under(name)) from unnest(%(names)s::text[]) name))
+        select (select id from tagrel.images where key = image_key) from (
+            select image_key from tagrel.user_tags where name = any ((table written)::text[])
+            union all select image_key from tagrel.judgments where name = any ((table written)::text[])) spoken
+    """
+    return np.unique(read_arrays(db, sql, {"image_id": ">i8"}, names=list(names))["image_id"]).astype(np.int64)
 
 
 def held_out_pairs(db: Connection, image_ids: Collection[int], entry_ids: Sequence[int]) -> NDArray[np.void]:
@@ -85,13 +98,44 @@ def rejected_pairs(db: Connection, image_ids: Collection[int], entry_ids: Sequen
     return read_arrays(db, sql, {"image_id": ">i8", "column": ">i4"}, ids=list(image_ids), entries=list(entry_ids))
 
 
-def images_scored_by(db: Connection, entry_ids: Collection[int], first_image: int, last_image: int) -> set[int]:
-    """The images between two ids that any of these entries has stored a score for."""
-    sql = """
-        select distinct image_id from tagrel.scores
-        where image_id between :first and :last and entry_id = any (cast(:entries as integer[]))
+def of_images(db: Connection, image_ids: Collection[int]) -> NDArray[np.void]:
+    """These images' stored pairs, with the columns by which annotations are chosen."""
+    kinds = {"image_id": ">i8", "entry_id": ">i4", "probability": ">f4", "owner_chance": ">f4"}
+    kinds |= dict.fromkeys(("likely", "vouched", "doubted"), "?")
+    sql = f"""
+        select s.* from unnest(%(ids)s::bigint[]) id,
+            lateral (select {", ".join(kinds)} from tagrel.scores where image_id = id offset 0) s
     """
-    return set(column(db, sql, first=first_image, last=last_image, entries=list(entry_ids)))
+    return read_arrays(db, sql, kinds, ids=array_text(image_ids))
+
+
+# Some entries' rows between two images. It is held to the index scores_by_entry, since a new entry has no statistics.
+_BETWEEN = """
+    unnest(cast(:entries as integer[])) entry, lateral (
+        select ctid as place, image_id from tagrel.scores
+        where entry_id = entry and image_id >> 10 between cast(:first as bigint) >> 10 and cast(:last as bigint) >> 10
+          and image_id + 0 between :first and :last offset 0) found
+"""
+
+
+def images_scored_by(db: Connection, entry_ids: Collection[int], first_image: int, last_image: int) -> list[int]:
+    """The images between two ids that any of these entries has stored a score for, in rising order."""
+    sql = f"select distinct image_id from {_BETWEEN} order by 1"
+    return column(db, sql, first=first_image, last=last_image, entries=array_text(entry_ids))
+
+
+def delete_between(db: Connection, entry_ids: Collection[int], first_image: int, last_image: int) -> list[int]:
+    """Delete some entries' scores. Returns the images whose rows were left, because an application has locked them."""
+    sql = f"""
+        with found as materialized (select place, image_id from {_BETWEEN}),
+        deleted as (
+            delete from tagrel.scores where ctid = any (array(
+                select ctid from tagrel.scores where ctid = any (array(select place from found))
+                for update skip locked))
+            returning ctid as place, image_id)
+        select distinct image_id from (table found except table deleted) locked
+    """
+    return column(db, sql, first=first_image, last=last_image, entries=array_text(entry_ids))
 
 
 def delete(db: Connection, image_ids: Collection[int], keep: Collection[int]) -> None:
@@ -117,9 +161,10 @@ def add_choices(db: Connection, chosen: Pairs) -> None:
     """An image shows the tags that a selector chose, though the papers' selectors may choose improbable ones."""
     if len(chosen.image_id):
         sql = """
-            insert into tagrel.scores (image_id, entry_id, score, probability, box, likely) select *, true from unnest(
+            insert into tagrel.scores (image_id, entry_id, score, probability, box, owner_chance, likely)
+            select *, true from unnest(
                 cast(:image_id as bigint[]), cast(:entry_id as integer[]), cast(:score as real[]),
-                cast(:probability as real[]), cast(:box as integer[]))
+                cast(:probability as real[]), cast(:box as integer[]), cast(:owner_chance as real[]))
             on conflict (image_id, entry_id) do update set likely = true
         """
         run(db, sql, **{name: values.tolist() for name, values in vars(chosen).items()})

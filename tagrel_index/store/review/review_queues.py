@@ -38,7 +38,7 @@ _TENTHS = f"""(
 """
 
 
-def _scan(stored: str, answer: str, direction: str) -> str:
+def _scan(stored: str, answer: str, order: str) -> str:
     """One model's pairs in the order of an index, so that the cost does not grow with the collection.
 
     A file of several pictures is left out, since those are asked about themselves.
@@ -49,18 +49,16 @@ def _scan(stored: str, answer: str, direction: str) -> str:
             select image_key, user_tagged from tagrel._people p, tagrel._pair(p, m.name, s.entry_id)
             where p.image_id = s.image_id and {_IS_CHOSEN} and {answer}
               and not exists (select from tagrel.images where file_id = s.image_id) limit 1) a
-        where s.entry_id = m.newest_entry_id and {stored}
-        order by s.probability {direction} limit {_SHARE})
+        where s.entry_id = m.entry_id and {stored}
+        order by {order} limit {_SHARE})
     """
 
 
 def _per_model(scans: str, order: str) -> str:
     # Among all tags, one that the pictures do not predict would fill the queue with coin tosses.
-    # An early entry has scored too few images to serve under a filter.
     return f"""
         with asked as materialized (
-            select *, coalesce(case when :is_whole then early_entry_id end, entry_id) as newest_entry_id,
-                is_term and name in (select name from tagrel.relations where descendants <> '{{}}') as is_heading
+            select *, is_term and name in (select name from tagrel.relations where descendants <> '{{}}') as is_heading
             from tagrel._active_models where {_IS_IN_FIELD} and (name = (select tagrel._name(:tag))
                 or (:tag is null and visual and is_proposed)))
         select image_key, m.tag, probability, user_tagged from asked m, lateral ({scans}) pairs
@@ -71,11 +69,14 @@ def _per_model(scans: str, order: str) -> str:
 # Among all tags, a heading of the thesaurus is missing only where no narrower term is sure, and is never uncertain.
 _NARROWEST = """case when m.is_heading and :tag is null then (
     select not tagrel._is_held_back(s.image_id, m.tag_id) from tagrel.selections chosen
-    where (chosen.image_id, chosen.tag_id) = (s.image_id, m.tag_id)) else true end
+    where chosen.image_id = s.image_id and m.tag_id = any (chosen.tag_ids)) else true end
 """
 # A rare term's model cannot check an indexer, so the even chance that it leaves such a pair is no close call.
 _CAN_CHECK = "(not m.is_term or :tag is not null or (select quality from tagrel.models where id = m.model_id) > 0)"
 _ASKED_IN_TENTH = "not (m.is_heading and :tag is null) and s.probability >= low and s.probability < high"
+_PROBABLE = "not s.vouched and s.probability >= tagrel._likely() and high > tagrel._likely()"
+# No index has these in the order of their probability, so the oldest images in the tenth are taken.
+_IMPROBABLE = "not s.vouched and high <= tagrel._likely() and high > m.floor"
 _QUEUES = {
     # The most doubtful of all the stored doubts come first, and only those are looked at closely.
     "doubtful": f"""
@@ -92,7 +93,7 @@ _QUEUES = {
         _scan(
             f"m.is_proposed and not s.vouched and s.probability >= tagrel._likely() and {_NARROWEST}",
             "shown and source = 'model'",
-            "desc",
+            "s.probability desc",
         ),
         "probability desc, score desc",
     ),
@@ -100,8 +101,9 @@ _QUEUES = {
         f"""
         select asked.*, row_number() over (partition by low order by probability) / weight as turn
         from {_TENTHS} tenths, lateral (
-            {_scan(f"s.vouched and {_CAN_CHECK} and {_ASKED_IN_TENTH}", "verdict is null", "asc")}
-            union all {_scan(f"not s.vouched and {_ASKED_IN_TENTH}", "verdict is null", "asc")}) asked
+            {_scan(f"s.vouched and {_CAN_CHECK} and {_ASKED_IN_TENTH}", "verdict is null", "s.probability")}
+            union all {_scan(f"{_PROBABLE} and {_ASKED_IN_TENTH}", "verdict is null", "s.probability")}
+            union all {_scan(f"{_IMPROBABLE} and {_ASKED_IN_TENTH}", "verdict is null", "s.image_id >> 10")}) asked
         """,
         "turn, abs(probability - 0.5)",
     ),
@@ -143,5 +145,5 @@ def queue(
     field: str | None = None,
 ) -> list[Card]:
     """For one tag, for the values of one field, or for all."""
-    chosen = {"prefix": key_prefix, "matching": list(matching) or None, "is_whole": not (key_prefix or matching)}
+    chosen = {"prefix": key_prefix, "matching": list(matching) or None}
     return rows(db, Card, _QUEUES[name], tag=tag, field=field, limit=limit, **chosen)

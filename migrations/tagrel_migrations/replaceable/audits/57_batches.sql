@@ -25,10 +25,10 @@ create or replace function tagrel._choices_for(audit tagrel.audit_records)
 returns table (image_id bigint, tag_id integer, field text, probability real, revision bigint, is_suggestion boolean)
 language sql stable as $$
     select said.image_id, own.* from tagrel._people said, lateral (
-        select s.tag_id, m.field, a.stored, v.revision, a.shown and a.source = 'model'
-            and not (m.is_term and tagrel._is_held_back(said.image_id, s.tag_id))
-        from tagrel.selections s
-        cross join lateral (select * from tagrel._active_models where tag_id = s.tag_id offset 0) m
+        select m.tag_id, m.field, a.stored, v.revision, a.shown and a.source = 'model'
+            and not (m.is_term and tagrel._is_held_back(said.image_id, m.tag_id))
+        from tagrel.selections s cross join unnest(s.tag_ids) chosen (tag_id)
+        cross join lateral (select * from tagrel._active_models where tag_id = chosen.tag_id offset 0) m
         cross join tagrel._pair(said, m.name, m.entry_id) a
         join tagrel.vectors v on v.image_id = s.image_id
             and v.feature_set_id = (select id from tagrel.feature_sets where state = 'active')

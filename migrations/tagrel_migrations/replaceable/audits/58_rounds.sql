@@ -258,7 +258,7 @@ end $$;
 -- Runs before a release switches. A certificate limits how many of its pairs are wrong, so models that would withdraw
 -- more than that are wrong themselves, and the ones in service stay. A family goes as a whole. Nothing is held back
 -- where a person asked for the difference, in any of the ways that the train step allows for.
-create or replace function tagrel._hold_back_for_audits() returns void
+create or replace function tagrel._hold_back_for_audits(switching integer) returns void
 language plpgsql set search_path = pg_catalog, pg_temp set jit = off as $$
 declare
     fewest_pairs constant integer := 5;
@@ -284,7 +284,7 @@ begin
             from tagrel.entries staged join tagrel.models next on next.id = staged.model_id
             left join tagrel.entries active on active.tag_id = staged.tag_id and active.state = 'active'
             left join tagrel.models last on last.id = active.model_id
-            where staged.state = 'staged'
+            where staged.state = 'staged' and staged.release_id = switching
         ), losses as (
             select family, count(*) filter (where after.likely is not true) as pairs,
                 count(*) * (1 - a.min_precision) as allowed
@@ -301,7 +301,7 @@ begin
             group by family) lost using (family)
         where family not in (select family from changes where is_unasked is not true)
     loop
-        update tagrel.entries set state = 'replaced' where id = held.id;
+        update tagrel.entries set state = 'dropped', ended_by = switching where id = held.id;
         update tagrel.models set state = 'rejected', withdraws = held.pairs
         where id = held.model_id and id <> held.active_model;
         -- A later version may have been chosen during the release. The next release tries that one.

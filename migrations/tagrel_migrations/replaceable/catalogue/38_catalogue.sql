@@ -133,7 +133,7 @@ begin
     new.proposed_by := case
         when exists (select from tagrel._owner_tags where image_key = new.image_key and name = meant) then 'owner'
         when exists (
-            select from tagrel.scores s join tagrel._active_models m on s.entry_id in (m.entry_id, m.early_entry_id)
+            select from tagrel.scores s join tagrel._active_models m using (entry_id)
             where s.image_id = (select id from tagrel.images where key = new.image_key) and m.name = meant
               -- A review card also asks about close calls.
               and (s.likely or exists (select from tagrel.dealt_cards where (image_key, tag) = (new.image_key, m.tag)))

@@ -61,7 +61,8 @@ create or replace function tagrel._homes() returns text[] language sql stable as
 $$;
 
 -- Each home draws a lot for each range, and the highest holds it. So a home that comes or goes moves only its own share.
+-- Sixteen ranges in a row share a lot, because one job of a short release reads them all.
 create or replace function tagrel._holder(range bigint, homes text[] default tagrel._homes()) returns text
 language sql immutable as $$
-    select home from unnest(homes) home order by hashtextextended(home, range) desc limit 1
+    select home from unnest(homes) home order by hashtextextended(home, range / 16) desc limit 1
 $$;

@@ -21,16 +21,15 @@ insert into tagrel.job_kinds (kind, precedence, subject, batch, waits_for) value
     ('forget',     1,  'image', 4096, '{}'),
     ('score',      2,  'image', 512,  '{}'),
     ('report',     3,  null,    1,    '{}'),
-    ('release',    3,  null,    1,    '{train,prescore,rescore,annotate}'),
+    ('release',    3,  null,    1,    '{train}'),
     ('sketch',     3,  null,    1,    '{}'),
-    ('prescore',   3,  null,    1,    '{train}'),
     ('survey',     4,  null,    1,    '{describe,redescribe,train}'),
     -- Training goes before the ranges of a release, so that a judgment does not wait for the last one's release.
     ('name',       5,  'tag',   64,   '{}'),
     ('match',      5,  null,    1,    '{describe}'),
     ('train',      6,  'tag',   16,   '{describe,redescribe,match,survey,name}'),
     ('rescore',    7,  'range', 1,    '{}'),
-    ('annotate',   8,  'range', 1,    '{}'),
+    ('annotate',   7,  'range', 1,    '{}'),
     ('compare',    9,  null,    1,    '{}'),
     ('describe',   10, 'image', 16,   '{}'),
     ('redescribe', 11, 'image', 16,   '{}'),
@@ -98,14 +97,15 @@ language sql set search_path = pg_catalog, pg_temp as $$
 $$;
 
 -- The next batch for a lane. Uploads are served newest first, so that a flood of single inserts cannot bury a fresh
--- one; the bulk lane works from the other end, on those that the uploads lane has left for a second.
+-- one; the bulk lane works from the other end, on those that the uploads lane has left for a second. An urgent range is
+-- no upload: it belongs to a short release, and only goes before the other ranges.
 create or replace function tagrel._next_jobs(lane text) returns setof tagrel.jobs
 language plpgsql stable set search_path = pg_catalog, pg_temp set enable_sort = off set enable_seqscan = off
 set jit = off as $$
 declare
     k tagrel.job_kinds;
     head tagrel.jobs;
-    urgency boolean;
+    queue record;
     ready text := $sql$
         select * from tagrel.jobs
         where kind = $1 and urgent = $2 and id < $3 and lease is null and run_after <= $4
@@ -114,26 +114,49 @@ declare
         order by id $sql$ || case lane when 'uploads' then 'desc' else 'asc' end || ' limit $6';
     due timestamptz;
 begin
-    foreach urgency in array case lane when 'uploads' then '{t}' else '{t,f}' end::boolean[] loop
+    for queue in
+        select kinds, urgency, is_upload
+        from tagrel.job_kinds kinds, unnest('{t,f}'::boolean[]) urgency,
+            lateral (select urgency and kinds.subject is distinct from 'range') own (is_upload)
+        where (is_upload or lane <> 'uploads')
+          and (select true from tagrel.jobs j where j.kind = kinds.kind and j.urgent = urgency limit 1)
+        order by is_upload desc, precedence, urgency desc
+    loop
+        k := queue.kinds;
         due := clock_timestamp();
-        if urgency and lane = 'bulk' and exists (
+        if queue.is_upload and lane = 'bulk' and exists (
             select from tagrel.workers w where w.lane = 'uploads' and w.expires_at > now()
         ) then
             due := due - interval '1 second';
         end if;
-        for k in
-            select * from tagrel.job_kinds kinds
-            where exists (select from tagrel.jobs j where j.kind = kinds.kind and j.urgent = urgency)
-            order by precedence
-        loop
-            execute ready into head using k.kind, urgency, tagrel._horizon(k), due, null::integer, 1;
-            continue when head.id is null;
-            return query execute ready using k.kind, urgency, tagrel._horizon(k), due, head.attempts,
-                case when lane = 'uploads' and k.kind = 'describe' then 1
-                    else greatest(k.batch >> (4 * head.attempts), 1) end;
-            return;
-        end loop;
+        execute ready into head using k.kind, queue.urgency, tagrel._horizon(k), due, null::integer, 1;
+        continue when head.id is null;
+        return query execute ready using k.kind, queue.urgency, tagrel._horizon(k), due, head.attempts,
+            case when lane = 'uploads' and k.kind = 'describe' then 1
+                else greatest(k.batch >> (4 * head.attempts), 1) end;
+        return;
     end loop;
+end $$;
+
+-- In place of a range's job, one of the next of its queue whose vectors this home holds in files, if there is any.
+create or replace function tagrel._nearer_job(job_id bigint, home text) returns bigint
+language plpgsql stable set search_path = pg_catalog, pg_temp as $$
+declare
+    homes constant text[] := tagrel._homes();
+    job constant tagrel.jobs := (select j from tagrel.jobs j where id = job_id);
+begin
+    if job.kind <> 'rescore' or cardinality(homes) < 2 then
+        return job_id;
+    end if;
+    return coalesce((
+        select next.id from (
+            select id, subject from tagrel.jobs
+            where kind = job.kind and urgent = job.urgent and id >= job_id and lease is null and attempts = 0
+              and run_after <= clock_timestamp()
+            order by id limit 64 * cardinality(homes)) next
+        where home = (
+            select tagrel._holder(tagrel._range_of(first_image), homes) from tagrel.ranges where id = next.subject)
+        limit 1), job_id);
 end $$;
 
 create or replace function tagrel._claim(worker text)
@@ -155,6 +178,9 @@ begin
     select array_agg(id) into chosen from (
         select min(id) as id from tagrel._next_jobs(worker_lane) group by subject
     ) first_of_each;
+    if cardinality(chosen) = 1 then
+        chosen[1] := tagrel._nearer_job(chosen[1], (select home from tagrel.workers where name = worker));
+    end if;
     update tagrel.workers set lease = case when chosen is not null then token end, woken_at = null where name = worker;
     if chosen is null then
         return;

@@ -163,7 +163,7 @@ comment on column tagrel.model_versions.incumbent_quality is
 
 create or replace view tagrel.release_status as
 select r.id as release_id, r.state, f.name as features,
-    (select count(*) from tagrel.entries where release_id = r.id and state <> 'replaced') as models,
+    (select count(*) from tagrel.entries where release_id = r.id and ended_by is null) as models,
     (select count(*) from tagrel.ranges where release_id = r.id) as ranges,
     (select count(*) from tagrel.ranges where release_id = r.id and done) as ranges_done,
     r.opened_at, r.switched_at

@@ -8,12 +8,18 @@
 --   rejected    one that was clearly worse than the chosen one when it was trained, that a standing audit held
 --               back, or that rests on something which was taken back. Otherwise it is like a kept one.
 --
--- A release is opened when what is in service differs from what is chosen. One runs at a time, and it is
+-- A release is opened when what is in service differs from what is chosen. It is
 --   scoring     Its models are its staged entries. Ranges of images are scored against them, and uploads are too.
 --               When every range has succeeded, it switches: in one transaction its entries become active, and those
 --               that they displace, or whose tag has no more use for a model, become replaced.
---   annotating  Ranges of images are annotated again, and the scores of the replaced entries are deleted.
---   done        The replaced entries are gone.
+--   annotating  Ranges of images are annotated again, and the scores of the entries that it ended are deleted.
+--   done        Those entries are gone.
+-- A staged entry that will never serve becomes dropped.
+--
+-- Two releases can run at a time. A short one has a few entries and changes no setting, and its ranges go first. A long
+-- one has all else. So a correction waits for no more than the short release before it. If its tag is staged in the long
+-- release, that entry is dropped.
+--
 -- The tags of one field, or of one tree of the hierarchy, are a family. Their probabilities depend on each other, so
 -- when one of them changes, they all get new entries.
 --
@@ -217,12 +223,21 @@ comment on function tagrel.prune_models is 'Deletes all but the newest inactive 
 
 create or replace function tagrel._range_width() returns bigint language sql immutable return 1024;
 
--- A range's job writes the scores of many images without locking their rows, which an application may be holding. It
--- takes their stripe alone instead, and jobs for single images share theirs. Every range lies within one stripe.
+-- A short release has little to do for each image, so its ranges are wider.
+create or replace function tagrel._short_range_width() returns bigint language sql immutable return 16 * 1024;
+
+-- A range's job writes the results of many images without locking their rows, which an application may be holding. It
+-- takes their stripes alone instead, and jobs for single images share theirs.
 create or replace function tagrel._lock_images(image_ids bigint[], shared boolean) returns void
 language sql set search_path = pg_catalog, pg_temp as $$
     select tagrel._lock('stripe ' || stripe, shared)
-    from (select distinct id / tagrel._range_width() % 64 from unnest(image_ids) id order by 1) stripes (stripe);
+    from (select distinct id / tagrel._range_width() % 256 from unnest(image_ids) id order by 1) stripes (stripe);
+$$;
+
+create or replace function tagrel._lock_range(first_image bigint, last_image bigint) returns void
+language sql set search_path = pg_catalog, pg_temp as $$
+    select tagrel._lock_images(
+        last_image || array(select generate_series(first_image, last_image, tagrel._range_width())), shared => false);
 $$;
 
 -- Cuts the described images between two ids into ranges, and queues a job for each.
@@ -240,8 +255,8 @@ returns void language sql set search_path = pg_catalog, pg_temp as $$
             where image_id < (first_image / width + 1) * width and image_id <= highest)
         from starts where first_image <= highest returning id)
     select tagrel._enqueue(
-        case release.state when 'scoring' then 'rescore' else 'annotate' end, array(select id from added order by id));
-    select tagrel._enqueue('release');
+        case release.state when 'scoring' then 'rescore' else 'annotate' end, array(select id from added order by id),
+        urgent => release.is_short);
 $$;
 
 create or replace function tagrel._drop_ranges(range_ids bigint[]) returns void
@@ -256,20 +271,28 @@ language sql set search_path = pg_catalog, pg_temp as $$
     select tagrel._add_ranges(release, first_image, last_image, (last_image - first_image) / 16 + 1)
     from tagrel.ranges r join tagrel.releases release on release.id = r.release_id where r.id = range_id;
     select tagrel._drop_ranges(array[range_id]);
-$$;
-
-create or replace function tagrel._finish_range(range_id bigint) returns void
-language sql set search_path = pg_catalog, pg_temp as $$
-    update tagrel.ranges set done = true where id = range_id;
     select tagrel._enqueue('release');
 $$;
+
+-- The last range of a release moves it on. The lock keeps two that end together from leaving that to each other.
+create or replace function tagrel._finish_range(range_id bigint) returns void
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+declare
+    its_release integer;
+begin
+    update tagrel.ranges set done = true where id = range_id returning release_id into its_release;
+    perform tagrel._lock('last range');
+    perform tagrel._enqueue('release')
+    where not exists (select from tagrel.ranges where release_id = its_release and not done);
+end $$;
 
 -- Moves a release to its next state, with the ranges of that state.
 create or replace function tagrel._enter_state(release_id integer, new_state text, has_work boolean) returns void
 language sql set search_path = pg_catalog, pg_temp as $$
-    select tagrel._drop_ranges(array(select id from tagrel.ranges));
+    select tagrel._drop_ranges(array(select id from tagrel.ranges r where r.release_id = _enter_state.release_id));
     update tagrel.releases set state = new_state where id = release_id;
-    select tagrel._add_ranges(release, 0, (2 ^ 62)::bigint, tagrel._range_width())
+    select tagrel._add_ranges(release, 0, (2 ^ 62)::bigint,
+        case when is_short and not annotates_all then tagrel._short_range_width() else tagrel._range_width() end)
     from tagrel.releases release where id = release_id and has_work;
 $$;
 
@@ -307,8 +330,8 @@ begin
     update tagrel.feature_sets set state = 'retired' where id = given_up.id;
     select id into its_release from tagrel.releases where state = 'scoring' and feature_set_id = given_up.id;
     if found then
-        update tagrel.entries set state = 'replaced' where state = 'staged';
-        perform tagrel._enter_state(its_release, 'annotating', has_work => true);
+        update tagrel.entries set state = 'dropped', ended_by = its_release where release_id = its_release;
+        perform tagrel._enter_state(its_release, 'annotating', has_work => true), tagrel._enqueue('release');
     end if;
     delete from tagrel.jobs where kind in ('name', 'train') and given_up.state = 'learning';
     perform tagrel._enqueue('survey');
@@ -368,7 +391,7 @@ $$;
 
 -- Releases ------------------------------------------------------------------------------------------------------------
 
--- The release that switched last. Its selection is the one in force, whatever the settings have become since.
+-- The newest release that has switched. Its selection is the one in force, whatever the settings have become since.
 create or replace view tagrel._release_in_force as
 select * from tagrel.releases where switched_at is not null order by id desc limit 1;
 
@@ -391,59 +414,115 @@ window family as (
     partition by feature_set_id, coalesce(r.family, t.name) order by model_id
     rows between unbounded preceding and unbounded following);
 
--- Opens a release if anything in service differs from what is due. Returns whether it did.
+create or replace function tagrel._most_short_entries() returns integer language sql immutable return 64;
+
+-- What an image shows is stored whatever the floor.
+create or replace function tagrel._entry_settings(out floor real, out suspect_below real)
+language plpgsql stable set search_path = pg_catalog, pg_temp as $$
+begin
+    select least((s.selection -> 'floor')::real, tagrel._likely()), s.suspect_below into floor, suspect_below
+    from tagrel._settings s;
+end $$;
+
+-- The entries that are due, and are neither in service nor staged. A family waits while a short release has one of its
+-- tags. All of them fit into a short release if they are few. Otherwise the families that a person corrected do.
+create or replace function tagrel._entries_waiting(set_id integer) returns table (model_id integer, fits_short boolean)
+language sql stable set search_path = pg_catalog, pg_temp set jit = off as $$
+    with families as (
+        select array_agg(d.model_id) as model_ids, count(*) as size, bool_or(
+            (m.reviewed or m.rolled_back_to) and not exists (
+                select from tagrel.entries e where e.model_id = d.model_id and e.state = 'active')) as is_corrected
+        from tagrel._entries_due d join tagrel.models m on m.id = d.model_id, tagrel._entry_settings() s
+        where d.feature_set_id = set_id and not exists (
+            select from tagrel.entries e
+            where (e.model_id, e.family, e.floor, e.suspect_below) = (d.model_id, d.family, s.floor, s.suspect_below)
+              and e.state in ('staged', 'active'))
+        group by coalesce(nullif(d.family, ''), d.model_id::text)
+        having not bool_or(d.tag_id in (
+            select e.tag_id from tagrel.entries e join tagrel.releases r on r.id = e.release_id
+            where e.state = 'staged' and r.is_short)))
+    select unnest(model_ids), sum(size) over () <= tagrel._most_short_entries() or (is_corrected
+        and sum(size) over (partition by is_corrected order by size, model_ids) <= tagrel._most_short_entries())
+    from families
+$$;
+
+create or replace function tagrel._stage(set_id integer, selection jsonb, model_ids integer[], is_short boolean)
+returns void language plpgsql set search_path = pg_catalog, pg_temp as $$
+declare
+    opened integer;
+begin
+    perform tagrel._lock('switch');
+    insert into tagrel.releases (feature_set_id, state, selection, is_short)
+    values (set_id, 'scoring', selection, is_short) returning id into opened;
+    -- A family that the long release has staged leaves it as a whole.
+    with overtaken as (
+        select id, family from tagrel.entries
+        where state = 'staged' and tag_id in (select tag_id from tagrel.models where id = any (model_ids)))
+    update tagrel.entries set state = 'dropped', ended_by = opened where state = 'staged'
+      and (id in (select id from overtaken) or family in (select family from overtaken where family <> ''));
+    insert into tagrel.entries (release_id, tag_id, model_id, state, floor, suspect_below, field, ancestors, family)
+    select opened, tag_id, model_id, 'staged', floor, suspect_below, field, ancestors, family
+    from tagrel._entries_due, tagrel._entry_settings() where model_id in (select unnest(model_ids)) order by model_id;
+    perform tagrel._enter_state(opened, 'scoring', has_work => cardinality(model_ids) > 0);
+end $$;
+
+-- Opens a release if anything in service differs from what is due, and there is room for one. Returns whether it did.
 create or replace function tagrel._open_release() returns boolean
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
-    set_id integer := tagrel._set_to_release();
-    asked jsonb := (select selection from tagrel._settings);
-    -- What an image shows is stored whatever the floor.
-    stored_from real := least((asked -> 'floor')::real, tagrel._likely());
-    doubted_below real := (select suspect_below from tagrel._settings);
-    entering integer[] := array(
-        select model_id from tagrel._entries_due d where feature_set_id = set_id and not exists (
-            select from tagrel.entries e
-            where (e.model_id, e.family, e.floor, e.suspect_below) = (d.model_id, d.family, stored_from, doubted_below)
-              and state = 'active'));
-    opened integer;
+    set_id constant integer := tagrel._set_to_release();
+    asked constant jsonb := (select selection from tagrel._settings);
+    in_force constant tagrel.releases := (select r from tagrel.releases r join tagrel._release_in_force using (id));
+    short constant tagrel.releases := (select r from tagrel.releases r where state <> 'done' and is_short);
+    long constant tagrel.releases := (select r from tagrel.releases r where state <> 'done' and not is_short);
+    keeps_features constant boolean := (in_force.feature_set_id = set_id) is true;
+    keeps_settings constant boolean := keeps_features and in_force.selection = asked;
+    -- New settings take every entry that waits. Other features leave no room for a short release until their switch.
+    allows_short constant boolean := case when long.id is null then keeps_settings
+        else keeps_features and long.feature_set_id = set_id end is true;
+    few integer[];
+    others integer[];
 begin
-    if set_id is null or (
-        cardinality(entering) = 0 and not exists (select from tagrel._entries_to_withdraw(set_id))
-        and exists (select from tagrel._release_in_force where feature_set_id = set_id and selection = asked)
-    ) then
+    if set_id is null or (long.id is not null and (short.id is not null or not allows_short)) then
         return false;
     end if;
-    perform tagrel._lock('switch');
-    insert into tagrel.releases (feature_set_id, state, selection) values (set_id, 'scoring', asked)
-    returning id into opened;
-    insert into tagrel.entries (release_id, tag_id, model_id, state, floor, suspect_below, field, ancestors, family)
-    select opened, tag_id, model_id, 'staged', stored_from, doubted_below, field, ancestors, family
-    from tagrel._entries_due where model_id = any (entering) order by model_id;
-    perform tagrel._enter_state(opened, 'scoring', has_work => cardinality(entering) > 0);
+    select coalesce(array_agg(model_id) filter (where fits_short and allows_short), '{}'),
+        coalesce(array_agg(model_id) filter (where not (fits_short and allows_short)), '{}')
+    into few, others from tagrel._entries_waiting(set_id);
+    if short.id is null and allows_short and (few <> '{}' or exists (select from tagrel._entries_to_withdraw(set_id))) then
+        perform tagrel._stage(set_id, in_force.selection, few, is_short => true);
+    elsif long.id is null and (keeps_features or short.id is null) and (others <> '{}' or not keeps_settings) then
+        perform tagrel._stage(set_id, asked, others, is_short => false);
+    else
+        return false;
+    end if;
     return true;
 end $$;
 
 create or replace function tagrel._switch(release tagrel.releases) returns void
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
+    in_force constant tagrel.releases := (select r from tagrel.releases r join tagrel._release_in_force using (id));
+    chosen_by constant jsonb := case when release.is_short then in_force.selection else release.selection end;
     -- With the default selector, an image's annotations follow from its stored pairs alone. Other selectors look at
     -- every pair, so any new model may change any image.
-    everything boolean := release.selection ->> 'selector' <> 'expected-f' or not exists (
-        select from tagrel._release_in_force
-        where selection = release.selection and feature_set_id = release.feature_set_id);
+    everything constant boolean := chosen_by ->> 'selector' <> 'expected-f'
+        or (in_force.selection, in_force.feature_set_id) is distinct from (chosen_by, release.feature_set_id);
 begin
-    perform tagrel._hold_back_for_audits();
+    perform tagrel._hold_back_for_audits(release.id);
     perform tagrel._lock('switch');
     -- A staged model that turned out to be damaged has not scored every range.
-    update tagrel.entries set state = 'replaced'
-    where state = 'staged' and model_id in (select id from tagrel.models where damaged);
-    update tagrel.entries set state = 'replaced' where state = 'active' and (
-        tag_id in (select tag_id from tagrel.entries where state = 'staged')
+    update tagrel.entries set state = 'dropped', ended_by = release.id
+    where state = 'staged' and release_id = release.id and model_id in (select id from tagrel.models where damaged);
+    update tagrel.entries set state = 'replaced', ended_by = release.id where state = 'active' and (
+        tag_id in (select tag_id from tagrel.entries where state = 'staged' and release_id = release.id)
         or id in (select tagrel._entries_to_withdraw(release.feature_set_id)));
-    update tagrel.entries set state = 'active' where state = 'staged';
+    update tagrel.entries set state = 'active' where state = 'staged' and release_id = release.id;
     update tagrel.feature_sets set state = 'retired' where state = 'active' and id <> release.feature_set_id;
     update tagrel.feature_sets set state = 'active' where state <> 'active' and id = release.feature_set_id;
     update tagrel.releases set switched_at = now(), annotates_all = everything where id = release.id;
+    -- Short releases that overtook this one are newer, so one of them is the release in force.
+    update tagrel.releases set selection = chosen_by where id >= release.id and switched_at is not null;
     perform tagrel._enter_state(release.id, 'annotating', has_work => exists (select from tagrel.entries));
 end $$;
 
@@ -459,18 +538,19 @@ begin
         select r.id from tagrel.ranges r
         join tagrel.failed_jobs f on f.subject = r.id and f.kind in ('rescore', 'annotate')
         where not exists (select from tagrel.descriptions where image_id between first_image and last_image)));
-    while not exists (select from tagrel.ranges where not done) loop
-        select * into release from tagrel.releases where state <> 'done';
+    loop
+        select * into release from tagrel.releases r
+        where state <> 'done' and not exists (select from tagrel.ranges where release_id = r.id and not done)
+        order by id limit 1;
         if release.state = 'scoring' then
             perform tagrel._switch(release);
         elsif release.state = 'annotating' then
-            delete from tagrel.entries where state = 'replaced';
+            delete from tagrel.entries where ended_by = release.id;
             perform tagrel._enter_state(release.id, 'done', has_work => false);
         else
             exit when not tagrel._open_release();
         end if;
     end loop;
-    perform tagrel._end_early_entries();
 end $$;
 
 -- Deletes what no release needs any more: old versions, old releases, and some of a retired feature set.
@@ -484,7 +564,7 @@ declare
 begin
     perform tagrel._prune(keep_versions, array(table tagrel._models_before_review)) from tagrel._settings;
     delete from tagrel.releases r
-    where id < (select id from tagrel._release_in_force) - listed_releases
+    where id < (select id from tagrel._release_in_force) - listed_releases and state = 'done'
       and not exists (select from tagrel.entries where release_id = r.id);
     if cardinality(retired) = 0 then
         return;

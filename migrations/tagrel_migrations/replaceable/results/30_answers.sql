@@ -15,9 +15,7 @@
 
 -- Outer joins, which the planner leaves out when a query uses none of their columns.
 create or replace view tagrel._active_models as
-select e.id as entry_id, e.model_id, e.tag_id, t.name, t.spelling as tag, e.floor, e.field, m.visual, (
-        select early.id from tagrel.entries early join tagrel.models newer on newer.id = early.model_id
-        where early.tag_id = e.tag_id and early.state = 'early' and newer.state = 'chosen') as early_entry_id,
+select e.id as entry_id, e.model_id, e.tag_id, t.name, t.spelling as tag, e.floor, e.field, m.visual,
     t.restricted_to is null as is_proposed, t.term_id is not null as is_term
 from tagrel.entries e join tagrel._tags t on t.id = e.tag_id left join tagrel.models m on m.id = e.model_id
 where e.state = 'active' and not t.hidden and t.restricted_to is distinct from 'off';

@@ -41,7 +41,7 @@ select i.id as image_id, i.key as image_key, own.* from tagrel.images i, lateral
                 where t.id = a.tag_id and (t.term_id is not null or t.restricted_to is not null)) is not true
             else false end as is_annotation
         from tagrel._answers a left join lateral (
-            select rank from tagrel.selections s where (s.image_id, s.tag_id) = (i.id, a.tag_id) limit 1
+            select array_position(s.tag_ids, a.tag_id) from tagrel.selections s where s.image_id = i.id limit 1
         ) chosen (place) on true
         where a.image_id = i.id and shown and (
             field is null or source <> 'model' or a.tag_id not in (select id from tagrel._restricted))

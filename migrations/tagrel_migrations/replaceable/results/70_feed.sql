@@ -98,15 +98,16 @@ for each row execute function tagrel._note_changed_row();
 
 -- Reports -------------------------------------------------------------------------------------------------------------
 
--- The images for which a model chose one of these tags, and those of which a person's word may bear on one.
+-- The images in which a model sees one of these tags, and those of which a person's word may bear on one.
 create or replace function tagrel._images_touched_by(names text[]) returns setof text
 language sql stable set search_path = pg_catalog, pg_temp as $$
     with related (written) as (
         select tagrel._written_as(names || array(
             select name from tagrel.relations
             where family in (select family from tagrel.relations where name = any (names)))))
-    select i.key from tagrel.selections s join tagrel.images i on i.id = s.image_id
-    where s.tag_id in (select id from tagrel.tags where name = any (names))
+    select i.key from tagrel.scores s join tagrel.images i on i.id = s.image_id
+    where (s.likely or s.doubted) and s.entry_id = any (array(
+        select e.id from tagrel.entries e join tagrel.tags t on t.id = e.tag_id where t.name = any (names)))
     union select image_key from tagrel.judgments where name = any ((table related)::text[])
     union select image_key from tagrel.user_tags where name = any ((table related)::text[])
 $$;

@@ -73,8 +73,17 @@ returns table (part text, image_id bigint, weight float8) language sql stable as
      where s.entry_id = $1 and vouched and probability >= case when owners_first then 0 else lowest end
      order by probability desc, score desc limit depth)
     union all
-    (select 'others', image_id, tagrel._weight(probability, 0, false, owners_first) from tagrel.scores s
-     where s.entry_id = $1 and not vouched and probability >= lowest order by probability desc limit depth)
+    -- The improbable pairs are in no order, and are read only if the probable ones run out.
+    (select 'others', image_id, tagrel._weight(probability, 0, false, owners_first) from (
+        (select image_id, probability from tagrel.scores s
+         where s.entry_id = $1 and not vouched and probability >= tagrel._likely() and probability >= lowest
+         order by probability desc limit depth)
+        union all
+        (select image_id, probability from tagrel.scores s
+         where s.entry_id = $1 and not vouched and probability < tagrel._likely() and probability >= lowest
+           and lowest < tagrel._likely()
+         order by probability desc limit depth)) falling
+     limit depth)
     union all
     (select 'doubted', image_id, tagrel._weight(probability, 0, false, owners_first) from tagrel.scores s
      where s.entry_id = $1 and doubted and probability < lowest and owners_first order by probability desc limit depth)

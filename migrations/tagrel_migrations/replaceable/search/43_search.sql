@@ -93,7 +93,6 @@ declare
     needed constant bigint := coalesce(max_rows, 2 ^ 40)::bigint + coalesce(skip_rows, 0);
     required text[] := '{}';
     required_entries integer[] := '{}';
-    early_entry integer;  -- see 22_early_scores.sql
     excluded text[] := '{}';
     excluded_entries integer[] := '{}';
     term record;
@@ -220,24 +219,6 @@ begin
         return;
     end if;
 
-    -- An early entry knows only the best images of its tag, so it answers only when it can fill the page.
-    if cardinality(required) = 1 and cardinality(excluded) = 0 and candidates is null and not is_filtered
-        and needed + cardinality(left_out) <= tagrel._early_head() / 2
-    then
-        early_entry := (select m.early_entry_id from tagrel._active_models m where m.name = required[1]);
-    end if;
-    if early_entry is not null then
-        return query
-            with page as materialized (
-                select * from tagrel._best_by_tags(
-                    required, array[early_entry], least_probability, only_owners, excluded, excluded_entries, candidates,
-                    left_out, among, owner, key_prefix, needed))
-            select image_id, image_key, score, probability, user_tagged, doubted, null, null::real[] from page
-            where (select count(probability) from page) = needed offset skip_rows;
-        if found then
-            return;
-        end if;
-    end if;
     return query
         select image_id, image_key, score, probability, user_tagged, doubted, tagrel._matching_line(image_id, sought),
             null::real[]

@@ -40,7 +40,7 @@ begin
         perform tagrel._enqueue('score', array(
             select distinct s.image_id from tagrel.tags t
             join tagrel.entries e on e.tag_id = t.id join tagrel.scores s on s.entry_id = e.id
-            where t.name = any (names) and s.likely order by 1));
+            where t.name = any (names) order by 1));
     end if;
 end $$;
 

@@ -29,7 +29,9 @@ begin
     perform tagrel._lock('switch');
     with deleted as (delete from tagrel.scores where entry_id = any (entry_ids) returning image_id)
     select array(select distinct image_id from deleted) into shown_on;
-    delete from tagrel.selections where image_id = any (shown_on) and tag_id = any (tag_ids);
+    update tagrel.selections s
+    set tag_ids = array(select id from unnest(s.tag_ids) id where id <> all (_forget_learning.tag_ids))
+    where image_id = any (shown_on) and s.tag_ids && _forget_learning.tag_ids;
     delete from tagrel.entries where id = any (entry_ids);
     perform tagrel._delete_models(array(select id from tagrel.models where tag_id = any (tag_ids)));
     perform tagrel._enqueue('score', shown_on), tagrel._enqueue('survey');  -- another tag may get its place

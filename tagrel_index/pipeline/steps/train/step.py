@@ -23,7 +23,7 @@ from tagrel_index.scoring.model import Part, Sigmoid, TagModel, TagProfile
 from tagrel_index.scoring.scorer import Scorer
 from tagrel_index.scoring.windows import of_rows
 from tagrel_index.store.database import counters, stored_settings
-from tagrel_index.store.database.connection import autocommit, call
+from tagrel_index.store.database.connection import autocommit
 from tagrel_index.store.inputs import feature_sets
 from tagrel_index.store.inputs.feature_sets import StoredSet
 from tagrel_index.store.jobs import failures, job_queue
@@ -72,7 +72,6 @@ def train(bench: Workbench, batch: Batch) -> None:
         for image, ratio in wave.loaded.oversized.items():
             if ratio > MAX_VECTOR_LENGTH_RATIO:
                 failures.record(db, "redescribe", image, too_long(ratio))
-        call(db, "_queue_early_scores")
         job_queue.enqueue(db, "release")
 
 
