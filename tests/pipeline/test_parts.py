@@ -132,6 +132,12 @@ def test_a_yes_to_a_page_counts_for_its_file_and_a_no_to_a_file_for_its_pages(sc
     assert scans.sql("select image_key, tag, shown from tagrel.image_tags where shown order by 1, 2") == before
 
 
+def test_one_statement_may_give_files_and_their_pages_new_keys(scans):
+    before = scans.column("select key from tagrel.images order by id")
+    scans.sql("update tagrel.images set key = '2024/' || key")
+    assert scans.column("select key from tagrel.images order by id") == [f"2024/{key}" for key in before]
+
+
 def test_a_files_sidecar_has_what_its_pages_show(scans, scanned):
     with scans.engine.connect() as db:
         outcomes = SidecarExport(db, pytest.fail).write("annotations")
@@ -219,6 +225,7 @@ def test_uploads_and_inserts_are_split_and_what_is_bad_fails_under_its_own_name(
     }
     errors = dict(service.sql("select image_key, error from tagrel.failures"))
     assert ("page is damaged" in errors["torn#page=2"], "'taken#page=2'" in errors["taken"]) == (True, True)
+    assert service.value("select tagrel.retry_failures('torn')") == 1
     assert found(service, "owner => 'Ann'") == ["uploads/clip.mp4"]
     with service.engine.connect() as db, originals.Originals(db) as opened:
         [scene] = images.sources(db, [images.find(db, "uploads/clip.mp4#t=1.5").id])
@@ -255,6 +262,9 @@ def test_the_pages_of_an_attached_row_follow_it(colour_service):
         ("b#page=2", "P1"),
     ]
     assert service.sql("select id, tag from docs join tagrel.annotations on image_key = id") == [("b", "signed")]
+    service.sql("delete from tagrel.judgments; insert into tagrel.captions values ('b#page=1', 'Cover')")
+    service.sql("select tagrel.detach('docs'); select tagrel.attach('docs', 'id', content_column => 'file')")
+    assert service.sql("table tagrel.captions") == [("b#page=1", "Cover")]
     service.sql("delete from docs")
     assert found(service, "'{signed}'") == []
     service.settle()

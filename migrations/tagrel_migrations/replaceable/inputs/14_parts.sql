@@ -12,8 +12,9 @@ create or replace function tagrel._follow_file() returns trigger
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
     if exists (select from tagrel.images where file_id = new.id) then
+        -- The statement that changed the file's key may have changed theirs too, so only the fragment is kept.
         update tagrel.images
-        set key = new.key || substr(key, length(old.key) + 1), owner = new.owner,
+        set key = new.key || '#' || split_part(key, '#', -1), owner = new.owner,
             item = tagrel._item_of_parts(new.key, new.item)
         where file_id = new.id;
     end if;

@@ -42,16 +42,18 @@ comment on function tagrel.allow_root is 'Lets workers read images under a folde
 create or replace function tagrel.retry_failures(image_key text default null) returns integer
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
+    own_id constant bigint := (select id from tagrel.images where key = image_key);
+    sought constant bigint[] := own_id || array(select id from tagrel.images where file_id = own_id);
     retried integer;
 begin
     with again as (
         delete from tagrel.failed_jobs where (kind, subject) in (
             select kind, subject from tagrel._failures where kind in (select kind from tagrel.job_kinds)
-            and (image_key is null or image_id = (select id from tagrel.images where key = image_key)))
+            and (image_key is null or image_id = any (sought)))
         returning kind, subject)
     insert into tagrel.jobs (kind, subject) select * from again;
     get diagnostics retried = row_count;
     perform tagrel._wake_dispatchers();
     return retried;
 end $$;
-comment on function tagrel.retry_failures is 'Queues failed jobs again: those of one image, or all.';
+comment on function tagrel.retry_failures is 'Queues failed jobs again: those of one image with its pages, or all.';
