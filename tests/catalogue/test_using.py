@@ -11,6 +11,7 @@ from tagrel_index.pipeline.questions.gaps import find_gaps
 from tagrel_index.web.gaps_report import html_report
 from tests.catalogue.conftest import HEADER, JUDGE, exported, museum_rows
 from tests.pipeline.loading import load_catalogue
+from tests.service import subjects
 
 
 def numbers(keys, subject="dog"):
@@ -116,6 +117,19 @@ def test_approved_and_certified_terms_go_back_with_their_provenance(museum):
     # What tagrel added is no evidence when it comes back, and is not added twice.
     assert not +load_catalogue(museum, sheet).given
     assert exported(museum) == sheet
+
+
+def test_a_standing_audit_takes_up_the_images_that_a_later_sheet_brings_under_its_conditions(museum):
+    def gathered():
+        museum.settle()
+        return museum.column("select key from tagrel.audit_arrivals join tagrel.images on id = image_id")
+
+    museum.sql("select tagrel.start_audit(0.5, standing => true, matching => '{Medium=Oil paint}')")
+    museum.add_vectors(subjects(["dog"], each=1, tagged=0, prefix="new "))
+    assert gathered() == []
+    for medium, expected in ("Oil paint", ["new dog/0"]), ("Chalk", []):
+        load_catalogue(museum, [*museum_rows(), ["N.1", "new dog/0", "", "", "", medium, ""]])
+        assert gathered() == expected
 
 
 def test_a_group_that_no_term_covers_is_found_named_and_gone(museum):

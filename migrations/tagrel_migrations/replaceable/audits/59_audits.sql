@@ -294,6 +294,19 @@ begin
     perform tagrel._note_images(image_keys) where not is_done;
 end $$;
 
+-- Runs after the catalogue has changed. That brings images into a standing audit's conditions, or takes them out, while
+-- their results stay the same. So nothing else would have them reported.
+create or replace function tagrel._follow_catalogue() returns void
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+begin
+    perform tagrel._note_images(array(
+        select i.key from tagrel._images_matching(a.matching) matched join tagrel.images i on i.key = matched
+        where not exists (select from tagrel.audit_pairs p where (p.audit_id, p.image_id) = (a.id, i.id))
+        union
+        select i.key from tagrel.audit_arrivals join tagrel.images i on i.id = image_id where audit_id = a.id))
+    from tagrel.audit_records a where a.standing and a.matching is not null;
+end $$;
+
 -- Runs after a release. An open part of a batch has claimed nothing yet, so it moves on to the new models' suggestions.
 create or replace function tagrel._follow_models() returns void
 language plpgsql set search_path = pg_catalog, pg_temp as $$
