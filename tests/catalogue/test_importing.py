@@ -67,6 +67,27 @@ def test_the_next_sheet_applies_what_changed_and_leaves_what_came_from_elsewhere
     assert images.value("select count(*) from tagrel.judgments") == 1
 
 
+@pytest.mark.parametrize("first_to_drop", ["sheet", "table"])
+def test_what_the_sheet_and_an_attached_table_both_give_stays_until_both_drop_it(service, first_to_drop):
+    service.sql("create table works (id text, path text, tags text, title text); insert into works values ('a.jpg')")
+    service.sql("select tagrel.attach('works', 'id', 'path', tags_column => 'tags', title_column => 'title')")
+    load_catalogue(service, [HEADER, ["1", "a.jpg", "Harbour", "boat"]])
+    service.sql("update works set tags = 'boat', title = 'Harbour'")
+    droppings = {
+        "sheet": lambda: load_catalogue(service, [HEADER, ["1", "a.jpg", "", ""]]),
+        "table": lambda: service.sql("update works set tags = null, title = null"),
+    }
+    droppings.pop(first_to_drop)()
+    assert given(service)[:2] == ({("a.jpg", "boat")}, [("a.jpg", "Harbour")])
+    droppings.popitem()[1]()
+    assert given(service)[:2] == (set(), [])
+
+
+def test_a_forgotten_term_stays_blocked_while_rows_that_have_it_wait_for_their_images(service):
+    load_catalogue(service, [HEADER, ["1", "later.jpg", "", "Anna Berg"]])
+    assert service.value("select tagrel.forget_tag(tagrel.add_tag('anna berg'))") is True
+
+
 def test_chosen_columns_are_remembered_and_a_lost_one_is_refused(images):
     sheet = [["Nr", "Scan", "Was", "Wo", "Keywords"], ["1", "a", "boat/sea", "Kiel", "internal"]]
     load_catalogue(images, sheet, columns={"image": "Scan", "terms": "Was,Wo"}, list_separator="/")

@@ -10,6 +10,7 @@ from tagrel_index.pipeline.importing.thesaurus import import_thesaurus
 from tagrel_index.store.review import review_queues
 from tagrel_index.store.vocabulary import terms
 from tests.features import tiny_windows
+from tests.pipeline.loading import load_rows
 from tests.rules import Rules
 from tests.service import subjects
 
@@ -169,6 +170,25 @@ def test_a_branch_is_restricted_in_one_step_and_comes_back(museum):
     museum.sql("select tagrel.restrict_tag('animal', 'off')")
     load(museum, "6,tree,1\n")
     assert museum.value("select restriction from tagrel.terms where tag = 'tree'") == "off"
+
+
+def test_a_restriction_outlasts_a_forgotten_heading_and_a_merging_rename(service):
+    load(service, "1,people,\n2,ethnicity,1\n3,black,2\n4,age,1\n5,faith,\n")
+    service.sql("select tagrel.restrict_tag('ethnicity', 'off'), tagrel.restrict_tag(tagrel.add_tag('creed'), 'off')")
+    assert service.value("select tagrel.forget_tag('ethnicity')") is True  # or the next import would bring it back
+    load(service, "5,creed,\n")
+    restrictions = dict(service.sql("select tag, restriction from tagrel.terms"))
+    assert restrictions == {"people": None, "black": "off", "age": None, "creed": "off"}
+
+
+def test_a_box_that_was_imported_before_a_rename_overrules_no_later_answer(service):
+    service.sql("insert into tagrel.images (key) values ('a')")
+    load(service, "1,hound,\n")
+    boxes = 'image,tag,relevant,reviewer,box\na,{},1,Ann,"0,0,0.5,0.5"\n'
+    assert load_rows(service, "judgments", boxes.format("hound")).added == 1
+    service.sql("insert into tagrel.judgments values ('a', 'hound', false)")
+    load(service, "1,dog,\n")
+    assert load_rows(service, "judgments", boxes.format("dog")).added == 0
 
 
 def test_the_thesaurus_goes_out_as_skos_and_into_another_collection(museum, service, tmp_path):

@@ -69,6 +69,13 @@ def test_each_role_has_its_rights_and_no_more(logins, statement, least):
         logins[levels[levels.index(least) - 1]].sql(statement)
 
 
+def test_a_reader_can_read_every_public_view(logins):
+    views = logins["owner"].column("select viewname from pg_views where schemaname = 'tagrel' and viewname !~ '^_'")
+    assert "image_texts" in views
+    for view in views:
+        logins["reader"].sql(f"table tagrel.{view}")
+
+
 def test_an_admin_attaches_a_table_that_tagrel_cannot_read(logins):
     admin = logins["admin"]
     admin.sql("create table app.photos (id integer, data bytea); insert into app.photos values (1)")

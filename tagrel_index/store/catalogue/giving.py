@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from tagrel_index.store.database.connection import first, rows, run, value
+from tagrel_index.store.database.connection import call, first, rows, run, value
 from tagrel_index.store.inputs import image_matching, imports
 
 _NAMES = "tagrel.catalogue_items i cross join unnest(i.image_names) named (name)"
@@ -97,12 +97,7 @@ _CHANGES = """
     analyze arriving, leaving
 """
 # Files and attached tables keep their own record of what they gave, so that is looked up whenever it matters.
-_IS_MIRRORED = """(
-    exists (select from tagrel.files f where f.image_key = g.image_key
-        and g.value = any (case g.kind when 'tag' then f.keywords when 'caption' then f.captions end))
-    or exists (select from tagrel.attached_images a
-        where a.image_key = g.image_key and g.kind = 'tag' and g.value = any (a.tags)))
-"""
+_IS_MIRRORED = "tagrel._is_given_elsewhere('catalogue', g.image_key, g.kind, g.value)"
 _TAKING = {
     "terms removed": """
         delete from tagrel.user_tags u using leaving g where (g.image_key, kind, value) = (u.image_key, 'tag', u.tag)
@@ -117,10 +112,11 @@ _TAKING = {
 }
 _NOTING = f"""
     insert into tagrel.catalogue_given
-    select image_key, kind, value, not {_IS_MIRRORED} and case kind
+    select image_key, kind, value, case kind
         when 'tag' then exists (select from tagrel.user_tags u where (u.image_key, u.tag) = (g.image_key, value))
         when 'caption' then exists (select from tagrel.captions c where (c.image_key, c.text) = (g.image_key, value))
         else exists (select from tagrel.images where key = image_key and item is not null) end
+        and not {_IS_MIRRORED}
     from arriving g
 """
 _ADDING = {
@@ -143,6 +139,7 @@ def give(db: Connection) -> Counter[str]:
     removed = {what: run(db, sql) for what, sql in _TAKING.items()}
     run(db, _NOTING)
     added = {what: run(db, sql) for what, sql in _ADDING.items()}
+    call(db, "_follow_catalogue")
     return Counter({what: count for what, count in (added | removed).items() if what})
 
 

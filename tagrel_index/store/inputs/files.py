@@ -86,8 +86,7 @@ def write(db: Connection, folder: str, updates: Sequence[FileUpdate]) -> None:
         """
         delete from tagrel.user_tags u using seen s, tagrel.files f
         where f.image_key = s.key and u.image_key = s.key and u.tag = any (f.keywords) and u.tag <> all (s.keywords)
-          and s.keywords is not null and not exists (
-              select from tagrel.catalogue_given g where (g.image_key, kind, value) = (s.key, 'tag', u.tag))
+          and s.keywords is not null and not tagrel._is_given_elsewhere('file', s.key, 'tag', u.tag)
         """,
     )
     # Only what is new to the file is added, so that an owner tag which was deleted here does not come back.
@@ -122,8 +121,7 @@ def _write_captions(db: Connection) -> None:
         """
         delete from tagrel.captions c using seen s, tagrel.files f
         where f.image_key = s.key and c.image_key = s.key and c.text = any (f.captions) and c.text <> all (s.captions)
-          and s.captions is not null and not exists (
-              select from tagrel.catalogue_given g where (g.image_key, kind, value) = (s.key, 'caption', c.text))
+          and s.captions is not null and not tagrel._is_given_elsewhere('file', s.key, 'caption', c.text)
         """,
     )
     run(

@@ -99,7 +99,8 @@ begin
     end if;
     if due.fewer_tags then
         delete from tagrel.user_tags u using unnest(given) r join tagrel.attached_images was using (image_key)
-        where u.image_key = r.image_key and u.tag = any (was.tags) and u.tag <> all (r.tags);
+        where u.image_key = r.image_key and u.tag = any (was.tags) and u.tag <> all (r.tags)
+          and not tagrel._is_given_elsewhere('table', r.image_key, 'tag', u.tag);
     end if;
     if due.other_tags then
         insert into tagrel.user_tags (image_key, tag, position)
@@ -108,7 +109,8 @@ begin
     end if;
     if due.other_titles then
         delete from tagrel.captions c using unnest(given) r join tagrel.attached_images was using (image_key)
-        where c.image_key = r.image_key and c.text = any (was.titles) and c.text <> all (r.titles);
+        where c.image_key = r.image_key and c.text = any (was.titles) and c.text <> all (r.titles)
+          and not tagrel._is_given_elsewhere('table', r.image_key, 'caption', c.text);
         insert into tagrel.captions (image_key, text)
         select distinct image_key, title from unnest(given) r, unnest(r.titles) title
         where not exists (select from tagrel.captions c where c.image_key = r.image_key and c.text = title);

@@ -1,13 +1,16 @@
 -- Forgetting a tag wholly.
 
--- Whether a tag comes from the collection itself: from files, tables, logs, captions or the starter vocabulary. Such a
--- tag would be learned again if it were only deleted.
+-- Whether a tag comes from the collection itself: from files, tables, logs, captions, the catalogue, the thesaurus or
+-- the starter vocabulary. Such a tag would be learned again if it were only deleted.
 create or replace function tagrel._would_return(tag text) returns boolean
 language sql stable security definer set search_path = pg_catalog, pg_temp as $$
     select exists (select from tagrel.user_tags where name = any (names) and not starts_with(image_key, 'uploads/'))
         or exists (
-            select from tagrel.tags t join tagrel.tag_surveys s on s.tag_id = t.id
-            where t.name = any (names) and (s.starter or s.clicked + s.searched + s.captioned > 0))
+            select from tagrel.tags t left join tagrel.tag_surveys s on s.tag_id = t.id
+            where t.name = any (names) and (t.term_id is not null or s.starter or s.clicked + s.searched + s.captioned > 0))
+        or exists (
+            select from (select distinct unnest(tags) from tagrel.catalogue_items) sheet (written)
+            where tagrel.normalize_tag(written) = any (names))
     from tagrel._written_as(array[tagrel._name(tag)]) names
 $$;
 
@@ -54,6 +57,10 @@ begin
     delete from tagrel.dealt_cards where tagrel.normalize_tag(tag) = any (names);
     delete from tagrel.keyword_steps where name = any (names) or parent_name = any (names);
     delete from tagrel.distinct_tags where name = any (names) or other = any (names);
+    -- The tags below it lose their place in a restricted branch, and must not come to be proposed for that.
+    update tagrel.tags set restriction = restricted_to, restricts_branch = true
+    where restriction is distinct from restricted_to
+      and name in (select tagrel._name(tag) from tagrel.implications where parent = any (names));
     delete from tagrel.implications where tag = any (names) or parent = any (names);
     delete from tagrel.aliases where name = any (names);
     delete from tagrel.fields where members <@ names;
@@ -64,7 +71,7 @@ begin
 
     if stays_blocked then
         update tagrel.tags set requested = false, blocked = true, frozen = false, description = null, term_id = null,
-            label = null
+            label = null, restriction = null, restricts_branch = false
         where id = any (tag_ids);
         delete from tagrel.term_labels where tag_id = any (tag_ids);
         update tagrel.tag_surveys set wanted = false, phrase = '' where tag_id = any (tag_ids);

@@ -7,7 +7,6 @@ language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
     moves constant jsonb := jsonb_object(old_names, new_tags);
     keywords tagrel.user_tags[];
-    imports tagrel.judgment_imports[];
 begin
     update tagrel.judgments set tag = moves ->> name where name = any (old_names);
     update tagrel.audit_records set tag = moves ->> tagrel.normalize_tag(tag) where moves ? tagrel.normalize_tag(tag);
@@ -17,9 +16,8 @@ begin
 
     -- These rows are taken out and put back, since a key would refuse them half-way through an exchange.
     with taken as (
-        delete from tagrel.user_tags u where name = any (old_names)
-          and not exists (select from tagrel.files f where f.image_key = u.image_key and u.tag = any (f.keywords))
-          and not exists (select from tagrel.attached_images a where a.image_key = u.image_key and u.tag = any (a.tags))
+        delete from tagrel.user_tags u
+        where name = any (old_names) and not tagrel._is_given_elsewhere('catalogue', u.image_key, 'tag', u.tag)
         returning u)
     select array_agg(u) into keywords from taken;
     insert into tagrel.user_tags (image_key, tag, position)
@@ -31,13 +29,13 @@ begin
     where exists (select from unnest(tags) tag where moves ? tagrel.normalize_tag(tag));
 
     -- An old file of judgments must still be known under the name that it has, so that it overrules no later answer.
-    imports := array(select i from tagrel.judgment_imports i where name = any (old_names));
-    insert into tagrel.judgment_imports (image_key, name, relevant, reviewer, judged_at, exported_id, turn)
-    select image_key, tagrel.normalize_tag(moves ->> name), relevant, reviewer, judged_at, exported_id, turn
-    from unnest(imports) on conflict do nothing;
+    insert into tagrel.judgment_imports (image_key, name, relevant, reviewer, judged_at, exported_id, turn, box)
+    select image_key, tagrel.normalize_tag(moves ->> name), relevant, reviewer, judged_at, exported_id, turn, box
+    from tagrel.judgment_imports where name = any (old_names) on conflict do nothing;
 end $$;
 
--- Deletes a tag whose name another is about to take. Its links go to that one, and what people wrote follows the name.
+-- Deletes a tag whose name another is about to take. That one gets its links and its restriction, and what people
+-- wrote follows the name.
 create or replace function tagrel._give_way(leaving tagrel.tags, heir text) returns void
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 begin
@@ -51,6 +49,8 @@ begin
         select case tag when leaving.name then heir else tag end, case parent when leaving.name then heir else parent end
         from links order by id) inherited (tag, parent)
     where tag <> parent on conflict do nothing;
+    update tagrel.tags set restriction = leaving.restriction, restricts_branch = leaving.restricts_branch
+    where name = heir and (restriction is null or leaving.restriction = 'off');
     perform tagrel._forget_learning(array[leaving.id]);
     delete from tagrel.tags where id = leaving.id;
 end $$;

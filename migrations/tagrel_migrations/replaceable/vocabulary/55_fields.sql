@@ -61,14 +61,7 @@ begin
         delete from tagrel.implications i
         where i.tag = any (tagrel._written_as(array[tagrel._name(child_name)]))
           and tagrel._name(i.parent) = tagrel._name(parent_name);
-    elsif tagrel._name(child_name) in (
-        with recursive above (name) as (
-            select tagrel._name(parent_name)
-            union
-            select tagrel._name(i.parent) from above, unnest(tagrel._written_as(array[above.name])) written
-            join tagrel.implications i on i.tag = written)
-        table above
-    ) then
+    elsif tagrel._name(parent_name) in (select tagrel._branch(array[tagrel._name(child_name)])) then
         raise invalid_parameter_value using
             message = format('%L cannot imply %L: that would make a cycle, in which it implies itself', tag, parent);
     else
