@@ -14,12 +14,12 @@ from tagrel_index.formats.companions import INDEXED_SUFFIXES
 
 _SUFFIX = rf"\.(?:{'|'.join(sorted(suffix[1:] for suffix in INDEXED_SUFFIXES))})"
 FILE_NAME = re.compile(rf"{_SUFFIX}\b", re.IGNORECASE)
+_END = rf"{_SUFFIX}(?:#page=\d+|#t=[\d.]+)?"  # of the name of a file, or of one of its pages or scenes
+_ENDS_AS_A_FILE = re.compile(rf"{_END}$", re.IGNORECASE)
 _ADDRESS = re.compile(r"(?:[a-z][a-z0-9+]+:)?//|/data/(?:upload|local-files)/", re.IGNORECASE)
 # A mark separates two names only after a file's suffix or before an address, since a name may hold marks of its own.
 _MARKS = r"[,;|^\n\r\t]"
-_BETWEEN = re.compile(
-    rf"({_SUFFIX}) *{_MARKS}(?:{_MARKS}| )*|(?<![,;|^\s])(?:{_MARKS}|\s)+(?=https?://)", re.IGNORECASE
-)
+_BETWEEN = re.compile(rf"({_END}) *{_MARKS}(?:{_MARKS}| )*|(?<![,;|^\s])(?:{_MARKS}|\s)+(?=https?://)", re.IGNORECASE)
 _UPLOAD_PREFIX = re.compile(r"(^|/)[0-9a-f]{8}-(?=[^/]+$)")  # what Label Studio puts before an uploaded file's name
 _MOST_FOLDERS = 32  # of one name, counted from its end
 
@@ -41,10 +41,10 @@ class Ending(NamedTuple):
 
 
 def is_file_name(cell: str) -> bool:
-    """Whether the text ends in an image's suffix, or is an address whose path does."""
+    """Whether the text ends in an image's suffix, perhaps with a page or a time, or is an address whose path does."""
     name = cell.strip()
     names = (name, re.split("[?#]", name)[0]) if is_address(name) else (name,)
-    return any("." in name and "." + name.rpartition(".")[2].lower() in INDEXED_SUFFIXES for name in names)
+    return any(map(_ENDS_AS_A_FILE.search, names))
 
 
 def is_address(name: str) -> bool:

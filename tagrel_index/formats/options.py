@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from tagrel_index.errors import InputError
 
 FORMATS = ("csv", "tsv", "json", "jsonl", "xlsx", "xml", "wide", "clickture", "webupv", "lemmtags", "concepts")
+NAMED_MARKS = {"space": " ", "tab": "\t", "\\t": "\t"}  # the separators that are hard to type
 
 
 @dataclass

@@ -77,11 +77,23 @@ def test_rows_of_one_id_are_one_item_whatever_holds_them(tmp_path):
     assert (sheet.rows[0], len(sheet.rows)) == ((None, ["id", "image", "tags", "late"]), 1003)
 
 
+def test_a_dublin_core_sheet_gives_its_term_ids(tmp_path):
+    item = read(tmp_path, "dc.identifier,dc.subject,Subject IDs,file\nP.1,hill|quay,12|7,a.jpg").items["P.1"]
+    assert (item.labels, item.term_ids) == (["hill", "quay"], ["12", "7"])
+
+
+def test_an_item_may_be_some_pages_of_a_file(tmp_path):
+    sheet = read(tmp_path, "id,Scans\n1,ledger.pdf#page=2; ledger.pdf#page=3\n2,reel.mp4#t=12.5")
+    names = [item.image_names for item in sheet.items.values()]
+    assert names == [["ledger.pdf#page=2", "ledger.pdf#page=3"], ["reel.mp4#t=12.5"]]
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("colour,size\nred,4", "no row names a column of ids or of images"),
         ("id,title\n1,Ships, at sea", "row 2: there are 3 cells for 2 columns"),
+        ("id,image,subject\n1,a.jpg,boat\n,,sea", "row 3: it has terms, but no id and no image"),
         ("id,note\n1,a\0b", "row 2: .* NUL"),
     ],
 )

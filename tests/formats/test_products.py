@@ -44,6 +44,11 @@ def test_every_photo_of_a_shopify_product_has_its_tags_wherever_its_row_stands(r
     assert read("captions", text) == [*((name, "Tall jug") for name in JUGS), ("bowl.jpg", "Bowl")]
 
 
+def test_only_a_whole_entity_is_read_as_one(read):
+    content = 'Handle,Tags,Image Src\nlp,"rock&reggae, gifts&notes, R&amp;B",a.jpg'
+    assert by_image(read("tags", content)) == {"a.jpg": ["rock&reggae", "gifts&notes", "R&B"]}
+
+
 @pytest.mark.parametrize(
     "header",
     [
@@ -99,6 +104,7 @@ def test_a_merchant_feed_gives_its_product_types(read, content):
         'Dublin Core:Identifier,Dublin Core:Subject,public,file\n1,"Ships, Iron|Docks",1,a.jpg|b.jpg|c.doc\n2,Maps,0,',
         'id,dc.subject[en],dc.subject.lcsh,filename\n1,"Ships, Iron",Docks,a.jpg||b.jpg',
         'dcterms:identifier,dcterms:subject\na.jpg;b.jpg,"Ships, Iron; Docks"',
+        'dc.title,keywords,file\nQuay,"Ships, Iron|Docks",a.jpg|b.jpg',
         'Title,Subject,File\nQuay,"Ships, Iron|Docks",a.jpg|b.jpg',
         'image 1,image 2,tags\na.jpg,b.jpg,"Ships, Iron;Docks"',
         '[{"images": ["a.jpg", "b.jpg"], "tags": ["Ships, Iron", "Docks"]}]',
@@ -108,7 +114,7 @@ def test_a_merchant_feed_gives_its_product_types(read, content):
         </dc></metadata></record></ListRecords></OAI-PMH>""",
         "<all><row><file>a.jpg</file><file>b.jpg</file><tags><tag>Ships, Iron</tag><tag>Docks</tag></tags></row></all>",
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_record_gives_all_its_subjects_to_all_its_images(read, content):
     assert by_image(read("tags", content)) == {name: ["Ships, Iron", "Docks"] for name in ("a.jpg", "b.jpg")}

@@ -49,6 +49,7 @@ def workbook(rows):
         "Our terms\n\nid;label;parent\n3;boat, sailing;Vehicle\n3;boat, sailing;water\n1;vehicle;0\n2;water;2\n",
         'id,name,parent_id,parent\n1,vehicle,,\n2,water,NULL,\n3,"boat, sailing","1.0, 2.0",whatever\n',
         "ID\tTerm\tBT 1\tBT 2\n1\tvehicle\n2\twater\n3\tboat, sailing\t1\t2\n".encode("utf-16"),
+        'Term No,Term,Parent No\n1,vehicle,\n2,water,\n3,"boat, sailing",1 2\n',
         '[{"id": 1, "label": "vehicle"}, {"id": 2, "label": "water"},'
         ' {"id": 3, "label": "boat, sailing", "broader": [1, 2]}]',
         workbook([["id", "label", "broader"], [1, "vehicle"], [2, "water"], [3, "boat, sailing", "1; 2"]]),
@@ -60,7 +61,7 @@ def workbook(rows):
         <3> s:prefLabel "boat, sailing" ; s:altLabel "a yacht" ; s:broader <2> .
         <4> a s:Concept ; s:prefLabel "gone" ; <http://www.w3.org/2002/07/owl#deprecated> true .""",
     ],
-    ids=["csv", "rows-and-labels", "pandas", "utf-16", "json", "xlsx", "turtle"],
+    ids=["csv", "rows-and-labels", "pandas", "utf-16", "numbered", "json", "xlsx", "turtle"],
 )
 def test_a_thesaurus_reads_alike_in_every_form(content):
     assert outline(read(content)) == {"1": ("vehicle", []), "2": ("water", []), "3": ("boat, sailing", ["1", "2"])}
@@ -101,6 +102,11 @@ def test_a_table_gives_variants_and_other_languages(content):
 def test_a_fault_is_named_with_its_place(content, cause):
     with pytest.raises(InputError, match=cause):
         read(content)
+
+
+def test_a_broader_term_of_two_words_is_not_two_terms():
+    terms = outline(read("term,broader\nred,colour\nwine,drink\nmerlot,red wine\n"))
+    assert terms["merlot"] == ("merlot", ["red wine"])
 
 
 @pytest.mark.parametrize("syntax", ["turtle", "xml", "json-ld"])

@@ -31,6 +31,15 @@ def test_what_a_camera_writes_is_no_caption(tmp_path, written):
 
 
 @pytest.mark.parametrize(
+    ("title", "captions"),
+    [("Microsoft Word - Document1", []), ("Draft 3.indd", []), ("Annual report", ["Annual report"])],
+)
+def test_what_a_program_calls_a_pdf_is_no_caption(tmp_path, title, captions):
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.pdf", title=title)
+    assert read_keywords(tmp_path / "a.pdf").captions == captions
+
+
+@pytest.mark.parametrize(
     "table",
     ['image,text\na.jpg,"Red, round"\nb.jpg,\n', "Datei;Preis;Titel\na.jpg;3;Red, round\n", "a.jpg\tRed, round\n"],
 )

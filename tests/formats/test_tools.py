@@ -160,6 +160,10 @@ FOLDERS = {
         {"train/labels/a.txt": BOTH, "valid/labels/a.txt": FIRST, "animals.yaml": "nc: 2\nnames: ['fox', 'no']"},
     ),
     "darknet": (["obj/a.jpg", "obj/b.jpg"], {"obj/a.txt": BOTH, "obj/b.txt": FIRST, "obj.names": "fox\r\nno\r\n"}),
+    "decimal commas": (
+        ["a.jpg", "b.jpg"],
+        {"a.txt": BOTH.replace(".", "0,"), "b.txt": "0 0,5 0,5 0,2 0,2 1,0", "classes.txt": "fox\nno"},
+    ),
     "flickr": (
         ["data-1/pier-2_18000000001_o.jpg", "data-2/18000000002_0a1b2c3d4e_o.jpg"],
         {"part1/photo_18000000001.json": flickr("fox", "no"), "part2/photo_18000000002.json": flickr("fox")},
@@ -201,13 +205,21 @@ def test_the_splits_of_an_export_name_their_own_images(tmp_path, photo):
     assert found == {"images/val/a.jpg": ["fox", "tree stump"], "images/val/b.jpg": ["fox"], "test/a.jpg": ["x"]}
 
 
+def test_notes_and_tables_about_other_things_do_not_stop_a_folders_keywords(tmp_path, photo, caplog):
+    notes = "Shutter counts\nby month\n2024 310 120 95 400\n"
+    lay_out(tmp_path, photo, ["a.jpg"], {"a.txt": "fox", "notes.txt": notes, "metadata.csv": "file,iso\na.jpg,100"})
+    assert tags_in(tmp_path) == {"a.jpg": ["fox"]}
+    assert "metadata.csv: no row names the columns image, tag" in caplog.text
+
+
 def test_wrong_class_numbers_and_missing_names_are_explained(tmp_path, photo):
     lay_out(tmp_path, photo, [], {"set/labels/a.txt": BOTH, "set/labels/b.txt": FIRST})
     with pytest.raises(InputError, match=r"nothing names the classes; put data\.yaml"):
         tags_in(tmp_path / "set/labels")
-    (tmp_path / "set/classes.txt").write_text("fox\n")
-    with pytest.raises(InputError, match=r"a\.txt, line 2: .*classes\.txt names no class 1"):
-        tags_in(tmp_path / "set/labels")
+    for classes in ("fox\n", "fox\n\nowl\n"):
+        (tmp_path / "set/classes.txt").write_text(classes)
+        with pytest.raises(InputError, match=r"a\.txt, line 2: .*classes\.txt names no class 1"):
+            tags_in(tmp_path / "set/labels")
     assert tags_in(tmp_path / "set/labels", on_bad_row=lambda error: None) == {"b": ["fox"]}
 
 

@@ -22,7 +22,7 @@ from tagrel_index.formats.tables import cells
 from tagrel_index.formats.tables.containers import tables_of
 from tagrel_index.formats.tables.headers import TOTALS, folded, is_plural
 from tagrel_index.formats.tables.layout import TITLE_ROWS, Row, Table, column
-from tagrel_index.formats.tables.lists import splitter
+from tagrel_index.formats.tables.lists import split_at
 from tagrel_index.formats.tables.products import (
     DUBLIN_CORE,
     ProductLayout,
@@ -118,7 +118,9 @@ def read_catalogue(path: str, options: ReadOptions, before: Layout) -> Sheet:
             try:
                 if any(cell.strip() for cell in row[len(header) :]):
                     raise ValueError(f"there are {len(row)} cells for {len(header)} columns")
-                item = _add(sheet, where, row, *read(number, row))
+                own_id, said = read(number, row)
+                said.term_ids = _listed(row, roles["term_ids"], mark, cells.item)
+                item = _add(sheet, where, row, own_id, said)
             except ValueError as error:
                 options.refuse(where, error)
                 item = next((cell[:MAX_QUERY_CHARACTERS] for cell in column_cells(row, roles["id"])), None)
@@ -259,24 +261,23 @@ def _list_mark(header: list[str], data: list[Row], roles: Roles, before: Layout)
 
 
 Reader = Callable[[int, list[str]], tuple[str, Item]]
-"""From a row's number and cells to its id and what it says. It raises ValueError for a bad row."""
+"""From a row's number and cells to its id, and its images, titles and labels. It raises ValueError for a bad row."""
 
 
 def _plain_reader(roles: Roles, mark: str) -> Reader:
-    split = splitter([], False, False, mark)
-
     def read(_: int, row: list[str]) -> tuple[str, Item]:
         item = cells.item(next(iter(column_cells(row, roles["id"])), ""))
         # With no column for them, the files are taken to be named after the ids.
         names = [name for cell in column_cells(row, roles["image"]) for name in names_in(cell)]
         names = list(map(cells.image, names if roles["image"] else filter(None, [item])))
-        labels, ids = (
-            [term for cell in column_cells(row, places) for part in split(cell) if (term := check(part))]
-            for places, check in ((roles["terms"], cells.tag), (roles["term_ids"], cells.item))
-        )
-        return item, Item("", names, list(map(cells.caption, column_cells(row, roles["title"]))), labels, ids)
+        titles = list(map(cells.caption, column_cells(row, roles["title"])))
+        return item, Item("", names, titles, _listed(row, roles["terms"], mark, cells.tag))
 
     return read
+
+
+def _listed(row: list[str], places: list[int], mark: str, check: Callable[[str], str]) -> list[str]:
+    return [term for cell in column_cells(row, places) for part in split_at(mark)(cell) if (term := check(part))]
 
 
 def _shop_reader(sheet: Sheet, table: Table, rows: list[Row], shop: ProductLayout, options: ReadOptions) -> Reader:
@@ -303,6 +304,8 @@ def _shop_reader(sheet: Sheet, table: Table, rows: list[Row], shop: ProductLayou
 def _add(sheet: Sheet, where: str, row: list[str], item: str, said: Item) -> str | None:
     """Add what a row says to its item, and return that. A row with no id goes by its first image."""
     if not (item := item or cells.item(next(iter(said.image_names), ""))):
+        if said.labels or said.term_ids:
+            raise ValueError("it has terms, but no id and no image; repeat an item's id on each of its rows")
         return None
     own = sheet.items.get(item) or Item(where)
     if len({*own.labels, *said.labels}) > MAX_TAGS_PER_IMAGE or len(said.term_ids) > MAX_TAGS_PER_IMAGE:

@@ -1,5 +1,6 @@
 """The tags in an unpacked export: in and beside its images, and in the files of labelling tools, shops and Flickr."""
 
+import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -16,10 +17,13 @@ from tagrel_index.formats.photos.keywords import keyword_records
 from tagrel_index.formats.photos.loose_tags import document_tags, takeout_document
 from tagrel_index.formats.tables.containers import container_of, tables_of
 from tagrel_index.formats.tables.products import product_layout
+from tagrel_index.formats.tables.rows import NoColumnsError
 from tagrel_index.formats.text import open_source
 from tagrel_index.formats.tools import label_studio, voc, yolo
 from tagrel_index.formats.tools.labels import Label, Labelled, label_records, located
 from tagrel_index.formats.tools.recognition import tool_of
+
+log = logging.getLogger(__name__)
 
 _MAY_HOLD_TAGS = re.compile(r".*\.(json|xml|csv|tsv)(\.gz)?", re.IGNORECASE)
 # The tables that Hugging Face, Roboflow and FiftyOne put beside the images of a split.
@@ -39,11 +43,7 @@ def export_records(
     for file in others:
         if file.name.lower() in _SPLIT_TABLES:
             is_export = True
-            place = cache(lambda name, own=file.parent: located(name, [own, own / "data"]))
-            for record in file_records(file):
-                record.image, *other_names = place(record.image)
-                record.other_names = tuple(other_names)
-                yield record
+            yield from _of_split(file_records(file), file.parent)
         elif _is_export(file, options):
             is_export = True
             yield from file_records(file)
@@ -52,6 +52,18 @@ def export_records(
             f"{printable(str(folder))}: the folder has no images, and no labels of a known tool; "
             "to read a table, give its file"
         )
+
+
+def _of_split(records: Iterator[Record], folder: Path) -> Iterator[Record]:
+    """The splits repeat each other's file names, so each image is named by its whole path first."""
+    place = cache(lambda name: located(name, [folder, folder / "data"]))
+    try:
+        for record in records:
+            record.image, *other_names = place(record.image)
+            record.other_names = tuple(other_names)
+            yield record
+    except NoColumnsError as error:  # any folder of photos may have a metadata.csv
+        log.warning("passing over %s", error)
 
 
 def yolo_records(description: Path, options: ReadOptions) -> Iterator[Record]:

@@ -1,12 +1,12 @@
 """Tags in the files that downloaders, dataset tools, Flickr and Google Takeout leave beside an image."""
 
-import html
 import json
 import logging
 import re
 from functools import cache
 from pathlib import Path
 
+from tagrel_index.formats.tables.cells import without_entities
 from tagrel_index.formats.tables.lists import without_emoticons
 from tagrel_index.formats.text import decoded
 from tagrel_index.formats.tools.yolo import SHAPE
@@ -80,7 +80,7 @@ def document_tags(document: dict[str, object]) -> list[str]:
     """The names of the people in the photo, and its tags."""
     tags = document.get("tags") or document.get("tag_string")
     if isinstance(tags, str):  # some image boards send it as HTML
-        tags = html.unescape(tags).split(", " if ", " in tags else None)
+        tags = without_entities(tags).split(", " if ", " in tags else None)
     lists = [document.get("people"), *(tags.values() if isinstance(tags, dict) else [tags])]  # some group their tags
     entries = [entry for entries in lists if isinstance(entries, list) for entry in entries]
     names = [entry.get("name") or entry.get("tag") if isinstance(entry, dict) else entry for entry in entries]

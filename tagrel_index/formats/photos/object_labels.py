@@ -19,10 +19,10 @@ def object_tags(beside: Companions, options: ReadOptions) -> list[str]:
     tags = []
     for file in beside.labels:
         for label in _labels(file, beside, options):
-            if label.confidence is None or options.columns.get("relevant") == "":
+            if label.is_certain() or options.columns.get("relevant") == "":
                 tags.append(label.steps[-1])
             else:
-                _warn_once(f"{file.parent}: passing over labels with a confidence, as a model's predictions")
+                _warn_once(f"{file.parent}: passing over labels with a confidence below 1, as a model's predictions")
     return tags
 
 

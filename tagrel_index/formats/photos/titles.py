@@ -21,7 +21,8 @@ _KINDS = (
 # What cameras and programs write when nobody has written anything.
 _BOILERPLATE = re.compile(
     r"(\w+ )*digital (still )?camera\W*|(sony )?dsc|<.*>|default|untitled|unspecified|none|dcim[\\/].*"
-    r"|(created|processed) with .*|[a-z_]{0,5}[-_ ]?[\d_ -]{3,}|\S+\.(jpe?g|png|tiff?|heic|webp|dng)|\W*",
+    r"|(created|processed) with .*|[a-z_]{0,5}[-_ ]?[\d_ -]{3,}|\S+\.(jpe?g|png|tiff?|heic|webp|dng)|\W*"
+    r"|microsoft \w+ - .*|powerpoint presentation|.+\.(pdf|docx?|pptx?|xlsx?|odt|indd|qxd|dvi)",
     re.IGNORECASE,
 )
 

@@ -1,5 +1,6 @@
 """Turning a cell's text into a checked value. A function raises ValueError with the cause; the caller adds the row."""
 
+import html
 import re
 import unicodedata
 import warnings
@@ -56,6 +57,11 @@ def text(cell: str, what: str, limit: int) -> str:
     if len(cell) > limit:
         raise ValueError(f"the {what} {shown(cell)} has {len(cell):,} characters; the limit is {limit:,}")
     return cell
+
+
+def without_entities(cell: str) -> str:
+    """`&amp;` is an ampersand. A browser also reads the `&reg` of `rock&reggae` as an entity, and this does not."""
+    return re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), cell)
 
 
 def image(cell: str, what: str = "image") -> str:

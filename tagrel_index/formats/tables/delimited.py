@@ -6,18 +6,17 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats.options import ReadOptions
+from tagrel_index.formats.options import NAMED_MARKS, ReadOptions
 from tagrel_index.formats.tables.layout import SAMPLE_ROWS, Row, Table
 from tagrel_index.formats.text import MAX_LINE_CHARACTERS
 
-_NAMED = {"tab": "\t", "\\t": "\t", "space": " "}
 _ALIGNED = re.compile(r" *[^\s,;|]+( +[+-]?[01](\.0)?){2,}\s*")  # a row of an attribute list: `a.jpg -1  1`
 
 
 def delimited_tables(name: str, lines: Iterator[str], options: ReadOptions) -> list[Table]:
     """One table for each likely separator. They share one stream, so only one of them may be read past its sample."""
     given = options.separator or ("tab" if options.format == "tsv" else None)
-    separators = [_NAMED.get(given, given)] if given else ["\t", ";", ",", "|"]
+    separators = [NAMED_MARKS.get(given, given)] if given else ["\t", ";", ",", "|"]
     if len(separators[0]) != 1 or separators[0] in '"\r\n':
         raise InputError(f"--separator {given}: give one character, or tab or space")
     head, tables, size = [], [], 0

@@ -7,11 +7,12 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from tagrel_index.formats.options import NAMED_MARKS
 from tagrel_index.formats.tables.cells import shown
 
 _BRACKETED = re.compile(r"""\s*\[\s*(?:[\[{]*["'].*|null.*)?\]\s*""", re.DOTALL)
 _MARKS = (";", "|", ",", "\n", "\t", "\u3001", "\uff0c", "\uff1b")
-_NAMED = {"space": " ", "tab": "\t", "\\t": "\t", "none": ""}
+_NAMED = NAMED_MARKS | {"none": ""}
 # Image boards have tags such as ;d, ;_;, |_| and ^^; whose marks separate nothing.
 _EMOTICON = re.compile(r"(?<![^\s,])(?:[;|][^\s,]{1,2}|[^\w\s,](?:_?[^\w\s,])?;)(?![^\s,])")
 
@@ -39,6 +40,11 @@ def splitter(sample: Sequence[str], plural: bool, repeated: bool, given: str | N
         return [cell]
 
     return split
+
+
+def split_at(mark: str) -> Callable[[str], list[str]]:
+    """The same, where the separator is known."""
+    return splitter([], plural=False, repeated=False, given=mark)
 
 
 def _mark(sample: Sequence[str], plural: bool, repeated: bool) -> str | None:

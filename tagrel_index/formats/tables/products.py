@@ -1,6 +1,5 @@
 """Tables in which a row is a product or a record, with several images: those of shops and archives."""
 
-import html
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -13,7 +12,7 @@ from tagrel_index.formats.options import ReadOptions
 from tagrel_index.formats.tables import cells
 from tagrel_index.formats.tables.headers import NAMES, folded, is_dublin_core, unprefixed
 from tagrel_index.formats.tables.layout import TITLE_ROWS, Table, column, place_of
-from tagrel_index.formats.tables.lists import splitter
+from tagrel_index.formats.tables.lists import split_at
 from tagrel_index.limits import MAX_TAGS_PER_IMAGE
 
 Keyword = tuple[str, ...]  # with the categories above it, broadest first
@@ -25,18 +24,23 @@ _NO_CATEGORY = "uncategorized"  # what WooCommerce files a product under when no
 def _at_commas(cell: str) -> list[str]:
     """WooCommerce writes a comma inside a name as `\\,`, and an ampersand as WordPress stores it."""
     names = re.split(r"(?<!\\),", cell)
-    return [html.unescape(name.replace("\\,", ",")) for name in names if folded(name) != _NO_CATEGORY]
+    return [cells.without_entities(name.replace("\\,", ",")) for name in names if folded(name) != _NO_CATEGORY]
 
 
 def _product_types(cell: str) -> list[str]:
     """Commas stand between paths, but with a space also inside names, such as `Food, Beverages & Tobacco > Tea`."""
-    paths = splitter([], False, False, ",")(cell)
+    paths = split_at(",")(cell)
     return paths if all(">" in path for path in paths) else re.split(r",(?! )", cell)
 
 
 def _subjects(cell: str) -> list[str]:
     """A subject heading often holds a comma, as `Boats, Wooden` does."""
     return re.split(r"[|;\n]|\^\^", cell)
+
+
+def _subjects_or_tags(cell: str) -> list[str]:
+    """Beside its subjects, an archive may list its keywords in the same way, or as Omeka does, with commas."""
+    return parts if len(parts := _subjects(cell)) > 1 else _at_commas(cell)
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class System:
     least_marks: int
     roles: Mapping[str, str]  # the headers of `item`, `text`, `parent` and `id` are in the order of preference
     split_category: Callable[[str], list[str]] = _at_commas
+    split_tags: Callable[[str], list[str]] = _at_commas
     rows_share_an_item: bool = False
 
 
@@ -104,6 +109,7 @@ DUBLIN_CORE = System(
         "owner": "creator",
     },
     _subjects,
+    _subjects_or_tags,
 )
 
 
@@ -173,7 +179,7 @@ def products(table: Table, layout: ProductLayout, options: ReadOptions) -> list[
     They are held in memory, because a sorted sheet may have those rows anywhere.
     """
     system, columns = layout.system, layout.columns
-    given = options.list_separator and splitter([], False, False, options.list_separator)
+    given = options.list_separator and split_at(options.list_separator)
     found: list[tuple[Product, str]] = []
     heads: dict[str, Product] = {}
 
@@ -189,7 +195,7 @@ def products(table: Table, layout: ProductLayout, options: ReadOptions) -> list[
         try:
             if table.separator and any(cell.strip() for cell in row[len(layout.header) :]):
                 raise ValueError(f"there are {len(row)} cells for {len(layout.header)} columns")
-            tags = [(tag,) for cell in filled(row, "tag") for tag in _parts(cell, given or _at_commas)]
+            tags = [(tag,) for cell in filled(row, "tag") for tag in _parts(cell, given or system.split_tags)]
             keywords = _checked([*tags, *_categories(layout, row, given or system.split_category)])
             images = _images(system, filled(row, "image"))
             item = cells.item(next(iter(_parts(item, _subjects)), "") if system is DUBLIN_CORE else item)
@@ -209,7 +215,7 @@ def column_cells(row: list[str], indexes: list[int]) -> list[str]:
 
 def _parts(cell: str, split: Callable[[str], list[str]]) -> list[str]:
     """An element that XML or JSON repeats comes as a list already."""
-    return splitter([], False, False, "none")(cell) if cell.startswith('["') else split(cell)
+    return split_at("none")(cell) if cell.startswith('["') else split(cell)
 
 
 def _categories(layout: ProductLayout, row: list[str], split: Callable[[str], list[str]]) -> list[Keyword]:

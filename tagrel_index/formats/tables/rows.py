@@ -35,6 +35,10 @@ _EXTRAS: dict[str, tuple[str, Callable[[str], Any]]] = {
 }
 
 
+class NoColumnsError(InputError):
+    """The table has no columns of the kind that was asked for."""
+
+
 def table_records(kind: str, readings: Sequence[Table], options: ReadOptions) -> Iterator[Record]:
     """The records of the first of `readings` in which the columns make sense. Each separator gives one reading."""
     if readings[0].sheet is not None:
@@ -60,13 +64,13 @@ def _products(kind: str, table: Table, options: ReadOptions) -> ProductLayout | 
     return layout if layout and layout.holds(kind) else None
 
 
-def _no_layout(kind: str, readings: Sequence[Table], options: ReadOptions) -> InputError:
+def _no_layout(kind: str, readings: Sequence[Table], options: ReadOptions) -> NoColumnsError:
     """The error names only those flags that could make a table of this file."""
     filled = {
         index: [row for row in table.sample if any(map(str.strip, row[1]))] for index, table in enumerate(readings)
     }
     if not filled[0]:
-        return InputError(f"{readings[0].name}: the file is empty")
+        return NoColumnsError(f"{readings[0].name}: the file is empty")
     firsts = {index: next((row for row in rows if len(row[1]) > 1), filled[0][0]) for index, rows in filled.items()}
     widest = max(firsts, key=lambda index: len(firsts[index][1]))
     table, (number, first) = readings[widest], firsts[widest]
@@ -78,14 +82,14 @@ def _no_layout(kind: str, readings: Sequence[Table], options: ReadOptions) -> In
     if len(first) < len(needed):
         may_split = table.separator is not None and re.search(r"\w[^\w.]+\w", first[0])
         advice = "If another mark stands between the cells, give it with --separator" if may_split else ""
-        return InputError(problem + (advice or f"A table of {kind} has at least {len(needed)} columns"))
+        return NoColumnsError(problem + (advice or f"A table of {kind} has at least {len(needed)} columns"))
     advice = f"Name them with {' '.join(f'{options.column_flag(name)}=HEADER' for name in needed)}"
     if number and not options.no_header:  # the keys of JSON and XML are a header for sure, and have the number 0
         advice += ", or give --no-header if that row is data"
     wide = with_header(kind, table.sample, replace(options, format="wide"))
     if wide and any(column(table.sample[wide.start :], index) for index in wide.concepts):
         advice += ". If each column of yes and no is a tag, give --format wide"
-    return InputError(problem + advice)
+    return NoColumnsError(problem + advice)
 
 
 def laid_out_records(kind: str, table: Table, layout: Layout, options: ReadOptions) -> Iterator[Record]:

@@ -10,15 +10,17 @@ from tagrel_index.errors import InputError
 from tagrel_index.formats.options import ReadOptions
 from tagrel_index.formats.tables import cells
 from tagrel_index.formats.tables.headers import folded
-from tagrel_index.formats.tables.layout import Table
+from tagrel_index.formats.tables.layout import TITLE_ROWS, Table
 
 # Each field's headers, the most telling first. They may have `skos:` before them, and a plural's s after them.
 _NAMES = {
-    "id": "termid conceptid subjectid tagid id identifier uri termuri concepturi notation code termnumber number",
+    "id": """termid conceptid subjectid tagid id identifier uri termuri concepturi notation code termnumber termno
+        termnr number""",
     "label": """preferredterm preferredlabel preflabel preferredname term termname label descriptor name tag keyword
         child heading subject concept title begriff benennung terme termino""",
-    "broader": """broaderid broadertermid parentid parenttermid broaderuri parentcode broader broaderterm broaderconcept
-        broaderlabel bt parent parentterm parenttag parentname oberbegriff termegenerique""",
+    "broader": """broaderid broadertermid parentid parenttermid broaderuri parentcode broadernumber broaderno
+        broadernr parentnumber parentno parentnr broader broaderterm broaderconcept broaderlabel bt parent parentterm
+        parenttag parentname oberbegriff termegenerique""",
     "variants": """variant variantterm altlabel alternativelabel alternativeterm alternateterm alternativename
         nonpreferredterm usedfor usefor uf synonym alias aliase hiddenlabel synonyme""",
     "language": "language lang languagecode sprache langue",
@@ -30,7 +32,6 @@ _LANGUAGES = {
 }
 _CODE = r"[a-z]{2}(?:[-_][a-z]{2,4})?"
 _WITH_LANGUAGE = re.compile(rf"(.+?)[\s_@:(\[-]+({_CODE}|{'|'.join(_LANGUAGES)})[)\]]?", re.IGNORECASE)
-_TITLE_ROWS = 50
 
 
 class LabelColumn(NamedTuple):
@@ -73,7 +74,7 @@ def find_header(readings: Sequence[Table], named: Mapping[str, str]) -> Header |
     headers = (
         Header(table, at, columns)
         for table in readings
-        for at, (_, row) in enumerate(table.sample[:_TITLE_ROWS])
+        for at, (_, row) in enumerate(table.sample[:TITLE_ROWS])
         if (columns := _columns(row, named))
     )
     return max(headers, key=lambda header: len(header.columns.taken() - {None}), default=None)

@@ -90,11 +90,14 @@ def _linked(terms: dict[str, Term], options: ReadOptions, has_ids: bool) -> list
         return {text, number} & terms.keys() or labelled.get(text.casefold(), set())
 
     def values(cell: str) -> list[str]:
-        """A label may hold a separator itself, so a cell is split only if it names no term as it stands."""
-        for parts in [cell], _values_in(cell), cell.split(","), cell.split():
+        """A label may hold a separator itself, so a cell is split only if it names no term as it stands.
+
+        Spaces stand only between ids: `red wine` is not `red` and `wine`.
+        """
+        for parts in [cell], _values_in(cell), cell.split(","):
             if all(meant(part.strip()) for part in parts):
                 return parts
-        return _values_in(cell)
+        return cell.split() if has_ids and terms.keys() >= set(cell.split()) else _values_in(cell)
 
     for term in list(terms.values()):
         named, term.broader = [part.strip() for cell in term.broader for part in values(cell)], []

@@ -13,7 +13,7 @@ from tagrel_index.formats.label_files import image_of
 from tagrel_index.formats.options import ReadOptions
 from tagrel_index.formats.tables.markup import elements, is_top
 from tagrel_index.formats.text import Source, open_lines
-from tagrel_index.formats.tools.labels import Label, Labelled, Picture
+from tagrel_index.formats.tools.labels import Label, Labelled, Picture, class_numbers
 from tagrel_index.formats.xmp.document import escaped, unescaped
 
 _SPLIT = "default"  # CVAT's name for a data set that is not split
@@ -84,5 +84,4 @@ def files(pictures: list[Picture]) -> Iterator[tuple[str, str | Picture]]:
     for tag, listed in showing.items():
         yield f"ImageSets/Main/{tag}_{_SPLIT}.txt", "".join(f"{stem}  1\n" for stem in listed)
     # CVAT and Datumaro know only VOC's own twenty classes without this.
-    tags = sorted({mark.tag for picture in pictures for mark in picture.marks})
-    yield "dataset_meta.json", json.dumps({"labels": tags})
+    yield "dataset_meta.json", json.dumps({"labels": list(class_numbers(pictures))})

@@ -14,8 +14,9 @@ from tagrel_index.formats.tables import cells
 from tagrel_index.formats.text import decoded
 from tagrel_index.formats.tools.labels import Label, Picture, class_numbers
 
-# A class and a box, a polygon or a pose.
-SHAPE = re.compile(r"\s*\d{1,9}(\.0*)?(\s+-?[\d.]+(e[+-]?\d+)?){4,}\s*", re.IGNORECASE)
+_NUMBER = r"-?(\d+(\.\d*|,\d+)?|\.\d+)(e[+-]?\d+)?"  # some tools write their locale's decimal comma
+SHAPE = re.compile(rf"\s*\d{{1,9}}(\.0*)?(\s+{_NUMBER}){{4,}}\s*", re.IGNORECASE)
+"""A class and a box, a polygon or a pose."""
 _WITH_CONFIDENCE = 6  # the numbers on the line of a predicted box
 _MAX_BYTES = 16 << 20
 
@@ -25,9 +26,10 @@ class NoClassNamesError(InputError):
 
 
 def labels_in(file: Path, class_lists: Sequence[Path], encoding: str | None) -> list[Label]:
-    """A text that has no line of YOLO's gives none. The first of `class_lists` that names classes counts."""
+    """A text whose lines are mostly not YOLO's gives none. The first of `class_lists` that names classes counts."""
     lines = _text(file, encoding).splitlines()
-    if not any(map(SHAPE.fullmatch, lines)):
+    are_shapes = [bool(SHAPE.fullmatch(line)) for line in lines if line.strip()]
+    if not are_shapes or 2 * sum(are_shapes) < len(are_shapes):
         return []
     named = ((path, names) for path in class_lists if (names := class_names(path, encoding)))
     names_file, names = next(named, (file, {}))
@@ -38,11 +40,11 @@ def labels_in(file: Path, class_lists: Sequence[Path], encoding: str | None) -> 
         )
     labels = []
     for number, line in enumerate(lines, 1):
-        if numbers := line.split():
+        if numbers := line.replace(",", ".").split():
             where = f"{printable(str(file))}, line {number}"
             if not SHAPE.fullmatch(line):
                 raise InputError(f"{where}: expected a class number and its shape, not {cells.shown(line)}")
-            if (name := names.get(str(int(float(numbers[0]))))) is None:
+            if not (name := names.get(str(int(float(numbers[0]))), "").strip()):
                 raise InputError(f"{where}: {names_file} names no class {numbers[0]}")
             labels.append(Label((name,), numbers[-1] if len(numbers) == _WITH_CONFIDENCE else None))
     return labels
@@ -57,7 +59,7 @@ def class_names(path: Path, encoding: str | None) -> dict[str, str]:
 def _class_names(text: str, path: Path) -> dict[str, str]:
     names: object = text.strip().splitlines()
     if path.suffix.lower() in YAML_SUFFIXES:
-        if not re.search(r"^\s*names\s*:", text, re.MULTILINE):
+        if not re.search(r"(^|\s)names\s*:", text):
             return {}
         try:
             # This loader builds only texts, so the classes `no` and `007` keep their names.

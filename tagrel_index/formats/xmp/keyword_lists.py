@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 
 from tagrel_index.formats.companions import IMAGE_SUFFIXES
+from tagrel_index.formats.options import NAMED_MARKS
 from tagrel_index.formats.xmp.document import Packet, same
 from tagrel_index.limits import MAX_TAG_CHARACTERS
 
@@ -24,7 +25,6 @@ _NOTE_WORDS = frozenset({"darktable", "format", "exported", "changed", "printed"
 _SURE_JOINERS = re.compile(r"[;\n\r\t\uff1b]")
 _COMMA = re.compile(r"(?<!\d),|,(?!\d{3}\b)|[\u3001\uff0c]")  # but not the one in 1,000
 _LOST_LETTERS = re.compile(r"\?[?\w]|^\W*\?\W*$")  # a question mark that ends no question
-_NAMED_SEPARATORS = {"space": " ", "tab": "\t", "\\t": "\t"}
 
 
 def identity(keyword: Keyword) -> Keyword:
@@ -82,7 +82,7 @@ def split(text: str, separator: str | None, known: Collection[str] = (), alone: 
     if separator == "none":
         parts = [text]
     elif separator:
-        parts = text.split(_NAMED_SEPARATORS.get(separator, separator))
+        parts = text.split(NAMED_MARKS.get(separator, separator))
     else:
         pieces = _SURE_JOINERS.split(text)
         parts = [part for piece in pieces for part in at_commas(piece, known, alone and len(pieces) == 1)]

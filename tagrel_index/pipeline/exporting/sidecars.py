@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache, lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 
 from sqlalchemy import Connection
@@ -18,7 +18,7 @@ from tagrel_index.formats.photos.sidecars import Draft, Naming, remove_machine_t
 from tagrel_index.formats.xmp.document import same
 from tagrel_index.formats.xmp.keyword_lists import unique
 from tagrel_index.pipeline.locations import allowed_path, local_path
-from tagrel_index.store.inputs import roots, sidecar_contents, sidecar_rejections
+from tagrel_index.store.inputs import sidecar_contents, sidecar_rejections
 from tagrel_index.store.inputs.sidecar_contents import Sidecar
 from tagrel_index.store.inputs.sidecar_rejections import Removals, Seen
 
@@ -93,7 +93,6 @@ class SidecarExport:
     def _for_each_photo(self, what: str, tags: Sequence[str], change: Callable[[_Photo], str]) -> Counter[str]:
         counts: Counter[str] = Counter()
         listing = lru_cache(_LISTINGS_KEPT)(Listing.of)
-        choices = cache(partial(roots.choices, self.db))
         for stored in self.track(sidecar_contents.by_image(self.db, what, tags)):
             path = local_path(stored.uri or "")
             try:
@@ -105,8 +104,7 @@ class SidecarExport:
                 allowed_path(self.db, path)
                 allowed_path(self.db, path.parent)
                 beside = listing(path.parent).companions(path.name)
-                separator = choices(stored.key.partition("/")[0]).list_separator
-                reading = ReadOptions(encoding=stored.encoding, list_separator=separator)
+                reading = ReadOptions(encoding=stored.encoding, list_separator=stored.list_separator)
                 counts[change(_Photo(stored, path, beside, reading))] += 1
             except (InputError, OSError) as error:
                 counts["failed"] += 1

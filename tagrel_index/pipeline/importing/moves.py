@@ -1,6 +1,5 @@
 """Recognising a photo under a new name, so that it keeps its judgments."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
@@ -15,7 +14,7 @@ from tagrel_index.features.parts.files import open_reader, previews
 from tagrel_index.formats.companions import CAMERA_SUFFIXES, is_raw
 from tagrel_index.formats.file_names import printable
 from tagrel_index.formats.folders import ImageFile
-from tagrel_index.pipeline.locations import open_file
+from tagrel_index.pipeline.locations import digest_of, open_file
 from tagrel_index.store.inputs import descriptions
 from tagrel_index.store.inputs.files import KnownFile
 
@@ -62,7 +61,7 @@ def _with_same_bytes(missing: list[KnownFile], new: Mapping[str, ImageFile], tra
     for key in track("Looking for moved files", [key for key, file in new.items() if file.size in by_size]):
         file, candidates = new[key], by_size[new[key].size]
         with suppress(OSError), file.path.open("rb") as content:
-            digest = hashlib.file_digest(content, "sha256").digest()
+            digest = digest_of(content)
             # A file that was never described has no digest, and is known by its size and time.
             same = [
                 row for row in candidates if (digest == bytes(row.digest) if row.digest else row.stamp == stamp(file))

@@ -14,6 +14,7 @@ class Sidecar(NamedTuple):
     uri: str | None
     content: Any  # a list of tags, or the probability or the box of each; None with nothing to write
     encoding: str | None  # the encoding that was given for the metadata in its folder
+    list_separator: str | None  # likewise
     rejected: list[str]  # the tags that its sidecar was last seen to reject
 
 
@@ -53,7 +54,7 @@ def by_image(db: Connection, what: str, tags: Sequence[str]) -> Iterator[Sidecar
     Annotations that are keywords of the file already are left out.
     """
     sql = f"""
-        select key, uri, c.content, r.encoding,
+        select key, uri, c.content, r.encoding, r.list_separator,
             array(select tag from tagrel.sidecar_rejections where image_key = i.key)
         from tagrel.images i left join ({_PER_IMAGE[what]}) c on c.image_key = i.key
         left join tagrel.files f on f.image_key = i.key left join tagrel.roots r on r.name = f.folder
