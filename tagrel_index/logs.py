@@ -12,7 +12,7 @@ from tagrel_index.settings import Settings
 
 def without_secrets(text: str, settings: Settings) -> str:
     secrets = [token.get_secret_value() for token in (settings.admin_token, settings.read_token) if token]
-    for url in (settings.database_url, settings.broker_url):
+    for url in (settings.database_url, settings.replica_url, settings.broker_url):
         with suppress(ValueError):
             if url and (password := urlsplit(url.get_secret_value()).password):
                 secrets += [password, unquote(password)]

@@ -121,6 +121,8 @@ class Settings(BaseSettings, CollectionSettings):
     """A folder with the image models' files, for a machine that cannot download them."""
     database_url: SecretStr | None = None
     """`postgresql://user:password@host:5432/database`. Default: the private cluster."""
+    replica_url: SecretStr | None = None
+    """A streaming read replica of that database, to which the pages and the API send their searches."""
     broker_url: SecretStr | None = None
     """`redis://:password@host:6379/0` or `amqp://user:password@host:5672//`. Default: the database."""
     workers: int | None = Field(default=None, ge=1)

@@ -62,6 +62,7 @@ def search(
 ) -> None:
     """The best images for all of TAGS, words, a phrase and likeness, in any mix. A file's name or an id finds it."""
     from tagrel_index.pipeline.exporting.search_results import as_table
+    from tagrel_index.store.database.connection import autocommit
     from tagrel_index.store.jobs import tag_status
     from tagrel_index.store.search import searches as searching
 
@@ -77,7 +78,7 @@ def search(
         raise click.UsageError("--all and --count take no --limit, and --count no --facets.")
     if limit is None and not (every or count) and (by_vector or not facets):
         limit = COUNTED_BY_VECTOR if facets else SHOWN
-    with database().connect() as db:
+    with autocommit(database()) as db:
         found = searching.find(db, _ranked(db, query._replace(like_box=box), text, like, picture), limit)
         for word in searching.unsearchable(db, query.none_of if found else [*tags, *query.none_of]):
             raise tag_status.no_model(db, word)

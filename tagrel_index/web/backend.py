@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Engine
 
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.settings import Settings
-from tagrel_index.store.database.connection import autocommit
+from tagrel_index.store.database.connection import autocommit, connect_replica
 
 
 class Backend:
@@ -19,6 +19,7 @@ class Backend:
     def __init__(self, settings: Settings, engine: Engine) -> None:
         self.settings = settings
         self.writing = engine.begin
+        self.replica = connect_replica(settings)
         # A search by tag spends most of its time in Python, where threads only slow each other down. Letting three run
         # at a time answers about half as many again as letting twenty run.
         self.searching = threading.Semaphore(3)

@@ -138,7 +138,7 @@ def find(backend: Backend, query: searches.Query, limit: int, offset: int, curso
         return Results([])
     with backend.reading() as db:
         shown, previous = bookmarks.trail(db, cursor) if cursor else (None, None)
-        found = searches.find(db, query._replace(except_keys=shown), limit + 1, offset)
+        found = searches.find(db, query._replace(except_keys=shown), limit + 1, offset, backend.replica)
         hits = [Hit(image=row.image_key, **row._asdict()) for row in found[:limit]]
         following = bookmarks.after_page(db, cursor, [hit.image for hit in hits]) if len(found) > limit else None
     return Results(hits, following, previous)
@@ -158,6 +158,6 @@ class Facets(BaseModel):
 
 def count_facets(backend: Backend, query: searches.Query, best: int) -> Facets:
     with backend.reading() as db:
-        keys = [row.image_key for row in searches.find(db, query, best + 1)]
+        keys = [row.image_key for row in searches.find(db, query, best + 1, replica=backend.replica)]
         counts = [Facet(**row._asdict()) for row in searches.facets(db, query, keys[:best])]
     return Facets(results=counts, counted=len(keys[:best]), complete=len(keys) <= best)

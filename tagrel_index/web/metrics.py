@@ -31,7 +31,9 @@ class ServiceMetrics(Collector):
         for row in jobs:
             started.add_metric([row.kind], row.started)
         yield started
-        yield _gauge("workers", "Live workers.", "lane", {lane: lanes.count(lane) for lane in ("uploads", "bulk")})
+        yield _gauge(
+            "workers", "Live workers.", "lane", {lane: lanes.count(lane) for lane in ("uploads", "bulk", "search")}
+        )
         yield GaugeMetricFamily("tagrel_failures", "Rows of tagrel.failures.", status.failures)
         yield GaugeMetricFamily("tagrel_blockers", "Things that keep work from going on.", len(status.blockers))
         yield _gauge("tags", "Tags by state.", "state", status.tags)

@@ -131,19 +131,18 @@ def test_bad_questions_name_their_cause(stock, call, cause):
         stock.sql(f"select * from tagrel.{call}")
 
 
-def test_a_large_graph_of_pgvector_serves_a_picture_but_not_a_phrase(graph_of_pgvector):
-    def scans(largest, argument):
+def test_the_graph_of_pgvector_serves_a_picture_but_not_a_phrase(graph_of_pgvector):
+    def scans(argument):
         graph_of_pgvector.engine.dispose()  # a new connection counts from zero
-        with graph_of_pgvector.engine.connect() as db:  # and is rolled back
+        with graph_of_pgvector.engine.connect() as db:
             return db.exec_driver_sql(
                 f"""
-                create or replace function tagrel._largest_graph_for_a_text() returns integer return {largest};
                 select from tagrel.search({argument} => array_fill(1::real, array[{WIDTH}]), max_rows => 10);
                 select sum(pg_stat_get_xact_numscans(oid)) from pg_class where relname ~ '^graph_.*unit_idx'
                 """
             ).scalar()
 
-    assert [scans(3000, "phrase_vector"), scans(2000, "phrase_vector"), scans(2000, "like_vector")] == [1, 0, 1]
+    assert [scans("phrase_vector"), scans("like_vector")] == [0, 1]
 
 
 def test_the_graph_of_pgvector_answers_follows_deletions_and_stays_out_of_backups(graph_of_pgvector, tmp_path):

@@ -1,4 +1,7 @@
-"""A child of the supervisor: `dispatcher NAME`, `uploads NAME` or `bulk NAME`. It exits when its input closes."""
+"""A child of the supervisor: `dispatcher NAME`, `uploads NAME`, `bulk NAME` or `search NAME`.
+
+It exits when its input closes.
+"""
 
 import gc
 import os
@@ -39,8 +42,13 @@ def main(role: str, name: str) -> None:
 
     from tagrel_workers.worker import Worker
 
+    if role == "search":
+        from tagrel_workers.searcher import Searcher  # which loads the compiler
+
+        worker: Worker = Searcher(settings, name)
+    else:
+        worker = Worker(settings, "uploads" if role == "uploads" else "bulk", name)
     _resume_collecting()
-    worker = Worker(settings, "uploads" if role == "uploads" else "bulk", name)
     _exit_with_parent(worker.leave)
     worker.run()
 

@@ -20,8 +20,12 @@ def queue_of(lane: Lane) -> str:
     return f"tagrel.{lane}"
 
 
-def make_app(settings: Settings, engine: Engine | None = None) -> Celery:
-    """`engine` serves as the broker when the settings name none."""
+def search_queue_of(home: str) -> str:
+    return f"tagrel.search.{home}"
+
+
+def make_app(settings: Settings, engine: Engine | None = None, listening: bool = False) -> Celery:
+    """`engine` serves as the broker when the settings name none. With `listening` it is not only polled."""
     # CELERY_ variables would override the configuration below. They are meant for the Celery of an application that
     # runs beside tagrel, so they are removed.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
@@ -45,7 +49,7 @@ def make_app(settings: Settings, engine: Engine | None = None) -> Celery:
         app.conf.broker_url = settings.broker_url.get_secret_value()
         app.conf.broker_transport_options = {"socket_timeout": 10, "socket_connect_timeout": 5}
     else:
-        app.conf.broker_transport = "tagrel_workers.transport:Transport"
+        app.conf.broker_transport = "tagrel_workers.transport:" + ("ListeningTransport" if listening else "Transport")
         app.conf.broker_transport_options = {"engine": engine or connect(settings, 1)}
     return app
 

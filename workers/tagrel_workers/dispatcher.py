@@ -12,8 +12,9 @@ from tagrel_index.settings import Settings
 from tagrel_index.store.attach import attachments
 from tagrel_index.store.database.connection import autocommit, connect
 from tagrel_index.store.jobs import workers
-from tagrel_index.store.jobs.job_queue import Lane, retrain_on_schedule, retry_due_failures
-from tagrel_workers.app import CONNECTIONS_PER_PROCESS, TASK, make_app, queue_of
+from tagrel_index.store.jobs.job_queue import retrain_on_schedule, retry_due_failures
+from tagrel_index.store.search import shortlists
+from tagrel_workers.app import CONNECTIONS_PER_PROCESS, TASK, make_app, queue_of, search_queue_of
 from tagrel_workers.outage import Outage
 
 log = logging.getLogger(__name__)
@@ -46,22 +47,26 @@ def _listen(engine: Engine, app: Celery, broker: Outage, database: Outage) -> No
                     log.warning("took back the jobs of a dead or silent worker", extra={"jobs": count})
                 retrain_on_schedule(db)
                 retry_due_failures(db)
+                shortlists.forget_old(db)
             if time.monotonic() - watched > WATCH_SECONDS:
                 watched = time.monotonic()
                 attachments.watch(db)
             for lane in workers.lanes_to_wake(db):
                 with broker.tolerated():
-                    _wake(app, lane)
+                    _wake(app, queue_of(lane))
             if not driver.notifies:
                 select.select([driver], [], [], POLL_SECONDS)
                 driver.poll()
             driver.notifies.clear()
+            for home in shortlists.homes_to_wake(db):
+                with broker.tolerated():
+                    _wake(app, search_queue_of(home))
             time.sleep(0.01)  # a flood of inserts must not become a flood of queries
 
 
-def _wake(app: Celery, lane: Lane) -> None:
+def _wake(app: Celery, queue: str) -> None:
     # Each message gets a new connection, because that declares the queue again. A broker that was restarted or flushed
     # has forgotten it.
     with app.connection_for_write() as connection:
         connection.ensure_connection(max_retries=0)
-        app.send_task(TASK, queue=queue_of(lane), connection=connection, retry=False)
+        app.send_task(TASK, queue=queue, connection=connection, retry=False)

@@ -18,6 +18,7 @@ from tagrel_index.errors import SetupError
 from tagrel_index.settings import Settings
 from tagrel_index.store.database.connection import DATABASE_ERRORS, autocommit, connection_limits
 from tagrel_index.store.jobs import workers
+from tagrel_index.store.search import shortlists
 from tagrel_workers.app import CONNECTIONS_PER_PROCESS
 
 log = logging.getLogger(__name__)
@@ -31,11 +32,16 @@ SHARE_OF_SERVER = 3  # one machine's workers take at most a third of an applicat
 LEFT_IN_PRIVATE_CLUSTER = 25  # for the pages, commands and psql
 OTHER_PROCESSES = 3  # the supervisor, the dispatcher and the uploads worker
 FALSE_START_SECONDS = 30
+SECONDS_BETWEEN_LOOKS = 5  # at the collection's size
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def bulk_roles(settings: Settings, engine: Engine) -> list[str]:
     """As many as the settings say, or else one for each core that the budget of connections has room for."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     if settings.workers:
         return ["bulk"] * settings.workers
     with engine.connect() as db:
@@ -64,6 +70,7 @@ class Supervisor:
         self._environment = {**KEEP_MEMORY, **os.environ, **ONE_THREAD, **(environment or {})}
         self._children: list[_Child] = []
         self._false_starts = 0
+        self._next_look = 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -73,6 +80,15 @@ class Supervisor:
 
     def start(self, roles: Sequence[str]) -> None:
         self._children += [self._spawn(role) for role in roles]
+
+    def start_searching_if_large(self) -> None:
+        """A small collection is spared the process and its connections."""
+        if time.monotonic() < self._next_look or any(child.role == "search" for child in self._children):
+            return
+        self._next_look = time.monotonic() + SECONDS_BETWEEN_LOOKS
+        with suppress(*DATABASE_ERRORS), autocommit(self._engine) as db:
+            if shortlists.are_worth_a_worker(db):
+                self.start(["search"])
 
     def replace_dead(self) -> None:
         for place, child in enumerate(self._children):

@@ -1,9 +1,11 @@
 """The database as Celery's broker: kombu's SQLAlchemy transport, in tagrel's schema and able to survive outages."""
 
+import select
 import warnings
 from queue import Empty
 from typing import Any
 
+import psycopg2
 from kombu.transport import sqlalchemy as kombu_sql
 from kombu.utils.json import dumps, loads
 from sqlalchemy import Connection
@@ -13,6 +15,7 @@ from tagrel_index.store.database.connection import autocommit, run, value
 
 warnings.filterwarnings("ignore", category=SADeprecationWarning, module="kombu")
 
+_NOTICES = "tagrel_messages"
 _IN_QUEUE = "from tagrel.kombu_message where queue_id = (select id from tagrel.kombu_queue where name = :queue)"
 
 
@@ -27,12 +30,19 @@ class Channel(kombu_sql.Channel):  # type: ignore[misc]
         return autocommit(self.connection.client.transport_options["engine"])
 
     def _new_queue(self, queue: str, **_: Any) -> None:
-        """The migration has made both queues."""
+        """The migration has made the lanes' queues, and each home that searches adds one."""
+        sql = """
+            insert into tagrel.kombu_queue (name)
+            select :queue where not exists (select from tagrel.kombu_queue where name = :queue) on conflict do nothing
+        """
+        with self.database() as db:
+            run(db, sql, queue=queue)
 
     def _put(self, queue: str, payload: Any, **_: Any) -> None:
-        sql = """
+        sql = f"""
             insert into tagrel.kombu_message (visible, payload, version, queue_id)
-            select true, :payload, 1, id from tagrel.kombu_queue where name = :queue
+            select true, :payload, 1, id from tagrel.kombu_queue where name = :queue;
+            notify {_NOTICES}
         """
         with self.database() as db:
             run(db, sql, queue=queue, payload=dumps(payload))
@@ -57,10 +67,40 @@ class Channel(kombu_sql.Channel):  # type: ignore[misc]
 class Transport(kombu_sql.Transport):  # type: ignore[misc]
     Channel = Channel
     polling_interval = 0.1
-    connection_errors = (DBAPIError, PendingRollbackError)
+    connection_errors = (DBAPIError, PendingRollbackError, psycopg2.Error)
 
     def establish_connection(self) -> Any:
         """Open a real connection. Otherwise, in an outage, Celery believes that it is back and retries at once."""
         established = super().establish_connection()
         self._avail_channels[-1].database().close()
         return established
+
+
+class ListeningTransport(Transport):
+    """Hears of a message at once, for the price of a connection. It still polls, as PgBouncer passes no notice on."""
+
+    _listener: Connection | None = None
+
+    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+        if self._listener is None:
+            self._listener = autocommit(self.client.transport_options["engine"])
+            self._listener.exec_driver_sql(f"listen {_NOTICES}")
+        try:
+            super().drain_events(connection, timeout=0)
+        except TimeoutError:
+            driver: Any = self._listener.connection.driver_connection
+            select.select([driver], [], [], self.polling_interval)
+            driver.poll()
+            driver.notifies.clear()
+            raise
+
+    def close_connection(self, connection: Any) -> None:
+        self._collect(connection)
+        super().close_connection(connection)
+
+    def _collect(self, connection: Any) -> None:
+        """kombu calls this in place of `close_connection` when the connection was lost."""
+        if self._listener is not None:
+            self._listener.invalidate()
+            self._listener.close()
+            self._listener = None

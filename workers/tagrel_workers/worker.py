@@ -29,17 +29,18 @@ STUCK_AFTER_SECONDS = 2 * 3600
 
 
 class Worker:
-    def __init__(self, settings: Settings, lane: Lane, name: str) -> None:
+    def __init__(self, settings: Settings, lane: Lane, name: str, connections: int = CONNECTIONS_PER_PROCESS) -> None:
         self._settings = settings
         self._lane = lane
         self._name = name
-        self._bench = Workbench(settings, connect(settings, CONNECTIONS_PER_PROCESS))
+        self._queue = queue_of(lane)
+        self._bench = Workbench(settings, connect(settings, connections))
         self._outage = Outage()
         self._busy_since: float | None = None
 
     def run(self) -> None:
         """Consume until SIGTERM, which lets the batch in hand finish."""
-        app = make_app(self._settings, self._bench.engine)
+        app = make_app(self._settings, self._bench.engine, listening=self._lane == "search")
 
         def work() -> None:
             self._work()
@@ -48,16 +49,12 @@ class Worker:
         warnings.simplefilter("ignore", SecurityWarning)  # about pickled messages as root; we accept only JSON
         warnings.simplefilter("ignore", CPendingDeprecationWarning)  # about late acknowledgement, which we do not use
         signals.setup_logging.connect(lambda **_: None, weak=False)
-        if self._lane == "uploads":
-            with self._outage.tolerated():
-                warm_up(self._bench)
+        self._prepare()
         threading.Thread(target=self._beat, daemon=True).start()
-        if self._lane == "bulk":
-            threading.Thread(target=self._follow_deletions, daemon=True).start()
         # The solo pool runs tasks in this process: LIBSVM and onnxruntime do not survive a fork.
         app.Worker(
             hostname=self._name,
-            queues=[queue_of(self._lane)],
+            queues=[self._queue],
             pool="solo",
             quiet=True,
             without_mingle=True,
@@ -69,6 +66,13 @@ class Worker:
         """Hand the batch in hand back, so that the next worker need not wait for its lease."""
         with self._outage.tolerated(), autocommit(self._bench.engine) as db:
             workers.leave(db, self._name, crashed=False)
+
+    def _prepare(self) -> None:
+        if self._lane == "uploads":
+            with self._outage.tolerated():
+                warm_up(self._bench)
+        else:
+            threading.Thread(target=self._follow_deletions, daemon=True).start()
 
     def _work(self) -> None:
         deadline = time.monotonic() + SECONDS_PER_MESSAGE

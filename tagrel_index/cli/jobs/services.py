@@ -99,6 +99,8 @@ def _supervise(roles: Sequence[str], chores: Sequence[Callable[[], None]] = ()) 
             say("Running. Ctrl-C stops it.")
             while True:
                 supervisor.replace_dead()
+                if "bulk" in roles:
+                    supervisor.start_searching_if_large()
                 for chore in chores:
                     chore()
                 time.sleep(0.2)

@@ -70,7 +70,7 @@ do $$ begin
 end $$;
 """
 # The rows of these tables belong to running processes and signed-in browsers, or are made again by workers.
-_WITHOUT_ROWS = ("workers", "kombu_message", "bookmarks", "sessions", "graph*")
+_WITHOUT_ROWS = ("workers", "kombu_message", "bookmarks", "search_requests", "shortlists", "sessions", "graph*")
 # What a restore leaves out of a dump's table of contents: pgvector's indexes, which this server may be unable to hold,
 # the rows under them, and the tables that earlier versions had for them. The planner's statistics are taken afresh.
 _LEFT_OUT = re.compile(r" (tagrel graph_|TABLE DATA tagrel graph|STATISTICS DATA )")

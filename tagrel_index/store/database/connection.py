@@ -22,19 +22,33 @@ DATABASE_ERRORS = (DBAPIError, psycopg2.Error)
 
 def database_url(settings: Settings) -> URL:
     given = settings.database_url.get_secret_value() if settings.database_url else Cluster(settings.home).url
+    return _checked_url(given, "TAGREL_DATABASE_URL")
+
+
+def _checked_url(given: str | URL, variable: str) -> URL:
     try:
         url = make_url(given)
     except (ArgumentError, ValueError):
         url = None
     if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
-        raise InputError("TAGREL_DATABASE_URL must look like postgresql://user:password@host:5432/database")
+        raise InputError(f"{variable} must look like postgresql://user:password@host:5432/database")
     return url.set(drivername="postgresql+psycopg2")
 
 
 def connect(settings: Settings, connections: int = 10) -> Engine:
     """An engine for the configured database, which never opens more than `connections`, and none until it is used."""
+    return _engine(database_url(settings), connections)
+
+
+def connect_replica(settings: Settings, connections: int = 10) -> Engine | None:
+    """The same for the read replica, if the settings name one."""
+    given = settings.replica_url
+    return _engine(_checked_url(given.get_secret_value(), "TAGREL_REPLICA_URL"), connections) if given else None
+
+
+def _engine(url: URL, connections: int) -> Engine:
     engine = create_engine(
-        database_url(settings),
+        url,
         pool_pre_ping=True,
         pool_size=connections,
         max_overflow=0,
@@ -75,6 +89,11 @@ def autocommit(engine: Engine) -> Connection:
     return db
 
 
+def is_autocommit(db: Connection) -> bool:
+    driver: Any = db.connection.driver_connection
+    return bool(driver.autocommit)
+
+
 def run(db: Connection, sql: str, /, **parameters: object) -> int:
     """Run a statement, and return the number of rows that it touched."""
     return db.execute(text(sql), parameters).rowcount
@@ -111,6 +130,11 @@ def array_text(numbers: Iterable[int]) -> str:
 def call(db: Connection, function: str, *arguments: object) -> Any:
     """Call a function of tagrel's schema."""
     return db.scalar(select(getattr(func.tagrel, function)(*arguments)))
+
+
+def array_literal(numbers: Iterable[float]) -> str:
+    """The driver would write a list as an expression with a term for each number, which is slow to parse."""
+    return "{" + ",".join(map(str, numbers)) + "}"
 
 
 def stream(db: Connection, kind: Callable[..., Row], sql: str, /, **parameters: object) -> Iterator[Row]:

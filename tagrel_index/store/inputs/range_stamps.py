@@ -23,6 +23,11 @@ def of_set(db: Connection, set_id: int) -> dict[int, int]:
     return pairs(db, "select range, stamp from tagrel._range_stamps where feature_set_id = :id", id=set_id)
 
 
+def of_whole_set(db: Connection, set_id: int) -> int:
+    """It changes when any range's stamp does."""
+    return value(db, "select bit_xor(change) from tagrel.stamp_changes where feature_set_id = :id", id=set_id) or 0
+
+
 def digests(db: Connection, set_id: int, number: int) -> tuple[Ids, Ids]:
     """The range's images that have a vector, in order, and the digests that make up its stamp."""
     found = read_arrays(

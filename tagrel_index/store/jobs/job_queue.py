@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Engine
 
 from tagrel_index.store.database.connection import autocommit, call, column, lock, rows, run, value
 
-Lane = Literal["uploads", "bulk"]
+Lane = Literal["uploads", "bulk", "search"]
 
 SOURCE_WAITS = 4
 """How often a job waits in the queue for its source: for 2, 4, 8 and 16 seconds."""

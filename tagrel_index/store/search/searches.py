@@ -1,13 +1,26 @@
 """tagrel.search and tagrel.facets, for every front."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DataError
 
 from tagrel_index.errors import InputError
-from tagrel_index.store.database.connection import column, explain, rows
+from tagrel_index.store.database.connection import (
+    DATABASE_ERRORS,
+    array_literal,
+    autocommit,
+    call,
+    column,
+    explain,
+    is_autocommit,
+    rows,
+    value,
+)
+
+log = logging.getLogger(__name__)
 
 
 class Query(NamedTuple):
@@ -49,7 +62,48 @@ class Facet(NamedTuple):
     images: int
 
 
-def find(db: Connection, query: Query, limit: int | None = 20, offset: int = 0) -> list[Found]:
+def find(
+    db: Connection, query: Query, limit: int | None = 20, offset: int = 0, replica: Engine | None = None
+) -> list[Found]:
+    """The workers help only if `db` is from `autocommit`, since they see nothing of a transaction that is open.
+
+    A search that fails on the `replica` is tried on `db`.
+    """
+    request = _ask_workers(db, query, limit, offset)
+    if replica is not None:
+        try:
+            with autocommit(replica) as copy:
+                return _find(copy, query, limit, offset, request)
+        except InputError:
+            pass  # It may be about an image that has not reached the replica yet.
+        except DATABASE_ERRORS as error:
+            log.warning("a search failed on the replica: %s", explain(error))
+    return _find(db, query, limit, offset, request)
+
+
+def _ask_workers(db: Connection, query: Query, limit: int | None, offset: int) -> int | None:
+    by_vector = query.like_image or query.phrase_vector or query.like_vector
+    # These filters mostly leave few images, which PostgreSQL ranks by itself.
+    is_narrow = query.among is not None or query.owner or query.words or query.matching
+    if not by_vector or is_narrow or not limit or not is_autocommit(db):
+        return None
+    sql = """
+        select tagrel._ask_workers(
+            null, :like_image, cast(:phrase_vector as real[]), cast(:like_vector as real[]), cast(:like_box as real[]),
+            cast(:window_weights as real[]), :needed, :filtered)
+    """
+    needed = limit + offset + len(query.except_keys or ())
+    filtered = bool(query.all_of or query.none_of or query.key_prefix)
+    try:
+        request: int | None = value(db, sql, **_arguments(query), needed=needed, filtered=filtered)
+    except DataError as error:
+        raise InputError(explain(error)) from None
+    return request
+
+
+def _find(db: Connection, query: Query, limit: int | None, offset: int, request: int | None) -> list[Found]:
+    if request is not None:
+        call(db, "_await_shortlists", request)
     if not query.sources:
         return _search(db, query, limit, offset)
     # The sources must pass the filters like any other image, so they are searched for too.
@@ -70,11 +124,16 @@ def _search(db: Connection, query: Query, limit: int | None, offset: int) -> lis
             owners_only => :owners_only, words => :words, matching => cast(:matching as text[]),
             like_box => cast(:like_box as real[]), window_weights => cast(:window_weights as real[]))
     """
-    arguments = {name: list(given) if isinstance(given, tuple) else given for name, given in query._asdict().items()}
     try:
-        return rows(db, Found, sql, **arguments, limit=limit, offset=offset)
+        return rows(db, Found, sql, **_arguments(query), limit=limit, offset=offset)
     except DataError as error:
         raise InputError(explain(error)) from None
+
+
+def _arguments(query: Query) -> dict[str, object]:
+    given = {name: list(own) if isinstance(own, tuple) else own for name, own in query._asdict().items()}
+    vectors = "phrase_vector", "like_vector", "window_weights"
+    return given | {name: array_literal(given[name]) for name in vectors if given[name] is not None}
 
 
 def facets(db: Connection, query: Query, keys: Sequence[str]) -> list[Facet]:

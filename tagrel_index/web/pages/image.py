@@ -47,7 +47,8 @@ def image_page(
         tags = relevance.of_image(db, key, [*likeliest, *(also or ())])
         names = [row.tag for row in tags]
         try:
-            similar = [row.image_key for row in searches.find(db, searches.Query(like_image=key), SHOWN_SIMILAR)]
+            like_it = searches.find(db, searches.Query(like_image=key), SHOWN_SIMILAR, replica=backend.replica)
+            similar = [row.image_key for row in like_it]
         except InputError:
             similar = []  # The image has no vector yet, which the page says.
         copied = [other for group in copies.listed(db, key) for other in group.images if other != key]

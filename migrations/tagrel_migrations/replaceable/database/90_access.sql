@@ -19,6 +19,7 @@ begin
             (1, 'execute on routine tagrel.similar_images, tagrel.search_text, tagrel.read_text, '
                 'tagrel._ask_for_phrase, tagrel.facets, tagrel._facets'),
             (1, 'select on tagrel.image_tags, tagrel.image_texts, tagrel.duplicates, tagrel.tag_boxes'),
+            (1, 'execute on routine tagrel.prepare_search, tagrel._ask_workers, tagrel._await_shortlists'),
             (1, 'execute on function tagrel._images_by_state'),
             (3, 'execute on function tagrel._bookmark'),
             (2, 'select, insert, update, delete on tagrel.images, tagrel.user_tags, tagrel.clicks, '

@@ -6,6 +6,10 @@
 
 create or replace function tagrel._range_of(image_id bigint) returns bigint language sql immutable return image_id / 1024;
 
+create or replace function tagrel._ids_in_range(range bigint) returns setof bigint language sql immutable as $$
+    select generate_series(range * 1024, range * 1024 + 1023)
+$$;
+
 create or replace function tagrel._vector_digest(image_id bigint, revision bigint) returns bigint
 language sql immutable return hashint8extended(image_id, revision);
 
@@ -55,9 +59,10 @@ end $$;
 create or replace trigger drop_stamps after delete on tagrel.feature_sets
 for each row execute function tagrel._drop_stamps();
 
--- The homes that have a live worker.
+-- The homes that have a live search worker, or else any worker. A command that runs for a while takes no range from those.
 create or replace function tagrel._homes() returns text[] language sql stable as $$
-    select array(select distinct home from tagrel.workers where home is not null and expires_at > now())
+    select coalesce(array_agg(distinct home) filter (where lane = 'search'), array_agg(distinct home))
+    from tagrel.workers where home is not null and expires_at > now()
 $$;
 
 -- Each home draws a lot for each range, and the highest holds it. So a home that comes or goes moves only its own share.

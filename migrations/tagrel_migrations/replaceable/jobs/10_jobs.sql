@@ -259,7 +259,8 @@ create or replace function tagrel._workers_to_wake() returns setof text
 language sql set search_path = pg_catalog, pg_temp as $$
     with idle as (
         select name, lane from tagrel.workers
-        where lease is null and expires_at > now() and coalesce(woken_at < now() - interval '1 second', true)),
+        where lane <> 'search' and lease is null and expires_at > now()
+          and coalesce(woken_at < now() - interval '1 second', true)),
     due as materialized (
         select lane from (select distinct lane from idle) lanes where exists (select from tagrel._next_jobs(lane)))
     update tagrel.workers set woken_at = now() where name in (

@@ -1,19 +1,17 @@
--- The images whose unit vectors have the largest product with a direction. There are two ways to them.
+-- The images whose unit vectors have the largest product with a direction. There are three ways to them.
 --
+--   workers   They were asked beforehand, and have left their shortlists: see 48_shortlists.sql.
 --   sketches  Any PostgreSQL can count bits quickly. One pass over the signs of every sketch makes a shortlist, the
 --             whole sketches shorten it, and the vectors themselves give the scores. A vector that has no sketch yet
 --             goes straight to the last stage.
 --   a graph   Where the server has pgvector, a large feature set gets rows in tagrel.graph, and an HNSW index on them.
 --             They are a cache. `link` jobs bring it up to date, and an image that has such a job is scored by its
 --             vector instead. The sketches answer whenever the graph cannot fill the page, so also under a filter.
+--             They answer for a text too, whose best images may look unlike each other and lie all over the graph.
 --             Workers create the index and never a table, which would halt a subscriber to all of the database's tables.
 
 create or replace function tagrel._vectors_for_a_centre() returns integer language sql immutable return 200;
 create or replace function tagrel._vectors_for_a_graph() returns integer language sql immutable return 2000;
-
--- The best images for a text may look unlike each other, so they lie all over the graph. In a large one, even pgvector's
--- widest search can miss 40% of them, and a text is left to the sketches.
-create or replace function tagrel._largest_graph_for_a_text() returns integer language sql immutable return 30000;
 
 -- The numbers of a stored vector, with their places from 1. PostgreSQL has no cast from bytes to floating point.
 create or replace function tagrel._numbers(vector bytea) returns table (place integer, number float8)
@@ -129,7 +127,7 @@ begin
 end $$;
 
 -- The images that are worth scoring exactly, for the best `needed` of them.
-create or replace function tagrel._shortlist(
+create or replace function tagrel._candidates(
     features tagrel.feature_sets, direction float8[], needed bigint, only_ids bigint[], left_out bigint[]
 ) returns bigint[] language plpgsql stable as $$
 declare
@@ -235,21 +233,22 @@ begin
     end if;
 end $$;
 
+-- How widely the graph is searched for so many images. Null if there is none, or pgvector allows no such search.
+create or replace function tagrel._graph_breadth(set_id integer, needed bigint) returns bigint language sql stable as $$
+    select breadth from (select 2 * (needed + 50)) wide (breadth) where breadth <= 1000 and tagrel._has_graph(set_id)
+$$;
+
 -- The best images by the graph, and those that it has yet to learn of, unscored. Null if it cannot fill the page.
 create or replace function tagrel._from_graph(
-    set_id integer, direction float8[], needed bigint, left_out bigint[], is_text boolean,
+    set_id integer, direction float8[], needed bigint, left_out bigint[],
     out ids bigint[], out scores real[], out unlinked bigint[]
 ) language plpgsql stable as $$
 declare
     most_unlinked constant integer := 200;
-    widest_search constant integer := 1000;  -- that pgvector allows
-    -- A text lies far from every picture, and takes a wider search to reach the same recall.
-    breadth constant bigint := (needed + cardinality(left_out) + 50) * case when is_text then 8 else 2 end;
+    breadth constant bigint := tagrel._graph_breadth(set_id, needed + cardinality(left_out));
     earlier_breadth text;
 begin
-    if breadth > widest_search or not tagrel._has_graph(set_id) or (is_text and (
-        select sum(change) from tagrel.tallies where feature_set_id = set_id) > tagrel._largest_graph_for_a_text())
-    then
+    if breadth is null then
         return;
     end if;
     unlinked := array(
@@ -270,45 +269,69 @@ begin
     perform set_config('hnsw.ef_search', earlier_breadth, true);
 end $$;
 
--- Either way -----------------------------------------------------------------------------------------------------------
+-- Any way -------------------------------------------------------------------------------------------------------------
 
--- `only_ids` is null for all images. With a `detail`, their windows count too.
+-- The best of some images, by their vectors and windows themselves.
+create or replace function tagrel._scored_exactly(
+    set_id integer, direction float8[], needed bigint, image_ids bigint[], detail bit varying[], whole_share float8,
+    out ids bigint[], out scores real[]
+) language plpgsql stable as $$
+begin
+    select array_agg(id), array_agg(score) into ids, scores from (
+        select i.id, case when detail is null then p.product else round((whole_share * p.product + (1 - whole_share) * (
+            select cosine from tagrel._best_windows(set_id, detail, array[i.id])))::numeric, 6)::real end as score
+        from tagrel._images i join tagrel.vectors v on v.image_id = i.id, tagrel._product(i.id, set_id, direction) p
+        where i.id = any (image_ids) and v.feature_set_id = set_id
+        order by score desc nulls last, id limit needed) best;
+end $$;
+
+create or replace function tagrel._from_sketches(
+    set_id integer, direction float8[], needed bigint, only_ids bigint[], left_out bigint[], detail bit varying[],
+    whole_share float8, out ids bigint[], out scores real[]
+) language plpgsql stable as $$
+declare
+    features constant tagrel.feature_sets := (select f from tagrel.feature_sets f where id = set_id);
+    to_score bigint[] := array(
+        select image_id from tagrel.vectors where feature_set_id = set_id and signs is null
+          and (only_ids is null or image_id in (select unnest(only_ids))) and image_id not in (select unnest(left_out)));
+begin
+    if features.centre is not null and detail is null then
+        to_score := to_score || tagrel._candidates(features, direction, needed, only_ids, left_out);
+    elsif features.centre is not null then
+        to_score := to_score
+            || tagrel._candidates_for_a_detail(features, direction, needed, only_ids, left_out, detail, whole_share);
+    end if;
+    select * into ids, scores from tagrel._scored_exactly(set_id, direction, needed, to_score, detail, whole_share);
+end $$;
+
+-- `only_ids` is null for all images. With a `detail`, their windows count too, and `whole_share` is the share of the
+-- whole picture's cosine in the score.
 create or replace function tagrel._nearest(
     set_id integer, direction float8[], is_text boolean, needed bigint, only_ids bigint[], left_out bigint[],
     detail bit varying[], whole_share float8, out ids bigint[], out scores real[]
 ) language plpgsql stable as $$
 declare
-    features tagrel.feature_sets;
-    to_score bigint[];
-    found_ids bigint[];
-    found_scores real[];
+    linked record;
+    unlinked record;
 begin
-    if detail is not null then
-        select * into ids, scores
-        from tagrel._nearest_details(set_id, direction, detail, whole_share, needed, only_ids, left_out);
+    select * into ids, scores
+    from tagrel._from_shortlists(set_id, direction, needed, only_ids, left_out, detail, whole_share);
+    if ids is not null then
         return;
-    elsif only_ids is null then
-        select * into found_ids, found_scores, to_score
-        from tagrel._from_graph(set_id, direction, needed, left_out, is_text);
-    end if;
-    -- The graph may hold an image that has just been deleted.
-    if found_ids is null or (select count(*) from tagrel._images where id = any (found_ids)) < needed then
-        select null, null into found_ids, found_scores;
-        select * into features from tagrel.feature_sets where id = set_id;
-        to_score := array(
-            select image_id from tagrel.vectors where feature_set_id = set_id and signs is null
-              and (only_ids is null or image_id in (select unnest(only_ids))));
-        if features.centre is not null then
-            to_score := to_score || tagrel._shortlist(features, direction, needed, only_ids, left_out);
+    elsif only_ids is null and detail is null and not is_text then
+        select * into linked from tagrel._from_graph(set_id, direction, needed, left_out);
+        -- The graph may hold an image that has just been deleted.
+        if (select count(*) from tagrel._images where id = any (linked.ids)) = needed then
+            select * into unlinked from tagrel._scored_exactly(
+                set_id, direction, needed, array(select unnest(linked.unlinked) except select unnest(left_out)), null, 1);
+            select array_agg(id), array_agg(score) into ids, scores from (
+                select * from unnest(linked.ids || unlinked.ids, linked.scores || unlinked.scores) together (id, score)
+                order by score desc, id limit needed) best;
+            return;
         end if;
     end if;
-    select array_agg(id), array_agg(score) into ids, scores from (
-        select * from unnest(found_ids, found_scores) by_graph (id, score)
-        union all
-        select i.id, p.product
-        from tagrel._images i join tagrel.vectors v on v.image_id = i.id, tagrel._product(i.id, set_id, direction) p
-        where i.id = any (to_score) and v.feature_set_id = set_id and i.id not in (select unnest(left_out))
-        order by score desc, id limit needed) best;
+    select * into ids, scores
+    from tagrel._from_sketches(set_id, direction, needed, only_ids, left_out, detail, whole_share);
 end $$;
 
 -- An upgrade or a restore may leave vectors without sketches, or find that pgvector has been installed.

@@ -1,51 +1,5 @@
 -- The one search. The command line, the API and the pages all call it.
 
-create or replace function tagrel._searched_set() returns integer language plpgsql stable as $$
-declare
-    set_id integer := (select id from tagrel.feature_sets where state = 'active' and width is not null);
-begin
-    if set_id is null then
-        raise invalid_parameter_value using message = 'no image has been described yet',
-            hint = 'Run `tagrel index FOLDER` first.';
-    end if;
-    return set_id;
-end $$;
-
-create or replace function tagrel._checked_direction(set_id integer, argument text, vector real[])
-returns float8[] language plpgsql stable as $$
-declare
-    width integer := (select width from tagrel.feature_sets where id = set_id);
-begin
-    if array_ndims(vector) is distinct from 1 or cardinality(vector) <> width then
-        raise invalid_parameter_value using message = format(
-            '%s must be a flat list of %s numbers, like the collection''s vectors', argument, width);
-    elsif array_position(vector, null) is not null or vector && '{NaN,Infinity,-Infinity}' or 0 = all (vector) then
-        raise invalid_parameter_value using message = format('%s holds null, NaN or infinity, or only zeros', argument);
-    end if;
-    return vector[:];  -- which counts its places from 1
-end $$;
-
-create or replace function tagrel._direction_of_image(set_id integer, image_key text) returns float8[]
-language plpgsql stable as $$
-declare
-    numbers float8[] := array(
-        select n.number from tagrel._images i, tagrel._numbers_of(i.id, set_id) n where i.key = image_key);
-begin
-    if cardinality(numbers) = 0 then  -- a file of several pictures is like their mean
-        numbers := array(
-            select sum(n.number) from tagrel._images f join tagrel._images i on i.file_id = f.id,
-                tagrel._numbers_of(i.id, set_id) n
-            where f.key = image_key group by n.place order by n.place);
-    end if;
-    if cardinality(numbers) > 0 then
-        return coalesce(tagrel._unit(numbers), numbers);
-    elsif exists (select from tagrel._images where key = image_key) then
-        raise invalid_parameter_value using message = format('the image %L has not been described', image_key),
-            hint = '`tagrel status` says why.';
-    end if;
-    raise no_data_found using message = format('there is no image %L', image_key);
-end $$;
-
 -- A tag's probabilities are stored from here up. A floor that was lowered counts once the images are scored down to it.
 create or replace function tagrel._check_floor(names text[], min_probability float8) returns void
 language plpgsql stable as $$
@@ -79,11 +33,7 @@ set enable_seqscan = off set enable_bitmapscan = off set enable_hashjoin = off s
 #variable_conflict use_column
 declare
     few constant integer := 2000;  -- images, which cost less to look at one by one than to find in a ranking
-    -- Cosines to a picture spread 2.6 times as widely as those to a text, on Flickr photos.
-    phrase_weight constant float8 := 2.5;
     by_phrase constant boolean := num_nonnulls(phrase, phrase_vector) > 0;
-    -- Of the whole picture in the score, beside its best window. What lies around a box says little of what is sought.
-    whole_share constant float8 := case when like_box is null or by_phrase then 0.5 else 0.2 end;
     by_likeness constant boolean := num_nonnulls(like_image, like_vector) > 0;
     by_words constant boolean := words is not null;
     sought tsquery;
@@ -100,7 +50,7 @@ declare
     left_out bigint[] := '{}';
     set_id integer;
     direction float8[];
-    likeness float8[];
+    whole_share float8;
     detail bit varying[];  -- see 47_details.sql
     ids bigint[];
     scores real[];
@@ -168,25 +118,8 @@ begin
     if needed = 0 then
         return;
     elsif by_phrase or by_likeness then
-        set_id := tagrel._searched_set();
-        direction := case
-            when phrase is not null then tagrel._direction_of_phrase(set_id, phrase)
-            when phrase_vector is not null then tagrel._checked_direction(set_id, 'phrase_vector', phrase_vector) end;
-        likeness := case
-            when like_image is not null then tagrel._direction_of_image(set_id, like_image)
-            when like_vector is not null then tagrel._unit(tagrel._checked_direction(set_id, 'like_vector', like_vector))
-            end;
-        if by_phrase and by_likeness then
-            direction := array(select unnest(likeness) + phrase_weight * unnest(direction));
-        end if;
-        if like_image is null or like_box is not null then  -- what is like a whole image is judged as a whole
-            detail := tagrel._as_detail(array(
-                select coalesce(of_phrase, 0) + coalesce(given, 0) + coalesce(boxed, 0) from unnest(
-                    case when phrase is not null then tagrel._detail_of_phrase(set_id, phrase) end,
-                    case when window_weights is not null then tagrel._checked_detail(window_weights) end,
-                    case when like_box is not null then tagrel._detail_in_box(set_id, like_image, like_box) end
-                ) parts (of_phrase, given, boxed)));
-        end if;
+        select * into set_id, direction, detail, whole_share
+        from tagrel._sought(phrase, like_image, phrase_vector, like_vector, like_box, window_weights);
         for term in select * from unnest(required, required_entries) t (name, entry_id) loop
             candidates := tagrel._showing(term.name, term.entry_id, least_probability, only_owners, candidates);
         end loop;
@@ -194,7 +127,7 @@ begin
             left_out := left_out || tagrel._showing(term.name, term.entry_id, null, false, candidates);
         end loop;
         select * into ids, scores
-        from tagrel._nearest_files(set_id, coalesce(direction, likeness), by_phrase, needed, candidates, left_out,
+        from tagrel._nearest_files(set_id, direction, by_phrase, needed, candidates, left_out,
             detail, whole_share);
         return query
             select i.id, i.key, r.score, fit.probability, fit.user_tagged, fit.doubted,

@@ -2,7 +2,8 @@
 -- An image's score mixes two cosines: of its whole vector to the direction, and of its best window to the detail.
 --
 -- The cost is bounded by three stages. The signs of the sketches choose the images whose windows are read at all. The
--- signs of the weights choose a few hundred of those, and four bits of each weight give the scores.
+-- signs of the weights choose a few hundred of those, and whole sketches with four bits of each weight choose the images
+-- that are scored exactly.
 
 create or replace function tagrel._window_bits() returns integer language sql immutable return 512;
 create or replace function tagrel._images_for_a_detail() returns integer language sql immutable return 10000;
@@ -90,47 +91,35 @@ begin
             order by 2, 1 limit 1) best;
 end $$;
 
--- As _nearest. `whole_share` is the share of the whole picture's cosine in the score.
-create or replace function tagrel._nearest_details(
-    set_id integer, direction float8[], detail bit varying[], whole_share float8, needed bigint, only_ids bigint[],
-    left_out bigint[], out ids bigint[], out scores real[]
-) language plpgsql stable as $$
+-- As _candidates.
+create or replace function tagrel._candidates_for_a_detail(
+    features tagrel.feature_sets, direction float8[], needed bigint, only_ids bigint[], left_out bigint[],
+    detail bit varying[], whole_share float8
+) returns bigint[] language plpgsql stable as $$
 declare
     bits constant integer := tagrel._window_bits();
     sign_cosine constant float8 := sqrt(2 / pi());  -- between weights and their own signs
     detail_signs constant bit varying := detail[4];
-    features constant tagrel.feature_sets := (select f from tagrel.feature_sets f where id = set_id);
-    unsketched constant bigint[] := array(
-        select image_id from tagrel.vectors where feature_set_id = set_id and signs is null
-          and (only_ids is null or image_id in (select unnest(only_ids))) and image_id not in (select unnest(left_out)));
     most_read constant bigint := greatest(tagrel._images_for_a_detail(), needed);
-    shortlist bigint[] := '{}';
+    by_signs constant bigint[] := array(
+        select s.image_id
+        from tagrel._by_signs(features, direction, most_read, only_ids, left_out) s,
+        lateral (
+            select signs || B'' as signs from tagrel.windows
+            where image_id = s.image_id and feature_set_id = features.id offset 0) w,
+        lateral (
+            select min(bit_count(substring(w.signs from place * bits + 1 for bits) # detail_signs)) as differing
+            from generate_series(0, length(w.signs) / bits - 1) place) best
+        order by whole_share * s.product + (1 - whole_share) * (1 - 2::float8 * differing / bits) / sign_cosine desc,
+            s.image_id
+        limit 300 + 2 * needed);
 begin
-    if features.centre is not null then
-        shortlist := array(
-            select s.image_id
-            from tagrel._by_signs(features, direction, most_read, only_ids, left_out) s,
-            lateral (
-                select signs || B'' as signs from tagrel.windows
-                where image_id = s.image_id and feature_set_id = set_id offset 0) w,
-            lateral (
-                select min(bit_count(substring(w.signs from place * bits + 1 for bits) # detail_signs)) as differing
-                from generate_series(0, length(w.signs) / bits - 1) place) best
-            order by whole_share * s.product + (1 - whole_share) * (1 - 2::float8 * differing / bits) / sign_cosine desc,
-                s.image_id
-            limit 300 + 2 * needed);
-    end if;
-    with wholes as materialized (
-        select * from tagrel._by_sketch(features, direction, shortlist) where shortlist <> '{}'
-        union all select id, product from unnest(unsketched) id, tagrel._product(id, set_id, direction)),
     -- Two rows for each image are grouped, since a join of two lists would be a nested loop under the search's settings.
-    best as (
-        select image_id, round(sum(part)::numeric, 6)::real as score from (
-            select image_id, whole_share * product from wholes
+    return array(
+        select image_id from (
+            select image_id, whole_share * product from tagrel._by_sketch(features, direction, by_signs)
             union all
-            select image_id, (1 - whole_share) * cosine from tagrel._best_windows(set_id, detail, shortlist || unsketched)
+            select image_id, (1 - whole_share) * cosine from tagrel._best_windows(features.id, detail, by_signs)
         ) parts (image_id, part)
-        where exists (select from tagrel._images where id = image_id)
-        group by image_id order by 2 desc, 1 limit needed)
-    select array_agg(image_id), array_agg(score) into ids, scores from best;
+        group by image_id order by sum(part) desc, image_id limit 8 + needed * 1.1);
 end $$;
