@@ -1,6 +1,5 @@
 """A search gives what PostgreSQL alone gives, whatever has become of the workers that help with it."""
 
-import json
 import os
 import signal
 
@@ -40,6 +39,7 @@ def _template(new_service):
     with new_service() as service:
         store(service, IDS, MATRIX, np.frombuffer(RNG.bytes(len(IDS) * WINDOWS.itemsize), WINDOWS))
         service.settle()
+        service.sql("create or replace function tagrel._search_patience() returns interval return interval '1 minute'")
         return service.engine.url.database
 
 
@@ -102,7 +102,7 @@ def test_two_homes_share_the_ranges_and_give_the_scores_of_sql(large, homes, tmp
     first, second = ({path.name for path in (tmp_path / name).rglob("*.range")} for name in "ab")
     assert first
     assert second
-    assert len(first | second) == len(first) + len(second) == 12
+    assert len(first | second) == len(first) + len(second) == 11  # the last range is too small for a file
     monkeypatch.setattr(nearest, "_SMALLEST_TASK", 10)
     for query in QUERIES:
         assert find(large, query) == alone(large, query)
@@ -181,8 +181,7 @@ def test_a_large_collection_gets_a_search_worker_that_serves_every_front(large):
         hits = large.client().get("/api/v1/search?like=10&limit=10").json()["results"]
         assert [hit["image"] for hit in hits] == keys
         large.sql("delete from tagrel.shortlists")
-        printed = large.run("search", "--like", "10", "--limit", "10", "--json").stdout
-        assert [json.loads(line)["image"] for line in printed.splitlines()] == keys
+        assert [row["image"] for row in large.table("search", "--like", "10", "--limit", "10")] == keys
 
 
 @pytest.mark.slow

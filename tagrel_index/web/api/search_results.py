@@ -60,4 +60,4 @@ def _results(backend: Backend, asked: Search, limit: int | None) -> tuple[search
     refuse_unsearchable(backend, [*asked.tag, *asked.none_of])
     query = query_of(backend, asked)
     with in_turn(backend, asked), backend.reading() as db:
-        return query, searches.find(db, query, limit)
+        return query, searches.find(db, query, limit, replica=backend.replica)
