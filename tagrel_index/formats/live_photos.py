@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from tagrel_index.formats.companions import CAMERA_SUFFIXES
-from tagrel_index.formats.photos.iso_boxes import boxes
+from tagrel_index.formats.iso_boxes import boxes
 
 _LONGEST = 6  # seconds. Phones record 3, and a little more when shots follow each other
 _HEADER_REACH = 1024  # bytes into the movie's box; its header comes first

@@ -18,8 +18,8 @@ from tagrel_index.features import jpeg_xl
 from tagrel_index.features.decoding import opened
 from tagrel_index.features.parts.files import HEAD_BYTES, is_clip, is_pdf
 from tagrel_index.features.raw import TIFF_SIGNATURES
+from tagrel_index.formats.iso_boxes import boxes
 from tagrel_index.formats.photos.documents import clip_packets, pdf_packets
-from tagrel_index.formats.photos.iso_boxes import boxes
 
 _MAX_BLOCK_BYTES = 32 << 20
 _IPTC_RESOURCE = 0x0404

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from typing import IO
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats.photos.iso_boxes import boxes
+from tagrel_index.formats.iso_boxes import boxes
 from tagrel_index.formats.xmp.document import Packet
 
 _PACKET = re.compile(rb"<x:xmpmeta.{1,1000000}?</x:xmpmeta>", re.DOTALL)
