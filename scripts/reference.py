@@ -105,8 +105,11 @@ def settings() -> Iterator[str]:
     for title, model in ("Of the collection", CollectionSettings), ("Of a machine", Settings):
         yield f"## {title}"
         yield inspect.cleandoc(model.__doc__ or "")
-        rows = ((f"`{name}`", values(name), meaning) for name, meaning in attribute_docstrings(model).items())
-        yield table(["name", "default", "meaning"], rows)
+        rows = (
+            (f"`{name}`", f"`TAGREL_{name.upper()}`", values(name), meaning)
+            for name, meaning in attribute_docstrings(model).items()
+        )
+        yield table(["name", "variable", "default", "meaning"], rows)
 
 
 def body_fields(schema: dict[str, Any], definitions: dict[str, Any]) -> list[str]:
@@ -116,11 +119,16 @@ def body_fields(schema: dict[str, Any], definitions: dict[str, Any]) -> list[str
     return list(dict.fromkeys(field for part in inner for field in body_fields(part, definitions)))
 
 
+def with_choices(parameter: dict[str, Any]) -> str:
+    choices = parameter["schema"].get("enum")
+    return f"{parameter['name']}={'|'.join(choices)}" if choices else parameter["name"]
+
+
 def routes(document: dict[str, Any]) -> Iterator[str]:
     subjects = defaultdict(list)
     for path, methods in document["paths"].items():
         for method, route in methods.items():
-            query = [parameter["name"] for parameter in route.get("parameters", ()) if parameter["in"] == "query"]
+            query = [with_choices(given) for given in route.get("parameters", ()) if given["in"] == "query"]
             bodies = [body["schema"] for body in route.get("requestBody", {}).get("content", {}).values()]
             fields = body_fields({"anyOf": bodies}, document["components"]["schemas"])
             request = f"`{method.upper()} {path.removeprefix('/api/v1/')}`"

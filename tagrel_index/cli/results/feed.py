@@ -11,7 +11,10 @@ from tagrel_index.cli.session import database
 @click.option("--limit", type=click.IntRange(1, 2**31 - 1), help="At most this many rows. Default: all.")
 @json_option
 def changes(after: str | None, limit: int | None, as_json: bool) -> None:
-    """Images whose annotations or field values changed, or that were deleted, oldest first."""
+    """Images whose annotations or field values changed, or that were deleted, oldest first.
+
+    The columns are cursor,image,deleted,tags,fields,changed_at.
+    """
     from tagrel_index.store.results import feed
 
     with database().connect() as db:

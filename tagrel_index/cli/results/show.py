@@ -112,7 +112,7 @@ def _standing(row: ImageTag) -> str:
 @where_option
 @json_option
 def suspects(tag: str | None, limit: int | None, matching: tuple[str, ...], as_json: bool) -> None:
-    """Owner tags that the picture does not support, most doubtful first."""
+    """Owner tags that the picture does not support, most doubtful first, as image,tag,probability,suggestion."""
     from tagrel_index.store.catalogue.items import with_items
     from tagrel_index.store.results import suspect_tags
 
