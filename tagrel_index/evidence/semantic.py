@@ -18,7 +18,10 @@ def google_distance(first: Floats, second: Floats, both: Floats, images: int) ->
 
 
 class Context:
-    """Flickr context similarity, exp(-NGD / rho), from the collection's own co-occurrences."""
+    """Flickr context similarity, exp(-NGD / rho), from the collection's own co-occurrences.
+
+    The papers leave rho open. Here it is the mean distance of the pairs that occur together.
+    """
 
     def __init__(self, collection: Collection) -> None:
         self._by_image = collection.presence.tocsr()[collection.sample]

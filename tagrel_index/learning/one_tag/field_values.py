@@ -1,4 +1,7 @@
-"""Learning one value of a field: its scorer from the field model, improved by Negative Bootstrap against its rivals."""
+"""Learning one value of a field: its scorer from the field model, improved by Negative Bootstrap against its rivals.
+
+Judgments reach a value through the field model alone. Correcting each value by its own would spread mistaken answers.
+"""
 
 import numpy as np
 from scipy.special import logit
