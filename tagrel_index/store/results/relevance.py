@@ -23,24 +23,7 @@ class ImageTag(NamedTuple):
 def of_image(db: Connection, key: str, also: Sequence[str] = ()) -> list[ImageTag]:
     """One image's annotations, owner tags and judgments: annotations first, by rank."""
     return rows(
-        db,
-        ImageTag,
-        """
-        select tag, a.rank, r.probability, r.score, coalesce(r.user_tagged, asked.owned, false) as user_tagged,
-            r.verdict as judgment, d.tag is not null as suspect, d.suggestion, r.shown is true as shown
-        from (select * from tagrel._answers where image_key = :key) r
-        full join (
-            select tagrel.spelling(word) as tag, bool_or(owned) as owned from (
-                select unnest(cast(:also as text[])), false
-                union all select tag, true from tagrel.user_tags where image_key = :key  -- a blocked one has no answer
-            ) words (word, owned) group by 1) asked using (tag)
-        left join (select tag, rank from tagrel.annotations where image_key = :key) a using (tag)
-        left join (select tag, suggestion from tagrel.suspect_tags where image_key = :key) d using (tag)
-        where asked.tag is not null or a.rank is not null or r.judgment_id is not null
-        order by a.rank nulls last, probability desc nulls last, tag
-        """,
-        key=key,
-        also=list(also),
+        db, ImageTag, "select * from tagrel._tags_of_image(:key, cast(:also as text[]))", key=key, also=list(also)
     )
 
 

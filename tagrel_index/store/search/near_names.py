@@ -14,7 +14,7 @@ LONGEST_NAME = 100  # characters, beyond which a file's name is sought only as i
 def of_files(db: Connection, words: list[str]) -> list[str]:
     """Those of the words that a search takes for the name of a file or the id of an item."""
     sql = """
-        select word from unnest(cast(:words as text[])) word, tagrel._terms(array[word]) term
+        select word from unnest(cast(:words as text[])) word, tagrel._term(word) term
         where cardinality(files) > 0
     """
     return column(db, sql, words=words) if words else []

@@ -145,7 +145,7 @@ def facets(db: Connection, query: Query, keys: Sequence[str]) -> list[Facet]:
 def unsearchable(db: Connection, words: Sequence[str]) -> list[str]:
     """The words that can find no image: blocked tags, and those with no model, no image that has them, and no file."""
     sql = """
-        select word from unnest(cast(:words as text[])) word, tagrel._terms(array[word]) term
+        select word from unnest(cast(:words as text[])) word, tagrel._term(word) term
         where blocked or case when entry_id is not null or cardinality(files) > 0 then false else
             (select true from tagrel.user_tags where name = any (tagrel._names_under(term.name)) limit 1) is null
             and (select true from tagrel.judgments where name = any (tagrel._names_under(term.name)) limit 1) is null
@@ -158,7 +158,7 @@ def as_meant(db: Connection, words: Sequence[str]) -> list[str]:
     """The words, with each that a search takes for a nearly spelled tag replaced by that tag."""
     sql = """
         select case when term.name = tagrel._name(word) then word else tagrel.spelling(term.name) end
-        from unnest(cast(:words as text[])) with ordinality typed (word, place), tagrel._terms(array[word]) term
+        from unnest(cast(:words as text[])) with ordinality typed (word, place), tagrel._term(word) term
         order by place
     """
     return column(db, sql, words=list(words)) if words else []

@@ -88,6 +88,9 @@ create or replace function tagrel._verdicts_on(
 ) language plpgsql stable strict parallel safe security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set plan_cache_mode = force_generic_plan set jit = off as $$
 begin
+    if not exists (select from tagrel._judged_images j where j.image_key = $1) then
+        return;
+    end if;
     select jsonb_object_agg(touched.name, jsonb_build_object('relevant', j.relevant, 'id', j.id) order by j.id),
         array_agg(touched.name), array_agg(touched.name) filter (where r.field is not null),
         array_agg(distinct r.field) filter (where r.field is not null),
@@ -100,7 +103,7 @@ begin
     left join lateral (select * from tagrel.relations where name = touched.name and j.relevant limit 1) r on true;
 end $$;
 
--- The owner's tags that their models doubt, and those of them for which a model has another value. A field's model
+-- The tags that their models doubt, and those of them for which a model has another value. A field's model
 -- supposes that the image has one value, and that it can tell which. So its doubt does not count if the owner wrote
 -- two, or if a reviewer has rejected the value that it prefers.
 create or replace function tagrel._doubts_on(
@@ -108,8 +111,15 @@ create or replace function tagrel._doubts_on(
 ) language plpgsql stable strict parallel safe security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set plan_cache_mode = force_generic_plan set jit = off as $$
 declare
-    written constant text[] := array(select name from tagrel._owner_tags u where u.image_key = $2);
+    written text[];
+    has_field boolean;
 begin
+    select array_agg(m.name), bool_or(m.field is not null) into doubted, has_field
+    from tagrel.scores s join tagrel._active_models m using (entry_id) where s.image_id = $1 and s.doubted;
+    if has_field is not true then
+        return;
+    end if;
+    written := array(select name from tagrel._owner_tags u where u.image_key = $2);
     select array_agg(m.name), array_agg(m.name) filter (
         -- `subject` is wholly a guess unless an admin declared it, so it takes the place of no keyword.
         where rival.likely and (m.field <> 'subject' or exists (select from tagrel.fields where name = 'subject')))
@@ -130,7 +140,9 @@ end $$;
 create or replace view tagrel._people as
 select i.id as image_id, i.key as image_key, i.owner, i.file_id, reviewers.*, doubts.*, owners.*
 from tagrel._images i,
-    tagrel._verdicts_on((select image_key from tagrel._judged_images where image_key = i.key limit 1)) reviewers,
+    tagrel._verdicts_on(case when i.file_id is not null
+        or (select true from tagrel.judgments j where j.image_key = i.key limit 1)
+        or (select true from tagrel.images part where part.file_id = i.id limit 1) then i.key end) reviewers,
     tagrel._doubts_on(
         (select image_id from tagrel.scores where image_id = i.id and doubted limit 1), i.key, coalesce(verdicts, '{}')
     ) doubts,
@@ -164,9 +176,10 @@ create or replace function tagrel._answer(
     lateral (
         select coalesce((p.verdicts -> name -> 'relevant')::boolean, case
             when tagrel._is_rival(fields, field_values, p.judged_fields, p.accepted) and not is_upheld then false end)
+        offset 0  -- or the planner would copy this expression to each of the dozen places that use it
     ) reviewers (verdict),
     lateral (
-        select (name = any (p.doubted)) is true and not is_upheld and verdict is null,
+        select is_written and (name = any (p.doubted)) is true and not is_upheld and verdict is null,
             coalesce(verdict, is_upheld or (
                 likely is true and tagrel._is_rival(fields, field_values, p.owners_fields, p.upheld) is not true))
     ) models (is_doubted, is_shown)
@@ -184,30 +197,39 @@ create or replace function tagrel._pair(p tagrel._people, name text, entry_id in
     cross join tagrel._answer(p, $2, r.fields, r.field_values, s.probability, s.likely, s.doubted) a
 $$;
 
+-- A tag has no row in tagrel.tags until the next survey, and is spelled as it was written until then. The judgment
+-- may be one of the image's file or part.
+create or replace function tagrel._as_written(image_key text, name text, judgment_id bigint) returns text
+language plpgsql stable parallel safe security definer set search_path = pg_catalog, pg_temp as $$
+begin
+    return coalesce(
+        (select min(tag) from tagrel.user_tags u where u.image_key = $1 and u.name = $2),
+        (select min(tag) from tagrel.judgments j where j.image_key = $1 and j.name = $2),
+        (select tag from tagrel.judgments j where j.id = $3 and j.name = $2));
+end $$;
+
 -- Every pair that is stored, or that a person spoke of. It goes image by image, so a join to it is a look-up.
 -- `may_show` and `is_named` change no answer. They let a filter pass over an image's many unlikely pairs.
 create or replace view tagrel._answers as
 select p.image_id, p.image_key, pair.name, pair.tag, r.field, pair.score, a.probability, a.source, a.verdict,
     may_show and a.shown as shown, may_show and a.findable as findable,
     is_named and a.user_tagged as user_tagged, is_named and a.doubted as doubted,
-    (p.verdicts -> pair.name -> 'id')::bigint as judgment_id, pair.tag_id, pair.visual
+    (p.verdicts -> pair.name -> 'id')::bigint as judgment_id, pair.tag_id, pair.visual, pair.is_proposed,
+    pair.is_term, r.ancestors
 from tagrel._people p
 cross join lateral (
-    select m.name, m.tag, m.tag_id, m.visual, s.score, s.probability, s.likely, s.doubted, s.likely as may_show,
-        false as is_named
+    select m.name, m.tag, m.tag_id, m.visual, m.is_proposed, m.is_term, s.score, s.probability, s.likely, s.doubted,
+        s.likely as may_show, false as is_named
     from tagrel.scores s join tagrel._active_models m using (entry_id)
     where s.image_id = p.image_id
       and (p.verdicts ? m.name or m.name = any (p.written) or m.name = any (p.upheld)) is not true
     union all
-    -- A tag has no row in tagrel.tags until the next survey, and is spelled as it was written until then.
-    select named.name, coalesce(t.spelling, (
-            select min(tag) from tagrel.user_tags u where u.image_key = p.image_key and u.name = named.name), (
-            select min(tag) from tagrel.judgments j where j.image_key = p.image_key and j.name = named.name), (
-            select tag from tagrel.judgments j  -- that of its file or its part
-            where j.id = (p.verdicts -> named.name -> 'id')::bigint and j.name = named.name)),
-        t.id, m.visual, s.score, s.probability, s.likely, s.doubted, true, true
+    select named.name,
+        coalesce(t.spelling, tagrel._as_written(p.image_key, named.name, (p.verdicts -> named.name -> 'id')::bigint)),
+        t.id, m.visual, t.restricted_to is null, t.term_id is not null, s.score, s.probability, s.likely, s.doubted,
+        true, true
     from (select distinct unnest(p.written || p.upheld || p.judged)) named (name)
-    left join lateral (select id, spelling, hidden from tagrel._tags where name = named.name limit 1) t on true
+    left join lateral (select * from tagrel._tags where name = named.name limit 1) t on true
     left join lateral (
         select e.id, visual from tagrel.entries e join tagrel.models on models.id = model_id
         where e.tag_id = t.id and e.state = 'active' limit 1) m on true

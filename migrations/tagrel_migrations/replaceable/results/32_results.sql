@@ -8,7 +8,9 @@ select image_id, image_key, tag, score, probability,
     judgment
 from (
     select i.id as image_id, i.key as image_key, m.name, m.tag, s.score, case
-        when s.doubted then (select a.probability from tagrel._answers a where a.image_id = i.id and a.name = m.name)
+        when s.doubted then (
+            select a.probability from tagrel._people p, tagrel._answer(p, m.name, null, null, s.probability, s.likely, true) a
+            where p.image_id = i.id)
         else s.probability end as probability, null::boolean as judgment
     from tagrel.scores s join tagrel._active_models m using (entry_id) join tagrel._images i on i.id = s.image_id
     where not exists (select from tagrel._judged_images j where j.image_key = i.key)
@@ -28,24 +30,26 @@ create or replace view tagrel._restricted as select id from tagrel.tags where re
 -- Where a reviewer has given a field a value, only reviewers' values are the field's.
 create or replace view tagrel._shown as
 select i.id as image_id, i.key as image_key, own.* from tagrel.images i, lateral (
+    with given as materialized (
+        select name, tag, tag_id, field, probability, verdict, ancestors, is_proposed, is_term,
+            field is not null and source = 'owner' and visual and score is not null as is_owners_value
+        from tagrel._answers a where a.image_id = i.id and shown and (is_proposed or source <> 'model'))
     select tag, field, probability,
         case when is_annotation then row_number() over (
             partition by is_annotation order by case when verdict then 0 else place end, probability desc, tag
         )::integer end as rank,
         field is not null and (verdict is true or bool_or(verdict) over (partition by field) is null) as is_value
     from (
-        select tag, field, probability, verdict, place, case when coalesce(verdict,
-                place is not null or (field is not null and source = 'owner' and visual and score is not null))
-            then (
-                select tagrel._is_held_back(i.id, t.id) from tagrel.tags t
-                where t.id = a.tag_id and (t.term_id is not null or t.restricted_to is not null)) is not true
-            else false end as is_annotation
-        from tagrel._answers a left join lateral (
+        select tag, field, probability, verdict, place, case
+            when coalesce(verdict, place is not null or is_owners_value) is not true then false
+            when is_proposed and not is_term then true
+            when verdict then not tagrel._is_held_back(i.id, a.tag_id)
+            -- It is what that function would say, from the answers that are at hand.
+            else is_proposed and name not in (select unnest(ancestors) from given) end as is_annotation
+        from given a left join lateral (
             select array_position(s.tag_ids, a.tag_id) from tagrel.selections s where s.image_id = i.id limit 1
         ) chosen (place) on true
-        where a.image_id = i.id and shown and (
-            field is null or source <> 'model' or a.tag_id not in (select id from tagrel._restricted))
-        offset 0  -- or each row that is sorted would carry all that people said of the image
+        offset 0  -- or is_annotation would be worked out for each of its uses
     ) pairs) own;
 
 create or replace view tagrel.annotations as
@@ -72,7 +76,7 @@ select i.item, best.* from tagrel._images i, lateral (
             bool_or(shown) as is_shown
         from (
             select field, tag, judgment_id, source, verdict, probability,
-                shown and tag_id not in (select id from tagrel._restricted) as shown,
+                shown and is_proposed as shown,
                 exists (select from tagrel.vectors v where v.image_id = a.image_id) as is_picture
             from tagrel._answers a
             where field is not null and image_id = any (array(
@@ -89,7 +93,7 @@ create or replace view tagrel._suspects as
 select a.*, (
     select meant.tag from tagrel._answers meant
     where a.field is not null and meant.image_id = a.image_id and meant.field = a.field and meant.shown
-      and meant.probability >= 0.75 and meant.tag_id not in (select id from tagrel._restricted)
+      and meant.probability >= 0.75 and meant.is_proposed
     order by meant.probability desc, meant.tag limit 1) as suggestion
 from tagrel._answers a where user_tagged and not shown;
 
@@ -100,3 +104,27 @@ where (select true from tagrel.scores s where s.image_id = a.image_id and s.doub
 comment on view tagrel.suspect_tags is
     'Owner tags that the picture does not support, by a model that never saw the image, or by a judgment.';
 comment on column tagrel.suspect_tags.suggestion is 'The value of the same field that was probably meant, or null.';
+
+-- One image's annotations, owner tags and judgments, and the tags in `also`. It is a function because planning these
+-- views takes ten times as long as reading them.
+create or replace function tagrel._tags_of_image(sought text, also text[]) returns table (
+    tag text, rank integer, probability real, score real, user_tagged boolean, judgment boolean, suspect boolean,
+    suggestion text, shown boolean
+) language plpgsql stable set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set plan_cache_mode = force_generic_plan set jit = off as $$
+#variable_conflict use_column
+begin
+    return query
+        select tag, a.rank, r.probability, r.score, coalesce(r.user_tagged, asked.owned, false), r.verdict,
+            d.tag is not null, d.suggestion, r.shown is true
+        from (select * from tagrel._answers where image_key = sought) r
+        full join (
+            select tagrel.spelling(word) as tag, bool_or(owned) as owned from (
+                select unnest(also), false
+                union all select tag, true from tagrel.user_tags where image_key = sought  -- a blocked one has no answer
+            ) words (word, owned) group by 1) asked using (tag)
+        left join (select tag, rank from tagrel.annotations where image_key = sought) a using (tag)
+        left join (select tag, suggestion from tagrel.suspect_tags where image_key = sought) d using (tag)
+        where asked.tag is not null or a.rank is not null or r.judgment_id is not null
+        order by a.rank nulls last, r.probability desc nulls last, 1;
+end $$;

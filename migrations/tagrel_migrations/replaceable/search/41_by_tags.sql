@@ -27,29 +27,35 @@ $$;
 
 -- What a word of a search stands for. One that is no tag, and that nobody wrote, is taken for the name of a file or
 -- the id of an item. Failing those, it is taken for the one tag that is nearly spelled like it.
-create or replace function tagrel._terms(words text[])
-returns table (name text, entry_id integer, blocked boolean, files bigint[]) language sql stable as $$
-    select distinct meant.name, (select m.entry_id from tagrel._active_models m where m.name = meant.name),
-        coalesce((select t.blocked from tagrel.tags t where t.name = meant.name), false),
-        case when near.name is null then named.files end
-    from unnest(words) word
-    cross join lateral (select tagrel._name(word) offset 0) typed (name)
-    cross join lateral (
-        select case when not exists (select from tagrel.tags t where t.name = typed.name)
-            and not exists (select from tagrel.user_tags u where u.name = typed.name)
-            and not exists (select from tagrel.judgments j where j.name = typed.name)
-        then array(
-            select i.id from tagrel.images i
-            -- The word may have a dot of its own, and no extension.
-            where hashtext(tagrel.file_stem(i.key)) = any (
-                    array[hashtext(tagrel.file_stem(word)), hashtext(tagrel.file_stem(word || '.x'))])
-              and (tagrel.normalize_tag(tagrel.file_stem(i.key)) = tagrel.normalize_tag(word)
-                or right('/' || tagrel.normalize_tag(i.key), length(typed.name) + 1) = '/' || typed.name)
-            union select * from tagrel._images_of_item(word))
-        end offset 0) named (files)
-    cross join lateral (select case when named.files = '{}' then tagrel._nearly_spelled(word) end offset 0) near (name)
-    cross join lateral (select coalesce(near.name, typed.name)) meant (name)
-$$;
+create or replace function tagrel._term(word text, out name text, out entry_id integer, out blocked boolean, out files bigint[])
+language plpgsql stable as $$
+declare
+    meant text := tagrel._name(word);
+    near text;
+begin
+    if not exists (select from tagrel.tags t where t.name = meant) then
+        if not exists (select from tagrel.user_tags u where u.name = meant)
+            and not exists (select from tagrel.judgments j where j.name = meant)
+        then
+            files := array(
+                select i.id from tagrel.images i
+                -- The word may have a dot of its own, and no extension.
+                where hashtext(tagrel.file_stem(i.key)) = any (
+                        array[hashtext(tagrel.file_stem(word)), hashtext(tagrel.file_stem(word || '.x'))])
+                  and (tagrel.normalize_tag(tagrel.file_stem(i.key)) = tagrel.normalize_tag(word)
+                    or right('/' || tagrel.normalize_tag(i.key), length(meant) + 1) = '/' || meant)
+                union select * from tagrel._images_of_item(word));
+        end if;
+        near := case when files = '{}' then tagrel._nearly_spelled(word) end;
+        if near is not null then
+            meant := near;
+            files := null;
+        end if;
+    end if;
+    name := meant;
+    entry_id := (select m.entry_id from tagrel._active_models m where m.name = meant);
+    blocked := entry_id is null and exists (select from tagrel.tags t where t.name = meant and t.blocked);
+end $$;
 
 create or replace function tagrel._is_found(
     findable boolean, probability real, source text, user_tagged boolean, shown boolean, least_probability real,
@@ -115,9 +121,9 @@ begin
     return case when image_ids is null then showing else array(select unnest(showing) intersect select unnest(image_ids)) end;
 end $$;
 
--- How an image fits some tags. There is no row unless it is found for each of them.
+-- How an image fits some tags. There is no row unless it is found for each of the first `required`, and for no other.
 create or replace function tagrel._fit(
-    p tagrel._people, names text[], entry_ids integer[], least_probability real, owners_only boolean
+    p tagrel._people, names text[], entry_ids integer[], required integer, least_probability real, owners_only boolean
 ) returns table (weight real, score real, probability real, user_tagged boolean, doubted boolean)
 language sql stable as $$
     -- A tag that has no model takes its owner's word.
@@ -127,9 +133,10 @@ language sql stable as $$
         case when count(*) = nullif(count(probability), 0)
             then exp(greatest(sum(ln(greatest(probability, 1e-30))), ln(1e-30)))::real end,
         bool_and(user_tagged), bool_or(doubted)
-    from unnest(names, entry_ids) t (name, entry), tagrel._pair(p, t.name, t.entry)
-    where tagrel._is_found(findable, probability, source, user_tagged, shown, least_probability, owners_only)
-    having count(*) = cardinality(names)
+    from unnest(names, entry_ids) with ordinality t (name, entry, place), tagrel._pair(p, t.name, t.entry)
+    where case when place > required then findable
+        else tagrel._is_found(findable, probability, source, user_tagged, shown, least_probability, owners_only) end
+    having count(*) = required and coalesce(max(place), 0) = required
 $$;
 
 -- The images that pass the filters which are not tags. Null stands for all, and for more than `at_most`.
@@ -162,8 +169,12 @@ create or replace function tagrel._best_by_tags(
 declare
     owners_first constant boolean := least_probability is null;
     lowest constant real := tagrel._lowest_found(least_probability);
-    breadth bigint := needed + 1 + cardinality(left_out);
+    names constant text[] := required || excluded;
+    entry_ids constant integer[] := required_entries || excluded_entries;
+    -- An excluded tag is likely to take some of the best away, and a second look costs more than a wider first one.
+    breadth bigint := needed + 1 + cardinality(left_out) + case when excluded <> '{}' then needed / 2 else 0 end;
     depth bigint := greatest(breadth, case when cardinality(required) > 1 then 2000 end);
+    has_files constant boolean := exists (select from tagrel.images where file_id is not null);
     accepted bigint[] := array(select id from unnest(required) name, tagrel._accepted_on(name) id);
     given constant bigint[] := candidates;
     seen bigint[];
@@ -203,14 +214,11 @@ begin
         page := array(
           with fitting as (
             select coalesce(p.file_id, p.image_id) as whole, p.file_id, p.image_id, p.image_key, fit.*
-            from tagrel._people p, tagrel._fit(p, required, required_entries, least_probability, owners_only) fit
+            from tagrel._people p, tagrel._fit(p, names, entry_ids, cardinality(required), least_probability, owners_only) fit
             where p.image_id = any (seen) and p.image_id not in (select unnest(left_out))
               and (among is null or p.image_key in (select unnest(among)))
               and (_best_by_tags.owner is null or p.owner = _best_by_tags.owner)
-              and (key_prefix is null or starts_with(p.image_key, key_prefix))
-              and not exists (
-                  select from unnest(excluded, excluded_entries) t (name, entry), tagrel._pair(p, t.name, t.entry)
-                  where findable)),
+              and (key_prefix is null or starts_with(p.image_key, key_prefix))),
           ranked as materialized (
             select * from (
                 select distinct on (whole) * from fitting
@@ -218,7 +226,7 @@ begin
             ) best
             order by weight desc, score desc nulls last, case when cardinality(required) = 0 then -whole else whole end)
           select row(image_id, image_key, score, probability, user_tagged, doubted, weight)::tagrel._found from ranked
-          where not (cardinality(excluded) > 0 and tagrel._is_file_found(whole, excluded, excluded_entries))
+          where not (has_files and excluded <> '{}' and tagrel._is_file_found(whole, excluded, excluded_entries))
           limit needed);
 
         last := coalesce((page[least(needed, 2 ^ 30)]).weight, '-infinity');
@@ -229,13 +237,20 @@ begin
             exit when candidates is not null or not owners_first or last > tagrel._weight(null, null, false, false)::real;
             -- There is room for the images that carry a tag, and whose scores do not know it yet.
             candidates := array(
-                select id from unnest(required, required_entries) t (name, entry), tagrel._written_on(t.name) id
-                where (select vouched or doubted from tagrel.scores s where s.image_id = id and s.entry_id = t.entry)
-                    is not true);
+                select id from unnest(required, required_entries) t (name, entry), lateral (
+                    select * from tagrel._written_on(t.name)
+                    except (
+                        select image_id from tagrel.scores s where s.entry_id = t.entry and vouched
+                        union all select image_id from tagrel.scores s where s.entry_id = t.entry and doubted)
+                ) unscored (id));
             exit when cardinality(candidates) = 0;
             candidates := candidates || array(select image_id from unnest(page));
         end if;
     end loop;
+    if not has_files then
+        return query select * from unnest(page);
+        return;
+    end if;
     return query
         select coalesce(part.image_id, f.image_id), coalesce(part.image_key, f.image_key), f.score, f.probability,
             f.user_tagged, f.doubted, f.weight

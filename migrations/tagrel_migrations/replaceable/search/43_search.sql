@@ -45,6 +45,7 @@ declare
     required_entries integer[] := '{}';
     excluded text[] := '{}';
     excluded_entries integer[] := '{}';
+    word text;
     term record;
     candidates bigint[];  -- null for all images
     left_out bigint[] := '{}';
@@ -85,25 +86,29 @@ begin
             among, owner, key_prefix, case when not (by_phrase or by_likeness or by_words) then few end);
     end if;
     if cardinality(all_of) > 0 then
-        for term in select * from tagrel._terms(all_of) loop
+        foreach word in array all_of loop
+            term := tagrel._term(word);
             if term.blocked then
                 return;
             elsif term.files is not null then
                 ids := term.files || array(select id from tagrel.images where file_id = any (term.files));
                 candidates := array(select unnest(coalesce(candidates, ids)) intersect select unnest(ids));
-            else
+            elsif array_position(required, term.name) is null then
                 required := required || term.name;
                 required_entries := required_entries || term.entry_id;
             end if;
         end loop;
-        perform tagrel._check_floor(required, min_probability) where min_probability is not null;
+        if min_probability is not null then
+            perform tagrel._check_floor(required, min_probability);
+        end if;
     end if;
     if by_words then
         sought := tagrel._sought_words(words);
         candidates := tagrel._holding(sought, candidates);
     end if;
     if cardinality(none_of) > 0 then
-        for term in select * from tagrel._terms(none_of) loop
+        foreach word in array none_of loop
+            term := tagrel._term(word);
             if term.files is not null then
                 left_out := left_out || term.files;
             else
@@ -113,7 +118,9 @@ begin
         end loop;
     end if;
 
-    left_out := tagrel._whole_files(left_out);
+    if left_out <> '{}' then
+        left_out := tagrel._whole_files(left_out);
+    end if;
 
     if needed = 0 then
         return;
@@ -136,7 +143,7 @@ begin
             from unnest(ids, scores) with ordinality r (id, score, place) join tagrel._images i using (id), lateral (
                 select fit.* from unnest(array[i.file_id, i.id]) speaking (image_id)
                 join tagrel._people p using (image_id),
-                    tagrel._fit(p, required, required_entries, least_probability, only_owners) fit
+                    tagrel._fit(p, required, required_entries, cardinality(required), least_probability, only_owners) fit
                 limit 1) fit
             where place > coalesce(skip_rows, 0) order by place;
         return;
@@ -178,14 +185,16 @@ comment on function tagrel.search_text is 'The images that fit a phrase, best fi
 -- Each count is how many of the images a search for that tag finds, with the same two choices. A file counts once.
 create or replace function tagrel._facets(image_keys text[], least_probability real, owners_only boolean)
 returns table (field text, tag text, images bigint)
-language plpgsql stable security definer set search_path = pg_catalog, pg_temp set jit = off as $$
+language plpgsql stable security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set plan_cache_mode = force_generic_plan set jit = off as $$
 #variable_conflict use_column
 begin
     return query
         select field, min(tag), count(distinct whole)
-        from tagrel.images i, coalesce(i.file_id, i.id) whole, unnest(array[i.file_id, i.id]) speaking (image_id)
-        join tagrel._answers using (image_id)
-        where i.key = any (image_keys) and (findable or least_probability is not null)
+        from (
+            select distinct coalesce(file_id, id), unnest(array[file_id, id]) from tagrel.images where key = any (image_keys)
+        ) speaking (whole, image_id) join tagrel._answers using (image_id)
+        where (findable or least_probability is not null)
           and tagrel._is_found(findable, probability, source, user_tagged, shown, least_probability, owners_only)
         group by field, name order by 3 desc, 2;
 end $$;

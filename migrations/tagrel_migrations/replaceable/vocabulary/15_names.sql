@@ -33,23 +33,29 @@ where not exists (
     where later.image_key = j.image_key and later.id > j.id
       and later.name = any (j.name || array(select name from tagrel.aliases where meaning = j.name)));
 
--- The name that any spelling or alias means.
+-- The name that any spelling or alias means. This and the next two are PL/pgSQL, which keeps its plans.
 create or replace function tagrel._name(tag text) returns text
-language sql stable set search_path = pg_catalog, pg_temp as $$
-    select coalesce(
-        (select meaning from tagrel.aliases where name = tagrel.normalize_tag(tag)), tagrel.normalize_tag(tag))
-$$;
+language plpgsql stable set search_path = pg_catalog, pg_temp as $$
+declare
+    written constant text := tagrel.normalize_tag(tag);
+begin
+    return coalesce((select meaning from tagrel.aliases where name = written), written);
+end $$;
 
 -- These names together with all their aliases. It lets a query find written rows through the index on their name.
 create or replace function tagrel._written_as(names text[]) returns text[]
-language sql stable set search_path = pg_catalog, pg_temp as $$
-    select names || array(select name from tagrel.aliases where meaning = any (names))
-$$;
+language plpgsql stable set search_path = pg_catalog, pg_temp as $$
+begin
+    return names || array(select name from tagrel.aliases where meaning = any (names));
+end $$;
 
 create or replace function tagrel.spelling(tag text) returns text
-language sql stable security definer set search_path = pg_catalog, pg_temp as $$
-    select coalesce((select spelling from tagrel.tags where name = tagrel._name(tag)), tag)
-$$;
+language plpgsql stable security definer set search_path = pg_catalog, pg_temp as $$
+declare
+    meant constant text := tagrel._name(tag);
+begin
+    return coalesce((select t.spelling from tagrel.tags t where t.name = meant), tag);
+end $$;
 comment on function tagrel.spelling is 'A tag as the views spell it, from any spelling or alias of it.';
 
 -- Makes one name an alias of another, or with a null target a tag of its own. Returns the names whose meaning changed.
