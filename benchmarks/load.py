@@ -1,25 +1,36 @@
 """Search under load: 20 clients that never pause, against `tagrel serve` on loopback with 12,000 images.
 
-python -m benchmarks.load [FOLDER] [--seconds 20]
+python -m benchmarks.load [FOLDER] [--beside CHECKOUT ...] [--seconds 20] [--homes FOLDER]
+
+Each checkout of another commit is measured in the same way, with a database of its own. The databases are kept under
+--homes. Making one takes about a minute, and measuring a checkout five times --seconds.
 """
 
 import argparse
 import os
 import random
+import re
+import secrets
+import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
+from functools import partial
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from urllib.parse import urlencode
 
 import numpy as np
+import psutil
 
-from benchmarks import mirflickr
-from benchmarks.review import concept_service
-from tests.service import served_at
+from benchmarks import mirflickr, served
+from benchmarks.runs import ROOT, print_table
+from tests.service import eventually
 
 CLIENTS = 20
+HEADER = "checkout", "writes", "path", "clients", "requests a second", "errors", "median ms", "95th percentile"
+HEADER += "server's CPU ms", "database's CPU ms"
 
 
 def search(path, tags, rng):
@@ -47,35 +58,87 @@ def client(server, path, tags, seconds, seed):
     return results
 
 
-def measure(server, path, tags, clients, seconds):
+def cpu_seconds(process):
+    """With its children's, whether they have ended or not."""
+    return sum(sum(each.cpu_times()[:4]) for each in (process, *process.children()))
+
+
+def measure(server, processes, path, tags, clients, seconds):
+    before = np.array([cpu_seconds(process) for process in processes])
     with ThreadPoolExecutor(clients) as pool:
         runs = pool.map(lambda seed: client(server, path, tags, seconds, seed), range(clients))
     times, succeeded = np.array([result for run in runs for result in run]).T
-    median, slow = 1000 * np.percentile(times, [50, 95])
-    errors = int((succeeded == 0).sum())
-    return f"| `{path}` | {clients} | {len(times) / seconds:.0f} | {errors} | {median:.0f} ms | {slow:.0f} ms |"
+    spent = [cpu_seconds(process) for process in processes] - before
+    counts = clients, len(times) / seconds, (succeeded == 0).sum(), *1000 * np.percentile(times, [50, 95])
+    return f"`{path}`", *(f"{count:.0f}" for count in counts), *(f"{1000 * each / len(times):.2f}" for each in spent)
 
 
-def report(service, seconds):
-    tags = service.column("select tag from tagrel.tag_status where version is not null")
-    with service.running("serve", "--port", 0) as process:
-        server = served_at(process)
-        measure(server, "/", tags, CLIENTS, 2)  # opens the connections and compiles the templates
-        print(f"{os.cpu_count()} cores; load average {os.getloadavg()[0]:.1f} before the run\n")
-        print("| path | clients | requests a second | errors | median | 95th percentile |\n|---|---|---|---|---|---|")
-        for path in ("/", "/api/v1/search"):
-            print(measure(server, path, tags, 1, seconds / 4))
-            print(measure(server, path, tags, CLIENTS, seconds), flush=True)
+@contextmanager
+def writing(service):
+    """A hundred transactions a second that count as writes, so that the server can keep next to no answer."""
+    stop = threading.Event()
+
+    def write():
+        with service.engine.connect() as db:
+            while not stop.wait(0.01):
+                db.exec_driver_sql("select pg_current_xact_id()")
+                db.commit()
+
+    with ThreadPoolExecutor(1) as pool:
+        writer = pool.submit(write)
+        try:
+            yield
+        finally:
+            stop.set()
+        writer.result()
+
+
+def learn(service, folder):
+    """The 18 concepts, through commands that every commit has. What is done already is not done again."""
+    service.run("db", "start")
+    service.run("db", "upgrade")
+    if not service.versions():
+        concepts, _ = mirflickr._photos(folder, "collection", "siglip", None)
+        service.run("import", "vectors", folder / "collection-siglip.npz")
+        service.run("import", "tags", folder / "collection-tags.csv")
+        service.sql("select tagrel.add_tag(unnest(:tags))", tags=concepts)
+        service.run("wait")
+        service.sql("analyze")  # as autovacuum would within a minute
+    return sorted(service.versions())
+
+
+def rows_of(checkout, asked):
+    token = secrets.token_urlsafe()
+    with served.running(asked.homes / f"load-{checkout.name}") as service:
+        service.command = sys.executable, "-P", "-m", "tagrel_index"  # -P keeps the working folder off the path
+        service.environment |= {
+            "PYTHONPATH": os.pathsep.join(str(checkout / part) for part in ("", "workers", "migrations")),
+            "TAGREL_VOCABULARY": "listed",
+            "TAGREL_ADMIN_TOKEN": token,
+        }
+        tags = learn(service, asked.folder.resolve())
+        database = psutil.Process(service.value("select pg_backend_pid()")).parent()
+        with service.running("serve", "--port", 0) as process:
+            server = eventually(lambda: re.search(r"Serving on (\S+:\d+)", process.log.read_text()))[1], token
+            processes = psutil.Process(process.pid), database
+            measure(server, processes, "/", tags, CLIENTS, 2)  # opens the connections and compiles the templates
+            for path in ("/", "/api/v1/search"):
+                timed = partial(measure, server, processes, path, tags)
+                with writing(service):
+                    yield checkout.name, "all the time", *timed(1, asked.seconds / 4)
+                    yield checkout.name, "all the time", *timed(CLIENTS, asked.seconds)
+                yield checkout.name, "none", *timed(CLIENTS, asked.seconds)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", nargs="?", type=Path, default=mirflickr.DEFAULT_FOLDER)
+    parser.add_argument("--beside", nargs="+", type=Path, default=[], metavar="CHECKOUT")
     parser.add_argument("--seconds", type=float, default=20, help="for each run with all the clients")
-    arguments = parser.parse_args()
-    with concept_service(arguments.folder.resolve()) as service:
-        service.sql("analyze")  # as autovacuum would within a minute
-        report(service, arguments.seconds)
+    parser.add_argument("--homes", type=Path, default=served.HOMES)
+    asked = parser.parse_args()
+    rows = (row for checkout in (ROOT, *asked.beside) for row in rows_of(checkout.resolve(), asked))
+    print_table(f"{os.cpu_count()} cores; load average {os.getloadavg()[0]:.1f} before the run", HEADER, rows)
 
 
 if __name__ == "__main__":

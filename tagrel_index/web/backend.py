@@ -11,6 +11,7 @@ from sqlalchemy import Connection, Engine
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.settings import Settings
 from tagrel_index.store.database.connection import autocommit, connect_replica
+from tagrel_index.web.recent_reads import RecentReads
 
 
 class Backend:
@@ -23,6 +24,7 @@ class Backend:
         # A search by tag spends most of its time in Python, where threads only slow each other down. Letting three run
         # at a time answers about half as many again as letting twenty run.
         self.searching = threading.Semaphore(3)
+        self.recent = RecentReads()
         self._engine = engine
         self._bench = Workbench(settings, engine)
         self._bench_in_use = threading.Lock()

@@ -17,6 +17,7 @@ from tagrel_index.web.shapes import MAX_PAGE, BoxText, Conditions, Key, Phrase, 
 
 MAX_TAGS = 20
 PATIENCE = 10  # seconds that a search waits for its turn
+LONGEST_KEPT = 100  # results in a page that is kept in memory
 NEAREST = 2000
 """A search by phrase or likeness ranks every image. Paging by offset stops after this many; a cursor goes on."""
 COUNTED = 1000
@@ -134,14 +135,26 @@ def query_of(backend: Backend, asked: Search) -> searches.Query:
 
 
 def find(backend: Backend, query: searches.Query, limit: int, offset: int, cursor: UUID | None) -> Results:
-    if offset >= NEAREST and (query.phrase_vector or query.like_image or query.like_vector):
+    by_vector = query.phrase_vector or query.like_image or query.like_vector
+    if offset >= NEAREST and by_vector:
         return Results([])
-    with backend.reading() as db:
+
+    def read() -> Results:
         shown, previous = bookmarks.trail(db, cursor) if cursor else (None, None)
         found = searches.find(db, query._replace(except_keys=shown), limit + 1, offset, backend.replica)
         hits = [Hit(image=row.image_key, **row._asdict()) for row in found[:limit]]
-        following = bookmarks.after_page(db, cursor, [hit.image for hit in hits]) if len(found) > limit else None
-    return Results(hits, following, previous)
+        if len(found) <= limit:
+            return Results(hits, None, previous)
+        following, transaction = bookmarks.after_page(db, cursor, [hit.image for hit in hits])
+        if transaction:
+            backend.recent.overlook(transaction)
+        return Results(hits, following, previous)
+
+    with backend.reading() as db:
+        # What a replica or the workers answer can change although nothing is written.
+        if backend.replica or by_vector or limit > LONGEST_KEPT:
+            return read()
+        return backend.recent.answer(db, repr(("page", query, limit, offset, cursor)), read)
 
 
 class Facet(BaseModel):

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from tagrel_index.settings import Settings
 from tagrel_index.web.advice import Link, Refusal
 from tagrel_index.web.problems import EXPECTED_ERRORS, answer
-from tagrel_index.web.rights import Right, Visitor
+from tagrel_index.web.rights import Doorkeeper, Right, Visitor
 
 MAX_JSON_MB = 16
 FORM_ALLOWANCE = 1 << 20  # bytes that an upload may have beyond its file, for the form's other fields
@@ -60,7 +60,7 @@ class Guard:
         request.state.visitor = Visitor()
         try:
             if not _SAME_FOR_ALL.fullmatch(scope["path"]):
-                request.state.visitor = await run_in_threadpool(request.app.state.doorkeeper.recognise, request)
+                request.state.visitor = await _recognise(request)
             self._check(request)
         except EXPECTED_ERRORS as error:
             return await answer(request, error)(scope, receive, send_with_headers)
@@ -90,6 +90,13 @@ class Guard:
             check_upload_size(self._settings, size - FORM_ALLOWANCE)
         elif size > MAX_JSON_MB << 20:
             raise HTTPException(413, f"a request may have {MAX_JSON_MB} MB; send it in parts, or use `tagrel import`")
+
+
+async def _recognise(request: Request) -> Visitor:
+    doorkeeper: Doorkeeper = request.app.state.doorkeeper
+    if doorkeeper.asks_database(request):
+        return await run_in_threadpool(doorkeeper.recognise, request)
+    return doorkeeper.recognise(request)
 
 
 def check_upload_size(settings: Settings, size: int) -> None:

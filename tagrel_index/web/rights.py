@@ -73,12 +73,16 @@ class Doorkeeper:
         self._guesses_in_use = threading.Lock()
 
     def recognise(self, request: Request) -> Visitor:
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer":
-            return self._try(request, token.strip())[0]
+        if (token := _bearer(request)) is not None:
+            return self._try(request, token)[0]
         if cookie := request.cookies.get(cookie_name(request)):
             return self._of_session(cookie)
         return Visitor()
+
+    def asks_database(self, request: Request) -> bool:
+        """Whether `recognise` may have to. Personal tokens and sessions are never kept, so they end at once."""
+        token = _bearer(request)
+        return cookie_name(request) in request.cookies if token is None else token.startswith(tokens.PREFIX)
 
     def is_owners(self, token: str) -> bool:
         return self.owner_token is not None and _are_equal(token, self.owner_token)
@@ -139,6 +143,11 @@ class Doorkeeper:
             if found and found.seal and hmac.compare_digest(bytes(found.seal), _seal(cookie, shared)):
                 return Visitor(right, session=session)
         return Visitor()
+
+
+def _bearer(request: Request) -> str | None:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else None
 
 
 def _are_equal(token: str, other: str) -> bool:

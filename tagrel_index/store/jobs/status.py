@@ -86,11 +86,11 @@ def any_worker(db: Connection) -> bool:
     return bool(value(db, "select exists (select from tagrel.worker_status)"))
 
 
-def read(db: Connection, settings: Settings) -> Status:
-    """The service at a glance."""
+def read(db: Connection, settings: Settings, tags: dict[str, int] | None = None) -> Status:
+    """The service at a glance. `tags` are the counts by state, if the caller has them."""
     return Status(
         images=pairs(db, "select * from tagrel._images_by_state() order by 2 desc"),
-        tags=tag_status.counted_by_state(db),
+        tags=tag_status.counted_by_state(db) if tags is None else tags,
         jobs=backlog(db),
         workers=rows(db, Worker, "select * from tagrel.worker_status order by worker"),
         failures=failures.count(db),

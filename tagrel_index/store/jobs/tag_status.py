@@ -77,6 +77,16 @@ def listed(
     )
 
 
+def commonest_suggested(db: Connection, limit: int) -> list[TagStatus]:
+    sql = """
+        select * from tagrel.tag_status where tag = any (array(
+            select tag from tagrel._active_models left join tagrel.tag_surveys using (tag_id) where visual
+            order by examples desc nulls last, tag limit :limit))
+        order by examples desc, tag
+    """
+    return rows(db, TagStatus, sql, limit=limit)
+
+
 def counted_by_state(db: Connection) -> dict[str, int]:
     return pairs(db, "select state, count(*) from tagrel.tag_status group by 1 order by 2 desc, 1")
 

@@ -54,7 +54,7 @@ def _scan(stored: str, answer: str, order: str) -> str:
     """
 
 
-def _per_model(scans: str, order: str) -> str:
+def _per_model(scans: str, order: str | None) -> str:
     # Among all tags, one that the pictures do not predict would fill the queue with coin tosses.
     return f"""
         with asked as materialized (
@@ -62,7 +62,7 @@ def _per_model(scans: str, order: str) -> str:
             from tagrel._active_models where {_IS_IN_FIELD} and (name = (select tagrel._name(:tag))
                 or (:tag is null and visual and is_proposed)))
         select image_key, m.tag, probability, user_tagged from asked m, lateral ({scans}) pairs
-        order by {order}, image_key limit :limit
+        {f"order by {order}, image_key" if order else ""} limit :limit
     """
 
 
@@ -77,6 +77,11 @@ _ASKED_IN_TENTH = "not (m.is_heading and :tag is null) and s.probability >= low 
 _PROBABLE = "not s.vouched and s.probability >= tagrel._likely() and high > tagrel._likely()"
 # No index has these in the order of their probability, so the oldest images in the tenth are taken.
 _IMPROBABLE = "not s.vouched and high <= tagrel._likely() and high > m.floor"
+_MISSING = _scan(
+    f"m.is_proposed and not s.vouched and s.probability >= tagrel._likely() and {_NARROWEST}",
+    "shown and source = 'model'",
+    "s.probability desc",
+)
 _QUEUES = {
     # The most doubtful of all the stored doubts come first, and only those are looked at closely.
     "doubtful": f"""
@@ -89,14 +94,7 @@ _QUEUES = {
             where (image_id, name) = (s.image_id, s.name) and doubted and {_IS_CHOSEN} limit 1) a
         limit :limit
     """,
-    "missing": _per_model(
-        _scan(
-            f"m.is_proposed and not s.vouched and s.probability >= tagrel._likely() and {_NARROWEST}",
-            "shown and source = 'model'",
-            "s.probability desc",
-        ),
-        "probability desc, score desc",
-    ),
+    "missing": _per_model(_MISSING, "probability desc, score desc"),
     "uncertain": _per_model(
         f"""
         select asked.*, row_number() over (partition by low order by probability) / weight as turn
@@ -147,3 +145,8 @@ def queue(
     """For one tag, for the values of one field, or for all."""
     chosen = {"prefix": key_prefix, "matching": list(matching) or None}
     return rows(db, Card, _QUEUES[name], tag=tag, field=field, limit=limit, **chosen)
+
+
+def some_missing(db: Connection, limit: int) -> list[Card]:
+    """As many cards as the queue of all missing tags would give, but the first that are met. It spares most tags."""
+    return rows(db, Card, _per_model(_MISSING, None), tag=None, field=None, limit=limit, prefix="", matching=None)

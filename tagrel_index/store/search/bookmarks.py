@@ -11,7 +11,7 @@ from uuid import UUID
 from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
-from tagrel_index.store.database.connection import first, rows, value
+from tagrel_index.store.database.connection import first, pairs, rows, value
 
 
 class Trail(NamedTuple):
@@ -31,9 +31,14 @@ class _Bookmark(NamedTuple):
     image_keys: list[str]
 
 
-def after_page(db: Connection, earlier: UUID | None, keys: Sequence[str]) -> UUID:
-    sql = "select tagrel._bookmark(:earlier, cast(:keys as text[]), null, null)::text"
-    return UUID(value(db, sql, earlier=earlier and str(earlier), keys=list(keys)))
+def after_page(db: Connection, earlier: UUID | None, keys: Sequence[str]) -> tuple[UUID, int | None]:
+    """The bookmark, and the id of the transaction if it had to be written."""
+    sql = """
+        select bookmark::text, pg_current_xact_id_if_assigned()::text::bigint
+        from tagrel._bookmark(:earlier, cast(:keys as text[]), null, null) bookmark
+    """
+    [(bookmark, transaction)] = pairs(db, sql, earlier=earlier and str(earlier), keys=list(keys)).items()
+    return UUID(bookmark), transaction
 
 
 def of_picture(db: Connection, picture: Picture) -> UUID:

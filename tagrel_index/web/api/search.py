@@ -25,9 +25,10 @@ from tagrel_index.web.finding import (
     require_something,
 )
 from tagrel_index.web.guard import check_upload_size
+from tagrel_index.web.query_route import QueryRoute
 from tagrel_index.web.shapes import MAX_PAGE, Page, Posted
 
-router = APIRouter(tags=["search"])
+router = APIRouter(tags=["search"], route_class=QueryRoute)
 
 
 class PagedSearch(Search):

@@ -5,14 +5,15 @@ would take longer as the collection grows.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 from sqlalchemy import Connection
 
-from tagrel_index.settings import Settings
 from tagrel_index.store.audits import audit_outcomes
 from tagrel_index.store.database import stored_settings
 from tagrel_index.store.jobs import status, tag_status
 from tagrel_index.store.review import review_queues
+from tagrel_index.web.backend import Backend
 
 COMMON_TAGS = 10
 COUNTED_CARDS = 50
@@ -32,12 +33,16 @@ class Overview:
     counted_cards: int = COUNTED_CARDS
 
 
-def read_overview(db: Connection, settings: Settings) -> Overview:
-    return Overview(
-        status=status.read(db, settings),
-        common_tags=[row for row in tag_status.listed(db, limit=COMMON_TAGS) if row.state in ("ready", "name_only")],
-        min_examples=stored_settings.read(db).min_examples,
-        doubtful=review_queues.queue(db, "doubtful", None, COUNTED_CARDS + 1),
-        missing=review_queues.queue(db, "missing", None, COUNTED_CARDS + 1),
-        audits=audit_outcomes.newest(db, SHOWN_AUDITS),
-    )
+def read_overview(db: Connection, backend: Backend) -> Overview:
+    def findings() -> dict[str, Any]:
+        return {
+            "common_tags": tag_status.commonest_suggested(db, COMMON_TAGS),
+            "min_examples": stored_settings.read(db).min_examples,
+            "doubtful": review_queues.queue(db, "doubtful", None, COUNTED_CARDS + 1),
+            "missing": review_queues.some_missing(db, COUNTED_CARDS + 1),
+            "audits": audit_outcomes.newest(db, SHOWN_AUDITS),
+        }
+
+    tags, found = backend.recent.answer(db, "overview", lambda: (tag_status.counted_by_state(db), findings()))
+    # The rest of the status is never kept. Whether a worker is alive, or a wait too long, changes with the time alone.
+    return Overview(status=status.read(db, backend.settings, tags), **found)

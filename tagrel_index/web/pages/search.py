@@ -19,10 +19,11 @@ from tagrel_index.web.backend import Backend, Shared
 from tagrel_index.web.finding import COUNTED, Results, Search, count_facets, find, in_turn, query_of
 from tagrel_index.web.pages.overview import read_overview
 from tagrel_index.web.pages.typed import BETWEEN_PHRASES, phrases_in, read_typed
+from tagrel_index.web.query_route import QueryRoute
 from tagrel_index.web.rendering import render, url
 from tagrel_index.web.shapes import PageNumber, Words
 
-router = APIRouter()
+router = APIRouter(route_class=QueryRoute)
 
 IMAGES_PER_PAGE = 60
 OFFERED_BY_WORDS = 5
@@ -56,7 +57,7 @@ def search_page(request: Request, backend: Shared, asked: Annotated[SearchPage, 
 def overview_panel(request: Request, backend: Shared) -> Response:
     """The front page's panels alone. The page asks for them again while workers are busy."""
     with backend.reading() as db:
-        return render(request, "overview.html", overview=read_overview(db, backend.settings))
+        return render(request, "overview.html", overview=read_overview(db, backend))
 
 
 def _as_words(asked: Search) -> Search | None:
@@ -114,7 +115,7 @@ def _results(request: Request, backend: Backend, asked: SearchPage, here: Callab
                 for word in phrases_in(asked.text) + [row.tag for row in unlearned if not row.known]
             },
             unsearchable=searches.unsearchable(db, [row.tag for row in unlearned]),
-            overview=read_overview(db, backend.settings) if is_front_page else None,
+            overview=read_overview(db, backend) if is_front_page else None,
             floor=settings.floor,
             language=settings.language,
             as_words=as_words,
