@@ -247,6 +247,17 @@ def test_a_table_may_name_a_page_before_its_file_is_split(colour_service, tmp_pa
     assert found(colour_service, "'{cover,a.pdf}'") == ["docs/a.pdf#page=1"]
 
 
+def test_the_first_page_of_a_file_that_has_no_others_is_the_file(colour_service, tmp_path):
+    (folder := tmp_path / "docs").mkdir()
+    (folder / "a.pdf").write_bytes(bound([drawn(1)], "PDF"))
+    load(colour_service, folder)
+    for tag in ("before", "after"):
+        load_rows(colour_service, "tags", f"image,tag\na.pdf#page=1,{tag}\n")
+        colour_service.settle()
+    assert states(colour_service) == {"docs/a.pdf": "done"}
+    assert found(colour_service, "'{before,after}'") == ["docs/a.pdf"]
+
+
 def test_the_pages_of_an_attached_row_follow_it(colour_service):
     service = colour_service
     service.sql("create table docs (id text primary key, file bytea, product text)")

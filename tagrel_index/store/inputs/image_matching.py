@@ -24,7 +24,8 @@ _AS_WRITTEN = r"""
 """
 
 # A table may name a page before a worker has split its file. So the file is sought too, and the page is given a row
-# that the split takes over. If the file has no such page, the row stays, and is listed as waiting.
+# that the split takes over. If the file has no such page, the row stays, and is listed as waiting. The first page of a
+# file that has no others is the file itself.
 _FRAGMENT = r"'(#page=\d+|#t=[\d.]+)$'"
 _LAST = 1000  # more attempts than any name has
 _AS_A_FILE = f"""
@@ -34,11 +35,13 @@ _AS_A_FILE = f"""
 _TO_PARTS = f"""
     with named as (
         select image, key || substring(image from {_FRAGMENT}) as part,
-            exists (select from tagrel.jobs where subject = i.id and kind = 'describe') as is_unsplit
+            exists (select from tagrel.jobs where subject = i.id and kind = 'describe') as is_unsplit,
+            image like '%#page=1' and not exists (select from tagrel.images where file_id = i.id) as is_whole
         from matched join tagrel.images i using (key) where image ~ {_FRAGMENT} and key !~ {_FRAGMENT}
     ), added as (
         insert into tagrel.images (key) select distinct part from named where is_unsplit on conflict do nothing)
-    update matched m set key = case when is_unsplit or exists (select from tagrel.images where key = part) then part end
+    update matched m set key = case
+        when is_unsplit or exists (select from tagrel.images where key = part) then part when is_whole then m.key end
     from named where named.image = m.image
 """
 

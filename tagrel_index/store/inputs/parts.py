@@ -121,6 +121,17 @@ def arrange(db: Connection, file_id: int, staying: Mapping[int, str], fragments:
     return pairs(db, "select split_part(key, '#', -1), id from tagrel.images where file_id = :id", id=file_id)
 
 
+def take_in_only_pages(db: Connection, file_ids: Collection[int]) -> None:
+    """A table may have named the first page of a file that turns out to have no others."""
+    sql = """
+        select tagrel._merge_images(f.key, array[page.key])
+        from tagrel.images f join tagrel.images page on page.key = f.key || '#page=1'
+        where f.id = any (cast(:ids as bigint[])) and num_nonnulls(page.uri, page.content, page.file_id) = 0
+          and not exists (select from tagrel.user_vectors where image_key = page.key)
+    """
+    run(db, sql, ids=list(file_ids))
+
+
 def pass_judgments(db: Connection, from_id: int, to_id: int) -> None:
     """Those that were made in a sidecar stay, since a sidecar speaks of its whole file."""
     sql = """

@@ -57,3 +57,31 @@ begin
     return retried;
 end $$;
 comment on function tagrel.retry_failures is 'Queues failed jobs again: those of one image with its pages, or all.';
+
+-- Removes some images, and gives what people said of them to another.
+create or replace function tagrel._merge_images(kept_key text, leaving text[]) returns void
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+begin
+    -- Nobody may add to an image between the handing over and its removal.
+    perform from tagrel.images where key = any (leaving) order by id for update;
+
+    -- Where the kept image has a value of a field, a copy's other value would only contradict it.
+    insert into tagrel.user_tags (image_key, tag)
+    select distinct on (u.name) kept_key, u.tag from tagrel._owner_tags u left join tagrel.relations r using (name)
+    where u.image_key = any (leaving) and not exists (
+        select from tagrel._owner_tags own left join tagrel.relations related using (name)
+        where own.image_key = kept_key and (own.name = u.name or related.field = r.field))
+    order by u.name, u.tag on conflict do nothing;
+    insert into tagrel.captions select kept_key, text from tagrel.captions where image_key = any (leaving)
+    except select image_key, text from tagrel.captions where image_key = kept_key;
+    update tagrel.clicks set image_key = kept_key where image_key = any (leaving);
+    insert into tagrel.search_results (image_key, query, rank, engine)
+    select kept_key, query, rank, engine from tagrel.search_results where image_key = any (leaving) on conflict do nothing;
+
+    -- A judgment keeps its id, and so its turn among the others. A copy may be turned or cropped, so no box is kept.
+    with taken as (delete from tagrel.judgments where image_key = any (leaving) returning *)
+    insert into tagrel.judgments (id, image_key, tag, relevant, reviewer, judged_at, proposed_by)
+    select id, kept_key, tag, relevant, reviewer, judged_at, proposed_by from taken;
+
+    delete from tagrel.images where key = any (leaving);
+end $$;

@@ -99,6 +99,7 @@ def _run(bench: Workbench, batch: Batch, work: Callable[[Describer, Source], Upd
         _store(db, batch, sets, sources, updates)
         if renewed := [image for image, update in updates.items() if update.description or update.vectors]:
             readings.queue(db, renewed, describer.has_text_model)
+            parts.take_in_only_pages(db, renewed)
         file_stamps.write(db, {image: stamps[image] for image in stamps.keys() & updates.keys()})
 
 
