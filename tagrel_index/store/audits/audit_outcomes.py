@@ -1,4 +1,4 @@
-"""The few columns of tagrel.audits that can be read without counting an audit's pairs."""
+"""The few columns of tagrel.audits that the front page shows, read so that a large certificate does not hold it up."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,8 @@ from sqlalchemy import Connection
 
 from tagrel_index.store.audits.audit_records import State
 from tagrel_index.store.database.connection import rows
+
+MOST_COUNTED = 10_000  # pairs of one audit, each of which takes a look at its image
 
 
 class Outcome(NamedTuple):
@@ -15,16 +17,20 @@ class Outcome(NamedTuple):
     tag: str | None
     field: str | None
     above_threshold: int | None
-    """How many suggestions reach the threshold. That is the number certified, plus the few that were judged wrong."""
+    """How many suggestions were proven. Some of them have since been rejected, or have lost their images."""
+    pairs: int | None
+    """How many are certified now. None if there are too many to count."""
     is_asking: bool
 
 
-def newest(db: Connection, limit: int) -> list[Outcome]:
+def live_first(db: Connection) -> list[Outcome]:
+    """Those that certify something lead, then those that are open, and each kind has its newest first."""
     sql = """
         select audit_id, state, min_precision, tag, field, above_threshold,
+            case when state in ('certified', 'drifted') and above_threshold <= :most then (
+                select count(*) from tagrel.certified c where c.audit_id = a.audit_id) end as pairs,
             audit_id in (select audit_id from tagrel.audit_queue) as is_asking
-        from tagrel.audits
-        where audit_id = any (array(select id from tagrel.audit_records order by id desc limit :limit))
-        order by audit_id desc
+        from tagrel.audits a
+        order by array_position('{certified,drifted,open}', state), audit_id desc
     """
-    return rows(db, Outcome, sql, limit=limit)
+    return rows(db, Outcome, sql, most=MOST_COUNTED)

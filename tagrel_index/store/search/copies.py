@@ -165,6 +165,10 @@ def is_matching(db: Connection) -> bool:
     return bool(value(db, "select exists (select from tagrel.jobs where kind = 'match')"))
 
 
+def exist(db: Connection) -> bool:
+    return bool(value(db, "select exists (table tagrel.duplicates)"))
+
+
 def counted(db: Connection) -> tuple[int, int]:
     """How many groups there are, and how many images in them."""
     groups, images = value(db, "select array[count(distinct group_id), count(*)] from tagrel.duplicates")

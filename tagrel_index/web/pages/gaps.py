@@ -9,13 +9,21 @@ from tagrel_index.pipeline.questions.gaps import SHOWN_GROUPS, SHOWN_VALUES, fin
 from tagrel_index.store.catalogue import coverage, items
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.rendering import render, url
-from tagrel_index.web.shapes import Conditions
+from tagrel_index.web.shapes import Conditions, PageNumber, Words
 
 router = APIRouter()
 
 
 @router.get("/gaps")
-def gaps_page(request: Request, backend: Shared, where: Annotated[Conditions, Query(default_factory=list)]) -> Response:
+def gaps_page(
+    request: Request,
+    backend: Shared,
+    where: Annotated[Conditions, Query(default_factory=list)],
+    by: Words = "",
+    page: PageNumber = 1,
+) -> Response:
+    """`by` names a column of the catalogue, all of whose values are then listed."""
+    shown = slice((page - 1) * SHOWN_GROUPS, page * SHOWN_GROUPS)
     with backend.bench() as (bench, _), backend.writing() as db:
         gaps = find_gaps(bench, db, where)
     with backend.writing() as db:
@@ -23,10 +31,15 @@ def gaps_page(request: Request, backend: Shared, where: Annotated[Conditions, Qu
             request,
             "gaps.html",
             gaps=gaps,
-            shown_groups=SHOWN_GROUPS,
-            coverage=coverage.counted(db, coverage.places_of(db, []), where, SHOWN_VALUES),
-            catalogued=items.of_images(db, [key for gap in gaps.groups[:SHOWN_GROUPS] for key in gap.examples]),
+            groups=[] if by else gaps.groups[shown],
+            page=page,
+            more=not by and len(gaps.groups) > shown.stop,
+            by=by,
+            coverage=coverage.counted(
+                db, coverage.places_of(db, [by] if by else []), where, None if by else SHOWN_VALUES
+            ),
+            catalogued=items.of_images(db, [key for gap in gaps.groups[shown] for key in gap.examples]),
             columns=items.further_columns(db),
             where=where,
-            here=partial(url, "/gaps"),
+            here=partial(url, "/gaps", where=where, by=by),
         )

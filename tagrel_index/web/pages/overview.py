@@ -1,7 +1,7 @@
 """What the front page says of the collection: what was learned, what looks wrong, and what is certified.
 
-It reads the service's status and the first rows of each queue. It counts no images or pairs of its own, because that
-would take longer as the collection grows.
+It reads the service's status and the first rows of each queue. It counts no images, and only a bounded number of
+pairs, because more would take longer as the collection grows.
 """
 
 from dataclasses import dataclass
@@ -13,11 +13,12 @@ from tagrel_index.store.audits import audit_outcomes
 from tagrel_index.store.database import stored_settings
 from tagrel_index.store.jobs import status, tag_status
 from tagrel_index.store.review import review_queues
+from tagrel_index.store.search import copies
+from tagrel_index.store.vocabulary import fields
 from tagrel_index.web.backend import Backend
 
 COMMON_TAGS = 10
 COUNTED_CARDS = 50
-SHOWN_AUDITS = 3
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Overview:
     """The first cards of the queue. There is one more than `counted_cards` if the queue goes on."""
     missing: list[review_queues.Card]
     audits: list[audit_outcomes.Outcome]
+    fields: int
+    has_copies: bool
     counted_cards: int = COUNTED_CARDS
 
 
@@ -40,7 +43,9 @@ def read_overview(db: Connection, backend: Backend) -> Overview:
             "min_examples": stored_settings.read(db).min_examples,
             "doubtful": review_queues.queue(db, "doubtful", None, COUNTED_CARDS + 1),
             "missing": review_queues.some_missing(db, COUNTED_CARDS + 1),
-            "audits": audit_outcomes.newest(db, SHOWN_AUDITS),
+            "audits": audit_outcomes.live_first(db),
+            "fields": len(fields.listed(db)),
+            "has_copies": copies.exist(db),
         }
 
     tags, found = backend.recent.answer(db, "overview", lambda: (tag_status.counted_by_state(db), findings()))

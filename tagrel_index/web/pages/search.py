@@ -2,23 +2,25 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 from uuid import UUID
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
+from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
+from tagrel_index.store.audits import stakes
 from tagrel_index.store.catalogue import items
 from tagrel_index.store.database import stored_settings
 from tagrel_index.store.inputs import images
 from tagrel_index.store.jobs import tag_status
 from tagrel_index.store.review import judgments
-from tagrel_index.store.search import searches
+from tagrel_index.store.search import near_names, searches
 from tagrel_index.web.backend import Backend, Shared
-from tagrel_index.web.finding import COUNTED, Results, Search, count_facets, find, in_turn, query_of
+from tagrel_index.web.finding import COUNTED, NEAREST, Results, Search, count_facets, find, in_turn, query_of
 from tagrel_index.web.pages.overview import read_overview
-from tagrel_index.web.pages.typed import BETWEEN_PHRASES, phrases_in, read_typed
+from tagrel_index.web.pages.typed import BETWEEN_PHRASES, is_like_a_file_name, phrases_in, read_typed, reads_phrases
 from tagrel_index.web.query_route import QueryRoute
 from tagrel_index.web.rendering import render, url
 from tagrel_index.web.shapes import PageNumber, Words
@@ -34,6 +36,15 @@ class SearchPage(Search):
     page: PageNumber = 1
     cursor: UUID | None = None
     facets: bool = False
+
+
+class Unknown(NamedTuple):
+    """A word that names no tag and no file, with those that may have been meant."""
+
+    word: str
+    tags: list[str]
+    files: list[str]
+    is_like_a_file_name: bool
 
 
 @router.get("/")
@@ -58,6 +69,11 @@ def overview_panel(request: Request, backend: Shared) -> Response:
     """The front page's panels alone. The page asks for them again while workers are busy."""
     with backend.reading() as db:
         return render(request, "overview.html", overview=read_overview(db, backend))
+
+
+def _unknown(db: Connection, word: str) -> Unknown:
+    files = near_names.files(db, word, tag_status.OFFERED_TAGS)
+    return Unknown(word, tag_status.like(db, word), files, is_like_a_file_name(word))
 
 
 def _as_words(asked: Search) -> Search | None:
@@ -85,16 +101,25 @@ def _results(request: Request, backend: Backend, asked: SearchPage, here: Callab
             worded = find(backend, query_of(backend, as_words), OFFERED_BY_WORDS, 0, None)
     except InputError as error:
         refusal = str(error)
+    may_be_a_phrase = bool(asked.tag) and not found.hits and reads_phrases(backend)
     with backend.reading() as db:
         hits: list[Any] = found.hits if asked.is_given else images.listed(db, limit=IMAGES_PER_PAGE + 1, offset=offset)
         unlearned = [row for row in tag_status.versions_in_use(db, asked.tag + asked.none_of) if row.version is None]
         keys, reviewer = [hit.image for hit in hits], request.state.visitor.name
+        files = near_names.of_files(db, [row.tag for row in unlearned if not row.known])
+        tags = [tag for tag in asked.tag if tag not in files]
+        unsearchable = searches.unsearchable(db, [row.tag for row in unlearned] + phrases_in(asked.text))
+        unknown = [_unknown(db, row.tag) for row in unlearned if not row.known and row.tag in unsearchable]
         settings = stored_settings.read(db)
         is_front_page = hits and not asked.is_given and asked.page == 1
         return render(
             request,
             "search.html",
             asked=asked,
+            tags=tags,
+            api_address=partial(url, **asked.model_dump(by_alias=True, include=set(Search.model_fields))),
+            earlier=(asked.page - 1) * IMAGES_PER_PAGE,
+            most_by_vector=NEAREST,
             phrases=phrases_in(asked.text),
             here=here,
             hits=hits[:IMAGES_PER_PAGE],
@@ -104,17 +129,15 @@ def _results(request: Request, backend: Backend, asked: SearchPage, here: Callab
             counts=counts,
             catalogued=items.of_images(db, keys),
             columns=items.further_columns(db),
-            accepted=judgments.accepted(
-                db, [hit.image for hit in hits if asked.tag and hit.probability == 1], asked.tag
-            ),
+            accepted=judgments.accepted(db, [hit.image for hit in hits if tags and hit.probability == 1], tags),
             own_answers=judgments.own_answers(db, reviewer, keys, asked.tag[0]) if len(asked.tag) == 1 else {},
             refusal=refusal,
-            unlearned=unlearned,
-            offered={
-                word: tag_status.like(db, word)
-                for word in phrases_in(asked.text) + [row.tag for row in unlearned if not row.known]
-            },
-            unsearchable=searches.unsearchable(db, [row.tag for row in unlearned]),
+            unlearned=[row for row in unlearned if row.tag not in files],
+            unknown=unknown,
+            reads_phrases=may_be_a_phrase,
+            lapsing=stakes.audits(db, tags) if hits and len(tags) == 1 else [],
+            offered={word: tag_status.like(db, word) for word in phrases_in(asked.text)},
+            unsearchable=unsearchable,
             overview=read_overview(db, backend) if is_front_page else None,
             floor=settings.floor,
             language=settings.language,

@@ -13,7 +13,7 @@ from tagrel_index.store.jobs import status, tag_status
 from tagrel_index.store.models import model_versions, tagging
 from tagrel_index.store.results import relevance
 from tagrel_index.store.search import searches
-from tagrel_index.store.vocabulary import fields, proposed_aliases, relations, tag_usage, tags, terms
+from tagrel_index.store.vocabulary import fields, proposed_aliases, relations, tag_surveys, tag_usage, tags, terms
 from tagrel_index.web.advice import Link, Refusal
 from tagrel_index.web.backend import Backend, Shared
 from tagrel_index.web.rendering import render, url
@@ -57,20 +57,30 @@ def tags_page(request: Request, backend: Shared, q: Words = "", state: Words = "
             more=len(found) > TAGS_PER_PAGE,
             covers=relevance.covers(db, [row.tag for row in found]),
             states=tag_status.counted_by_state(db),
-            fields=fields.listed(db),
-            estimates={row.field: row.in_words() for row in tagging.listed(db)},
+            has_fields=bool(fields.listed(db)),
+            estimate=next((row.in_words() for row in tagging.listed(db) if row.field is None), None),
             busy=changing or any(row.training for row in found),
             workers=status.any_worker(db),
         )
 
 
 @router.get("/proposals")
-def proposals_page(request: Request, backend: Shared) -> Response:
+def proposals_page(request: Request, backend: Shared, page: PageNumber = 1) -> Response:
+    shown = slice((page - 1) * TAGS_PER_PAGE, page * TAGS_PER_PAGE)
     with backend.reading() as db:
-        aliases = proposed_aliases.listed(db)[:TAGS_PER_PAGE]
-        covers = relevance.covers(db, list({tag for pair in aliases for tag in (pair.alias, pair.tag)}))
-        words = captions.proposed_tags(db, TAGS_PER_PAGE)
-        return render(request, "proposals.html", aliases=aliases, covers=covers, words=words)
+        aliases, words = proposed_aliases.listed(db), captions.proposed_tags(db)
+        return render(
+            request,
+            "proposals.html",
+            aliases=aliases[shown],
+            words=words[shown],
+            totals={"aliases": len(aliases), "words": len(words)},
+            covers=relevance.covers(db, list({tag for pair in aliases[shown] for tag in (pair.alias, pair.tag)})),
+            examples={row.spelling: row.examples for row in tag_surveys.totals(db)},
+            page=page,
+            here=partial(url, "/proposals"),
+            more=max(len(aliases), len(words)) > shown.stop,
+        )
 
 
 @router.get("/tag")

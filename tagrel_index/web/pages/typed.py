@@ -3,8 +3,11 @@
 import re
 from dataclasses import dataclass, field
 
+from tagrel_index.formats.image_names import FILE_NAME
+from tagrel_index.limits import MAX_TAG_CHARACTERS
 from tagrel_index.store.catalogue import items
 from tagrel_index.store.inputs import feature_sets
+from tagrel_index.store.search import near_names
 from tagrel_index.store.search.searches import Query, find, unsearchable
 from tagrel_index.web.backend import Backend
 
@@ -12,6 +15,10 @@ BETWEEN_PHRASES = ", "
 """A search has one text. Several phrases are joined by this, and read as one description."""
 _BETWEEN_PARTS = re.compile(r",|\s(?=-\S)")
 _WORDS_FOLLOW = re.compile(r"(?:^|[\s,])words:", re.IGNORECASE)
+
+_NUMBERED = re.compile(r"(?!\d+s$)\S*\d{3}\S*")  # IMG_0412 or T13831, and not 1970s
+# Short words are often one letter apart, as cart and card are. Long ones seldom are, unless one is a slip.
+SHORTEST_SLIP, LIKENESS_OF_A_SLIP = 6, 0.83
 
 
 @dataclass
@@ -27,9 +34,14 @@ def phrases_in(text: str | None) -> list[str]:
     return [phrase for phrase in (text or "").split(BETWEEN_PHRASES) if phrase]
 
 
+def is_like_a_file_name(word: str) -> bool:
+    return bool(FILE_NAME.search(word) or _NUMBERED.fullmatch(word))
+
+
 def read_typed(backend: Backend, typed: str) -> Typed:
     """Commas separate, a leading minus excludes, and quotes make a phrase. A known tag is taken as it stands.
 
+    A mistyped name is taken as a name, so that the page can say so. As a phrase it would find unrelated pictures.
     Without a text model, what is no tag is sought in the images' texts. All that follows `words:` is.
     """
     whole, *words = (piece.strip() for piece in _WORDS_FOLLOW.split(typed, maxsplit=1))
@@ -58,9 +70,10 @@ def _read_tags_and_phrases(backend: Backend, whole: str) -> Typed:
             read.excluded.append(part[1:].strip())
         else:
             others.append(part)
-    if others and _reads_phrases(backend):
-        read.phrase = BETWEEN_PHRASES.join(part.strip('"') for part in others)
-        return read
+    if others and reads_phrases(backend):
+        phrases = [part for part in others if not _is_meant_as_a_name(backend, part)]
+        read.phrase = BETWEEN_PHRASES.join(part.strip('"') for part in phrases)
+        others = [part for part in others if part not in phrases]
     for part in others:
         if known >= set(part.split()):
             read.tags += part.split()
@@ -71,12 +84,25 @@ def _read_tags_and_phrases(backend: Backend, whole: str) -> Typed:
     return read
 
 
+def _is_meant_as_a_name(backend: Backend, part: str) -> bool:
+    if part.startswith('"') or len(part) > MAX_TAG_CHARACTERS:
+        return False
+    if is_like_a_file_name(part):
+        return True
+    if len(part) < SHORTEST_SLIP:
+        return False
+    with backend.reading() as db:
+        # A word that is just a field's value is spelled rightly, and the page offers that tag above the pictures.
+        likeness = max(near_names.tags(db, part, 1).values(), default=0)
+        return LIKENESS_OF_A_SLIP <= likeness < 1
+
+
 def _is_in_a_text(backend: Backend, words: str) -> bool:
     with backend.reading() as db:
         return bool(find(db, Query(words=words), limit=1))
 
 
-def _reads_phrases(backend: Backend) -> bool:
+def reads_phrases(backend: Backend) -> bool:
     with backend.bench() as (bench, db):
         stored = feature_sets.active(db)
         return bool(stored and (features := bench.features(stored)) and features.has_names)

@@ -1,12 +1,12 @@
 """The new tags and the aliases that tagrel proposes. The routes that add, block and alias a tag answer them."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
 from tagrel_index.store.inputs import captions
 from tagrel_index.store.vocabulary import proposed_aliases
 from tagrel_index.web.backend import Shared
-from tagrel_index.web.shapes import Limit, Tag
+from tagrel_index.web.shapes import Limit, Offset, Page, Tag, next_page
 
 router = APIRouter(tags=["tags"])
 
@@ -22,19 +22,21 @@ class ProposedAlias(BaseModel):
     reason: str = Field(description="spelling or translation.")
 
 
-class Proposals(BaseModel):
+class Proposals(Page):
     tags: list[ProposedTag]
     aliases: list[ProposedAlias]
 
 
 @router.get("/proposals")
-def list_proposals(backend: Shared, limit: Limit = 100) -> Proposals:
+def list_proposals(request: Request, backend: Shared, limit: Limit = 100, offset: Offset = 0) -> Proposals:
     """Frequent words of the captions that are no tag, and tags that are probably one. The commonest come first."""
     with backend.reading() as db:
-        return Proposals(
-            tags=[ProposedTag(**row._asdict()) for row in captions.proposed_tags(db, limit)],
-            aliases=[ProposedAlias(**row._asdict()) for row in proposed_aliases.listed(db)[:limit]],
-        )
+        words, aliases = captions.proposed_tags(db, offset + limit + 1)[offset:], proposed_aliases.listed(db)[offset:]
+    return Proposals(
+        tags=[ProposedTag(**row._asdict()) for row in words[:limit]],
+        aliases=[ProposedAlias(**row._asdict()) for row in aliases[:limit]],
+        next=next_page(request, words, limit, offset) or next_page(request, aliases, limit, offset),
+    )
 
 
 @router.delete("/proposals/aliases", status_code=204)
