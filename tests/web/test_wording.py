@@ -38,7 +38,7 @@ def test_the_front_page_says_what_to_do_at_each_stage(client_of, service):
         service.sql("insert into tagrel.judgments select image_key, tag, image_key ^@ tag from tagrel.audit_queue")
     service.settle()
     certified = service.value("select count(*) from tagrel.certified")
-    assert f"about {certified} suggestions can be accepted unseen. At least 80%" in front_page(client)
+    assert f"{certified} suggestions can be accepted unseen. At least 80%" in front_page(client)
     assert "Next: nothing looks wrong" in client.get("/overview").text.replace("</b>", "")
     assert "Next:" not in client.get("/?tag=dog").text
 

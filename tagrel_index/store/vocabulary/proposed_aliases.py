@@ -11,7 +11,9 @@ from tagrel_index.store.vocabulary import tag_surveys
 def listed(db: Connection) -> list[ProposedAlias]:
     """Those for the commonest tags come first."""
     tags = tag_surveys.totals(db)
-    names, examples = {tag.spelling: tag.name for tag in tags}, {tag.spelling: tag.examples for tag in tags}
+    names = {tag.spelling: tag.name for tag in tags}
+    # Captions and clicks count for every form of a word alike, so how owners spell it weighs double.
+    examples = {tag.spelling: tag.examples + tag.owner_tags for tag in tags}
     refused = {frozenset(pair) for pair in rows(db, lambda name, other: (name, other), "table tagrel.distinct_tags")}
     found = likely_aliases(examples, stored_settings.read(db).language)
     kept = (pair for pair in found if frozenset((names[pair.alias], names[pair.tag])) not in refused)
