@@ -264,4 +264,4 @@ def test_a_tag_is_found_as_people_type_it(service):
     assert [row["tag"] for row in client.get(f"{API}/tags?containing=brul").json()["results"]] == ["crème brûlée"]
     page = client.get("/?tag=creme+brulee").text
     assert "crème brûlée" in page
-    assert "There is no tag" not in page
+    assert "No tag or file has the name" not in page
