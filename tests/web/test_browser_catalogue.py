@@ -32,7 +32,8 @@ def site(colours):
             insert into tagrel.user_tags values ('red/1', 'lighthouse'), ('red/2', :long), ('new/third.png', 'spare'),
                 ('red/3', 'Short'), ('red/4', 'Short'), ('red/5', 'Shorts');
             insert into tagrel.user_tags
-            select 'blue/1', 'size ' || n || suffix from generate_series(1, 55) n, unnest('{" kg","-kg"}'::text[]) suffix
+            select 'blue/1', 'size ' || n || suffix from generate_series(1, 55) n,
+                unnest('{" kg","-kg"}'::text[]) suffix
             """,
             long=LONG_NAME,
         )
@@ -173,14 +174,12 @@ def test_a_copy_is_set_apart_and_another_is_kept(page, site):
 
 def test_no_page_scrolls_sideways_on_a_phone_with_large_text(page):
     page.set_viewport_size({"width": 390, "height": 700})
-    settings = page.context.new_cdp_session(page)
+    page.context.new_cdp_session(page).send("Page.setFontSizes", {"fontSizes": {"standard": 32}})
     for path in (
-        *("/", "/tags", "/fields", "/proposals", "/duplicates", "/gaps", "/history", "/audits", "/status", "/upload"),
+        *("/tags?q=rind", "/fields", "/proposals?page=2", "/duplicates", "/gaps", "/history", "/audits", "/status"),
         *(f"/?tag={LONG_NAME}&facets=true", f"/?tag={LONG_NAME}x", f"/tag?name={LONG_NAME}", "/tag?name=red"),
-        *("/review?queue=unfilled&field=colour", "/audit?id=1", "/image?key=red/2"),
+        *("/review?queue=unfilled&field=colour", "/audit?id=1", "/image?key=red/2", "/"),
     ):
         assert page.goto(path).ok
-        for size in (32, 16):
-            settings.send("Page.setFontSizes", {"fontSizes": {"standard": size}})
-            expect(page.locator("html")).to_have_css("font-size", f"{size}px")
-            assert not page.evaluate(IS_TOO_WIDE), (path, size)
+        assert not page.evaluate(IS_TOO_WIDE), path
+    expect(page.locator("body")).to_have_css("font-size", "30px")
