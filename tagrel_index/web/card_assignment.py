@@ -10,7 +10,7 @@ from tagrel_index.web.backend import Backend
 
 
 def deal(
-    backend: Backend, holder: str | None, queue: Callable[[Connection, int], Sequence[Card]], limit: int
+    backend: Backend, holder: str | None, queue: Callable[[Connection, int], Sequence[Card]], limit: int, tab: str = ""
 ) -> tuple[Sequence[Card], bool]:
     """Reserve up to `limit` cards of a queue for `holder`. Also returns whether some were skipped as other people's.
 
@@ -20,7 +20,7 @@ def deal(
         if holder is None:
             return queue(db, limit)[:limit], False
         # Read twice the limit, because somebody else may reserve some of these cards before this request does.
-        cards = queue(db, 2 * limit + card_assignments.held_by_others(db, holder))
+        cards = queue(db, 2 * limit + card_assignments.count_held_by_others(db, holder, tab))
     with backend.writing() as db:
-        dealt = card_assignments.deal(db, holder, cards, limit)
+        dealt = card_assignments.deal(db, holder, tab, cards, limit)
     return dealt, list(cards[:limit]) != dealt

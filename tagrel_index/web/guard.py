@@ -23,6 +23,7 @@ _OPEN = re.compile(r"/(api/v1/health|openapi\.json|sign-in|sign-out|static/.*)")
 _SAME_FOR_ALL = re.compile(r"/(api/v1/health|static/.*)")
 _JUDGING = re.compile(r"/api/v1/judgments(/\d+)?")
 _SEARCH = "/api/v1/search"  # A POST to it carries a picture to search by, and changes nothing.
+_CARDS = "/cards"  # Anybody may ask it what is stored. It checks the right to answer by itself.
 _SIGN_IN = Link("Sign in", "/sign-in")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
@@ -71,7 +72,7 @@ class Guard:
         if writes and _is_cross_site(request):
             raise HTTPException(403, "a page of another site may not change anything here")
         if not _OPEN.fullmatch(path):
-            right, changes = request.state.visitor.right, writes and path != _SEARCH
+            right, changes = request.state.visitor.right, writes and path not in (_SEARCH, _CARDS)
             if right is Right.NONE:
                 cause = "this needs a valid token, sent as `Authorization: Bearer TOKEN`"
                 raise Refusal(401, cause, "You are signed out.", _SIGN_IN)

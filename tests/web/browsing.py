@@ -1,8 +1,25 @@
 """What the tests in a real browser share."""
 
+import os
 from contextlib import contextmanager
 
+from tagrel_index.web import server
+from tests import service as services
 from tests.service import served_at
+
+PATIENCE_SECONDS = 15 * max(1, os.getloadavg()[0] / os.cpu_count())
+"""How long a page may take over anything that no worker has a part in. An overloaded machine gets longer."""
+
+
+def eventually(condition):
+    return services.eventually(condition, PATIENCE_SECONDS)
+
+
+@contextmanager
+def serving_in_a_thread(service):
+    """Like `serving`, without the seconds that a new process takes to start."""
+    with server.serving(service.settings, service.engine, "127.0.0.1", 0) as (service.address, service.link):
+        yield service
 
 
 @contextmanager
@@ -17,7 +34,8 @@ def serving(service, command="serve", port=0):
 
 @contextmanager
 def session(browser, address, **options):
-    """A page with cookies of its own. Its end fails after a script error, an alert, or a request to another address.
+    """A page with cookies of its own. Its end fails after a script error, an alert, a server error, or
+    a request to another address.
 
     A question is kept in `page.questions`, and answered with yes while `page.agrees`.
     """
@@ -27,9 +45,11 @@ def session(browser, address, **options):
         (dialog.accept if page.agrees else dialog.dismiss)()
 
     with browser.new_context(base_url=address, **options) as context:
+        context.set_default_timeout(1000 * PATIENCE_SECONDS)
         page = context.new_page()
         page.trouble, page.questions, page.agrees = [], [], True
         page.on("pageerror", lambda error: page.trouble.append(error))
+        page.on("response", lambda response: response.status == 500 and page.trouble.append(response.url))
         page.on("dialog", answer)
         page.on("console", lambda line: "Content Security Policy" in line.text and page.trouble.append(line.text))
         page.on("request", lambda request: request.url.startswith(address) or page.trouble.append(request.url))

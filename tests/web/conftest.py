@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.service import colour_image
-from tests.web.browsing import session
+from tests.web.browsing import PATIENCE_SECONDS, session
 
 TAGGED = {"red": "red", "green": "green", "blue": "blue", "yellow": None}
 BROWSERS = (
@@ -18,7 +18,7 @@ OFFLINE = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update "
     "--disable-sync"
 )
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=1000 * PATIENCE_SECONDS)
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.service import colour_image, eventually
-from tests.web.browsing import judgments, serving, shown
+from tests.web.browsing import PATIENCE_SECONDS, judgments, serving, shown
+
+WORKERS_MS = 4000 * PATIENCE_SECONDS
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +50,7 @@ def test_an_upload_under_a_deleted_ones_name_shows_its_own_picture(page):
     for colour in ("red", "blue"):
         file = {"name": "again.png", "mimeType": "image/png", "buffer": colour_image(colour, 98)}
         page.set_input_files("[type=file]", file)
-        expect(card.locator(".chip").first).to_contain_text(colour)
+        expect(card.locator(".chip").first).to_contain_text(colour, timeout=WORKERS_MS)
         assert card.locator("img").evaluate(STRONGEST_COLOUR) == colour
         other_tab = page.context.new_page()
         other_tab.goto("/image?key=uploads/again.png")
@@ -62,7 +64,9 @@ def test_an_upload_gets_its_tags_and_a_bad_file_leaves_it_alone(page):
     page.goto("/upload")
     files = {"notes.png": b"not a picture", "lawn.png": colour_image("green", 99)}
     page.set_input_files("[type=file]", [{"name": n, "mimeType": "image/png", "buffer": b} for n, b in files.items()])
-    expect(page.locator(".card", has_text="lawn.png").locator(".chip").first).to_contain_text("green")
+    expect(page.locator(".card", has_text="lawn.png").locator(".chip").first).to_contain_text(
+        "green", timeout=WORKERS_MS
+    )
     expect(page.get_by_role("alert")).to_contain_text("notes.png: not a readable")
 
 
@@ -100,14 +104,14 @@ def test_rejecting_a_wrong_tag_retrains_and_changes_the_ranking(page, site):
     assert shown(page)[0] == "blue/29"
     page.keyboard.press("n")
     eventually(lambda: judgments(site, "red") == [("blue/29", False)])
-    expect(page.locator("#learning")).to_contain_text("version 1 → 2")
-    expect(page.locator("#learning")).to_contain_text("Learned from 1 judgment")
+    expect(page.locator("#learning")).to_contain_text("version 1 → 2", timeout=WORKERS_MS)
+    expect(page.locator("#learning")).to_contain_text("Learned from 1 judgment", timeout=WORKERS_MS)
     page.goto("/?tag=red")
     assert "blue/29" not in shown(page)
     assert shown(page)[:30] != before[:30]  # the order of the other images is the new model's
     page.goto("/tag?name=red")
     page.get_by_role("button", name="Retrain").click()
-    expect(page.locator("#version-3")).to_contain_text("Active")
+    expect(page.locator("#version-3")).to_contain_text("Active", timeout=WORKERS_MS)
 
 
 def test_the_keyboard_outruns_the_server_and_loses_nothing(page, site):
@@ -133,7 +137,7 @@ def test_a_new_tag_starts_from_five_images(page):
         page.get_by_role("checkbox", name=f"Choose {key}", exact=True).check()
     page.get_by_role("combobox", name="Name of the tag").fill("sunny")
     page.get_by_role("button", name="Start tag").click()
-    expect(page.locator("#version-1")).to_contain_text("Active")
+    expect(page.locator("#version-1")).to_contain_text("Active", timeout=WORKERS_MS)
     page.get_by_role("link", name="See all").click()
     page.wait_for_url("**/?tag=sunny")
     assert set(shown(page, ".card.accepted")) == set(chosen)

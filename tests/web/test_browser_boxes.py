@@ -6,8 +6,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.service import eventually
-from tests.web.browsing import serving
+from tests.web.browsing import eventually, serving_in_a_thread
 
 BOX = [0.25, 0.125, 0.75, 0.5]
 # Where an element lies, in fractions of the part of the frame that the picture fills.
@@ -27,7 +26,7 @@ def site(colours):
         Image.new("RGB", (200, 100), (40, 70, 220)).save(content, "JPEG", exif=exif)
         service.sql("select tagrel.add_image('turned', content => :bytes, tags => '{green}')", bytes=content.getvalue())
         service.settle()
-        with serving(service):
+        with serving_in_a_thread(service):
             yield service
 
 

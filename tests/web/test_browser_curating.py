@@ -9,9 +9,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tagrel_index.web.pages import typed
-from tagrel_index.web.server import serving
-from tests.service import colour_image, eventually
-from tests.web.browsing import judgments, session, shown
+from tests.service import colour_image
+from tests.web.browsing import eventually, judgments, serving_in_a_thread, session, shown
 
 ADMIN = "admin-secret"
 PHONE, DESK = {"width": 360, "height": 700}, {"width": 1280, "height": 800}
@@ -42,7 +41,7 @@ def _site(colours):
         )
         service.sql("select tagrel.add_tag('private', 'a secret'), tagrel.block_tag('private')")
         service.settle()
-        with serving(service.settings, service.engine, "127.0.0.1", 0) as (service.address, _):
+        with serving_in_a_thread(service):
             yield service
 
 
@@ -67,7 +66,7 @@ def page(_page, site):
         _page.request.post("/sign-in", form={"token": ADMIN}, max_redirects=0)
     _page.questions, _page.agrees = [], True
     yield _page
-    _page.evaluate("sessionStorage.clear()")
+    _page.evaluate("sessionStorage.clear(), localStorage.clear()")
     trouble, _page.trouble = _page.trouble, []
     assert not trouble
 

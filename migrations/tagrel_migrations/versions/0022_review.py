@@ -1,4 +1,4 @@
-"""Review."""
+"""Presses on cards, and the browser tab that holds a card."""
 
 from tagrel_migrations.scripts import run_script_beside
 

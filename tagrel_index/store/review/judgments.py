@@ -80,6 +80,21 @@ def _as_columns(answers: Collection[Answer]) -> dict[str, list[object]]:
     }
 
 
+def reject_other_values(db: Connection, reviewer: str, key: str, chosen: Sequence[str]) -> None:
+    """Say no to what an image still shows of the chosen tags' fields, apart from those tags.
+
+    A declared field needs none of this. `subject` is left alone, since tagrel only guessed that it has one value.
+    """
+    sql = """
+        with chosen as (
+            select name, field from tagrel.relations where name in (select tagrel._name(unnest(cast(:tags as text[])))))
+        select tag from tagrel._answers
+        where image_key = :key and shown and field <> 'subject' and field in (select field from chosen)
+          and name not in (select name from chosen)
+    """
+    add(db, reviewer, [Answer(key, tag, False) for tag in column(db, sql, key=key, tags=list(chosen))])
+
+
 def numbered(db: Connection, judgment_id: int) -> Judgment | None:
     return first(
         db, Judgment, f"select {', '.join(Judgment._fields)} from tagrel._all_judgments where id = :id", id=judgment_id
@@ -126,16 +141,6 @@ def accepted(db: Connection, keys: Sequence[str], tags: Sequence[str]) -> set[st
         group by image_key having array_agg(name) @> array(select tagrel._name(unnest(cast(:tags as text[]))))
     """
     return set(column(db, sql, keys=list(keys), tags=list(tags))) if keys else set()
-
-
-def own_answers(db: Connection, reviewer: str, keys: Sequence[str], tag: str) -> dict[str, bool]:
-    """A reviewer's own latest answer for a tag, by image, whatever other people have said since."""
-    sql = """
-        select distinct on (image_key) image_key, relevant from tagrel._all_judgments
-        where image_key = any (cast(:keys as text[])) and name = (select tagrel._name(:tag)) and reviewer = :reviewer
-        order by image_key, id desc
-    """
-    return pairs(db, sql, reviewer=reviewer, keys=list(keys), tag=tag)
 
 
 def judged_images(db: Connection, tag: str) -> list[int]:

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
 from tagrel_index.store.audits.audit_records import IS_CERTIFIED
-from tagrel_index.store.database.connection import rows, run, stream, value
+from tagrel_index.store.database.connection import column, rows, run, stream, value
 
 
 class Declared(NamedTuple):
@@ -63,6 +63,22 @@ def named(db: Connection, field: str) -> str:
         known = ", ".join(row.field for row in listed(db))
         raise InputError(f"there is no field {field!r}" + (f". The fields are {known}" if known else ""))
     return str(spelling)
+
+
+def by_value(db: Connection) -> dict[str, FieldStatus]:
+    """The field of each tag that is in one."""
+    return {tag: field for field in listed(db) for tag in field.tags}
+
+
+def values_called(db: Connection, word: str) -> list[str]:
+    """The tags such as `colour:grey` for the word `grey`. There are none if the word is a tag itself."""
+    sql = """
+        select spelling from tagrel.relations r join tagrel._tags t using (name)
+        where not t.hidden and name = tagrel.normalize_tag(r.field || ':' || :word)
+          and not exists (select from tagrel.tags where name = tagrel.normalize_tag(:word))
+        order by 1
+    """
+    return column(db, sql, word=word)
 
 
 def of_images(

@@ -15,7 +15,7 @@ from tagrel_index.web.backend import Shared
 from tagrel_index.web.card_assignment import deal
 from tagrel_index.web.rendering import render, url
 from tagrel_index.web.rights import Asking
-from tagrel_index.web.shapes import Limit
+from tagrel_index.web.shapes import Limit, Words
 
 router = APIRouter()
 
@@ -62,7 +62,13 @@ def audits_page(request: Request, backend: Shared) -> Response:
 
 @router.get("/audit")
 def audit_page(
-    request: Request, backend: Shared, visitor: Asking, id: AuditId, limit: Limit = 24, shared: bool = False
+    request: Request,
+    backend: Shared,
+    visitor: Asking,
+    id: AuditId,
+    limit: Limit = 24,
+    shared: bool = False,
+    tab: Words = "",
 ) -> Response:
     with backend.reading() as db:
         audit = known_audit(db, id)
@@ -74,7 +80,7 @@ def audit_page(
     holder = None if shared else visitor.card_holder
     # An audit's queue is short. Each person gets half of it at most, so that a colleague has something to answer.
     hand = min(limit, max(FEWEST_CARDS, len(queue) // 2)) if holder else limit
-    pairs, others = deal(backend, holder, lambda *_: queue, hand)
+    pairs, others = deal(backend, holder, lambda *_: queue, hand, tab)
     with backend.reading() as db:
         places = boxes.of_pairs(db, [(pair.image_key, pair.tag) for pair in pairs])
     return render(

@@ -11,9 +11,9 @@ from tagrel_index.store.database import stored_settings
 from tagrel_index.store.inputs import feature_sets, images, owner_tags, parts, windows
 from tagrel_index.store.jobs import status
 from tagrel_index.store.results import boxes, relevance
-from tagrel_index.store.review import judgments
+from tagrel_index.store.review import card_states, judgments
 from tagrel_index.store.search import copies, searches, texts
-from tagrel_index.store.vocabulary import tag_usage
+from tagrel_index.store.vocabulary import fields, tag_usage
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.rendering import render
 from tagrel_index.web.shapes import Key, Tag, Words, no_image
@@ -33,18 +33,20 @@ def image_page(
     backend: Shared,
     key: Key,
     also: Annotated[list[Tag] | None, Query(max_length=MOST_KEPT_TAGS)] = None,
+    searched: Annotated[list[Tag] | None, Query(max_length=MOST_KEPT_TAGS)] = None,
     words: Words = "",
 ) -> Response:
     """`also` names more tags to list. The page refreshes itself with those that it shows, so that none vanishes.
 
-    `words` are those of the search that led here, and are marked in the picture's text.
+    `searched` and `words` are from the search that led here. Its tags are listed, and its words marked in the text.
     """
     with backend.bench() as (bench, db):
         if not (found := images.listed(db, [key])):
             raise no_image(key)
         [image] = found
         likeliest = relevance.likeliest_tags(db, key, LESS_LIKELY_TAGS)
-        tags = relevance.of_image(db, key, [*likeliest, *(also or ())])
+        sought = [usage.tag for usage in tag_usage.of(db, searched or []) if usage.exists]  # and not a file's name
+        tags = relevance.of_image(db, key, [*likeliest, *sought, *(also or ())])
         names = [row.tag for row in tags]
         try:
             like_it = searches.find(db, searches.Query(like_image=key), SHOWN_SIMILAR, replica=backend.replica)
@@ -52,6 +54,7 @@ def image_page(
         except InputError:
             similar = []  # The image has no vector yet, which the page says.
         copied = [other for group in copies.listed(db, key) for other in group.images if other != key]
+        own = card_states.of(db, request.state.visitor.name, [(key, name) for name in names])
         file = parts.file_around(db, image.id)
         return render(
             request,
@@ -63,6 +66,13 @@ def image_page(
             kept=[row.tag for row in tags if not row.user_tagged][:MOST_KEPT_TAGS],
             blocked={usage.tag for usage in tag_usage.of(db, names) if usage.blocked},
             answers=judgments.standing_answers(db, [key]),
+            lit={name: state.relevant for name, state in zip(names, own, strict=True)},
+            searched=sought,
+            # That an image has only one `subject` is a guess, unless an admin declared it.
+            fields=[
+                row for row in fields.listed(db) if row.tags and (row.field != "subject" or row.origin == "declared")
+            ],
+            field_values=fields.of_images(db, [key]),
             why=explain(bench, db, image.id, names),
             places=boxes.of_pairs(db, [(key, row.tag) for row in tags if row.judgment is not False]),
             text=texts.of_image(db, key),

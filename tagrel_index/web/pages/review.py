@@ -34,6 +34,7 @@ def review_page(
     field: Words = "",
     limit: Limit = 24,
     shared: bool = False,
+    tab: Words = "",
 ) -> Response:
     """With `shared`, the cards that other people hold are shown too."""
     with backend.reading() as db:
@@ -46,10 +47,12 @@ def review_page(
         holder,
         lambda db, most: review_queues.queue(db, queue, tag or None, most, matching=where, field=field or None),
         limit,
+        tab,
     )
     with backend.reading() as db:
         places = boxes.of_pairs(db, [(pair.image_key, pair.tag) for pair in pairs])
         catalogued, columns = items.of_images(db, [pair.image_key for pair in pairs]), items.further_columns(db)
+        field_of = fields.by_value(db)
         lapsing = stakes.audits(db, [pair.tag for pair in pairs])
     here = partial(url, "/review", queue=queue, tag=tag, field=field, shared=shared, where=where)
     return render(
@@ -62,6 +65,7 @@ def review_page(
         status=standing,
         pairs=pairs,
         places=places,
+        field_of=field_of,
         others=others,
         here=here,
         workers=workers,

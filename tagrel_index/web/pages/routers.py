@@ -2,6 +2,7 @@
 
 from tagrel_index.web.pages import (
     audits,
+    cards,
     duplicates,
     fields,
     gaps,
@@ -15,5 +16,5 @@ from tagrel_index.web.pages import (
 )
 
 PAGES = [
-    part.router for part in (search, image, review, audits, tags, fields, duplicates, gaps, upload, service, sign_in)
+    part.router for part in (search, image, review, cards, audits, tags, fields, duplicates, gaps, upload, service, sign_in)
 ]

@@ -105,7 +105,7 @@ def _results(request: Request, backend: Backend, asked: SearchPage, here: Callab
     with backend.reading() as db:
         hits: list[Any] = found.hits if asked.is_given else images.listed(db, limit=IMAGES_PER_PAGE + 1, offset=offset)
         unlearned = [row for row in tag_status.versions_in_use(db, asked.tag + asked.none_of) if row.version is None]
-        keys, reviewer = [hit.image for hit in hits], request.state.visitor.name
+        keys = [hit.image for hit in hits]
         files = near_names.of_files(db, [row.tag for row in unlearned if not row.known])
         tags = [tag for tag in asked.tag if tag not in files]
         unsearchable = searches.unsearchable(db, [row.tag for row in unlearned] + phrases_in(asked.text))
@@ -130,7 +130,6 @@ def _results(request: Request, backend: Backend, asked: SearchPage, here: Callab
             catalogued=items.of_images(db, keys),
             columns=items.further_columns(db),
             accepted=judgments.accepted(db, [hit.image for hit in hits if tags and hit.probability == 1], tags),
-            own_answers=judgments.own_answers(db, reviewer, keys, asked.tag[0]) if len(asked.tag) == 1 else {},
             refusal=refusal,
             unlearned=[row for row in unlearned if row.tag not in files],
             unknown=unknown,

@@ -1,78 +1,54 @@
-// Answering cards, and taking answers back. A card shows its answer at once, and the outbox sends it in the background.
+// Answering cards, and undoing that. A card shows its answer at once, and the server is told in the background.
 
-import { cards, cursor, grid, moveTo } from "./cards.js";
+import { cardOf, cursor, grid, moveTo, show, unanswered } from "./cards.js";
 import { post } from "./outbox.js";
-import { sketch } from "./outlines.js";
+import { sync } from "./syncing.js";
 
 const $ = (id) => document.getElementById(id);
 
-// The answers given on this page that have not been undone, oldest first. In each, `place` is the card's index and
-// `letter` is its number in the outbox. Answers that one press gave have the same `turn`, and are undone together.
-export const given = [];
+// What Undo can take back, oldest first. Each turn has the presses that one key or click made, and for each what its
+// card showed before.
+export const turns = [];
 
-const lastAnswer = (card) => given.findLast(({ place }) => grid.children[place] === card);
-const drawnBox = (card) => given.findLast(({ place, box, relevant }) => grid.children[place] === card && (box || !relevant))?.box;
+const answerOn = ({ dataset }) => ({ relevant: { yes: true, no: false }[dataset.verdict], instead: dataset.instead });
 
-export function forget(isForgotten) {
-  given.splice(0, given.length, ...given.filter((answer) => !isForgotten(answer)));
-}
-
-// A card shows the last answer given on this page. Without one, it shows the reviewer's answer from an earlier visit.
-export function show(card) {
-  const last = lastAnswer(card);
-  const verdict = last ? (last.relevant ? "yes" : "no") : card.dataset.earlier;
-  if (verdict) card.dataset.verdict = verdict;
-  else delete card.dataset.verdict;
-  for (const button of card.querySelectorAll("[data-relevant]")) button.ariaPressed = String(button.className === verdict);
-  card.querySelector("[data-correction]")?.setAttribute("aria-pressed", Boolean(last?.correction));
-  if (card.querySelector(".outlines")) sketch(card.querySelector(".outlines"), drawnBox(card));
+export function showTally() {
   if (!$("undo")) return;
   $("accepted").value = grid.querySelectorAll("[data-verdict=yes]").length;
   $("rejected").value = grid.querySelectorAll("[data-verdict=no]").length;
-  $("undo").disabled = !given.length;
-  if (!verdict && !card.inert) $("end").hidden = true;
+  $("undo").disabled = !turns.length;
 }
 
-// A correction is sent as a yes to another value of the field. The server takes that as a no to the card's own tag.
+// `answer` has `relevant`, and perhaps a `box` or the value that the image has `instead`. An empty one withdraws.
 // An answer `byPointer` never scrolls the page, so that a second press on the same spot takes it back.
-export function give(answered, relevant, { correction, box, byPointer } = {}) {
+export function give(answered, answer, { byPointer } = {}) {
   if (!answered[0]?.dataset.tag) return;
-  const turn = (given.at(-1)?.turn ?? 0) + 1;
+  const turn = [];
   for (const card of answered) {
-    const { image, tag, verdict } = card.dataset;
-    const isRepeat = !box && !correction && !lastAnswer(card)?.correction && verdict === (relevant ? "yes" : "no");
+    const before = answerOn(card);
+    const isRepeat = !answer.box && answer.relevant === before.relevant && answer.instead === before.instead;
     if (isRepeat || card.inert) continue;
-    const letter = post({ tag, answer: correction ? { image, tag: correction, relevant: true } : { image, tag, relevant, box } });
-    given.push({ place: cards().indexOf(card), turn, letter, relevant, correction, box });
-    show(card);
+    turn.push({ press: post({ image: card.dataset.image, tag: card.dataset.tag, ...answer }), before });
+    show(card, answer);
   }
+  if (turn.length) turns.push(turn);
+  showTally();
+  sync();
+  const last = answered.at(-1);
+  if (answer.relevant === undefined) return moveTo(last, null);
   // After a whole screen, the next card goes to the top, which brings up a new screen.
-  const next = answered.at(-1).nextElementSibling;
-  const block = next && answered.length > 1 ? "start" : "nearest";
-  moveTo(next ?? answered.at(-1), byPointer ? null : block);
+  const next = unanswered().find((card) => last.compareDocumentPosition(card) & Node.DOCUMENT_POSITION_FOLLOWING);
+  moveTo(next ?? last, byPointer ? null : next && answered.length > 1 ? "start" : "nearest");
   cursor.pastTheEnd = !next;
 }
 
-export function correct(card, byPointer) {
-  const correction = card.querySelector("[data-correction]")?.dataset.correction;
-  if (correction && !lastAnswer(card)?.correction) give([card], false, { correction, byPointer });
-}
-
-function undo(undone, block) {
-  forget((answer) => undone.includes(answer));
-  for (const { place, letter } of undone) {
-    post({ tag: grid.children[place].dataset.tag, undoes: letter });
-    show(grid.children[place]);
+export function undoLastTurn() {
+  const turn = turns.pop() ?? [];
+  for (const { press, before } of turn) {
+    post({ image: press.image, tag: press.tag, undoes: press.id });
+    if (cardOf(press)) show(cardOf(press), before);
   }
-  moveTo(grid.children[undone[0]?.place], block);
-}
-
-export const undoLastTurn = () => undo(given.filter(({ turn }) => turn === given.at(-1).turn), "nearest");
-
-export function withdraw(card) {
-  if (lastAnswer(card)) return undo([lastAnswer(card)], null);
-  const { image, tag } = card.dataset;
-  post({ tag, pair: { image, tag } });
-  delete card.dataset.earlier;
-  show(card);
+  showTally();
+  sync();
+  if (turn.length) moveTo(cardOf(turn[0].press));
 }

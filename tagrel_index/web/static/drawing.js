@@ -2,8 +2,9 @@
 //
 // A mouse or a pen may draw at any time. A finger scrolls the page instead, unless the button for drawing is pressed.
 
-import { give, show } from "./answers.js";
+import { give } from "./answers.js";
 import { sketch } from "./outlines.js";
+import { sync } from "./syncing.js";
 
 const SHORTEST_DRAG = 8; // pixels each way; anything less is a click
 const DECIMALS = 4;
@@ -26,6 +27,8 @@ function drag(outlines, press, onBox) {
     return [Math.min(startX, x), Math.min(startY, y), Math.max(startX, x), Math.max(startY, y)];
   };
   let hasMoved = false;
+  outlines.classList.add("drawing");
+  dragging.signal.onabort = () => outlines.classList.remove("drawing");
   listen("pointermove", (event) => {
     hasMoved ||= Math.max(...distances(event)) >= SHORTEST_DRAG;
     if (hasMoved) sketch(outlines, boxUpTo(event));
@@ -52,6 +55,8 @@ function onImagePage(form) {
   const outlines = document.querySelector(".stage .outlines");
   const arm = (armed) => (button.ariaPressed = String(armed));
   button.addEventListener("click", () => arm(button.ariaPressed !== "true"));
+  // Chrome takes a quick drag for a fling, although nothing scrolls, and would spend the next tap on stopping it.
+  outlines.parentElement.addEventListener("touchmove", (event) => button.ariaPressed === "true" && event.preventDefault());
   form.addEventListener("reset", () => {
     sketch(outlines, null);
     form.hidden = true;
@@ -76,7 +81,7 @@ export function draw() {
     if (!outlines || press.button || !press.isPrimary) return;
     if (press.pointerType === "touch" && !document.querySelector("#draw[aria-pressed=true]")) return;
     const card = outlines.closest(".card");
-    drag(outlines, press, card ? (box) => (box ? give([card], true, { box, byPointer: true }) : show(card)) : askWhatFor);
+    drag(outlines, press, card ? (box) => (box ? give([card], { relevant: true, box }, { byPointer: true }) : sync()) : askWhatFor);
   });
   // The browser would otherwise start to drag a card's link.
   document.addEventListener("dragstart", (event) => event.target.closest?.("#queue [data-tag] .photo") && event.preventDefault());

@@ -1,12 +1,9 @@
 // The keys and buttons of a grid of cards.
 
-import { correct, forget, give, show, undoLastTurn, withdraw } from "./answers.js";
+import { give, showTally, undoLastTurn } from "./answers.js";
 import { cards, cursor, grid, isOnScreen, moveBy, moveTo, unanswered } from "./cards.js";
-import { follow } from "./learning.js";
 import { counted, tell } from "./messages.js";
-import { outbox } from "./outbox.js";
 import { keepFilled } from "./refilling.js";
-import { rememberPlace } from "./returning.js";
 
 const screenButtons = [...document.querySelectorAll("[data-all]")];
 const onScreen = () => unanswered().filter(isOnScreen);
@@ -14,19 +11,34 @@ const onScreen = () => unanswered().filter(isOnScreen);
 function answerScreen(relevant) {
   const answered = onScreen();
   if (!answered.length) return tell("No unanswered card is in full view");
-  give(answered, relevant);
+  give(answered, { relevant });
   tell(`${relevant ? "Accepted" : "Rejected"} ${counted(answered.length, "card")}. Undo takes that back.`);
 }
 
 function answerByKey(relevant, { shiftKey }) {
   if (shiftKey && screenButtons.length) answerScreen(relevant);
-  else if (!cursor.pastTheEnd) give([cursor.card], relevant);
+  else if (!cursor.pastTheEnd) give([cursor.card], { relevant });
+}
+
+function correct(card, options) {
+  const instead = card.querySelector("[data-correction]")?.dataset.correction;
+  if (instead) give([card], { relevant: false, instead }, options);
+}
+
+function openValues(list) {
+  list?.focus();
+  list?.showPicker?.();
+}
+
+function onValueChosen(list) {
+  give([list.closest(".card")], list.value ? { relevant: false, instead: list.value } : {}, { byPointer: true });
 }
 
 const KEYS = {
   y: (event) => answerByKey(true, event),
   n: (event) => answerByKey(false, event),
   c: () => cursor.pastTheEnd || correct(cursor.card),
+  v: () => cursor.pastTheEnd || openValues(cursor.card.querySelector("select")),
   u: undoLastTurn,
   x: () => cursor.card.querySelector(".pick")?.click(),
   arrowleft: () => moveBy(cursor.pastTheEnd ? 0 : -1),
@@ -41,7 +53,7 @@ function onKey(event) {
   // A queue always outlines its current card, so its keys work from anywhere but a text field. Enter belongs to
   // whichever link or button has the focus.
   const listening = grid.contains(event.target) || (grid.dataset.source && key !== "enter" && !event.target.matches("input"));
-  if (!listening || !KEYS[key] || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (!listening || event.target.matches("select") || !KEYS[key] || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
   if (!event.repeat || key.startsWith("arrow")) KEYS[key](event);
 }
@@ -49,18 +61,10 @@ function onKey(event) {
 function onClick({ target }) {
   const card = target.closest(".card");
   const button = target.closest("[data-relevant], [data-correction]");
-  if (button?.ariaPressed === "true") withdraw(card);
-  else if (button?.dataset.correction) correct(card, true);
-  else if (button) give([card], button.dataset.relevant === "true", { byPointer: true });
-  else moveTo(card, null);
-}
-
-// The server will never take this answer, so its card is unmarked. If the image was deleted, the card is greyed out.
-function onRefusal({ detail: { letter, status } }) {
-  forget((answer) => answer.letter === letter.number);
-  for (const card of cards()) if (status === 404 && card.dataset.image === letter.answer?.image) card.inert = true;
-  cards().forEach(show);
-  grid.dispatchEvent(new Event("moved"));
+  if (button?.ariaPressed === "true") give([card], {}, { byPointer: true });
+  else if (button?.dataset.correction) correct(card, { byPointer: true });
+  else if (button) give([card], { relevant: button.dataset.relevant === "true" }, { byPointer: true });
+  else if (!target.closest("select")) moveTo(card, null);
 }
 
 // While the pointer or the focus is on one of these buttons, the cards that it would answer are outlined.
@@ -77,12 +81,10 @@ export function judge() {
   grid.addEventListener("click", onClick);
   document.getElementById("undo")?.addEventListener("click", undoLastTurn);
   screenButtons.forEach(attachScreenButton);
-  outbox.addEventListener("delivered", ({ detail }) => follow(detail.letter.tag));
-  outbox.addEventListener("refused", onRefusal);
+  grid.addEventListener("change", ({ target }) => target.matches("select") && onValueChosen(target));
+  grid.addEventListener("synced", showTally);
   if (grid.dataset.source) {
     cursor.card.focus({ preventScroll: true });
     keepFilled();
   }
-  if (grid.dataset.source || cursor.card.dataset.tag) rememberPlace();
-  cards().forEach(show);
 }

@@ -20,6 +20,8 @@ export async function refresh(region) {
     patchRegion(region, page.getElementById(region.id) ?? page.body.firstElementChild);
     again = region.querySelector("[data-busy]:not([inert] *)");
   } catch (error) {
+    // What the page was about has been deleted, and the server has a page that says so.
+    if (error.status === 404 && region.matches("main")) return location.reload();
     complain(error);
     again = mayPass(error);
     if (!again) for (const spinner of region.querySelectorAll(".working")) spinner.remove();
@@ -40,6 +42,5 @@ function refreshSoon(region, pause) {
 export const refreshAll = () => Promise.all([...document.querySelectorAll("[data-live]")].map(refresh));
 
 export function keepLive() {
-  addEventListener("pageshow", ({ persisted }) => persisted && refreshAll());
   for (const region of document.querySelectorAll("[data-live]:has([data-busy])")) refreshSoon(region, PAUSE);
 }

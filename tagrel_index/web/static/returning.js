@@ -1,50 +1,45 @@
-// The browser's Back button finds the cards, the answers, the undo and the place as they were left.
+// The browser's Back button finds the place as it was left, and where cards can be answered also the same cards and
+// the undo. What the cards show is then asked of the server.
 
-import { forget, given, show } from "./answers.js";
+import { turns } from "./answers.js";
 import { cards, cursor, grid, moveTo } from "./cards.js";
-import { complain } from "./messages.js";
-import { sent } from "./outbox.js";
-import { api } from "./requests.js";
+import { reviewer } from "./outbox.js";
 
-const REMEMBERED_PAGES = 5;
-const { reviewer } = document.body.dataset;
+const REMEMBERED_PAGES = 8;
+const MOST_CHARACTERS = 2_000_000;
 const store = `pages of ${reviewer}`;
 const visits = () => JSON.parse(sessionStorage[store] ?? "[]");
+const canBeAnswered = Boolean(grid?.querySelector("[data-tag]"));
 
 function remember() {
-  const visit = { address: location.href, cards: grid.innerHTML, given, place: cards().indexOf(cursor.card), pastTheEnd: cursor.pastTheEnd };
+  const visit = { address: location.href, scrollY, place: cards().indexOf(cursor.card), pastTheEnd: cursor.pastTheEnd };
+  if (canBeAnswered) Object.assign(visit, { cards: grid.innerHTML, turns });
   const others = visits().filter(({ address }) => address !== location.href);
-  sessionStorage[store] = JSON.stringify([visit, ...others].slice(0, REMEMBERED_PAGES));
+  // The oldest visits make room if the storage is full.
+  for (let kept = [visit, ...others].slice(0, REMEMBERED_PAGES); ; kept.pop()) {
+    const text = JSON.stringify(kept);
+    if (text.length <= MOST_CHARACTERS) return sessionStorage.setItem(store, text);
+  }
 }
 
-// The reviewer may have opened the card's image, and answered or withdrawn there.
-async function catchUp(card) {
-  const { image, tag } = card.dataset;
-  const place = cards().indexOf(card);
-  const before = JSON.stringify(given);
-  if (!tag || given.some((answer) => answer.place === place && answer.correction)) return;
-  await sent();
-  const { results } = await api("GET", `/api/v1/judgments?${new URLSearchParams({ image, tag, reviewer, limit: 1 })}`);
-  const verdict = results.length ? (results[0].relevant ? "yes" : "no") : undefined;
-  // A card of the Disputed queue is unlit on purpose, although the reviewer may have answered it before.
-  if (verdict === card.dataset.verdict || JSON.stringify(given) !== before || "disputed" in card.dataset) return;
-  forget((answer) => answer.place === place);
-  if (verdict) card.dataset.earlier = verdict;
-  else delete card.dataset.earlier;
-  show(card);
+function restore(visit, isBack) {
+  if (isBack && canBeAnswered && visit.cards) {
+    grid.innerHTML = visit.cards;
+    turns.push(...visit.turns);
+    moveTo(grid.children[visit.place], null);
+    cursor.pastTheEnd = visit.pastTheEnd;
+  } else if (!canBeAnswered && visit.scrollY) {
+    moveTo(grid.children[visit.place], null); // Or the search box would take the focus, and scroll to the top.
+  }
+  if (isBack || !canBeAnswered) scrollTo(0, visit.scrollY);
 }
 
 export function rememberPlace() {
+  // Some browsers keep a whole page alive while it is left. Only cards that can be answered catch up by themselves.
+  addEventListener("pageshow", ({ persisted }) => persisted && !canBeAnswered && location.reload());
+  if (!grid) return;
   const [{ type }] = performance.getEntriesByType("navigation");
-  const left = type === "back_forward" && visits().find(({ address }) => address === location.href);
-  if (left) {
-    grid.innerHTML = left.cards;
-    given.push(...left.given);
-    moveTo(grid.children[left.place]);
-    cursor.pastTheEnd = left.pastTheEnd;
-    catchUp(cursor.card).catch(complain);
-  }
+  const visit = type !== "navigate" && visits().find(({ address }) => address === location.href);
+  if (visit) restore(visit, type === "back_forward");
   addEventListener("pagehide", remember);
-  // Some browsers keep the whole page alive while it is left, and then run no script of it again but this.
-  addEventListener("pageshow", ({ persisted }) => persisted && catchUp(cursor.card).catch(complain));
 }

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 from fastapi import APIRouter, Body, HTTPException, Path, Query, Request
 from pydantic import BaseModel, Field, model_validator
+from sqlalchemy import Connection
 
 from tagrel_index.boxes import Box
 from tagrel_index.store.jobs import tag_status
@@ -18,6 +19,8 @@ from tagrel_index.web.rights import Asking, Right, Visitor
 from tagrel_index.web.shapes import Conditions, Edges, Key, Limit, Name, Offset, OneOrMany, Page, Posted, Tag, next_page
 
 router = APIRouter(tags=["review"])
+
+AS_TYPED = "Take `grey` for `colour:grey` if it is no tag itself, and let a field's value replace the image's others."
 
 
 class Pair(BaseModel):
@@ -94,6 +97,13 @@ def _acting_as(visitor: Visitor, reviewer: str | None) -> None:
         raise HTTPException(403, f"you are {visitor.name}, and only an admin may act for someone else")
 
 
+def _as_meant(db: Connection, word: str) -> str:
+    values = fields.values_called(db, word)
+    if len(values) > 1:
+        raise HTTPException(409, f"“{word}” may mean {' or '.join(values)}, so nothing was added. Give the whole name")
+    return values[0] if values else word
+
+
 @router.get("/review")
 def review_queue(
     backend: Shared,
@@ -125,6 +135,7 @@ def judge(
     visitor: Asking,
     rows: Annotated[OneOrMany[Judgment], Body()],
     unless_blocked: UnlessBlocked = False,
+    as_typed: Annotated[bool, Query(description=AS_TYPED)] = False,
 ) -> Judged:
     """Say yes or no to pairs, and perhaps where. It counts at once, retraining follows, and it is safe to repeat."""
     reviewer, *others = {row.reviewer or visitor.name for row in rows}
@@ -132,10 +143,15 @@ def judge(
         raise HTTPException(422, "one request holds one reviewer's answers")
     _acting_as(visitor, reviewer)
     with backend.writing() as db:
+        for row in rows if as_typed else []:
+            row.tag = _as_meant(db, row.tag)
         if unless_blocked:
             refuse_blocked(db, list({row.tag for row in rows}))
         kept, unknown = of_known_images(db, rows)
         stored = judgments.add(db, reviewer, [row.as_answer() for row in kept])
+        chosen = [row for row in kept if as_typed and row.relevant and not row.box]
+        for key in {row.image for row in chosen}:
+            judgments.reject_other_values(db, reviewer, key, [row.tag for row in chosen if row.image == key])
     return Judged(added=stored.new, unknown=unknown, ids=stored.ids)
 
 
