@@ -147,6 +147,21 @@ def test_a_new_model_has_to_earn_its_suggestions_and_the_old_ones_stay(stream, i
     assert (standing(stream, 1)["state"], certified(stream)) == (state, before | pairs if is_right else before)
 
 
+@pytest.mark.parametrize("change", ["restrict_tag('cat', 'search_only')", "block_tag('cat')"])
+def test_an_open_round_stops_asking_about_a_tag_that_is_no_longer_proposed(stream, change):
+    stream.sql("select tagrel.drop_audit(1)")
+    answer(stream, audit := stream.value("select tagrel.start_audit(0.9, standing => true)"))
+    before, rng = certified(stream), np.random.default_rng(0)
+    stream.add_vectors({f"{tag} new/{n}": (subject_vector(tag, rng), []) for n in range(60) for tag in ("cat", "boat")})
+    stream.settle()
+    assert set(stream.column("select tag from tagrel.audit_queue")) == {"cat", "boat"}
+    stream.sql(f"select tagrel.{change}")
+    stream.settle()
+    assert set(stream.column("select tag from tagrel.audit_queue")) == {"boat"}
+    answer(stream, audit)
+    assert certified(stream) - before == {(f"boat new/{number}", "boat") for number in range(60)}
+
+
 @pytest.mark.parametrize("way", ["rollback", "judgments"])
 def test_a_model_that_would_withdraw_the_certified_pairs_waits_until_a_person_asks_for_it(stream, way):
     before, version = certified(stream), stream.versions()["dog"]

@@ -37,12 +37,24 @@ def test_an_upload_is_pending_and_then_has_its_tags(client, trained):
 def test_an_upload_replaces_another_picture_only_when_given_its_key(client, trained):
     first, second, again = (upload(client, colour_image("red", seed)).json()["image"] for seed in (50, 51, 51))
     assert first != second == again
+    assert set(found(client, tag="new.png")) == {first, second}
     upload(client, colour_image("red", 52), key=first)
     assert bytes(trained.value("select content from tagrel.images where key = :key", key=first)) == colour_image(
         "red", 52
     )
     assert client.delete(f"{API}/images/{first}").status_code == 204
     assert client.get(f"{API}/images/{first}").status_code == 404
+
+
+def test_a_repeated_upload_says_so_and_brings_back_no_removed_keyword(client, trained):
+    content = io.BytesIO()
+    keywords = Image.Exif()
+    keywords[ExifTags.Base.XPKeywords] = "lawn;mistake".encode("utf-16-le")
+    Image.new("RGB", (64, 64), "green").save(content, "JPEG", exif=keywords)
+    assert not upload(client, content.getvalue(), "a.jpg").json()["already_here"]
+    assert client.delete(f"{API}/tags", params={"image": "uploads/a.jpg", "tag": "mistake"}).status_code == 204
+    again = upload(client, content.getvalue(), "a.jpg", tags=["garden"]).json()
+    assert (again["already_here"], {row["tag"] for row in again["tags"]}) == (True, {"lawn", "garden"})
 
 
 def test_a_failure_is_listed_and_can_be_retried(client, trained):

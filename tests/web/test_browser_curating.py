@@ -244,6 +244,20 @@ def test_tags_typed_before_or_after_choosing_photos_are_applied_shown_and_remova
     assert set(site.sql("select image_key, tag from tagrel.user_tags where image_key ~ '^uploads/'")) == {
         (f"uploads/{name}.png", tag) for name in ("one", "two") for tag in ("lawn", "gardn", "Rome, Italy")
     } - {("uploads/one.png", "gardn")}
+    choose_photos(page, one=colour_image("green", 90), two=colour_image("green", 92))
+    expect(page.locator("#refused")).to_have_text("one.png is already here. Open it")
+    expect(page.locator(".card", has_text="two.png")).to_have_count(2)
+
+
+def test_a_result_opens_with_the_tag_that_was_searched_for_and_a_file_name_is_none(page, site):
+    site.sql("select tagrel.imply('red', 'warm')")
+    site.settle()
+    page.goto("/?tag=warm&key_prefix=red/1")
+    page.locator(".photo").first.click()
+    expect(page.locator(".searched .name")).to_have_text("warm")
+    page.goto("/image?key=red/1&searched=1")
+    expect(button(page, "Accept 1")).to_have_count(0)
+    site.sql("select tagrel.imply('red', 'warm', false)")
 
 
 def test_a_list_adds_each_tag_and_a_blocked_one_gives_the_reason(page, site):

@@ -1,5 +1,6 @@
 """Reviewers in real browsers: on one pair, on a bad network, behind a TLS proxy, and in an audit."""
 
+import csv
 import select
 import socket
 import socketserver
@@ -39,7 +40,9 @@ def _site(new_service, _shop_template):
 @pytest.fixture
 def site(_site):
     yield _site
-    _site.sql("delete from tagrel.judgments; delete from tagrel.dealt_cards")
+    _site.sql(
+        "select tagrel.drop_audit(audit_id) from tagrel.audits; delete from tagrel.judgments; delete from tagrel.dealt_cards"
+    )
 
 
 @pytest.fixture(scope="module")
@@ -328,6 +331,23 @@ def test_an_audit_hides_its_opinion_and_ends_in_a_plot(signed_in, site):
     expect(page.get_by_role("img", name="Precision against coverage")).to_be_visible()
     expect(page.get_by_role("heading", level=1)).to_contain_text("Standing audit of the tag dog")
     assert site.value("select count(*) from tagrel.certified") == 50 > len(said(site))
+    page.get_by_role("link", name="See the 50 certified").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("50 certified suggestions")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download CSV").click()
+    rows = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
+    assert [row["image"] for row in rows] == shown(page)
+    assert set(shown(page)) == set(site.column("select image_key from tagrel.certified"))
+
+
+def test_an_audit_that_proves_nothing_offers_a_lower_target(signed_in, site):
+    audit = site.value("select tagrel.start_audit(0.99, tag => 'dog', key_prefix => 'dog/', max_judgments => 10)")
+    answers = "select image_key, tag, row_number() over () > 1 from tagrel.audit_queue where audit_id = :audit"
+    site.sql(f"insert into tagrel.judgments {answers}", audit=audit)
+    page = signed_in("admin", f"/audit?id={audit}")
+    expect(page.get_by_role("link", name="Improve the models by review")).to_be_visible()
+    page.get_by_role("button", name="Ask for 80% instead").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Audit of the tag dog under dog/, at 80%")
 
 
 @contextmanager

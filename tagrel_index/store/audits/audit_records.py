@@ -152,6 +152,16 @@ def start(db: Connection, asked: Request) -> int:
     return int(value(db, sql, **asked._replace(matching=list(asked.matching))._asdict()))
 
 
+def request_of(db: Connection, audit_id: int) -> Request:
+    """What an audit was started with, and the default number of judgments."""
+    sql = """
+        select min_precision::float8, tag, field, null as max_judgments, standing, key_prefix, among,
+            coalesce(matching, '{}') as matching
+        from tagrel.audit_records where id = :id
+    """
+    return rows(db, Request, sql, id=audit_id)[0]
+
+
 def listed(db: Connection) -> list[Audit]:
     """Newest first."""
     return rows(db, Audit, "select * from tagrel.audits order by audit_id desc")

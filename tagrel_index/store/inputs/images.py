@@ -167,13 +167,19 @@ def hold(db: Connection, ids: Collection[int]) -> Held:
 
 
 def upload_key(db: Connection, file_name: str, content: bytes) -> str:
-    """A key for an upload that was given none. Cameras reuse names, so another picture's key is never taken."""
-    name = PurePosixPath(PurePosixPath(file_name.replace("\\", "/")).name or "image")
-    key = f"{UPLOADS}{name}"
-    lock(db, key)
-    if value(db, "select content is distinct from :new from tagrel.images where key = :key", key=key, new=content):
-        return f"{UPLOADS}{name.stem}-{hashlib.sha256(content).hexdigest()[:12]}{name.suffix}"
-    return key
+    """A key for an upload that was given none. Cameras reuse names, so another picture's key is never taken.
+
+    The digest that tells two pictures apart is a folder, so that both are still found by their file name.
+    """
+    name = PurePosixPath(file_name.replace("\\", "/")).name or "image"
+    plain, apart = f"{UPLOADS}{name}", f"{UPLOADS}{hashlib.sha256(content).hexdigest()[:12]}/{name}"
+    lock(db, plain)
+    is_taken = known(db, [plain]) and not has_content(db, plain, content)
+    return apart if is_taken or known(db, [apart]) else plain
+
+
+def has_content(db: Connection, key: str, content: bytes) -> bool:
+    return bool(value(db, "select content = :new from tagrel.images where key = :key", key=key, new=content))
 
 
 def add(db: Connection, key: str, content: bytes, tags: Sequence[str], owner: str | None, item: str | None) -> None:

@@ -4,11 +4,13 @@ from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Request
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
 from tagrel_index.store.audits import audit_records
 from tagrel_index.store.database.connection import call
+from tagrel_index.web import downloads
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.shapes import Conditions, Key, Limit, Offset, Page, Posted, Tag, Words, next_page
 
@@ -188,3 +190,16 @@ def list_certified(
         found = list(audit_records.certified(db, audit_id, limit + 1, offset))
     results = [CertifiedPair(image=row.image_key, **row._asdict()) for row in found[:limit]]
     return Certified(results=results, next=next_page(request, found, limit, offset))
+
+
+@router.get("/certified/export", response_class=StreamingResponse)
+def download_certified(
+    backend: Shared, audit_id: AuditId | None = None, format: downloads.TableForm = "csv"
+) -> StreamingResponse:
+    """All of them as one file, for one audit or for all."""
+    with backend.writing() as db:
+        if audit_id is not None:
+            known_audit(db, audit_id)
+        name = "certified" if audit_id is None else f"certified-{audit_id}"
+        header = ("audit_id", "image", "tag", "probability")
+        return downloads.of_table(header, audit_records.certified(db, audit_id), name, format)

@@ -16,5 +16,6 @@ from tagrel_index.web.pages import (
 )
 
 PAGES = [
-    part.router for part in (search, image, review, cards, audits, tags, fields, duplicates, gaps, upload, service, sign_in)
+    part.router
+    for part in (search, image, review, cards, audits, tags, fields, duplicates, gaps, upload, service, sign_in)
 ]

@@ -23,12 +23,20 @@ export function upload() {
     tagButton.textContent = `Add to the ${photos === 1 ? "photo" : `${photos} photos`} just chosen`;
   }
 
+  function report(className, textContent, link) {
+    const notice = refused.appendChild(create("p", { className, textContent }));
+    if (link) notice.append(" ", anchor(link));
+  }
+
   async function send({ file, tags }) {
     if (file.size > form.dataset.limit * 2 ** 20) throw new Error(`it is larger than ${form.dataset.limit} MB.`);
     const body = new FormData();
     body.append("file", file);
     for (const tag of tags) body.append("tags", tag);
-    batch.push((await api("POST", "/api/v1/images", body)).image);
+    const { image, already_here } = await api("POST", "/api/v1/images", body);
+    if (!batch.includes(image)) batch.push(image);
+    const link = { label: "Open it", address: `/image?${new URLSearchParams({ key: image })}` };
+    if (already_here) report("notice", `${file.name} is already here.`, link);
     // A list that is busy refreshes itself, so it needs no refresh after each photo.
     if (!document.querySelector("#recent [data-busy]") || waiting.length === 1) await refreshAll();
   }
@@ -41,11 +49,7 @@ export function upload() {
       const { name } = waiting[0].file;
       Object.assign(sending, { hidden: false, textContent: `Sending ${name} (${waiting.length} to go)` });
       showButton();
-      await send(waiting[0]).catch(({ message, link }) => {
-        const notice = create("p", { className: "notice bad", textContent: message.includes(name) ? message : `${name}: ${message}` });
-        if (link) notice.append(" ", anchor(link));
-        refused.append(notice);
-      });
+      await send(waiting[0]).catch(({ message, link }) => report("notice bad", message.includes(name) ? message : `${name}: ${message}`, link));
     }
     sending.hidden = true;
     showButton();

@@ -94,6 +94,13 @@ language sql stable set search_path = pg_catalog, pg_temp set jit = off as $$
     from arrived window surer as (order by is_weak, expected + excess)
 $$;
 
+create or replace function tagrel._add_only_step(audit_id integer, listing integer) returns void
+language sql set search_path = pg_catalog, pg_temp as $$
+    insert into tagrel.audit_steps (audit_id, listing, step, threshold, pairs, expected, last_lot)
+    select $1, $2, 0, min(probability), count(*), avg(probability), max(lot)
+    from tagrel.audit_pairs p where (p.audit_id, p.listing) = ($1, $2) having count(*) > 0;
+$$;
+
 -- Opens a round if no list is open and enough has gathered. With `at_once`, any amount is enough.
 create or replace function tagrel._open_round(audit tagrel.audit_records, at_once boolean) returns void
 language plpgsql set search_path = pg_catalog, pg_temp set jit = off as $$
@@ -166,12 +173,37 @@ begin
     values (
         audit.id, opened, tagrel._models_of(gathered.tag_ids), gathered.suggestions, 0, 0,
         checks + spare_lots, checks + spare_lots);
-    insert into tagrel.audit_steps (audit_id, listing, step, threshold, pairs, expected, last_lot)
-    select audit.id, opened, 0, min(probability), count(*), avg(probability), max(lot)
-    from tagrel.audit_pairs where (audit_id, listing) = (audit.id, opened) having count(*) > 0;
+    perform tagrel._add_only_step(audit.id, opened);
     insert into tagrel.audit_rounds
     values (audit.id, opened, gathered.pairs, checks, greatest(gathered.last_image, last.last_image));
     perform tagrel._weigh_list(audit.id, opened);
+end $$;
+
+-- Takes out of an open round the tags that were restricted or hidden since it began, as they can no longer be
+-- certified. The other pairs keep their lots and their answers, so the checks are still a fair sample of what is left.
+create or replace function tagrel._narrow_round(audit tagrel.audit_records, list tagrel.audit_lists) returns void
+language plpgsql set search_path = pg_catalog, pg_temp set jit = off as $$
+declare
+    removed integer;
+begin
+    delete from tagrel.audit_pairs where (audit_id, listing) = (audit.id, list.listing)
+        and tag_id in (select id from tagrel._tags where hidden or restricted_to is not null);
+    get diagnostics removed = row_count;
+    if removed = 0 then
+        return;
+    end if;
+    update tagrel.audit_pairs p set lot = drawn.lot from (
+        select image_id, tag_id, tagrel._lot(concat(audit.seed, listing), image_id, tag_id) as lot
+        from tagrel.audit_pairs where (audit_id, listing) = (audit.id, list.listing)
+        order by 3 limit list.max_judgments) drawn
+    where (p.audit_id, p.listing, p.image_id, p.tag_id) = (audit.id, list.listing, drawn.image_id, drawn.tag_id);
+    delete from tagrel.audit_steps where (audit_id, listing) = (audit.id, list.listing);
+    perform tagrel._add_only_step(audit.id, list.listing);
+    update tagrel.audit_rounds set pairs = pairs - removed, checks = least(checks, pairs - removed)
+    where (audit_id, listing) = (audit.id, list.listing);
+    update tagrel.audit_lists set suggestions = suggestions - removed
+    where (audit_id, listing) = (audit.id, list.listing);
+    perform tagrel._weigh_list(audit.id, list.listing);
 end $$;
 
 -- Weighing ------------------------------------------------------------------------------------------------------------

@@ -308,6 +308,7 @@ begin
 end $$;
 
 -- Runs after a release. An open part of a batch has claimed nothing yet, so it moves on to the new models' suggestions.
+-- It also runs when a restriction changes.
 create or replace function tagrel._follow_models() returns void
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
@@ -327,6 +328,8 @@ begin
         if replaced <> '{}' then
             perform tagrel._list_batches(audit, replaced, with_new_images => false);
         end if;
+        perform tagrel._narrow_round(audit, l) from tagrel.audit_lists l
+        where audit_id = audit.id and outcome = 'open' and batch is null order by listing;
     end loop;
     perform tagrel._release_answers();
 end $$;

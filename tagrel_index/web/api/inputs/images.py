@@ -81,19 +81,23 @@ class TaggedImage(Image):
     tags: list[Relevance] = Field(description="Its annotations, owner tags and judged tags.")
 
 
+class Uploaded(TaggedImage):
+    already_here: bool = Field(description="Whether it had this very file. Its keywords are then not taken again.")
+
+
 class Images(Page):
     results: list[Image]
 
 
-@router.post("/images", status_code=201, responses={202: {"model": TaggedImage, "description": "Not yet annotated"}})
+@router.post("/images", status_code=201, responses={202: {"model": Uploaded, "description": "Not yet annotated"}})
 async def upload(
     backend: Shared,
     response: Response,
     form: Annotated[Upload, Form(media_type="multipart/form-data")],
     wait: Annotated[Wait, Query(description=WAIT)] = False,
-) -> TaggedImage:
+) -> Uploaded:
     """Add an image. Sending it again is safe."""
-    key = await run_in_threadpool(_store, backend, form)
+    key, already_here = await run_in_threadpool(_store, backend, form)
     patience = wait or form.wait
     deadline = time.monotonic() + (USUAL_WAIT if patience is True else patience)
     pause = 0.05
@@ -103,10 +107,11 @@ async def upload(
         raise HTTPException(422, f"{key}: {image.error}")
     response.status_code = 201 if image.state == "done" else 202
     response.headers["Location"] = url("/api/v1/images", key=key)
-    return image
+    return Uploaded(**dict(image), already_here=already_here)
 
 
-def _store(backend: Backend, form: Upload) -> str:
+def _store(backend: Backend, form: Upload) -> tuple[str, bool]:
+    """Returns the key, and whether it had this file already."""
     [file] = form.file
     check_upload_size(backend.settings, file.size or 0)
     name, content = (file.filename or "").replace("\0", ""), file.file.read()
@@ -117,10 +122,12 @@ def _store(backend: Backend, form: Upload) -> str:
     inside = keywords_inside(content) if form.keywords else Keywords([], None)
     with backend.writing() as db:
         key = form.key or images.upload_key(db, name, content)
+        if already_here := images.has_content(db, key, content):
+            inside = Keywords([], None)  # A keyword that somebody has removed since must not return.
         tags = unique([*form.tags, *inside.with_parents])
         images.add(db, key, content, tags, form.owner or inside.owner, form.item or None)
         captions.add(db, key, [text for text in (form.caption, *inside.captions) if text])
-    return key
+    return key, already_here
 
 
 def _read(backend: Backend, key: str) -> TaggedImage:
