@@ -40,9 +40,8 @@ def _site(new_service, _shop_template):
 @pytest.fixture
 def site(_site):
     yield _site
-    _site.sql(
-        "select tagrel.drop_audit(audit_id) from tagrel.audits; delete from tagrel.judgments; delete from tagrel.dealt_cards"
-    )
+    _site.sql("select tagrel.drop_audit(audit_id) from tagrel.audits")
+    _site.sql("delete from tagrel.judgments; delete from tagrel.dealt_cards")
 
 
 @pytest.fixture(scope="module")
@@ -233,9 +232,9 @@ def test_any_value_of_a_field_is_typed_or_chosen_and_a_replaced_one_can_be_given
 
 def test_back_shows_what_was_withdrawn_or_removed_meanwhile(signed_in, site):
     site.add_vectors(
-        {"spare": (site.value("select vector from tagrel.user_vectors where image_key = 'dog/0'"), ["dog"])}
+        {"dog/3 spare": (site.value("select vector from tagrel.user_vectors where image_key = 'dog/0'"), ["dog"])}
     )
-    page = signed_in("admin", "/?tag=dog")
+    page = signed_in("admin", "/?tag=dog&key_prefix=dog/3")
     accepted = card_of(page, "dog/30")
     accepted.locator(".yes").click()
     expect(accepted.locator(".badge")).to_have_text("Accepted")
@@ -248,13 +247,13 @@ def test_back_shows_what_was_withdrawn_or_removed_meanwhile(signed_in, site):
     page.keyboard.press("y")
     eventually(lambda: said(site))
 
-    card_of(page, "spare").locator(".photo").click()
+    card_of(page, "dog/3 spare").locator(".photo").click()
     page.get_by_role("button", name="Remove this image").click()
     page.wait_for_url(f"{site.address}/")
     page.go_back()
-    expect(page.locator("main")).to_contain_text("There is no image “spare”")
+    expect(page.locator("main")).to_contain_text("There is no image “dog/3 spare”")
     page.go_back()
-    expect(page.locator(".card[inert]")).to_have_attribute("data-image", "spare")
+    expect(page.locator(".card[inert]")).to_have_attribute("data-image", "dog/3 spare")
 
 
 def test_back_to_the_front_page_finds_the_same_place(signed_in):
@@ -263,7 +262,7 @@ def test_back_to_the_front_page_finds_the_same_place(signed_in):
     photo.scroll_into_view_if_needed()
     place = page.evaluate("scrollY")
     photo.click()
-    page.wait_for_url("**/image?*")
+    expect(page.locator(".stage")).to_be_visible()
     page.go_back()
     expect(page.locator(".card").nth(45)).to_be_focused()
     assert page.evaluate("scrollY") == place > 1000
@@ -298,7 +297,7 @@ def test_a_short_queue_ends_only_at_its_end_and_a_screen_is_answered_at_once(sig
 
 
 def test_an_accepted_search_card_is_lit_after_a_reload_and_a_press_withdraws(signed_in, site):
-    page = signed_in("Ann", "/?tag=dog")
+    page = signed_in("Ann", "/?tag=dog&key_prefix=dog/3")
     accept = page.locator(".card[data-image='dog/30']").get_by_role("button", name="Accept dog")
     accept.click()
     eventually(lambda: said(site))
