@@ -1,98 +1,108 @@
-"""What one judgment costs: until its tag's results show what it taught, and until every stored score is exact.
+"""What one judgment costs, until every score and annotation is exact, beside a bare scan and a bare COPY."""
 
-The steps run one at a time in this process, with no pause for further judgments.
-"""
-
+import io
 import statistics
 import time
-from collections import Counter
-from contextlib import contextmanager
-from unittest.mock import patch
 
-from tagrel_index.pipeline.caches import screens
+import numpy as np
+
+from benchmarks.growing import count
+from benchmarks.running import idle, logged, seconds_of
+from tagrel_index.scoring.model import TagModel
+from tagrel_index.scoring.signs import SignWeights
 from tagrel_index.store.database.connection import autocommit
-from tagrel_index.store.inputs import sketches, vectors
+from tagrel_index.store.inputs import feature_sets, vectors, windows
 from tagrel_index.store.review import review_queues
+from tests.service import eventually
 
-BEST = "select image_key from tagrel.search(array[:tag], max_rows => 50)"
-ENTRY = "select coalesce(early_entry_id, entry_id) from tagrel._active_models where tag = :tag"
-ACTIVE_ENTRY = "select entry_id from tagrel._active_models where tag = :tag"
-STORED = f"select image_id from tagrel.scores where entry_id = ({ACTIVE_ENTRY})"
-
-
-def step_until(service, condition):
-    while not condition():
-        assert service.step(), "the queue has drained"
+ENTRY = "select entry_id from tagrel._active_models where tag = :tag"
+RELEASE_STEPS = ("release", "rescore", "annotate", "report")
+IN_MEMORY = 24_000  # images, which is far more than the processor's cache holds
 
 
-def finish(service):
-    while service.step():
-        pass
+class BareScan:
+    """One core's pass over some vectors and windows in memory, scaled to the collection."""
+
+    def __init__(self, service):
+        with service.engine.connect() as db:
+            stored = feature_sets.active(db)
+            ids, self.vectors = vectors.read(db, stored, np.arange(1, IN_MEMORY + 1))
+            self._windows = windows.read(db, stored.id, ids) if windows.exist(db, stored.id) else None
+        self._scale = count(service) / len(ids)
+
+    def seconds(self, weights, window_weights=None):
+        def scan():
+            self.vectors @ weights
+            if window_weights is not None:
+                SignWeights(window_weights[None]).pooled(self._windows)
+
+        return self._scale * min(seconds_of(scan) for _ in range(3))
 
 
-@contextmanager
-def costs(service):
-    """Gives a dictionary that is filled in at the end. A vector counts as four bytes for each number."""
-    spent = Counter()
-
-    def counted(read, size):
-        def counting(*arguments, **options):
-            found = read(*arguments, **options)
-            spent["mb_read"] += size(found) / 1e6
-            return found
-
-        return counting
-
-    position, started = service.value("select pg_current_wal_insert_lsn()"), time.perf_counter()
-    with (
-        patch.object(vectors, "read", counted(vectors.read, lambda found: found[1].nbytes)),
-        patch.object(sketches, "read_arrays", counted(sketches.read_arrays, lambda found: found.nbytes)),
-    ):
-        yield spent
-    spent["seconds"] = time.perf_counter() - started
-    spent["mb_of_log"] = float(service.value("select pg_current_wal_insert_lsn() - :then", then=position)) / 1e6
-
-
-def until_another(service, entry, tag):
-    before = service.value(entry, tag=tag)
-    with costs(service) as spent:
-        step_until(service, lambda: service.value(entry, tag=tag) != before)
+def bare_copy(service, entry, since):
+    """Of the entry's scores, and of the choices that were written after a transaction. It is then rolled back."""
+    rows = {
+        "scores": f"""
+            select image_id, -entry_id, score, probability, likely, vouched, doubted, box, owner_chance
+            from tagrel.scores where entry_id = {entry} order by 1
+        """,
+        "selections": f"""
+            select -image_id, tag_ids from tagrel.selections where age(xmin) < age('{since}'::xid) order by 1
+        """,
+    }
+    spent, copied = {}, {table: io.BytesIO() for table in rows}
+    with service.engine.connect() as db:
+        cursor = db.connection.cursor()
+        for table, query in rows.items():
+            cursor.copy_expert(f"copy ({query}) to stdout (format binary)", copied[table])
+            spent[table] = cursor.rowcount
+            copied[table].seek(0)
+        with logged(service, spent):
+            started = time.perf_counter()
+            for table, own in copied.items():
+                cursor.copy_expert(f"copy tagrel.{table} from stdin (format binary)", own, 1 << 18)
+            spent["seconds"] = time.perf_counter() - started
     return spent
 
 
-def one_judgment(service, tag):
+def one_judgment(service, homes, scan, tag):
     with autocommit(service.engine) as db:
         card = review_queues.queue(db, "uncertain", tag, 1)[0]
-        db.exec_driver_sql("checkpoint")  # so that each page which is touched goes to the log whole, at every size
-    service.sql("insert into tagrel.judgments values (:key, :tag, true)", key=card.image_key, tag=tag)
-    figures = {"shown": until_another(service, ENTRY, tag)}
-    early = set(service.column(BEST, tag=tag))
-    figures["exact"] = until_another(service, ACTIVE_ENTRY, tag)
-    with costs(service) as figures["annotated"]:
-        finish(service)
-    figures["early_best_50_that_stay"] = len(early & set(service.column(BEST, tag=tag))) / 50
-    return figures
+    before, since = service.value(ENTRY, tag=tag), service.value("select pg_current_xact_id()::xid::text")
+    with homes.costs() as spent:
+        service.sql("insert into tagrel.judgments values (:key, :tag, true)", key=card.image_key, tag=tag)
+
+        def has_ended():
+            return service.value(ENTRY, tag=tag) != before or idle(service)
+
+        spent["seconds_until_shown"] = seconds_of(eventually, has_ended, 900, 0.1)
+    if (entry := service.value(ENTRY, tag=tag)) == before:
+        return {"held_back": True}
+    blob = "select blob from tagrel.models where id = (select model_id from tagrel.entries where id = :id)"
+    [part] = TagModel.from_bytes(service.value(blob, id=entry)).parts
+    scanning, copy = scan.seconds(part.values, part.windows), bare_copy(service, entry, since)
+    ours = sum(spent["worker_seconds"][step] for step in RELEASE_STEPS)
+    return spent | {
+        "has_windows": part.windows is not None,
+        "bare_scan_seconds": scanning,
+        "bare_copy": copy,
+        "release_seconds": ours,
+        "release_against_scan_and_copy": ours / (scanning + copy["seconds"]),
+        "log_against_copy": spent["mb_of_log"] / copy["mb_of_log"],
+        "kb_of_log_for_each_row": 1000 * spent["mb_of_log"] / (copy["scores"] + copy["selections"]),
+    }
 
 
-def against_reading_everything(service, tag):
-    """The release of the same model again, with every vector read. Whatever more it stores, the screen had missed."""
-    screened = set(service.column(STORED, tag=tag))
-    service.sql(f"update tagrel.entries set floor = 1 where id = ({ACTIVE_ENTRY})", tag=tag)  # which makes it due
-    service.sql("select tagrel._enqueue('release')")
-    with patch.object(screens, "MOST_MODELS", 0):
-        spent = until_another(service, ACTIVE_ENTRY, tag)
-    finish(service)
-    whole = set(service.column(STORED, tag=tag))
-    return {**spent, "pairs": len(whole), "missed_by_the_screen": len(whole - screened)}
-
-
-def measure(service, tags):
-    """The tags are first trained at this size, which also warms the worker."""
+def measure(service, homes, tags):
+    """The tags are first trained at this size, so that a judgment moves a real model as little as it usually does."""
     service.configure(review_pause_seconds=0)
     service.sql("select tagrel.freeze_tag(tag, false), tagrel.retrain(tag) from unnest(:tags) tag", tags=tags)
-    finish(service)
-    each = {tag: one_judgment(service, tag) for tag in tags}
+    homes.drain()
+    scan = BareScan(service)
+    each = {tag: one_judgment(service, homes, scan, tag) for tag in tags}
+    service.sql("select tagrel.freeze_tag(tag) from unnest(:tags) tag", tags=tags)
+    homes.drain()
     yield from each.items()
-    for cost in ("seconds", "mb_of_log"):
-        yield f"median_{cost}_until_shown", statistics.median(figures["shown"][cost] for figures in each.values())
-    yield f"{tags[0]}_reading_everything", against_reading_everything(service, tags[0])
+    for figure in ("seconds_until_shown", "release_against_scan_and_copy", "log_against_copy"):
+        if found := [figures[figure] for figures in each.values() if figure in figures]:
+            yield f"median_{figure}", statistics.median(found)

@@ -1,26 +1,31 @@
-"""One simulated collection that grows through several sizes in the real service, with a database kept for each size.
+"""Growing a simulated collection cheaply, for the real service to work on.
 
-Its 2,000 tags are learned at the first size and then frozen, so every size is scored by the same models.
+Images, vectors, sketches, windows, owner tags and their evidence go straight into their tables, with no describe
+or survey job. The first models are planted and not trained: each is a ridge fit to what is true of the first images,
+set so that an image has about 24 stored scores. Scores, annotations and the change feed all come from real workers.
 """
 
-import json
-import time
-from collections import Counter
-from contextlib import contextmanager, suppress
+import multiprocessing
+from functools import partial
 
 import numpy as np
-import psutil
 
-from benchmarks.simulated import BLOCK, World, tag_name
-from tagrel_index.store.database.connection import autocommit
-from tests.service import Service
+from benchmarks.simulated import BLOCK, PLACED_EVERY, tag_name
+from tagrel_index.annotation.selection import LIKELY
+from tagrel_index.evidence.words import ENGLISH
+from tagrel_index.scoring.model import Part, Sigmoid, TagModel, TagProfile
+from tagrel_index.scoring.scorer import Scorer
+from tagrel_index.scoring.sketches import fit_frame
+from tagrel_index.scoring.windows import BITS, unpacked
+from tagrel_index.store.database.binary_copy import write_arrays
+from tagrel_index.store.database.connection import autocommit, column, connect, run
+from tagrel_index.store.inputs import feature_sets, sketches, vectors, windows
+from tagrel_index.store.models import model_versions
+from tagrel_index.store.vocabulary import tag_surveys
 
-BLOCKS_PER_FILE = 10
-SERVER_SETTINGS = ("shared_buffers = '4GB'", "max_wal_size = '8GB'", "checkpoint_timeout = '30min'")
-FREEZE = """
-    select tagrel.freeze_tag(tag) from tagrel.tag_status where version is not null;
-    select tagrel.block_tag(tag) from tagrel.tag_status where version is null
-"""
+SERVER_SETTINGS = ("shared_buffers = '4GB'", "max_wal_size = '4GB'", "checkpoint_timeout = '30min'")
+STORED_SCORES, LIKELY_SCORES, FLOOR = 22, 7, 0.1  # of an image, before its owner's tags
+FITTED_BLOCKS = 3
 
 
 def start_server(service):
@@ -35,70 +40,107 @@ def start_server(service):
 
 
 def count(service):
-    return service.value("select count(*) from tagrel.images")
+    return service.value("select coalesce(sum(change), 0)::bigint from tagrel.tallies where feature_set_id is null")
 
 
-def load(service, images):
-    """Import through the command line, a file of 40,000 images at a time. Returns the seconds that it took."""
-    world, seconds = World(), 0.0
-    vectors, tags = service.home / "vectors.npz", service.home / "tags.csv"
-    for first in range(count(service) // BLOCK, images // BLOCK, BLOCKS_PER_FILE):
-        blocks = [world.block(number) for number in range(first, min(first + BLOCKS_PER_FILE, images // BLOCK))]
-        np.savez(vectors, keys=np.hstack([b.keys for b in blocks]), vectors=np.vstack([b.vectors for b in blocks]))
-        lines = (f"{b.keys[image]},{tag_name(tag)}\n" for b in blocks for image, tag in b.written.tolist())
-        tags.write_text("image,tag\n" + "".join(lines))
-        started = time.monotonic()
-        service.run("import", "vectors", vectors)
-        service.run("import", "tags", tags)
-        seconds += time.monotonic() - started
-    return seconds
+def plant(service, world, with_windows):
+    """The feature set, the tags and their models. The tags are frozen, so that every size has the same models."""
+    if service.sql("select from tagrel.models limit 1"):
+        return
+    blocks = [world.block(number) for number in range(FITTED_BLOCKS)]
+    with service.engine.begin() as db:
+        feature_sets.create(db, "vectors", "vectors", "active")
+        set_id = feature_sets.active(db).id
+        feature_sets.fix(db, set_id, "width", world.width)
+        sketches.fix_frame(db, set_id, fit_frame(blocks[0].vectors))
+        add = "insert into tagrel.tags (name, spelling, frozen) select name, name, true from unnest(:names) name"
+        tag_ids = column(db, f"{add} returning id", names=[tag_name(number) for number in range(world.tags)])
+        tag_surveys.add_missing(db, ENGLISH)
+        for tag_id, model in zip(tag_ids, _models(world, blocks, with_windows), strict=True):
+            model_versions.add(db, tag_id, set_id, model_versions.Trained(model, 0, [], [], written_odds=10), 0)
 
 
-def idle(service):
-    return not service.value("select exists (select from tagrel.jobs)")
+def _models(world, blocks, with_windows):
+    matrix, subjects = np.vstack([block.vectors for block in blocks]), np.vstack([block.subjects for block in blocks])
+    matrix = matrix - matrix.mean(axis=0)
+    sums = np.zeros((world.tags, world.width), np.float32)
+    for shown in subjects.T:
+        np.add.at(sums, shown, matrix)
+    covariance = matrix.T @ matrix
+    weights = np.linalg.solve(covariance + np.trace(covariance) / world.width * np.eye(world.width), sums.T).T
+    weights = (weights / np.sqrt(((weights @ covariance) * weights).sum(axis=1) / len(matrix))[:, None]).astype("f4")
+    signs = 2 * unpacked(world.patterns) / np.float32(BITS**0.5)
+    parts = [
+        (Part(own, 0, None, signs[tag], 0.2) if with_windows and tag % PLACED_EVERY == 0 else Part(own, 0),)
+        for tag, own in enumerate(weights)
+    ]
+    unset = Sigmoid(1, 0)
+    scorer = Scorer([TagModel(TagProfile(tag_name(tag)), own, unset, unset) for tag, own in enumerate(parts)])
+    later = world.block(FITTED_BLOCKS)  # which the fit has not seen
+    scores = scorer.score(later.vectors, windows=world.windows(FITTED_BLOCKS, later.subjects)).score
+    floor_odds, likely_odds = (np.log(chance / (1 - chance)) for chance in (FLOOR, LIKELY))
+    for tag, own in enumerate(parts):
+        shares = np.minimum(world.popularity[tag] * np.array([STORED_SCORES, LIKELY_SCORES]), [0.9, 0.5])
+        at_floor, at_likely = np.quantile(scores[:, tag], 1 - shares).tolist()
+        slope = float(likely_odds - floor_odds) / max(at_likely - at_floor, 0.1)
+        probability = Sigmoid(slope, float(floor_odds) - slope * at_floor)
+        chance = Sigmoid(slope, probability.intercept - 1)
+        yield TagModel(TagProfile(tag_name(tag)), own, probability, chance, quality=0.9, details={"recipe": "planted"})
 
 
-@contextmanager
-def workers(service, count=None):
-    settings = {"TAGREL_LOG_FORMAT": "json"} | ({"TAGREL_WORKERS": str(count)} if count else {})
-    with service.running("worker", env=settings) as process:
-        yield process
+def load(service, world, images, with_windows):
+    """Add the blocks that are missing, on every core. Each is one transaction, so an interrupted run resumes."""
+    lacking = """
+        select n from generate_series(0, :blocks - 1) n
+        where not exists (select from tagrel.images where id = n * :block + 1)
+    """
+    missing = service.column(lacking, blocks=images // BLOCK, block=BLOCK)
+    cores = multiprocessing.cpu_count()
+    with multiprocessing.get_context("spawn").Pool(cores) as pool:
+        shares = [missing[core::cores] for core in range(cores)]
+        pool.map(partial(_load_blocks, service.settings, world, with_windows), shares, chunksize=1)
+    service.sql("select setval(pg_get_serial_sequence('tagrel.images', 'id'), max(id)) from tagrel.images")
+    service.sql("""
+        update tagrel.tag_surveys set examples = written, owner_tags = written
+        from (select tag_id as id, count(*) as written from tagrel.evidence where source = 'owner' group by 1) counted
+        where tag_id = id
+    """)
+    with autocommit(service.engine) as db:
+        db.exec_driver_sql("analyze")
 
 
-def seconds_by_step(process):
-    batches = [json.loads(line) for line in process.log.read_text().splitlines() if '"finished"' in line]
-    seconds = Counter()
-    for batch in batches:
-        seconds[batch["kind"]] += batch["seconds"]
-    return seconds
+def _load_blocks(settings, world, with_windows, numbers):
+    engine, names = connect(settings), np.array([tag_name(tag) for tag in range(world.tags)], dtype="S")
+    for number in numbers:
+        block, ids = world.block(number), np.arange(number * BLOCK + 1, (number + 1) * BLOCK + 1)
+        keys, (rows, tags) = np.array(block.keys, dtype="S"), block.written.T
+        with engine.begin() as db:
+            set_id = feature_sets.active(db).id
+            tag_ids = np.array(column(db, "select id from tagrel.tags order by name"), dtype=np.int32)
+            run(db, "set local synchronous_commit = off; set local session_replication_role = replica")  # no triggers
+            write_arrays(db, "tagrel.images", id=ids, key=keys)
+            run(db, "insert into tagrel.tallies (change) values (:count)", count=BLOCK)
+            write_arrays(db, "tagrel.descriptions", image_id=ids)
+            write_arrays(db, "tagrel.user_tags", image_key=keys[rows], tag=names[tags])
+            write_arrays(
+                db,
+                "tagrel.evidence",
+                tag_id=tag_ids[tags],
+                source=np.full(len(rows), b"owner"),
+                image_id=ids[rows],
+                strength=(np.arange(len(rows)) - np.searchsorted(rows, rows) + 1).astype(np.float32),
+            )
+            if with_windows:
+                windows.write(db, set_id, dict(zip(ids.tolist(), world.windows(number, block.subjects), strict=True)))
+            run(db, "set local session_replication_role = origin")  # vectors are counted and stamped by triggers
+            vectors.write(db, set_id, dict(zip(ids.tolist(), block.vectors, strict=True)))
+    engine.dispose()
 
 
-def drain(service):
-    started, peak = time.monotonic(), 0
-    with workers(service) as process:
-        while not idle(service):
-            with suppress(psutil.Error):
-                peak = max([peak, *(child.memory_info().rss for child in psutil.Process(process.pid).children())])
-            time.sleep(0.5)
-        seconds = time.monotonic() - started
-    return {"seconds": seconds, "worker_seconds": seconds_by_step(process), "worker_peak_mb": peak >> 20}
-
-
-def grow(service, sizes, report):
-    """A service for each size. What an earlier run has left in the same home is used again."""
-    services = {}
-    for images in sizes:
-        name = f"images_{images}"
-        if not service.sql("select from pg_database where datname = :name", name=name):
-            if count(service) < images or not idle(service):
-                report(images, "import_seconds", load(service, images))
-                report(images, "until_annotated", drain(service))
-            if images == sizes[0]:
-                service.sql(FREEZE)
-            if images == sizes[-1]:
-                return services | {images: service}
-            service.copy(name)
-        url = service.engine.url.set(database=name).render_as_string()
-        services[images] = Service(service.home / name, database_url=url)
-        services[images].home.mkdir(exist_ok=True)
-    return services
+def release_every_model(service):
+    """Unless that is under way already, as after an interruption."""
+    service.sql("""
+        update tagrel.entries set suspect_below = null
+        where not exists (select from tagrel.releases where state <> 'done');
+        select tagrel._enqueue('release')
+    """)

@@ -13,11 +13,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks import growing
 from benchmarks.features import CACHE
-from benchmarks.growing import idle, workers
 from benchmarks.review import concept_service
-from benchmarks.scale import seconds_of
+from benchmarks.running import idle, seconds_of, workers
+from benchmarks.simulated import World, tag_name
 from tagrel_index.features.decoding import decode
 from tagrel_index.features.extractor import Places
 from tagrel_index.features.extractors.dinov2 import Dinov2
@@ -33,9 +32,18 @@ CORES = 2
 def simulated_service():
     with tempfile.TemporaryDirectory() as home, Service(Path(home)) as service:
         service.run("db", "start")
-        growing.load(service, 12_000)
+        _import(service, list(World().blocks(12_000)))
         service.run("wait")
         yield service
+
+
+def _import(service, blocks):
+    vectors, tags = service.home / "vectors.npz", service.home / "tags.csv"
+    np.savez(vectors, keys=np.hstack([b.keys for b in blocks]), vectors=np.vstack([b.vectors for b in blocks]))
+    lines = (f"{b.keys[image]},{tag_name(tag)}\n" for b in blocks for image, tag in b.written.tolist())
+    tags.write_text("image,tag\n" + "".join(lines))
+    service.run("import", "vectors", vectors)
+    service.run("import", "tags", tags)
 
 
 def stored(folder=None):
