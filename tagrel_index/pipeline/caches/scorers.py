@@ -154,6 +154,8 @@ def family_columns(
     tags: Sequence[Entry | Relation | None], sides: Sequence[str] | None = None
 ) -> tuple[dict[str, list[int]], dict[int, list[int]]]:
     """The fields and the parents of these columns, as the maths takes them. Columns on two `sides` are not related."""
+    if not any(tag.field or tag.ancestors for tag in tags if tag):
+        return {}, {}
     placed = [(column, tag, sides[column] if sides else "") for column, tag in enumerate(tags) if tag]
     column_of = {(side, tag.name): column for column, tag, side in placed}
     values: dict[str, list[int]] = {}

@@ -101,7 +101,9 @@ def run(db: Connection, sql: str, /, **parameters: object) -> int:
 
 def rows(db: Connection, kind: Callable[..., Row], sql: str, /, **parameters: object) -> list[Row]:
     """The rows as instances of `kind`. The query's columns must have the names of its fields."""
-    return [kind(**row) for row in db.execute(text(sql), parameters).mappings()]
+    found = db.execute(text(sql), parameters)
+    names = list(found.keys())
+    return [kind(**dict(zip(names, row, strict=True))) for row in found.all()]
 
 
 def first(db: Connection, kind: Callable[..., Row], sql: str, /, **parameters: object) -> Row | None:
@@ -110,11 +112,11 @@ def first(db: Connection, kind: Callable[..., Row], sql: str, /, **parameters: o
 
 def pairs(db: Connection, sql: str, /, **parameters: object) -> dict[Any, Any]:
     """A dictionary from each row's first column to its second."""
-    return {row[0]: row[1] for row in db.execute(text(sql), parameters)}
+    return {row[0]: row[1] for row in db.execute(text(sql), parameters).all()}
 
 
 def column(db: Connection, sql: str, /, **parameters: object) -> list[Any]:
-    return list(db.execute(text(sql), parameters).scalars())
+    return list(db.execute(text(sql), parameters).scalars().all())
 
 
 def value(db: Connection, sql: str, /, **parameters: object) -> Any:

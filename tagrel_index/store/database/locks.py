@@ -17,7 +17,8 @@ class Held(NamedTuple):
 def hold_free(db: Connection, query: str, strength: str, ids: Collection[int]) -> Held:
     """Lock those rows of a query for `:ids` that nobody else has locked."""
     ours = set(column(db, f"{query} {strength} skip locked", ids=list(ids)))
-    return Held(ours, set(column(db, query, ids=list(set(ids) - ours))))
+    others = list(set(ids) - ours)
+    return Held(ours, set(column(db, query, ids=others) if others else ()))
 
 
 def lock_stripes(db: Connection, ids: Collection[int], shared: bool) -> None:

@@ -94,6 +94,6 @@ def read(db: Connection, settings: Settings, tags: dict[str, int] | None = None)
         jobs=backlog(db),
         workers=rows(db, Worker, "select * from tagrel.worker_status order by worker"),
         failures=failures.count(db),
-        release=first(db, Release, "select * from tagrel.release_status where state <> 'done'"),
+        release=first(db, Release, "select * from tagrel.release_status where state <> 'done' order by 1 desc"),
         blockers=blockers(db, settings),
     )

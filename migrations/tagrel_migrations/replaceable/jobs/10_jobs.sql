@@ -19,7 +19,7 @@ insert into tagrel.job_kinds (kind, precedence, subject, batch, waits_for) value
     ('follow',     0,  null,    1,    '{}'),  -- the subject of this and of 'compare' is an attachment
     ('read',       0,  null,    16,   '{}'),  -- its subject is a phrase
     ('forget',     1,  'image', 4096, '{}'),
-    ('score',      2,  'image', 512,  '{}'),
+    ('score',      2,  'image', 1024, '{}'),
     ('report',     3,  null,    1,    '{}'),
     ('release',    3,  null,    1,    '{train}'),
     ('sketch',     3,  null,    1,    '{}'),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -100,10 +101,13 @@ def chosen_pairs(db: Connection, block: Block) -> tuple[Ints, Ints]:
 
 
 def as_choices(block: Block, rows: Ints, columns: Ints) -> Choices:
-    choices: Choices = {}
-    for image, column in zip(block.image_ids[rows].tolist(), columns.tolist(), strict=True):
-        choices.setdefault(image, []).append(block.scored.entries[column].tag_id)
-    return choices
+    tag_ids = np.array([entry.tag_id for entry in block.scored.entries])[columns].tolist()
+    chosen_for, starts = np.unique(rows, return_index=True)
+    spans = pairwise([*starts.tolist(), len(rows)])
+    return {
+        image: tag_ids[start:end]
+        for image, (start, end) in zip(block.image_ids[chosen_for].tolist(), spans, strict=True)
+    }
 
 
 def choose_afresh(db: Connection, blocks: Iterable[Block]) -> Choices:
