@@ -18,7 +18,6 @@ from pathlib import Path
 
 import numpy as np
 from pydantic import SecretStr
-from tests.search.spread import replica_of
 from threadpoolctl import threadpool_limits
 
 from benchmarks import corrections, growing
@@ -29,6 +28,7 @@ from tagrel_index.store.jobs import status
 from tagrel_index.store.results import relevance
 from tagrel_index.store.review import review_queues
 from tagrel_index.store.search import searches
+from tests.search.spread import replica_of
 from tests.service import Service, eventually
 
 DEFAULT_WIDTH = 1536  # that of the default features

@@ -107,6 +107,10 @@ class Service:
         for width in ("_range_width", "_short_range_width"):
             self.sql(f"create or replace function tagrel.{width}() returns bigint language sql immutable return 32")
 
+    def limit_short_releases(self, entries):
+        """Give a small vocabulary long releases too."""
+        self.sql(f"create or replace function tagrel._most_short_entries() returns int language sql return {entries}")
+
     def settle(self):
         for _ in range(2000):
             if not self.step():
@@ -168,7 +172,7 @@ class Service:
         return dict(self.sql("select tag, version from tagrel.tag_status where version is not null"))
 
     def stale_scores(self):
-        """The pairs whose stored score differs from a fresh scoring by the active models, or is missing."""
+        """The pairs whose stored score differs from a fresh scoring by the active models, is missing or is stray."""
         floor = min(self.value("select floor from tagrel._settings"), LIKELY)
         stored = self.sql("select image_key, tag, score, probability from tagrel.relevance where score is not null")
         stored = {(key, tag): values for key, tag, *values in stored}
@@ -181,7 +185,8 @@ class Service:
                 needed = (probability > floor + 1e-4 and (key, tag) not in implied) or (key, tag) in written
                 if needed if found is None else not np.allclose(found, (score, probability), rtol=0, atol=1e-3):
                     stale.append((key, tag, found, score, probability))
-        return stale + list(stored)
+        strays = "select image_id, entry_id from tagrel.scores where entry_id not in (select id from tagrel.entries)"
+        return stale + list(stored) + self.sql(strays)
 
     def stale_annotations(self):
         """The images whose chosen tags differ from a fresh choice. The views must follow from what is stored."""

@@ -12,12 +12,8 @@ CORRECTION = "insert into tagrel.judgments select 'dog/' || n, 'dog', n > 4 from
 OPEN = "select is_short, state from tagrel.releases where state <> 'done' order by id"
 
 
-def limit_short_releases(service, entries):
-    service.narrow_ranges()
-    service.sql(f"create or replace function tagrel._most_short_entries() returns int language sql return {entries}")
-
-
 def begin_long_release(service, change, state="scoring"):
+    service.narrow_ranges()
     service.sql("select tagrel.retrain()")
     if change:
         service.configure(**change)
@@ -25,15 +21,11 @@ def begin_long_release(service, change, state="scoring"):
     assert service.sql(OPEN) == [(False, state)]
 
 
-def has_no_stray_scores(service):
-    return not service.sql("select from tagrel.scores where entry_id not in (select id from tagrel.entries)")
-
-
 @pytest.mark.parametrize(
     ("change", "state"), [({}, "scoring"), ({"selector": "top-k", "top_k": 2}, "scoring"), ({}, "annotating")]
 )
 def test_a_correction_overtakes_a_long_release(learned, change, state):
-    limit_short_releases(learned, 1)
+    learned.limit_short_releases(1)
     begin_long_release(learned, change, state)
     others = learned.versions()["cat"]
     learned.sql(CORRECTION)
@@ -45,11 +37,10 @@ def test_a_correction_overtakes_a_long_release(learned, change, state):
     learned.settle()
     assert (learned.versions()["dog"], learned.versions()["cat"]) == (3, 2)
     assert is_fresh(learned)
-    assert has_no_stray_scores(learned)
 
 
 def test_a_corrected_field_leaves_a_long_release_as_a_whole(shop):
-    limit_short_releases(shop, shop.value("select count(*) from tagrel._active_models where field = 'colour'"))
+    shop.limit_short_releases(shop.value("select count(*) from tagrel._active_models where field = 'colour'"))
     begin_long_release(shop, {})
     shop.sql("insert into tagrel.judgments values ('red/hat/14', 'colour:green', true)")
     shop.until("exists (select from tagrel.releases where is_short and state = 'scoring')")
@@ -57,7 +48,6 @@ def test_a_corrected_field_leaves_a_long_release_as_a_whole(shop):
     assert shop.value(staged) == 1
     shop.settle()
     assert is_fresh(shop)
-    assert has_no_stray_scores(shop)
 
 
 def test_a_release_writes_and_reports_only_the_images_that_it_changes(learned):

@@ -75,6 +75,7 @@ class Life:
     def run(self, rounds):
         service = self.service
         service.narrow_ranges()
+        service.limit_short_releases(2)
         self.begin()
         with service.running("worker", env={"TAGREL_WORKERS": "2"}) as self.supervisor:
             self.drain()

@@ -124,11 +124,6 @@ def value(db: Connection, sql: str, /, **parameters: object) -> Any:
     return db.execute(text(sql), parameters).scalar()
 
 
-def array_text(numbers: Iterable[int]) -> str:
-    """Whole numbers as one value, to be cast to an array. A list is sent as many values, which are slow to parse."""
-    return "{" + ",".join(map(str, numbers)) + "}"
-
-
 def call(db: Connection, function: str, *arguments: object) -> Any:
     """Call a function of tagrel's schema."""
     return db.scalar(select(getattr(func.tagrel, function)(*arguments)))

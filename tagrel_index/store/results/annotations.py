@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from tagrel_index.store.audits.audit_records import IS_CERTIFIED
-from tagrel_index.store.database.connection import array_text, pairs, rows, run, stream
+from tagrel_index.store.database.connection import array_literal, pairs, rows, run, stream
 
 
 class Annotation(NamedTuple):
@@ -73,16 +73,16 @@ def overview(db: Connection, key_prefix: str) -> Overview:
 def chosen(db: Connection, image_ids: Collection[int]) -> dict[int, list[int]]:
     """The ids of the tags that were chosen for each of the images that has any, best first."""
     sql = "select image_id, tag_ids from tagrel.selections where image_id = any (cast(:ids as bigint[]))"
-    return pairs(db, sql, ids=array_text(image_ids))
+    return pairs(db, sql, ids=array_literal(image_ids))
 
 
 def write(db: Connection, choices: Mapping[int, Sequence[int]]) -> None:
     if emptied := [image for image, tag_ids in choices.items() if not tag_ids]:
         run(db, "delete from tagrel.selections where image_id = any (:ids)", ids=emptied)
-    if filled := {image: array_text(tag_ids) for image, tag_ids in choices.items() if tag_ids}:
+    if filled := {image: array_literal(tag_ids) for image, tag_ids in choices.items() if tag_ids}:
         sql = """
             insert into tagrel.selections
             select id, tags::integer[] from unnest(cast(:ids as bigint[]), string_to_array(:tags, ' ')) given (id, tags)
             on conflict (image_id) do update set tag_ids = excluded.tag_ids
         """
-        run(db, sql, ids=array_text(filled), tags=" ".join(filled.values()))
+        run(db, sql, ids=array_literal(filled), tags=" ".join(filled.values()))

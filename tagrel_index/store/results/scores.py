@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from tagrel_index.store.database.binary_copy import read_arrays, write_arrays
-from tagrel_index.store.database.connection import array_text, column, run
+from tagrel_index.store.database.connection import array_literal, column, run
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,8 @@ def spoken_pairs(db: Connection, image_ids: Collection[int], entry_ids: Sequence
         ) pairs join columns c using (name) group by id, place, model_id
         """,
         {"image_id": ">i8", "column": ">i4", "own": "?", "implied": "?", "fair": ">f4"},
-        ids=array_text(image_ids),
-        entries=array_text(entry_ids),
+        ids=array_literal(image_ids),
+        entries=array_literal(entry_ids),
     )
 
 
@@ -106,7 +106,7 @@ def of_images(db: Connection, image_ids: Collection[int]) -> NDArray[np.void]:
         select s.* from unnest(%(ids)s::bigint[]) id,
             lateral (select {", ".join(kinds)} from tagrel.scores where image_id = id offset 0) s
     """
-    return read_arrays(db, sql, kinds, ids=array_text(image_ids))
+    return read_arrays(db, sql, kinds, ids=array_literal(image_ids))
 
 
 # Some entries' rows between two images. It is held to the index scores_by_entry, since a new entry has no statistics.
@@ -121,7 +121,7 @@ _BETWEEN = """
 def images_scored_by(db: Connection, entry_ids: Collection[int], first_image: int, last_image: int) -> list[int]:
     """The images between two ids that any of these entries has stored a score for, in rising order."""
     sql = f"select distinct image_id from {_BETWEEN} order by 1"
-    return column(db, sql, first=first_image, last=last_image, entries=array_text(entry_ids))
+    return column(db, sql, first=first_image, last=last_image, entries=array_literal(entry_ids))
 
 
 def delete_between(db: Connection, entry_ids: Collection[int], first_image: int, last_image: int) -> list[int]:
@@ -135,7 +135,7 @@ def delete_between(db: Connection, entry_ids: Collection[int], first_image: int,
             returning ctid as place, image_id)
         select distinct image_id from (table found except table deleted) locked
     """
-    return column(db, sql, first=first_image, last=last_image, entries=array_text(entry_ids))
+    return column(db, sql, first=first_image, last=last_image, entries=array_literal(entry_ids))
 
 
 def delete(db: Connection, image_ids: Collection[int], keep: Collection[int]) -> None:
