@@ -33,7 +33,7 @@ from tests.service import Service, eventually
 
 DEFAULT_WIDTH = 1536  # that of the default features
 ASKINGS = 40
-JUDGED_PLACES = (0.015, 0.1, 0.5)  # among the tags, from the commonest
+JUDGED_PLACES = (0.015, 0.1, 0.5)  # among the visible tags, from the commonest
 BEST = 50
 
 
@@ -122,7 +122,9 @@ def queries(run):
 
 
 def judgments(run):
-    tags = [tag_name(int(place * run.world.tags)) for place in JUDGED_PLACES]
+    """Of a common, a middling and a rare tag, each of which can be seen in the vectors."""
+    visible = np.flatnonzero(run.world.directions.any(axis=1))
+    tags = [tag_name(visible[int(place * len(visible))]) for place in JUDGED_PLACES]
     yield from corrections.measure(run.service, run.homes, tags)
 
 
