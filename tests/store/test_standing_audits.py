@@ -219,6 +219,21 @@ def test_taking_back_a_rounds_answers_withdraws_it_and_those_after_it(stream):
     assert certified(stream) == before
 
 
+def test_a_forgotten_tag_is_not_asked_about_again_and_the_others_stay_certified(learned):
+    learned.configure(retrain_after_change=1000)
+    answer(learned, audit := learned.value("select tagrel.start_audit(0.6, standing => true)"))
+    upload(learned, "dog later", 6)
+    upload(learned, "cat later", 6, looks_like="cat")
+    learned.sql("select tagrel.renew_audit(:id)", id=audit)
+    answer(learned, audit)
+    others = {(key, tag) for key, tag in certified(learned) if tag != "dog"}
+    assert ("cat later/0", "cat") in others
+    assert learned.value("select tagrel.forget_tag('dog')") is True
+    for _ in "at once", "once the workers are done":
+        assert (learned.sql("table tagrel.audit_queue"), certified(learned)) == ([], others)
+        learned.settle()
+
+
 def test_a_weak_field_stays_out_of_the_rounds(shop):
     def answer_that_only_types_are_right():
         while shop.sql("insert into tagrel.judgments select image_key, tag, tag ^@ 'type' from tagrel.audit_queue"):

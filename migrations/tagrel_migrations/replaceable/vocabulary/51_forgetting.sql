@@ -48,10 +48,9 @@ declare
     names constant text[] := tagrel._written_as(array[forgotten.name]);
     tag_ids constant integer[] := array(select id from tagrel.tags where name = any (names));
     stays_blocked constant boolean := tagrel._would_return(forgotten.name);
+    spellings text[];
 begin
     perform tagrel.drop_audit(id) from tagrel.audit_records where tagrel._name(tag) = forgotten.name;
-    delete from tagrel.user_tags where name = any (names);
-    delete from tagrel.judgments where name = any (names);
     delete from tagrel.judgment_imports where name = any (names);
     delete from tagrel.sidecar_rejections where tagrel.normalize_tag(tag) = any (names);
     delete from tagrel.dealt_cards where tagrel.normalize_tag(tag) = any (names);
@@ -67,17 +66,15 @@ begin
     update tagrel.fields set members = array(select unnest(members) except select unnest(names) order by 1)
     where members && names;
 
+    -- A name that stays blocked gets a new row. To an audit the old one's pairs are then lost, like those of a deleted
+    -- image: they keep their answers, and are not asked about again. So the rows go before the judgments do.
     perform tagrel._forget_learning(tag_ids);
-
-    if stays_blocked then
-        update tagrel.tags set requested = false, blocked = true, frozen = false, description = null, term_id = null,
-            label = null, restriction = null, restricts_branch = false
-        where id = any (tag_ids);
-        delete from tagrel.term_labels where tag_id = any (tag_ids);
-        update tagrel.tag_surveys set wanted = false, phrase = '' where tag_id = any (tag_ids);
-    else
-        delete from tagrel.tags where id = any (tag_ids);
-    end if;
+    with gone as (delete from tagrel.tags where id = any (tag_ids) returning spelling)
+    select array(table gone) into spellings;
+    perform tagrel.block_tag(spelling) from unnest(spellings) spelling where stays_blocked;
+    delete from tagrel.user_tags where name = any (names);
+    delete from tagrel.judgments where name = any (names);
+    perform tagrel._follow_models();
     return stays_blocked;
 end $$;
 comment on function tagrel.forget_tag is
