@@ -138,6 +138,12 @@ def test_one_statement_may_give_files_and_their_pages_new_keys(scans):
     assert scans.column("select key from tagrel.images order by id") == [f"2024/{key}" for key in before]
 
 
+def test_a_files_keyword_was_put_forward_by_its_owner_for_its_pages_too(scans):
+    judge(scans, best_page("red", 0), "red", True)
+    judge(scans, best_page("red", 7), "red", True)
+    assert scans.column("select proposed_by from tagrel.judgments order by id") == ["owner", "model"]
+
+
 def test_a_files_sidecar_has_what_its_pages_show(scans, scanned):
     with scans.engine.connect() as db:
         outcomes = SidecarExport(db, pytest.fail).write("annotations")

@@ -122,25 +122,3 @@ language sql stable security definer set search_path = pg_catalog, pg_temp as $$
 $$;
 comment on function tagrel.catalogue_images is
     'The keys of the images whose items meet every condition, such as Artist=Turner, Medium~ink or Date<1830.';
-
--- Notes who put a tag forward when a reviewer says yes to it. Later nobody could tell, as the model learns from the yes.
-create or replace function tagrel._note_proposer() returns trigger
-language plpgsql security definer set search_path = pg_catalog, pg_temp set jit = off set enable_seqscan = off
-set plan_cache_mode = force_generic_plan as $$
-declare
-    meant constant text := tagrel._name(new.tag);
-begin
-    new.proposed_by := case
-        when exists (select from tagrel._owner_tags where image_key = new.image_key and name = meant) then 'owner'
-        when exists (
-            select from tagrel.scores s join tagrel._active_models m using (entry_id)
-            where s.image_id = (select id from tagrel.images where key = new.image_key) and m.name = meant
-              -- A review card also asks about close calls.
-              and (s.likely or exists (select from tagrel.dealt_cards where (image_key, tag) = (new.image_key, m.tag)))
-        ) then 'model'
-        else 'reviewer' end;
-    return new;
-end $$;
-
-create or replace trigger note_proposer before insert or update of relevant on tagrel.judgments
-for each row when (new.relevant and new.proposed_by is null) execute function tagrel._note_proposer();
