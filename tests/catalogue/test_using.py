@@ -137,6 +137,9 @@ def test_a_group_that_no_term_covers_is_found_named_and_gone(museum):
     assert museum.sql("table tagrel.proposed_tags") == [("kites", 10)]
     [gap] = client.get("/api/v1/gaps").json()["results"]
     assert (gap["images"], gap["names"], len(numbers(gap["examples"], "kite"))) == (10, ["kites"], 8)
+    museum.sql("select tagrel.restrict_tag(tagrel.add_tag('kites'), 'off')")
+    assert client.get("/api/v1/gaps").json()["results"][0]["names"] == []
+    museum.sql("select tagrel.restrict_tag('kites', null); update tagrel.tags set requested = false")
     assert client.get("/api/v1/gaps?where=Title~known").json() == {"results": [], "looked_at": 120}
 
     rows = museum_rows()

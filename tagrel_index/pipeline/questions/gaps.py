@@ -61,8 +61,6 @@ def find_gaps(bench: Workbench, db: Connection, matching: Sequence[str] = ()) ->
     for members, *kinds in zip(groups, *names, strict=True):
         examples = [keys[listed[row]] for row in members[:EXAMPLES]]
         offered = list(dict.fromkeys(name for kind in kinds for name in kind[:NAMES_OF_EACH_KIND]))
-        allowed = [name for name, usage in zip(offered, tag_usage.of(db, offered), strict=True) if not usage.blocked]
-        gaps.append(
-            Gap(hashlib.sha256(repr(sorted(examples)).encode()).hexdigest()[:6], len(members), allowed, examples)
-        )
+        digest = hashlib.sha256(repr(sorted(examples)).encode()).hexdigest()[:6]
+        gaps.append(Gap(digest, len(members), tag_usage.fit_to_propose(db, offered), examples))
     return Gaps(gaps, len(listed))

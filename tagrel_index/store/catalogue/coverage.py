@@ -110,7 +110,8 @@ def narrowest_tags(db: Connection, image_ids: Collection[int]) -> dict[int, list
     sql = """
         select image_id, array(select unnest(names) except select unnest(headings)) from (
             select image_id, array_agg(name) as names, array_agg(heading) as headings
-            from tagrel._answers left join tagrel.relations using (name) left join unnest(ancestors) heading on true
+            from tagrel._answers left join tagrel.relations using (name)
+            left join unnest(relations.ancestors) heading on true
             where image_id = any (cast(:ids as bigint[])) and shown and visual is not false
               and (coalesce(descendants, '{}') = '{}' or verdict
                 or exists (select from tagrel.user_tags u where u.name = relations.name))

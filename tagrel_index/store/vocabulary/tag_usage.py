@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from tagrel_index.store.database.connection import call, rows
+from tagrel_index.store.database.connection import call, column, rows
 
 
 class Usage(NamedTuple):
@@ -37,6 +37,16 @@ def of(db: Connection, words: Sequence[str]) -> list[Usage]:
         cross join tagrel._name(word) meant left join tagrel.tags t on t.name = meant order by place
     """
     return rows(db, Usage, sql, words=list(words))
+
+
+def fit_to_propose(db: Connection, words: Sequence[str]) -> list[str]:
+    """The words in order, less those whose tag is blocked or restricted."""
+    sql = """
+        select word from unnest(cast(:words as text[])) with ordinality given (word, place)
+        left join tagrel.tags t on t.name = tagrel._name(word)
+        where blocked is not true and restricted_to is null order by place
+    """
+    return column(db, sql, words=list(words))
 
 
 def name_of(db: Connection, word: str) -> str:
