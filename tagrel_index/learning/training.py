@@ -12,7 +12,6 @@ from tagrel_index.evidence.semantic import Context
 from tagrel_index.learning.one_tag.field_values import corrections, fit_value
 from tagrel_index.learning.one_tag.free_tags import fit_free_tag
 from tagrel_index.learning.one_tag.other_sources import seconded, text_shifts
-from tagrel_index.learning.one_tag.training_set import MIN_JUDGED as MIN_JUDGED
 from tagrel_index.learning.one_tag.training_set import TrainingSet
 from tagrel_index.learning.recipe import Recipe
 from tagrel_index.learning.scorers.calibration import f_threshold

@@ -49,13 +49,11 @@ def fit_weights(scores: Floats, offsets: Floats, reports: Reports, rows: Ints) -
         by_logit[:, -1:] += cost * none
         acts = rates * np.einsum("saik,sik->sa", outcomes, posterior / likelihoods) + 1
         surprise = -np.log(totals).sum(dtype=np.float64) + cost * none.sum() - np.log(rates).sum()
-        return surprise + (precision @ biases**2 + _WIDE_PRIOR * weights @ weights) / 2, np.concatenate(
-            [
-                np.tensordot(scores, by_logit, 2) + _WIDE_PRIOR * weights,
-                by_logit.sum(axis=0) + precision * biases,
-                (rates * acts.sum(axis=1, keepdims=True) - acts).ravel(),
-            ]
-        )
+        penalty = (precision @ biases**2 + _WIDE_PRIOR * weights @ weights) / 2
+        by_weight = np.tensordot(scores, by_logit, 2) + _WIDE_PRIOR * weights
+        by_bias = by_logit.sum(axis=0) + precision * biases
+        by_act = rates * acts.sum(axis=1, keepdims=True) - acts
+        return surprise + penalty, np.concatenate([by_weight, by_bias, by_act.ravel()])
 
     mostly_right = np.tile([0, 1, -2, -2], len(outcomes))
     start = np.concatenate([np.full(scorers, 0.5), np.zeros(classes), mostly_right])

@@ -42,6 +42,7 @@ def _support(training: TrainingSet, fit: Fit, source: str) -> tuple[float, float
     def given_by_others(tags: list[int]) -> Mask:
         return training.mask(*(carriers(collection, other, tags) for other in training.given if other != source))[rows]
 
+    # The other sources do one of three things: 2 is giving the tag, 1 is giving a rival, and 0 is neither.
     written = np.where(given_by_others([training.tag]), 2, given_by_others(collection.families.rivals(training.tag)))
     odds = fit.odds.clip(-_PICTURE_LIMIT, _PICTURE_LIMIT)
     odds[training.places(training.judged)] += verdict_support(training.verdicts)

@@ -1,4 +1,4 @@
-"""One source's scorer of a tag: a scorer, and for each image a score from a scorer that was trained without it."""
+"""Each source's scorer of a tag, with a held-out score for every image."""
 
 from dataclasses import dataclass
 
@@ -94,7 +94,7 @@ def ridge_scorer(training: TrainingSet, examples: Mask) -> SourceScorer:
 def _cross_fitted(
     training: TrainingSet, kernel: Kernel, whole: Floats, rests: dict[int, Floats], negatives: Ints
 ) -> SourceScorer:
-    """The scorer whose scorer is `whole`, which learned from all the images.
+    """The scorer of the function `whole`, which learned from all the images.
 
     `rests` has for each fold the function that learned without that fold, and that gives the fold's held-out scores.
     """

@@ -10,9 +10,10 @@ from sqlalchemy import Connection
 from tagrel_index.evaluation.comparison import clearly_worse
 from tagrel_index.evidence.collection import MAX_SAMPLE
 from tagrel_index.learning.noise.tagging_estimate import estimate_tagging
+from tagrel_index.learning.one_tag.training_set import MIN_JUDGED
 from tagrel_index.learning.rare_terms import learn_rare_term
 from tagrel_index.learning.recipe import Recipe
-from tagrel_index.learning.training import MIN_JUDGED, Learned, NotLearnable, learn_tag
+from tagrel_index.learning.training import Learned, NotLearnable, learn_tag
 from tagrel_index.limits import MAX_VECTOR_LENGTH_RATIO
 from tagrel_index.pipeline.caches.collections import Loaded, recipe_for
 from tagrel_index.pipeline.caches.workbench import Workbench
