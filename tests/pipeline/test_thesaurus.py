@@ -8,7 +8,7 @@ from tagrel_index.formats.text import Source
 from tagrel_index.formats.thesauri.reading import read_thesaurus
 from tagrel_index.pipeline.importing.thesaurus import import_thesaurus
 from tagrel_index.store.review import review_queues
-from tagrel_index.store.vocabulary import terms
+from tagrel_index.store.vocabulary import proposed_aliases, terms
 from tests.features import tiny_windows
 from tests.pipeline.loading import load_rows
 from tests.rules import Rules
@@ -76,6 +76,16 @@ def test_terms_of_one_label_stay_apart(service):
         (None, "figure", []),
     ]
     assert "Did you mean 'dog - non-specific'?" in service.client().get(f"{API}/search?tag=dog").json()["detail"]
+
+
+def test_no_merging_of_two_terms_is_proposed(service):
+    service.add_vectors({"a": ([1, 0], ["glass", "glasses", "boat"]), "b": ([0, 1], ["glass", "boat", "boats"])})
+    load(service, "1,boat,\n2,glass,\n3,arm,\n")
+    service.settle()
+    for new_term, expected in ("3,arm,\n", ["boats", "glasses"]), ("4,glasses,\n", ["boats"]):
+        load(service, new_term)
+        with service.engine.connect() as db:
+            assert [pair.alias for pair in proposed_aliases.listed(db)] == expected
 
 
 def test_an_update_renames_and_moves_terms_with_all_that_is_known_of_them(museum):

@@ -5,18 +5,23 @@ from sqlalchemy import Connection
 from tagrel_index.evidence.synonyms import ProposedAlias, likely_aliases
 from tagrel_index.store.database import stored_settings
 from tagrel_index.store.database.connection import rows, run
-from tagrel_index.store.vocabulary import tag_surveys
+from tagrel_index.store.vocabulary import tag_surveys, terms
 
 
 def listed(db: Connection) -> list[ProposedAlias]:
-    """Those for the commonest tags come first."""
+    """Those for the commonest tags come first. Two terms of the thesaurus, as `glass` and `glasses`, are never one."""
     tags = tag_surveys.totals(db)
     names = {tag.spelling: tag.name for tag in tags}
     # Captions and clicks count for every form of a word alike, so how owners spell it weighs double.
     examples = {tag.spelling: tag.examples + tag.owner_tags for tag in tags}
     refused = {frozenset(pair) for pair in rows(db, lambda name, other: (name, other), "table tagrel.distinct_tags")}
     found = likely_aliases(examples, stored_settings.read(db).language)
-    kept = (pair for pair in found if frozenset((names[pair.alias], names[pair.tag])) not in refused)
+    are_terms = terms.with_ids(db, {tag for pair in found for tag in (pair.alias, pair.tag)})
+    kept = (
+        pair
+        for pair in found
+        if frozenset((names[pair.alias], names[pair.tag])) not in refused and not {pair.alias, pair.tag} <= are_terms
+    )
     return sorted(kept, key=lambda pair: (-examples[pair.tag], pair.tag))
 
 
