@@ -1,7 +1,7 @@
 // An element with data-live="ADDRESS" is fetched again after every change that the user makes. While it contains an
 // element with data-busy, it is also fetched about once a second.
 
-import { complain } from "./messages.js";
+import { complain, create } from "./messages.js";
 import { patchRegion } from "./patching.js";
 import { fetchPage, mayPass } from "./requests.js";
 
@@ -20,8 +20,8 @@ export async function refresh(region) {
     patchRegion(region, page.getElementById(region.id) ?? page.body.firstElementChild);
     again = region.querySelector("[data-busy]:not([inert] *)");
   } catch (error) {
-    // What the page was about has been deleted, and the server has a page that says so.
-    if (error.status === 404 && region.matches("main")) return location.reload();
+    // What the page was about has been deleted, so its buttons must go too.
+    if (error.status === 404 && region.matches("main")) return region.replaceChildren(create("p", { className: "notice", textContent: error.message }));
     complain(error);
     again = mayPass(error);
     if (!again) for (const spinner of region.querySelectorAll(".working")) spinner.remove();
