@@ -301,3 +301,9 @@ def test_files_are_copies_only_if_all_their_pages_are(colour_service):
     colour_service.sql(insert, keys=list(given), contents=list(given.values()))
     colour_service.settle()
     assert groups(colour_service) == [["b", *(f"b {turn}" for turn in range(7)), "two#page=2"], ["one", "one as PDF"]]
+
+    colour_service.sql("insert into tagrel.judgments values ('one as PDF#page=3', 'chart', true)")
+    assert colour_service.sql("select tagrel.keep_copy('one'), tagrel.keep_copy('b')") == [(1, 7)]
+    assert colour_service.column("select image_key from tagrel.judgments") == ["one#page=2"]
+    colour_service.settle()
+    assert groups(colour_service) == [["b", "two#page=2"]]

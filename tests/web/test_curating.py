@@ -36,6 +36,9 @@ def test_items_without_a_value_are_counted_listed_and_asked_about_once(shop, cli
     shop.settle()
     assert missing() == [("colour", None, "=alone"), ("colour", "X", "front")]
     assert client.get("/api/v1/fields/missing/count?field=colour").json()["summary"] == "2 of 147 items"
+    assert (
+        client.get("/api/v1/fields/missing/count?field=colour&newest=2").json()["summary"] == "1 of the newest 2 items"
+    )
     assert shop.table("fields", "missing", "colour", "--count") == [{"field": "colour", "missing": "2", "items": "147"}]
     assert [row["image"] for row in downloaded(client.get("/api/v1/fields/missing/export?field=colour"))] == [
         "'=alone",

@@ -71,7 +71,7 @@ def missing(field: str | None, count: bool, as_json: bool) -> None:
         field = named(db, field) if field is not None else None
         if not count:
             return print_table(missing_values.Missing._fields, missing_values.listed(db, field), as_json)
-        counts, items = missing_values.counted(db), missing_values.count_items(db)
+        counts, items, _ = missing_values.counted(db)
         rows = [(row.field, counts.get(row.field, 0), items) for row in listed(db) if field in (None, row.field)]
     print_table(["field", "missing", "items"], rows, as_json)
 

@@ -201,7 +201,8 @@ def spare(db: Connection, kept: str) -> list[Spare]:
     """The copies that would go if only this image were kept."""
     sql = """
         select key as image, (select count(*) from tagrel.user_tags where image_key = key) as owner_tags,
-            (select count(*) from tagrel.judgments where image_key = key) as judgments,
+            (select count(*) from tagrel.judgments join tagrel.images judged on judged.key = image_key
+             where judged.id = i.id or judged.file_id = i.id) as judgments,
             exists (select from tagrel.files where image_key = key)
                 or exists (select from tagrel.attached_images where image_key = key) as returns,
             case when not exists (

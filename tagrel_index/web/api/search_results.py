@@ -40,7 +40,15 @@ class Count(BaseModel):
 def count_results(backend: Shared, asked: Annotated[CountedResults, Query()]) -> Count:
     """How many images a search finds."""
     most = min(asked.most, NEAREST) if asked.by_vector else asked.most
-    found = len(_results(backend, asked, most + 1)[1])
+    query = _checked_query(backend, asked)
+    with in_turn(backend, asked), backend.reading() as db:
+
+        def count() -> int:
+            return len(searches.find(db, query, most + 1, replica=backend.replica))
+
+        # Every full page of results asks for this. What a replica or the workers answer may change unseen.
+        is_kept = not (backend.replica or asked.by_vector)
+        found = backend.recent.answer(db, repr(("count", query, most)), count) if is_kept else count()
     images, complete = min(found, most), found <= most
     return Count(
         images=images, complete=complete, summary=("" if complete else "More than ") + counted(images, "result")
@@ -50,14 +58,13 @@ def count_results(backend: Shared, asked: Annotated[CountedResults, Query()]) ->
 @router.get("/search/export", response_class=StreamingResponse)
 def download_results(backend: Shared, asked: Annotated[ExportedResults, Query()]) -> StreamingResponse:
     """Every result of a search, best first. A search by text or like ranks all images, and gives the best 2,000."""
-    query, found = _results(backend, asked, NEAREST if asked.by_vector else None)
-    with backend.reading() as db:
+    query = _checked_query(backend, asked)
+    with in_turn(backend, asked), backend.reading() as db:
+        found = searches.find(db, query, NEAREST if asked.by_vector else None, replica=backend.replica)
         return downloads.of_table(*as_table(db, query, found), "results", asked.format)
 
 
-def _results(backend: Backend, asked: Search, limit: int | None) -> tuple[searches.Query, list[searches.Found]]:
+def _checked_query(backend: Backend, asked: Search) -> searches.Query:
     require_something(asked)
     refuse_unsearchable(backend, [*asked.tag, *asked.none_of])
-    query = query_of(backend, asked)
-    with in_turn(backend, asked), backend.reading() as db:
-        return query, searches.find(db, query, limit, replica=backend.replica)
+    return query_of(backend, asked)

@@ -15,6 +15,8 @@ from tagrel_index.web.shapes import PageNumber, Tag
 router = APIRouter()
 
 ITEMS_PER_PAGE = 60
+COUNTED = 10_000
+"""The pages count among this many of the newest items."""
 
 
 @router.get("/fields")
@@ -25,10 +27,9 @@ def fields_page(request: Request, backend: Shared) -> Response:
             request,
             "fields.html",
             fields=found,
-            missing=missing_values.counted(db) if found else {},
-            items=missing_values.count_items(db) if found else 0,
+            counts=found and backend.recent.answer(db, "missing values", partial(missing_values.counted, db, COUNTED)),
             estimates={row.field: row.in_words() for row in tagging.listed(db)},
-            # Counting reads every item, so the page follows the workers only while a new field waits for its values.
+            # Counting is slow, so the page follows the workers only while a new field waits for its values.
             busy=busy and any(not row.tags for row in found),
             workers=status.any_worker(db),
         )
@@ -46,6 +47,7 @@ def field_page(request: Request, backend: Shared, name: Tag, page: PageNumber = 
             field=field,
             page=page,
             skipped=skipped,
+            counted=COUNTED,
             here=partial(url, "/field", name=field),
             missing=found[:ITEMS_PER_PAGE],
             more=len(found) > ITEMS_PER_PAGE,

@@ -96,6 +96,13 @@ declare
 begin
     perform tagrel._lock('copies');
     leaving := tagrel._spare_copies(kept_key, removed_keys);
+    -- What people said of a page goes to the same picture in the kept file, wherever it is there.
+    perform tagrel._merge_images(heir.key, array_agg(part.key))
+    from tagrel.images part join tagrel.fingerprints own on own.image_id = part.id, lateral (
+        select key from tagrel.images i join tagrel.fingerprints f on f.image_id = i.id
+        where f.group_id = own.group_id and i.file_id = (select id from tagrel.images where key = kept_key)
+        order by i.id limit 1) heir
+    where part.file_id in (select id from tagrel.images where key = any (leaving)) group by heir.key;
     perform tagrel._merge_images(kept_key, leaving);
     return cardinality(leaving);
 end $$;

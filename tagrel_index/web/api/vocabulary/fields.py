@@ -89,7 +89,8 @@ class MissingValues(Page):
 
 class MissingCount(BaseModel):
     missing: int
-    items: int = Field(description="How many there are in all. An image that has no item counts as one.")
+    items: int = Field(description="How many were looked at. An image that has no item counts as one.")
+    complete: bool = Field(description="Whether those are all.")
     summary: str = Field(description="The same, in words for a person.")
 
 
@@ -147,12 +148,16 @@ def list_missing_values(
 
 
 @router.get("/fields/missing/count")
-def count_missing_values(backend: Shared, field: Tag) -> MissingCount:
-    """How many items have no value of a field."""
+def count_missing_values(
+    backend: Shared, field: Tag, newest: Annotated[int | None, Query(ge=1, le=10**9)] = None
+) -> MissingCount:
+    """How many items have no value of a field: of all, or of so many of the `newest`."""
     with backend.reading() as db:
         field = fields.named(db, field)
-        missing, total = missing_values.counted(db).get(field, 0), missing_values.count_items(db)
-    return MissingCount(missing=missing, items=total, summary=f"{missing:,} of {counted(total, 'item')}")
+        by_field, items, complete = missing_values.counted(db, newest)
+    missing = by_field.get(field, 0)
+    summary = f"{missing:,} of {'' if complete else 'the newest '}{counted(items, 'item')}"
+    return MissingCount(missing=missing, items=items, complete=complete, summary=summary)
 
 
 @router.get("/fields/missing/export", response_class=StreamingResponse)
