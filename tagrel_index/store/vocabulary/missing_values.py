@@ -36,7 +36,7 @@ def listed(db: Connection, field: str | None, limit: int | None = None, offset: 
 
 
 def counted(db: Connection, newest: int | None = None) -> Counts:
-    """Of all items, or of so many of the newest. Each takes a look at its photos, which a page cannot afford for all."""
+    """Of all items, or of so many of the newest. It reads the answers for every photo of each."""
     chosen = "select image_id from tagrel._items order by image_id desc limit :newest"
     items, oldest = value(db, f"select array[count(*), min(image_id)] from ({chosen}) chosen", newest=newest)
     sql = f"{_WITHOUT_JIT}; select field, count(*) from tagrel.missing_values where image_id >= :oldest group by 1"

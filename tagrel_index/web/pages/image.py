@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from tagrel_index.errors import InputError
 from tagrel_index.pipeline.questions.explain import explain
+from tagrel_index.store.audits import stakes
 from tagrel_index.store.catalogue import items
 from tagrel_index.store.database import stored_settings
 from tagrel_index.store.inputs import feature_sets, images, owner_tags, parts, windows
@@ -68,6 +69,7 @@ def image_page(
             answers=judgments.standing_answers(db, [key]),
             lit={name: state.relevant for name, state in zip(names, own, strict=True)},
             searched=sought,
+            lapsing=stakes.audits(db, names),
             # That an image has only one `subject` is a guess, unless an admin declared it.
             fields=[
                 row for row in fields.listed(db) if row.tags and (row.field != "subject" or row.origin == "declared")
