@@ -275,3 +275,11 @@ def test_a_tag_is_found_as_people_type_it(service):
     page = client.get("/?tag=creme+brulee").text
     assert "crème brûlée" in page
     assert "No tag or file has the name" not in page
+
+
+def test_a_term_is_never_proposed_as_an_alias(service):
+    load(service, "1,trees,\n2,tree,1\n3,boats,\n")
+    service.add_vectors(subjects(("tree", "boat"), each=3))
+    service.settle()
+    proposed = service.client().get(f"{API}/proposals").json()["aliases"]
+    assert [(row["alias"], row["tag"]) for row in proposed] == [("boat", "boats")]

@@ -80,9 +80,10 @@ def listed(
 def commonest_suggested(db: Connection, limit: int) -> list[TagStatus]:
     sql = """
         select * from tagrel.tag_status where tag = any (array(
-            select tag from tagrel._active_models left join tagrel.tag_surveys using (tag_id) where visual
-            order by examples desc nulls last, tag limit :limit))
-        order by examples desc, tag
+            select tag from tagrel._active_models left join tagrel.tag_surveys using (tag_id)
+            left join tagrel.relations using (name) where visual
+            order by examples desc nulls last, inherited_examples desc nulls last, tag limit :limit))
+        order by examples desc, inherited_examples desc, tag
     """
     return rows(db, TagStatus, sql, limit=limit)
 

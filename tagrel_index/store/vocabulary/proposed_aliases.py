@@ -22,7 +22,9 @@ def listed(db: Connection) -> list[ProposedAlias]:
         for pair in found
         if frozenset((names[pair.alias], names[pair.tag])) not in refused and not {pair.alias, pair.tag} <= are_terms
     )
-    return sorted(kept, key=lambda pair: (-examples[pair.tag], pair.tag))
+    # A term has the name that the thesaurus chose, so it is the one that stays.
+    turned = (pair._replace(alias=pair.tag, tag=pair.alias) if pair.alias in are_terms else pair for pair in kept)
+    return sorted(turned, key=lambda pair: (-examples[pair.tag], pair.tag))
 
 
 def refuse(db: Connection, alias: str, tag: str) -> None:

@@ -109,6 +109,7 @@ def _results(request: Request, backend: Backend, asked: SearchPage, here: Callab
         files = near_names.of_files(db, [row.tag for row in unlearned if not row.known])
         tags = [tag for tag in asked.tag if tag not in files]
         unsearchable = searches.unsearchable(db, [row.tag for row in unlearned] + phrases_in(asked.text))
+        rare = [row.tag for row in unlearned if row.known and row.tag in tags]
         unknown = [_unknown(db, row.tag) for row in unlearned if not row.known and row.tag in unsearchable]
         settings = stored_settings.read(db)
         is_front_page = hits and not asked.is_given and asked.page == 1
@@ -135,7 +136,7 @@ def _results(request: Request, backend: Backend, asked: SearchPage, here: Callab
             unknown=unknown,
             reads_phrases=may_be_a_phrase,
             lapsing=stakes.audits(db, tags) if hits and len(tags) == 1 else [],
-            offered={word: tag_status.like(db, word) for word in phrases_in(asked.text)},
+            offered={word: tag_status.like(db, word) for word in phrases_in(asked.text) + rare},
             unsearchable=unsearchable,
             overview=read_overview(db, backend) if is_front_page else None,
             floor=settings.floor,
