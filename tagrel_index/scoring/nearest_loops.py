@@ -21,6 +21,7 @@ PLANES = 4
 """Bits to which each of a direction's weights is rounded."""
 _SIGNS, _SIZES_AND_LEANS, _CHECKSUMS, _VECTORS, _WINDOWS = range(5)  # the table's columns
 _WINDOWS_BYTES = WINDOWS.itemsize
+_AHEAD = 2048  # bytes of signs
 _TOP_LEVEL = (1 << PLANES) - 1
 _ANY_ORDER = {"reassoc", "contract"}  # of a sum's terms, so that it can use vector instructions
 _Doubles = NDArray[np.float64]
@@ -32,6 +33,17 @@ def _pointer(typing: Any, address: Any) -> Any:
         return builder.inttoptr(arguments[0], cgutils.voidptr_t)
 
     return types.voidptr(types.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(typing: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        int32 = ir.IntType(32)
+        hint = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
+        prefetch = cgutils.get_or_insert_function(builder.module, hint, "llvm.prefetch.p0")
+        builder.call(prefetch, [builder.inttoptr(arguments[0], cgutils.voidptr_t), int32(0), int32(2), int32(1)])
+
+    return types.void(types.int64), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -115,6 +127,8 @@ def by_signs(
         own, signs = rough[starts[place] : starts[place + 1]], addresses[place, _SIGNS]
         sizes_and_leans = carray(_pointer(addresses[place, _SIZES_AND_LEANS]), (len(own), 2), np.float32)
         for row in range(len(own)):
+            for block in range(blocks):
+                _prefetch(signs + (row * blocks + block) * BLOCK + _AHEAD)
             agreement = _TOP_LEVEL * width - 2 * _differing(signs + row * blocks * BLOCK, planes, blocks)
             own[row] = unit * sizes_and_leans[row, 0] * agreement + lean_weight * sizes_and_leans[row, 1]
 
@@ -133,20 +147,28 @@ def exactly(
     width = len(direction)
     for image in range(len(rows)):
         own, row = addresses[places[image]], rows[image]
+        # The rows lie far apart, so the processor cannot foresee the next. It is fetched while this one is scored.
+        following = min(image + 1, len(rows) - 1)
+        next_vector = addresses[places[following], _VECTORS] + 4 * width * rows[following]
+        next_windows = addresses[places[following], _WINDOWS] + _WINDOWS_BYTES * rows[following]
         checksums = carray(_pointer(own[_CHECKSUMS] + 8 * row), 2, np.uint32)
+        fewest, is_whole, fetched = _TOP_LEVEL * BITS, True, 0
+        if len(planes) and own[_WINDOWS]:
+            start = own[_WINDOWS] + _WINDOWS_BYTES * row
+            for offset in range(0, COUNT * BLOCK, BLOCK):
+                _prefetch(next_windows + offset)
+                _prefetch(next_vector + offset)
+                fewest = min(fewest, _differing(start + offset, planes, 1))
+            is_whole, fetched = _checksum(start, COUNT * BLOCK // 4) == checksums[1], COUNT * BLOCK
+        for offset in range(fetched, 4 * width, BLOCK):
+            _prefetch(next_vector + offset)
         start = own[_VECTORS] + 4 * width * row
-        is_whole = _checksum(start, width) == checksums[0]
+        is_whole &= _checksum(start, width) == checksums[0]
         vector = carray(_pointer(start), width, np.float32)
         product = squares = 0.0
         for dimension in range(width):
             number = np.float64(vector[dimension])
             product += number * direction[dimension]
             squares += number * number
-        fewest = _TOP_LEVEL * BITS
-        if len(planes) and own[_WINDOWS]:
-            start = own[_WINDOWS] + _WINDOWS_BYTES * row
-            is_whole &= _checksum(start, COUNT * BLOCK // 4) == checksums[1]
-            for window in range(COUNT):
-                fewest = min(fewest, _differing(start + window * BLOCK, planes, 1))
         cosine = product / np.sqrt(squares) if squares else 0.0
         wholes[image], agreements[image] = cosine if is_whole else np.nan, _TOP_LEVEL - 2 * fewest / BITS

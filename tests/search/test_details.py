@@ -105,7 +105,7 @@ def test_only_so_many_images_have_their_windows_read(scenes):
         )
         before = db.exec_driver_sql(read).scalar()
         db.exec_driver_sql("select tagrel.search(like_image => 'red/0', like_box => '{0,0,0.5,0.5}', max_rows => 1)")
-        assert db.exec_driver_sql(read).scalar() - before <= 3 * 5 + 2  # once in each stage
+        assert db.exec_driver_sql(read).scalar() - before <= 2 * 5 + 2
 
 
 def crop_of(picture, box, width):

@@ -101,6 +101,7 @@ declare
     sign_cosine constant float8 := sqrt(2 / pi());  -- between weights and their own signs
     detail_signs constant bit varying := detail[4];
     most_read constant bigint := greatest(tagrel._images_for_a_detail(), needed);
+    most_scored constant bigint := 8 + needed * 1.1;
     by_signs constant bigint[] := array(
         select s.image_id
         from tagrel._by_signs(features, direction, most_read, only_ids, left_out) s,
@@ -114,6 +115,9 @@ declare
             s.image_id
         limit 300 + 2 * needed);
 begin
+    if cardinality(by_signs) <= most_scored then
+        return by_signs;
+    end if;
     -- Two rows for each image are grouped, since a join of two lists would be a nested loop under the search's settings.
     return array(
         select image_id from (
@@ -121,5 +125,5 @@ begin
             union all
             select image_id, (1 - whole_share) * cosine from tagrel._best_windows(features.id, detail, by_signs)
         ) parts (image_id, part)
-        group by image_id order by sum(part) desc, image_id limit 8 + needed * 1.1);
+        group by image_id order by sum(part) desc, image_id limit most_scored);
 end $$;
