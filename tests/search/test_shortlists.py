@@ -20,7 +20,7 @@ from tests.servers import Redis
 from tests.service import Service, eventually
 
 RNG = np.random.default_rng(0)
-IDS = list(range(10, 12_010, 15))  # twelve ranges
+IDS = [10 + 15 * (n % 67) + 16 * 1024 * (n // 67) for n in range(800)]  # twelve ranges, too far apart to share a lot
 # Simulated: of any length, in ten clusters, and with a large part in common. The windows are noise.
 MATRIX = (2 + RNG.normal(size=(10, 61))[np.arange(800) % 10] + RNG.normal(size=(800, 61))) * RNG.uniform(1, 2, (800, 1))
 PHRASE = RNG.normal(size=61).tolist()
@@ -160,6 +160,17 @@ def test_a_file_that_is_damaged_while_it_is_mapped_changes_no_result(large, home
     assert path.read_bytes() == good
 
 
+def test_ranges_that_find_no_room_are_left_to_postgresql(large, homes, tmp_path):
+    cramped = Ranges(large.settings.model_copy(update={"home": tmp_path / "cramped", "range_files_gb": 0.0078}))
+    cramped.home = "a"
+    homes[0] = SearchedRanges(large.engine, cramped, threads=1)
+    homes[0].follow()
+    assert 0 < sum(path.stat().st_size for path in (tmp_path / "cramped").rglob("*.range")) <= 7.8e6
+    for query in QUERIES[::2]:
+        assert find(large, query) == alone(large, query)
+    assert large.value("select min(cardinality(tagrel._unsearched_ranges(1, digest))) from tagrel.shortlists") == 1
+
+
 def searched(service):
     """How many ranges the workers searched for a new request."""
     service.sql("delete from tagrel.shortlists")
@@ -174,6 +185,9 @@ def test_a_large_collection_gets_a_search_worker_that_serves_every_front(large):
     assert searched(large) == 0
     large.sql("insert into tagrel.tallies (feature_set_id, change) select id, 5000 from tagrel.feature_sets")
     with large.running("worker", env={"TAGREL_WORKERS": "1"}):
+        eventually(lambda: searched(large) == 12, 240)
+        others = "from pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()"
+        large.sql(f"select pg_terminate_backend(pid) {others} and query like 'listen tagrel_%'")
         eventually(lambda: searched(large) == 12, 240)
         large.sql(NO_SKETCHES)
         assert large.column("select image_key from tagrel.similar_images('10', 10)") == keys

@@ -27,6 +27,10 @@ BOXES_WITHOUT_A_YES = """
 """
 UNWEIGHED_ANSWERS = "select * from tagrel._audit_pairs where answer is not null and answer is distinct from answer_now"
 CERTIFIED_TWICE = "select audit_id, image_key, tag from tagrel.certified group by 1, 2, 3 having count(*) > 1"
+STAMPS_AFRESH = """
+    select feature_set_id, tagrel._range_of(image_id), bit_xor(tagrel._vector_digest(image_id, revision))
+    from tagrel.vectors group by 1, 2
+"""
 SEPARATED_YET_GROUPED = """
     select image_key, other_key from tagrel.separated_images intersect
     select own.image_key, other.image_key from tagrel.duplicates own join tagrel.duplicates other using (group_id)
@@ -140,6 +144,7 @@ class Life:
         assert service.sql("select from tagrel.descriptions where preview is null") == [], story
         assert service.sql("table tagrel.failures") == [], story
         assert service.sql(SEPARATED_YET_GROUPED) == [], story
+        same(service.sql("table tagrel._range_stamps"), set(service.sql(STAMPS_AFRESH)), story)
         assert service.sql("select from tagrel.release_status where state <> 'done'") == [], story
         versions = service.versions()
         hidden = set(service.column("select tag from tagrel.tag_status where state in ('blocked', 'alias')"))

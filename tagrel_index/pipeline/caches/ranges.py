@@ -8,6 +8,7 @@ import hashlib
 import logging
 import shutil
 import socket
+import time
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -18,6 +19,7 @@ from sqlalchemy import Connection, Engine
 
 from tagrel_index.pipeline.caches import range_files
 from tagrel_index.pipeline.caches.range_files import HeldRange
+from tagrel_index.scoring.windows import WINDOWS
 from tagrel_index.settings import Settings
 from tagrel_index.store.inputs import feature_sets, range_stamps, vectors, windows
 from tagrel_index.store.inputs.feature_sets import StoredSet
@@ -28,13 +30,15 @@ UPLOADS_FOR_A_WRITE = 64
 """The file of the last range is written again only once it lacks so many images."""
 LEFT_FREE_SHARE, LEFT_FREE_BYTES = 0.1, 10 << 30
 """No file is written that would leave the disk with less than the smaller of these."""
+SECONDS_FULL = 10
+"""For so long after there was no room, the files are not added up again."""
 
 
 class Ranges:
     def __init__(self, settings: Settings) -> None:
         self._folder = settings.home / "ranges"
         self._budget = settings.range_files_gb * 1e9
-        self._warned = False
+        self._full_at: float | None = None
 
     @cached_property
     def home(self) -> str:
@@ -59,6 +63,11 @@ class Ranges:
 
     def path(self, stored: StoredSet, number: int) -> Path:
         return self._folder / stored.token / f"{number}.range"
+
+    def can_keep(self, db: Connection, stored: StoredSet, number: int) -> bool:
+        """Whether the range has a file here, or reading it would give it one."""
+        largest = range_stamps.RANGE_WIDTH * (4 * (stored.width or 0) + WINDOWS.itemsize)
+        return self.path(stored, number).exists() or (self._holds(db, number) and self._make_room(db, largest))
 
     def tidy(self, engine: Engine) -> None:
         """Remove the files that hold a deleted or replaced vector, and those of dropped feature sets.
@@ -107,6 +116,8 @@ class Ranges:
 
     def _make_room(self, db: Connection, needed: int) -> bool:
         """A range that has moved to another home may come back, so its file stays until the room is needed."""
+        if self._full_at is not None and time.monotonic() - self._full_at < SECONDS_FULL:
+            return False
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         sizes = _sizes(self._folder)
         disk = shutil.disk_usage(self._folder)
@@ -117,9 +128,10 @@ class Ranges:
             for path in (path for path, number in filed.items() if number in moved):
                 path.unlink(missing_ok=True)
                 room += sizes[path]
-        if room < needed and not self._warned:
-            log.warning("no room for more range files, so some ranges are read from the database; see range_files_gb")
-            self._warned = True
+        if room < needed:
+            if self._full_at is None:
+                log.warning("no room for more range files, so ranges are read from the database; see range_files_gb")
+            self._full_at = time.monotonic()
         return room >= needed
 
 

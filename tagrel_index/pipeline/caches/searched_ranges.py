@@ -61,13 +61,16 @@ class SearchedRanges:
         """Load what this home should hold, and let go of the rest."""
         with autocommit(self._engine) as db:
             stored = feature_sets.active(db)
-            if not (stored and self._holding and stored.token == self._holding.stored.token):
+            is_new = not (stored and self._holding and stored.token == self._holding.stored.token)
+            if is_new:
                 frame = stored and sketches.frame(db, stored.id)
                 self._holding = _Holding(stored, frame) if stored and frame else None
             if (holding := self._holding) is None:
                 return
             stamps = range_stamps.of_set(db, holding.stored.id)
             moved = range_stamps.held_by_others(db, self._ranges.home, stamps)
+        if is_new:
+            self._ranges.tidy(self._engine)  # which makes room, if another set has been retired
         now = time.monotonic()
         holding.moved_at = {number: holding.moved_at.get(number, now) for number in moved}
         for number in self._outdated(holding, stamps):
@@ -107,7 +110,7 @@ class SearchedRanges:
         now, last, moved_at = time.monotonic(), max(stamps, default=0), holding.moved_at
 
         def is_kept(number: int, own: _Loaded) -> bool:
-            if own.sketched is None and now - own.at > RETRY_SECONDS:
+            if own.sketched is None and (number in moved_at or now - own.at > RETRY_SECONDS):
                 return False
             if own.sketched and not own.is_filed and number != last:  # uploads have moved on, so it gets a file now
                 return False
@@ -123,15 +126,17 @@ class SearchedRanges:
                 holding.nearest = holding.current_at = None
 
     def _load(self, db: Connection, holding: _Holding, number: int) -> None:
-        stored, held = holding.stored, self._ranges.read(db, holding.stored, number)
-        filed = range_files.load(self._ranges.path(stored, number))
-        is_filed = filed is not None and filed.stamp == held.stamp
-        held = filed if filed and is_filed else held
-        sketched = None
-        if is_filed or range_stamps.is_last(db, stored.id, number):
-            sketched = SketchedRange(held.stamp, held.ids, held.vectors, held.windows, holding.frame)
+        stored, sketched, is_filed = holding.stored, None, False
+        stamp, is_last = range_stamps.of_range(db, stored.id, number), range_stamps.is_last(db, stored.id, number)
+        if is_last or self._ranges.can_keep(db, stored, number):
+            held = self._ranges.read(db, stored, number)
+            if (filed := range_files.load(self._ranges.path(stored, number))) and filed.stamp == held.stamp:
+                held, is_filed = filed, True
+            if is_filed or is_last:
+                stamp = held.stamp
+                sketched = SketchedRange(stamp, held.ids, held.vectors, held.windows, holding.frame)
         with self._changing:
-            holding.loaded[number] = _Loaded(held.stamp, sketched, is_filed, time.monotonic())
+            holding.loaded[number] = _Loaded(stamp, sketched, is_filed, time.monotonic())
             holding.nearest = None
 
     def _nearest(self, holding: _Holding) -> Nearest:
