@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir  # type: ignore[import-untyped]
-from numba import carray, njit, types
+from numba import njit, types
+from numba.np.numpy_support import carray
 from numpy.typing import NDArray
 
 from tagrel_index.arrays import Floats, Ints, Mask
@@ -95,7 +96,7 @@ def sketch(vectors: Floats, centre: Floats, spread: Floats) -> tuple[Mask, Float
             squares += scaled * scaled
             sizes += abs(scaled)
             lean += offset * centre[dimension]
-        sizes_and_leans[image, 0], sizes_and_leans[image, 1] = squares / max(sizes, 1e-12), lean
+        sizes_and_leans[image, 0], sizes_and_leans[image, 1] = squares / (sizes + 1e-12), lean
     return is_positive, sizes_and_leans
 
 
