@@ -95,6 +95,7 @@ def writing(service):
 
 def learn(service, folder):
     """The 18 concepts, through commands that every commit has. What is done already is not done again."""
+    service.environment["TAGREL_VOCABULARY"] = "listed"
     service.run("db", "start")
     service.run("db", "upgrade")
     if not service.versions():
@@ -113,7 +114,6 @@ def rows_of(checkout, asked):
         service.command = sys.executable, "-P", "-m", "tagrel_index"  # -P keeps the working folder off the path
         service.environment |= {
             "PYTHONPATH": os.pathsep.join(str(checkout / part) for part in ("", "workers", "migrations")),
-            "TAGREL_VOCABULARY": "listed",
             "TAGREL_ADMIN_TOKEN": token,
         }
         tags = learn(service, asked.folder.resolve())

@@ -96,15 +96,14 @@ def photos(folder):
         large = [_enlarged(path, Path(scratch)) for path in small[:16]] * 20
         with workers(service, 1):
             _index(service, small[:64])
-            one = _index(service, small[:640]), _retrain(service)
+            one = _index(service, small[:640])
         with workers(service, CORES):
             _index(service, small[:64])
-            two = _index(service, small[:640]), _retrain(service)
-            yield "photos to annotations, the shared ones", "a bare loop", two[0] / 640, _bare(small[:640]) / 640, ""
+            two = _index(service, small[:640])
+            yield "photos to annotations, the shared ones", "a bare loop", two / 640, _bare(small[:640]) / 640, ""
             ours, theirs = _index(service, large) / len(large), _bare(large) / len(large)
             yield "photos to annotations, 12 megapixels", "a bare loop", ours, theirs, "enlarged, with noise"
-            yield "describing 640 photos, two workers", "one worker", two[0], one[0], ""
-            yield "retraining 300 tags, two workers", "one worker", two[1], one[1], ""
+            yield "describing 640 photos, two workers", "one worker", two, one, ""
             yield from _latencies(service, small[1000:])
 
 
@@ -124,11 +123,6 @@ def _index(service, paths):
     eventually(lambda: idle(service), 600)
     assert not service.sql("table tagrel.failures")
     return seconds
-
-
-def _retrain(service):
-    service.sql("select tagrel.retrain()")
-    return seconds_of(eventually, lambda: idle(service), 600)
 
 
 def _bare_loop(paths):

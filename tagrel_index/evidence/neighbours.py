@@ -194,13 +194,17 @@ def _digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def neighbour_rows(index: NeighbourIndex, ids: Ints, vectors: Floats, k: int) -> Ints:
-    """`Collection.neighbours` for the images with these sorted ids. Neighbours that are not among them are left out."""
-    neighbours = np.full((len(ids), k), -1, dtype=np.int32)
-    for start in range(0, len(ids), _CHUNK):
+def neighbour_rows(index: NeighbourIndex, ids: Ints, vectors: Floats, k: int, of: slice = slice(None)) -> Ints:
+    """`Collection.neighbours` for the images with these sorted ids, or for a slice of them.
+
+    Neighbours that are not among the images are left out.
+    """
+    own_ids, vectors = ids[of], vectors[of]
+    neighbours = np.full((len(own_ids), k), -1, dtype=np.int32)
+    for start in range(0, len(own_ids), _CHUNK):
         found = index.query(vectors[start : start + _CHUNK], k + 1)
         rows = np.searchsorted(ids, found).clip(max=len(ids) - 1)
-        usable = (ids[rows] == found) & (found != ids[start : start + _CHUNK, None])
+        usable = (ids[rows] == found) & (found != own_ids[start : start + _CHUNK, None])
         order = np.argsort(~usable, axis=1, kind="stable")[:, :k]
         neighbours[start : start + _CHUNK] = np.take_along_axis(np.where(usable, rows, -1), order, axis=1)
     return neighbours

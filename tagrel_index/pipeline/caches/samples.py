@@ -12,6 +12,7 @@ from tagrel_index.arrays import Floats, Ints
 from tagrel_index.evidence.collection import MAX_SAMPLE
 from tagrel_index.evidence.neighbours import NeighbourIndex, neighbour_count, neighbour_rows
 from tagrel_index.pipeline.caches.groups import first_copies
+from tagrel_index.pipeline.caches.shared_rows import shared_rows
 from tagrel_index.scoring.windows import WINDOWS, Windows
 from tagrel_index.store.inputs import feature_sets, vectors, windows
 from tagrel_index.store.inputs.feature_sets import StoredSet
@@ -63,7 +64,13 @@ class Sample:
             same = self.revisions[ours] == self.graph.revisions[theirs]
             if same.sum() >= (1 - STALE_SHARE) * max(len(self.ids), len(self.graph.ids)):
                 return self._mended(self.graph.neighbours, ours[same], theirs[same])
-        found = neighbour_rows(self.index, self.ids, self.vectors, neighbour_count(len(self.ids)))
+        count = neighbour_count(len(self.ids))
+        found = shared_rows(
+            self.folder / "rows",
+            self.ids.tobytes() + self.revisions.tobytes(),
+            len(self.ids),
+            lambda rows: neighbour_rows(self.index, self.ids, self.vectors, count, rows),
+        )
         self.graph = _Graph(self.ids, self.revisions, found)
         return found
 

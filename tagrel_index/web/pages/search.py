@@ -103,7 +103,8 @@ def _results(request: Request, backend: Backend, asked: SearchPage, here: Callab
         refusal = str(error)
     may_be_a_phrase = bool(asked.tag) and not found.hits and reads_phrases(backend)
     with backend.reading() as db:
-        hits: list[Any] = found.hits if asked.is_given else images.listed(db, limit=IMAGES_PER_PAGE + 1, offset=offset)
+        newest = partial(images.listed, db, limit=IMAGES_PER_PAGE + 1, offset=offset)
+        hits: list[Any] = found.hits if asked.is_given else backend.recent.answer(db, f"newest from {offset}", newest)
         unlearned = [row for row in tag_status.versions_in_use(db, asked.tag + asked.none_of) if row.version is None]
         keys = [hit.image for hit in hits]
         files = near_names.of_files(db, [row.tag for row in unlearned if not row.known])
