@@ -60,6 +60,10 @@ class Search(BaseModel):
         return bool(self.text or self.like or self.picture)
 
     @property
+    def by_tags(self) -> bool:
+        return bool(self.tag) and not (self.by_vector or self.words)
+
+    @property
     def is_given(self) -> bool:
         filters = self.owner, self.key_prefix, self.among, self.where
         return self.by_vector or any((self.tag, self.none_of, self.words, *filters))
@@ -86,7 +90,7 @@ class Results(NamedTuple):
 @contextmanager
 def in_turn(backend: Backend, asked: Search) -> Iterator[None]:
     """Wait for one of the slots for searches by tag. Other searches take longer, so they run without taking a slot."""
-    if asked.by_vector or asked.words or not asked.tag:
+    if not asked.by_tags:
         yield
         return
     if not backend.searching.acquire(timeout=PATIENCE):

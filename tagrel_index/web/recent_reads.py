@@ -27,7 +27,10 @@ class RecentReads:
 
     def answer(self, db: Connection, question: str, read: Callable[[], Answer]) -> Answer:
         """What `read` gives. It must depend only on the question and the tables. Callers share it."""
-        now = snapshots.current(db)  # It is taken first, so that a change during the read outdates the answer.
+        return self.answer_as_of(snapshots.current(db), question, read)
+
+    def answer_as_of(self, now: snapshots.Snapshot | None, question: str, read: Callable[[], Answer]) -> Answer:
+        """The same, with no connection held. `now` is taken first, so a change during the read outdates the answer."""
         if now is None:
             return read()
         found: Answer

@@ -6,6 +6,7 @@ import pytest
 from sqlalchemy import text
 
 from tagrel_index.store.database.snapshots import Snapshot
+from tagrel_index.store.review import tokens
 from tagrel_index.store.search import searches
 from tests.service import eventually
 
@@ -46,3 +47,15 @@ def test_a_kept_answer_outlasts_other_searches_and_no_write(client, trained, mon
         trained.sql("select pg_current_xact_id()")  # a later transaction ends first
         eventually(is_kept)  # autovacuum may write in between
     assert found("red")[:2] == others
+
+
+def test_a_kept_page_is_neither_another_visitors_nor_for_a_revoked_token(client, trained):
+    with trained.engine.begin() as db:
+        headers = {name: {"Authorization": f"Bearer {tokens.issue(db, name, 'reviewer')}"} for name in ("ann", "bo")}
+    for name in ("ann", "ann", "bo", "ann"):
+        page = client.get("/?tag=red", headers=headers[name])
+        assert f'data-reviewer="{name}"' in page.text
+        assert (page.headers["cache-control"], page.headers["content-type"]) == ("no-store", "text/html; charset=utf-8")
+    with trained.engine.begin() as db:
+        tokens.revoke(db, "ann")
+    assert client.get("/?tag=red", headers=headers["ann"]).status_code == 401

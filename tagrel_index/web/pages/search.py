@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from tagrel_index.errors import InputError
 from tagrel_index.store.audits import stakes
 from tagrel_index.store.catalogue import items
-from tagrel_index.store.database import stored_settings
+from tagrel_index.store.database import snapshots, stored_settings
 from tagrel_index.store.inputs import images
 from tagrel_index.store.jobs import tag_status
 from tagrel_index.store.review import judgments
@@ -58,10 +58,19 @@ def search_page(request: Request, backend: Shared, asked: Annotated[SearchPage, 
         words = " ".join(filter(None, [asked.words, typed.words]))
         where = asked.where + typed.where
         return RedirectResponse(here(**tags, text=BETWEEN_PHRASES.join(phrases), words=words, where=where), 303)
-    with backend.reading() as db:  # A yes on this page must go to the tag that was found, and not start a new one.
-        asked.tag, asked.none_of = searches.as_meant(db, asked.tag), searches.as_meant(db, asked.none_of)
-    with in_turn(backend, asked):
+
+    def page() -> Response:
+        with backend.reading() as db:  # A yes on this page must go to the tag that was found, and not start a new one.
+            asked.tag, asked.none_of = searches.as_meant(db, asked.tag), searches.as_meant(db, asked.none_of)
         return _results(request, backend, asked, here)
+
+    with in_turn(backend, asked):
+        if backend.replica or not asked.by_tags:
+            return page()
+        with backend.reading() as db:
+            now = snapshots.current(db)
+        kept = backend.recent.answer_as_of(now, repr((asked, request.state.visitor)), page)
+    return Response(kept.body, kept.status_code, kept.headers)
 
 
 @router.get("/overview")

@@ -34,6 +34,7 @@ begin
                 'tagrel.renew_audit, tagrel.drop_audit, tagrel.take_back, tagrel.separate_images, tagrel.keep_copy, '
                 'tagrel.restrict_tag, tagrel.freeze_tag, tagrel.forget_tag'),
             -- Attaching and detaching run with the caller's rights, and so do the commands and the server.
+            (3, 'execute on function tagrel._tags_of_image'),
             (3, 'execute on routine tagrel._bookmark, tagrel._attachment_of, tagrel._attachment_for, '
                 'tagrel._new_attachment_id, tagrel._column_list, tagrel._share_columns, tagrel._add_triggers, '
                 'tagrel._add_triggers_briefly, tagrel._follow_attached, tagrel._store_attachment, '
