@@ -57,6 +57,17 @@ def test_a_repeated_upload_says_so_and_brings_back_no_removed_keyword(client, tr
     assert (again["already_here"], {row["tag"] for row in again["tags"]}) == (True, {"lawn", "garden"})
 
 
+def test_a_typed_word_means_the_one_value_of_that_name(client_of, shop):
+    def add(tag):
+        return client_of(shop).post(f"{API}/tags?as_typed=true", json={"image": "red/hat/15", "tag": tag})
+
+    assert add("Red").status_code == 201
+    assert shop.column("select tag from tagrel.user_tags where image_key = 'red/hat/15'") == ["colour:red"]
+    shop.sql("select tagrel.add_field('trim', '{trim:red,trim:gold}')")
+    shop.until("exists (select from tagrel.relations where field = 'trim')")
+    assert "may mean colour:red or trim:red" in add("red").json()["detail"]
+
+
 def test_a_failure_is_listed_and_can_be_retried(client, trained):
     upload(client, colour_image("red", 50)[:200], "half.png")
     trained.settle()

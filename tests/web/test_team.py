@@ -1,5 +1,7 @@
 """Several reviewers: their tokens, their own answers, and taking their work back."""
 
+import re
+
 import pytest
 from pydantic import SecretStr
 
@@ -127,6 +129,36 @@ def test_two_people_get_different_cards_until_one_leaves(person, learned):
     assert "Other people have the cards" in person("Cy").get("/review?queue=missing&tag=dog").text
     learned.sql("update tagrel.dealt_cards set expires_at = now()")
     assert cards(bob) == hers
+
+
+def test_a_tab_keeps_its_cards_when_it_is_dealt_more(person, learned):
+    def cards(client, **parameters):
+        page = client.get("/review", params={"queue": "uncertain", "tag": "dog", "limit": 4, **parameters}).text
+        return set(re.findall(r'data-image="([^"]+)"', page))
+
+    ann, bob = person("Ann"), person("Bob")
+    hers = cards(ann)
+    ann.post("/cards", json={"reviewer": "Ann", "tab": "one", "cards": [[key, "dog"] for key in hers]})
+    assert cards(ann, tab="one", queue="missing") - hers  # as after a retraining, the queue now begins with others
+    assert not hers & (cards(bob) | cards(ann, tab="two"))
+    ann.post("/cards", json={"reviewer": "Ann", "tab": "one", "leaving": True})
+    assert hers & cards(ann, tab="three")
+
+
+def test_a_press_counts_once_for_its_own_reviewer_and_its_undo_leaves_no_trace(person, learned):
+    def press(client, reviewer, **fields):
+        return client.post("/cards", json={"reviewer": reviewer, "presses": [PAIR | fields]}).status_code
+
+    ann, bob = person("Ann"), person("Bob")
+    assert press(bob, "Ann", id="1", relevant=True) == press(person("Rea", "reader"), "Rea", id="1") == 401
+    assert press(ann, "Ann", id="1", relevant=True, box=[0, 0, 0.5, 0.5]) == 200
+    say(bob, False)
+    before = learned.sql("select * from tagrel.judgments order by id")
+    press(ann, "Ann", id="2")
+    press(ann, "Ann", id="1", relevant=True)
+    assert said(learned) == [("Bob", False)]
+    press(ann, "Ann", id="3", undoes="2")
+    assert learned.sql("select * from tagrel.judgments order by id") == before
 
 
 def test_a_disagreement_is_queued_until_someone_answers_again(person, learned):

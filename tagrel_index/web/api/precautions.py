@@ -6,12 +6,21 @@ from typing import Annotated
 from fastapi import Query
 from sqlalchemy import Connection
 
-from tagrel_index.store.vocabulary import tag_usage
+from tagrel_index.store.vocabulary import fields, tag_usage
 from tagrel_index.web.advice import Link, Refusal
 from tagrel_index.web.rendering import url
 
 UnlessBlocked = Annotated[bool, Query(description="Answer 409, and change nothing, if a tag is blocked.")]
 UnlessExists = Annotated[bool, Query(description="Answer 409, and change nothing, if the tag exists already.")]
+AsTyped = Annotated[bool, Query(description="Take `grey` for `colour:grey`, if it is no tag itself.")]
+
+
+def as_meant(db: Connection, word: str) -> str:
+    """The value of a field that a bare word stands for, or else the word."""
+    values = fields.values_called(db, word)
+    if len(values) > 1:
+        raise Refusal(409, f"“{word}” may mean {' or '.join(values)}, so nothing was added. Give the whole name")
+    return values[0] if values else word
 
 
 def refuse_blocked(db: Connection, words: Sequence[str]) -> None:

@@ -36,8 +36,8 @@ class Plot:
     part: audit_records.Part
     curve: list[audit_records.Point]
     target: float
-    left = 48
-    right = 624
+    left = 64
+    right = 610
     top = 12
     bottom = 252
 

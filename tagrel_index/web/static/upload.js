@@ -33,7 +33,7 @@ export function upload() {
     const body = new FormData();
     body.append("file", file);
     for (const tag of tags) body.append("tags", tag);
-    const { image, already_here } = await api("POST", "/api/v1/images", body);
+    const { image, already_here } = await api("POST", "/api/v1/images?as_typed=true", body);
     if (!batch.includes(image)) batch.push(image);
     const link = { label: "Open it", address: `/image?${new URLSearchParams({ key: image })}` };
     if (already_here) report("notice", `${file.name} is already here.`, link);
@@ -68,7 +68,7 @@ export function upload() {
     if (!tags.length) return form.elements.tags.focus();
     await sendingAll;
     if (!batch.length) return tell("These tags will go with the photos that you choose next");
-    const { unknown } = await api("POST", "/api/v1/tags", batch.flatMap((image) => tags.map((tag) => ({ image, tag }))));
+    const { unknown } = await api("POST", "/api/v1/tags?as_typed=true", batch.flatMap((image) => tags.map((tag) => ({ image, tag }))));
     form.elements.tags.value = "";
     tell(`Tagged ${counted(batch.length - unknown.length, "photo")}`);
     await refreshAll();

@@ -53,6 +53,8 @@ begin
     perform tagrel.drop_audit(id) from tagrel.audit_records where tagrel._name(tag) = forgotten.name;
     delete from tagrel.judgment_imports where name = any (names);
     delete from tagrel.sidecar_rejections where tagrel.normalize_tag(tag) = any (names);
+    update tagrel.presses set withdrawn = '[]' where exists (  -- or Undo would bring the tag back
+        select from jsonb_array_elements(withdrawn) j where tagrel.normalize_tag(j ->> 'tag') = any (names));
     delete from tagrel.dealt_cards where tagrel.normalize_tag(tag) = any (names);
     delete from tagrel.keyword_steps where name = any (names) or parent_name = any (names);
     delete from tagrel.distinct_tags where name = any (names) or other = any (names);

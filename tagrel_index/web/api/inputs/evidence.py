@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from tagrel_index.limits import MAX_TAG_CHARACTERS
 from tagrel_index.store.inputs import images, input_tables, owner_tags
+from tagrel_index.web.api.precautions import AsTyped, as_meant
 from tagrel_index.web.backend import Backend, Shared
 from tagrel_index.web.shapes import Caption, Key, OneOrMany, Phrase, Posted, Tag, Words, no_image
 
@@ -61,8 +62,12 @@ def _add(backend: Backend, kind: str, rows: Sequence[Row]) -> Added:
 
 
 @router.post("/tags", status_code=201)
-def add_owner_tags(backend: Shared, rows: Annotated[OneOrMany[OwnerTag], Body()]) -> Added:
+def add_owner_tags(backend: Shared, rows: Annotated[OneOrMany[OwnerTag], Body()], as_typed: AsTyped = False) -> Added:
     """Add owner tags. A pair that is there already is passed over."""
+    if as_typed:
+        with backend.reading() as db:
+            meant = {word: as_meant(db, word) for word in {row.tag for row in rows}}
+        rows = [row.model_copy(update={"tag": meant[row.tag]}) for row in rows]
     return _add(backend, "tags", rows)
 
 

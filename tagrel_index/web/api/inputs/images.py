@@ -16,6 +16,7 @@ from tagrel_index.limits import MAX_TAG_CHARACTERS, MAX_TAGS_PER_IMAGE
 from tagrel_index.pipeline.questions.explain import Explanation, explain
 from tagrel_index.store.inputs import captions, descriptions, images
 from tagrel_index.store.results import relevance
+from tagrel_index.web.api.precautions import AsTyped, as_meant
 from tagrel_index.web.backend import Backend, Shared
 from tagrel_index.web.guard import check_upload_size
 from tagrel_index.web.rendering import url
@@ -95,9 +96,10 @@ async def upload(
     response: Response,
     form: Annotated[Upload, Form(media_type="multipart/form-data")],
     wait: Annotated[Wait, Query(description=WAIT)] = False,
+    as_typed: AsTyped = False,
 ) -> Uploaded:
     """Add an image. Sending it again is safe."""
-    key, already_here = await run_in_threadpool(_store, backend, form)
+    key, already_here = await run_in_threadpool(_store, backend, form, as_typed)
     patience = wait or form.wait
     deadline = time.monotonic() + (USUAL_WAIT if patience is True else patience)
     pause = 0.05
@@ -110,7 +112,7 @@ async def upload(
     return Uploaded(**dict(image), already_here=already_here)
 
 
-def _store(backend: Backend, form: Upload) -> tuple[str, bool]:
+def _store(backend: Backend, form: Upload, as_typed: bool) -> tuple[str, bool]:
     """Returns the key, and whether it had this file already."""
     [file] = form.file
     check_upload_size(backend.settings, file.size or 0)
@@ -124,7 +126,8 @@ def _store(backend: Backend, form: Upload) -> tuple[str, bool]:
         key = form.key or images.upload_key(db, name, content)
         if already_here := images.has_content(db, key, content):
             inside = Keywords([], None)  # A keyword that somebody has removed since must not return.
-        tags = unique([*form.tags, *inside.with_parents])
+        given = [as_meant(db, tag) for tag in form.tags] if as_typed else form.tags
+        tags = unique([*given, *inside.with_parents])
         images.add(db, key, content, tags, form.owner or inside.owner, form.item or None)
         captions.add(db, key, [text for text in (form.caption, *inside.captions) if text])
     return key, already_here

@@ -5,14 +5,13 @@ from typing import Annotated, Self
 
 from fastapi import APIRouter, Body, HTTPException, Path, Query, Request
 from pydantic import BaseModel, Field, model_validator
-from sqlalchemy import Connection
 
 from tagrel_index.boxes import Box
 from tagrel_index.store.jobs import tag_status
 from tagrel_index.store.review import judgments, review_history, review_queues
 from tagrel_index.store.vocabulary import fields
 from tagrel_index.web.api.inputs.evidence import Added, Row, of_known_images
-from tagrel_index.web.api.precautions import UnlessBlocked, refuse_blocked
+from tagrel_index.web.api.precautions import UnlessBlocked, as_meant, refuse_blocked
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.card_assignment import deal
 from tagrel_index.web.rights import Asking, Right, Visitor
@@ -97,13 +96,6 @@ def _acting_as(visitor: Visitor, reviewer: str | None) -> None:
         raise HTTPException(403, f"you are {visitor.name}, and only an admin may act for someone else")
 
 
-def _as_meant(db: Connection, word: str) -> str:
-    values = fields.values_called(db, word)
-    if len(values) > 1:
-        raise HTTPException(409, f"“{word}” may mean {' or '.join(values)}, so nothing was added. Give the whole name")
-    return values[0] if values else word
-
-
 @router.get("/review")
 def review_queue(
     backend: Shared,
@@ -144,7 +136,7 @@ def judge(
     _acting_as(visitor, reviewer)
     with backend.writing() as db:
         for row in rows if as_typed else []:
-            row.tag = _as_meant(db, row.tag)
+            row.tag = as_meant(db, row.tag)
         if unless_blocked:
             refuse_blocked(db, list({row.tag for row in rows}))
         kept, unknown = of_known_images(db, rows)
