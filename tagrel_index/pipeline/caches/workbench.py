@@ -5,6 +5,7 @@ from sqlalchemy import Engine
 from tagrel_index.errors import SetupError
 from tagrel_index.features.sets import FeatureSet, feature_set
 from tagrel_index.pipeline.caches.collections import Collections
+from tagrel_index.pipeline.caches.entries import Entries
 from tagrel_index.pipeline.caches.ranges import Ranges
 from tagrel_index.pipeline.caches.samples import Samples, tidy_index_files
 from tagrel_index.pipeline.caches.scorers import Scorers
@@ -19,6 +20,7 @@ class Workbench:
         self.engine = engine
         self.scorers = Scorers(engine, budget=settings.model_memory_mb << 20)
         self.ranges = Ranges(settings)
+        self.entries = Entries(self.scorers)
         self.spoken = SpokenImages()
         self.samples = Samples(settings.home)
         self.collections = Collections(self.samples)

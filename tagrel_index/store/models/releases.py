@@ -73,6 +73,16 @@ def entries(db: Connection, release_id: int | None = None) -> list[Entry]:
     return rows(db, Entry, sql, release=release_id)
 
 
+def digest_of_entries(db: Connection) -> int | None:
+    """It changes whenever a row that `entries` reads is written."""
+    sql = """
+        select bit_xor(hashtextextended(concat_ws(' ', e.xmin, m.xmin, t.xmin), e.id))
+        from tagrel.entries e join tagrel.models m on m.id = model_id join tagrel.tags t on t.id = e.tag_id
+    """
+    digest: int | None = value(db, sql)
+    return digest
+
+
 def in_service(db: Connection) -> list[Entry]:
     """The active entries whose models can be read."""
     return [entry for entry in entries(db) if entry.state == "active" and not entry.damaged]

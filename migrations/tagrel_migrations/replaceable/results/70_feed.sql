@@ -112,16 +112,55 @@ language sql stable set search_path = pg_catalog, pg_temp as $$
     union select image_key from tagrel.user_tags where name = any ((table related)::text[])
 $$;
 
+-- The annotations of those images for which they are simply the chosen tags that are not doubted. That is so when no
+-- judgment, field, term or restriction has a say. It is what tagrel._shown gives for them, with a tenth of the look-ups.
+create or replace function tagrel._plain_annotations(image_keys text[]) returns table (image_key text, tags text[])
+language sql stable as $$
+    with models as materialized (
+        select jsonb_object_agg(m.tag_id, jsonb_build_array(m.entry_id, m.tag))
+                filter (where m.is_proposed and not m.is_term and r.field is null) as plain,
+            coalesce(array_agg(m.entry_id) filter (where r.field is not null), '{}') as of_fields
+        from tagrel._active_models m left join lateral (
+            select field from tagrel.relations where name = m.name limit 1) r on true)
+    select i.key, coalesce(chosen.tags, '{}')
+    from models, unnest(image_keys) sought,
+        lateral (select id, key, file_id from tagrel._images where key = sought limit 1) i,
+        lateral (
+            select array_agg(entry_id) filter (where likely) as likely,
+                array_agg(entry_id) filter (where doubted) as doubted
+            from tagrel.scores where image_id = i.id and (likely or doubted)) stored,
+        lateral (
+            select array_agg(tag order by tag collate "C") filter (where entry_id = any (likely)) as tags,
+                bool_and((entry_id = any (likely) or entry_id = any (doubted)) is true) as are_plain
+            from (
+                select (model -> 0)::integer, model ->> 1 from (
+                    select plain -> unnest(tag_ids)::text from tagrel.selections where image_id = i.id) own (model)
+                offset 0) own (entry_id, tag)) chosen
+    where chosen.are_plain is not false and (stored.likely && of_fields) is not true and i.file_id is null
+      and (select true from tagrel.images part where part.file_id = i.id limit 1) is null
+      and (select true from tagrel.judgments j where j.image_key = i.key limit 1) is null
+      and (not exists (table tagrel.relations) or (
+        select true from tagrel._owner_tags u, lateral (select from tagrel.relations where name = u.name limit 1) r
+        where u.image_key = i.key limit 1) is null)
+$$;
+
 -- Writes the images that differ from their last report. One that was never reported counts as having had no tag.
 -- The plan is held to the indexes, so that its cost follows the number of keys.
 create or replace function tagrel._report_images(image_keys text[], deleted_keys text[]) returns void
 language plpgsql set search_path = pg_catalog, pg_temp set jit = off set plan_cache_mode = force_generic_plan
 set enable_seqscan = off set enable_bitmapscan = off set enable_hashjoin = off set enable_mergejoin = off as $$
 begin
-    with present as materialized (
-        select sought as image_key, place, (select true from tagrel._images where key = sought) is null as deleted,
-            shown.*
-        from unnest(image_keys) with ordinality given (sought, place), lateral (
+    with noted as materialized (
+        select jsonb_object_agg(key, place) as places from unnest(image_keys) with ordinality given (key, place)
+    ), plain as materialized (
+        -- It reads every model first, which a few images do not repay.
+        select * from tagrel._plain_annotations(image_keys)
+        where 20 * cardinality(image_keys) > (select count(*) from tagrel.entries)
+    ), present as materialized (
+        select image_key, false as deleted, tags, '{}'::jsonb as fields from plain
+        union all
+        select sought, (select true from tagrel._images where key = sought) is null, shown.*
+        from (select unnest(image_keys) except select image_key from plain) others (sought), lateral (
             -- Of two values of one field, the last in this order is kept.
             select coalesce(array_agg(tag order by tag collate "C") filter (where rank is not null), '{}') as tags,
                 coalesce(jsonb_object_agg(field, tag order by probability nulls first, tag desc)
@@ -129,7 +168,8 @@ begin
             from tagrel._shown where image_key = sought) shown
     ), reported as (
         insert into tagrel.feed
-        select image_key, (select last_position from tagrel.feed_state) + row_number() over (order by place),
+        select image_key,
+            (select last_position from tagrel.feed_state) + row_number() over (order by (select places from noted) -> image_key),
             p.deleted, p.tags, p.fields, clock_timestamp()
         from present p left join tagrel.feed last using (image_key)
         where case when last.image_key is null then p.tags <> '{}' or p.fields <> '{}'

@@ -35,7 +35,7 @@ def annotate(bench: Workbench, batch: Batch) -> None:
 
 
 def _annotate(bench: Workbench, db: Connection, span: Range) -> None:
-    entries, bounds = storing.all_entries(bench, db), (span.first_image, span.last_image)
+    entries, bounds = bench.entries.current(db), (span.first_image, span.last_image)
     active = [entry for entry in entries if entry.state == "active"]
     ended = [entry for entry in entries if entry.ended_by == span.release_id]
     replaced = [entry for entry in ended if entry.state == "replaced"]

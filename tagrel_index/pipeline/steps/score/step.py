@@ -2,7 +2,6 @@
 
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.pipeline.steps.score.storing import (
-    all_entries,
     blocks_of,
     choose_afresh,
     store_choices,
@@ -22,7 +21,7 @@ def score(bench: Workbench, batch: Batch) -> None:
         lock_stripes(db, batch.subjects, shared=True)
         held = descriptions.hold(db, batch.subjects)
         batch.await_locks(db, held.locked)
-        live = [entry for entry in all_entries(bench, db) if entry.ended_by is None]
+        live = [entry for entry in bench.entries.current(db) if entry.ended_by is None]
         blocks = list(blocks_of(bench, db, held.ours, live))
         # What a damaged model stored stays until a new one replaces it.
         scores.delete(db, held.ours, keep=[entry_id for block in blocks for entry_id in block.scored.unreadable])

@@ -42,13 +42,6 @@ def for_range(bench: Workbench, batch: Batch, work: Callable[[Workbench, Connect
             call(db, "_finish_range", span.id)
 
 
-def all_entries(bench: Workbench, db: Connection) -> list[Entry]:
-    """This also lets the worker forget the models that are out of use."""
-    entries = releases.entries(db)
-    bench.scorers.keep_only([entry.model_id for entry in entries if entry.ended_by is None])
-    return entries
-
-
 def blocks_of(
     bench: Workbench, db: Connection, image_ids: Collection[int], entries: Sequence[Entry]
 ) -> Iterator[Block]:
