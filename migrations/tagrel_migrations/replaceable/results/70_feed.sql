@@ -123,7 +123,7 @@ language sql stable as $$
         from tagrel._active_models m left join lateral (
             select field from tagrel.relations where name = m.name limit 1) r on true)
     select i.key, coalesce(chosen.tags, '{}')
-    from models, unnest(image_keys) sought,
+    from unnest(image_keys) sought,
         lateral (select id, key, file_id from tagrel._images where key = sought limit 1) i,
         lateral (
             select array_agg(entry_id) filter (where likely) as likely,
@@ -134,10 +134,11 @@ language sql stable as $$
                 bool_and((entry_id = any (likely) or entry_id = any (doubted)) is true) as are_plain
             from (
                 select (model -> 0)::integer, model ->> 1 from (
-                    select plain -> unnest(tag_ids)::text from tagrel.selections where image_id = i.id) own (model)
+                    select (select plain from models) -> unnest(tag_ids)::text
+                    from tagrel.selections where image_id = i.id) own (model)
                 offset 0) own (entry_id, tag)) chosen
-    where chosen.are_plain is not false and (stored.likely && of_fields) is not true and i.file_id is null
-      and (select true from tagrel.images part where part.file_id = i.id limit 1) is null
+    where chosen.are_plain is not false and (stored.likely && (select of_fields from models)) is not true
+      and i.file_id is null and (select true from tagrel.images part where part.file_id = i.id limit 1) is null
       and (select true from tagrel.judgments j where j.image_key = i.key limit 1) is null
       and (not exists (table tagrel.relations) or (
         select true from tagrel._owner_tags u, lateral (select from tagrel.relations where name = u.name limit 1) r
