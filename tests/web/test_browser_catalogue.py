@@ -49,6 +49,10 @@ def site(colours):
 def _page(browser, site):
     with session(browser, site.address) as page:
         page.request.post("/sign-in", form={"token": ADMIN}, max_redirects=0)
+        # Fetching sixty previews for each page would take most of these tests' time.
+        browser_itself = page.context.new_cdp_session(page)
+        browser_itself.send("Network.enable")
+        browser_itself.send("Network.setBlockedURLs", {"urls": ["*/previews?*"]})
         yield page
 
 

@@ -84,7 +84,7 @@ def test_what_is_said_to_be_at_stake_is_what_lapses(shop, client_of):
     before = pairs()
     assert min(before.values()) > 0
     assert stakes("") == stakes("tag=Colour:Red") == stakes("field=colour") == {once: before[once]}
-    assert stakes("tag=type:hat") == {}
+    assert stakes("tag=type:hat") == stakes("field=size") == {}
     [hats] = stakes("tag=type:hat&withdrawn=true").values()
     shop.sql("select tagrel.block_tag('type:hat'), tagrel.block_tag('colour:red')")
     assert pairs() == {once: 0, standing: before[standing] - hats}

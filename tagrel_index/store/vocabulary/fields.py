@@ -81,6 +81,15 @@ def values_called(db: Connection, word: str) -> list[str]:
     return column(db, sql, word=word)
 
 
+def values_of(db: Connection, field: str) -> list[str]:
+    """The names of a field's values, and of the tags that would be its values if it were declared."""
+    sql = """
+        select name from tagrel.relations where tagrel.normalize_tag(field) = tagrel.normalize_tag(:field)
+        union select name from tagrel.tags where starts_with(name, tagrel.normalize_tag(:field) || ':')
+    """
+    return column(db, sql, field=field)
+
+
 def of_images(
     db: Connection, keys: Collection[str] | None = None, only_certified: bool = False
 ) -> Iterable[FieldValue]:

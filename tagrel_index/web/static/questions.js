@@ -2,8 +2,8 @@
 //
 //   data-confirm   a question
 //   data-preview   ask with the summary that a GET of the same address gives, if it gives one
-//   data-changes   also say which certificates would lapse. It is "models" if the call retrains the tags that its body
-//                  names, or every tag if it names none, and "vocabulary" if it also stops them being suggested
+//   data-changes   also say which certificates would lapse. It is "models" if the call retrains the tags or the field
+//                  that it names, or else every tag, and "vocabulary" if it also stops them being suggested
 //
 // An element with data-summary="ADDRESS" shows the summary of that address, which the page did not wait for.
 
@@ -22,7 +22,7 @@ export async function questionFor({ dataset }, address, body) {
   }
   if (dataset.changes) {
     const tags = NAMING_TAGS.flatMap((name) => body?.[name] || []).map((tag) => ["tag", tag]);
-    const fields = new URLSearchParams(query).getAll("field").map((field) => ["field", field]);
+    const fields = [body?.field, new URLSearchParams(query).get("field")].filter(Boolean).map((field) => ["field", field]);
     said.push(await summaryOf("/api/v1/tags/stakes", [...tags, ...fields, ["withdrawn", dataset.changes === "vocabulary"]]));
   }
   return said.filter(Boolean).join("\n\n");

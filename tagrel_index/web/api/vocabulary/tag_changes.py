@@ -57,9 +57,7 @@ def preview_lapses(
 ) -> Stakes:
     """The certificates that lapse if these tags, a field's values, or by default all tags get other models."""
     with backend.reading() as db:
-        if field:
-            spelling = fields.named(db, field)
-            tag += [own for row in fields.listed(db) if row.field == spelling for own in row.tags]
+        tag += fields.values_of(db, field) if field else []
         found = stakes.counted(db, tag if tag or field else None, withdrawn)
     lost = listing([f"{counted(row.pairs, 'suggestion')} of audit {row.audit_id}" for row in found])
     summary = f"This can end the certificate for {lost}. Download them first, or renew the audit afterwards."
