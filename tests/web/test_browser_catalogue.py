@@ -15,7 +15,10 @@ from tests.web.browsing import judgments, session, shown
 
 ADMIN = "admin-secret"
 LONG_NAME = "Rindfleischetikettierungsüberwachungsaufgabenübertragungsgesetz"
-IS_TOO_WIDE = "document.documentElement.scrollWidth > document.documentElement.clientWidth"
+# Nothing if the page fits, and otherwise the start of each element whose content sticks out.
+TOO_WIDE = """() => document.documentElement.scrollWidth > innerWidth && [...document.querySelectorAll("body, body *")]
+    .filter((element) => element.scrollWidth > element.clientWidth + 1).map((element) => element.outerHTML.slice(0, 80))
+"""
 COPIES = ("old/IMG_0412.png", "new/IMG_0412 copy.png", "new/third.png")
 
 
@@ -49,7 +52,7 @@ def site(colours):
 def _page(browser, site):
     with session(browser, site.address) as page:
         page.request.post("/sign-in", form={"token": ADMIN}, max_redirects=0)
-        # Fetching sixty previews for each page would take most of these tests' time.
+        # Fetching sixty previews for each page is slow, and the pages must fit without them too.
         browser_itself = page.context.new_cdp_session(page)
         browser_itself.send("Network.enable")
         browser_itself.send("Network.setBlockedURLs", {"urls": ["*/previews?*"]})
@@ -185,5 +188,5 @@ def test_no_page_scrolls_sideways_on_a_phone_with_large_text(page):
         *("/review?queue=unfilled&field=colour", "/audit?id=1", "/image?key=red/2", "/"),
     ):
         assert page.goto(path).ok
-        assert not page.evaluate(IS_TOO_WIDE), path
+        assert (wide := page.evaluate(TOO_WIDE)) is False, (path, *wide)
     expect(page.locator("body")).to_have_css("font-size", "30px")
