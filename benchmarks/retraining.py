@@ -13,9 +13,9 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks import growing, load, mirflickr, served
+from benchmarks import load, mirflickr, served
+from benchmarks.running import idle, seconds_of, workers
 from benchmarks.runs import print_table
-from benchmarks.scale import seconds_of
 from tests.service import eventually
 
 
@@ -24,12 +24,12 @@ def retrainings(service, count):
     for pieces in service.home.glob("neighbours/*/rows"):
         shutil.rmtree(pieces)
     started = "select count(*) from tagrel.worker_status where lane = 'bulk'"
-    with growing.workers(service, count) as process:
+    with workers(service, count) as process:
         eventually(lambda: service.value(started) == count)
         for _ in ("first", "second"):
             before = load.cpu_seconds(psutil.Process(process.pid))
             service.sql("select tagrel.retrain()")
-            seconds = seconds_of(eventually, lambda: growing.idle(service), 3600)
+            seconds = seconds_of(eventually, lambda: idle(service), 3600)
             yield seconds, load.cpu_seconds(psutil.Process(process.pid)) - before
 
 
@@ -44,7 +44,7 @@ def main():
     with served.running(asked.homes / f"retraining-{asked.tags}") as service:
         load.learn(service, asked.folder.resolve())
         service.sql("select tagrel.add_tag(unnest(cast(:tags as text[])))", tags=commonest)
-        if not growing.idle(service):
+        if not idle(service):
             service.run("wait")
         one, two = list(retrainings(service, 1)), list(retrainings(service, 2))
     rows = [
