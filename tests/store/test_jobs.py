@@ -34,6 +34,15 @@ def test_a_change_during_a_job_gets_a_job_of_its_own_afterwards(service, db):
     assert job_queue.claim(service.engine, "two").subjects == [1]
 
 
+def test_the_last_tags_of_a_training_are_divided_among_the_workers(service, db):
+    job_queue.enqueue(db, "train", list(range(1, 41)))
+    sizes = []
+    while batch := job_queue.claim(service.engine, "one"):
+        sizes.append(len(batch.subjects))
+        finish(batch)
+    assert sizes == [16, 12, 6, 4, 2]
+
+
 def test_a_job_waits_for_older_work_but_not_for_newer(service, db):
     job_queue.enqueue(db, "describe", [1])
     job_queue.enqueue(db, "survey")

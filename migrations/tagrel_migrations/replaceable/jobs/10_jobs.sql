@@ -96,6 +96,15 @@ language sql set search_path = pg_catalog, pg_temp as $$
         or not (exists (select from tagrel.entries) or tagrel._any_bulk_job('{train}')));
 $$;
 
+-- The last batches of a training are smaller, so that the workers finish together. Each batch has a cost of its own, so
+-- none is made tiny.
+create or replace function tagrel._share_of_training() returns bigint
+language sql stable set search_path = pg_catalog, pg_temp as $$
+    select greatest(4, ceil(count(*) / (
+        select greatest(count(*), 1.0) from tagrel.workers where lane = 'bulk' and expires_at > now())))
+    from tagrel.jobs where kind = 'train' and lease is null
+$$;
+
 -- The next batch for a lane. Uploads are served newest first, so that a flood of single inserts cannot bury a fresh
 -- one; the bulk lane works from the other end, on those that the uploads lane has left for a second. An urgent range is
 -- no upload: it belongs to a short release, and only goes before the other ranges.
@@ -133,6 +142,7 @@ begin
         continue when head.id is null;
         return query execute ready using k.kind, queue.urgency, tagrel._horizon(k), due, head.attempts,
             case when lane = 'uploads' and k.kind = 'describe' then 1
+                when k.kind = 'train' and head.attempts = 0 then least(k.batch, tagrel._share_of_training())
                 else greatest(k.batch >> (4 * head.attempts), 1) end;
         return;
     end loop;
