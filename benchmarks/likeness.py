@@ -41,6 +41,8 @@ from tests.service import Service, eventually
 WIDTH, BEST, QUERIES = 1536, 50, 20
 BREADTHS = (50, 75, 100, 150, 200, 300, 400, 600, 800, 1000)
 IMAGES_READ = (150, 300, 600, 1200)
+# A request that stayed behind without its answer would be answered again.
+FORGET = "delete from tagrel.search_requests; delete from tagrel.shortlists"
 AXES = np.random.default_rng(0).standard_normal((WIDTH, BITS), dtype=np.float32)
 
 
@@ -195,7 +197,7 @@ def recall_by_images_read(nearest, asked, truths):
 
 def all_searched(db, homes):
     """Whether every home answers, and no range is left out."""
-    run(db, "delete from tagrel.shortlists")
+    run(db, FORGET)
     run(db, f"call tagrel.prepare_search(phrase_vector => array_fill(1, '{{{WIDTH}}}'))")
     sql = """
         select count(*) = :homes and bool_and(tagrel._unsearched_ranges(tagrel._searched_set(), digest) = '{}')
@@ -209,7 +211,7 @@ def measure(service, db, count, phrases, homes, replica):
         return [row.image_key for row in searches.find(db, question[0], BEST, replica=replica)]
 
     def forget():
-        run(db, "delete from tagrel.shortlists")
+        run(db, FORGET)
 
     kinds, stored = questions(db, count, phrases), feature_sets.active(db)
     started = time.perf_counter()
