@@ -6,7 +6,7 @@ Simulated collections have the default features' width, and windows. A simulated
 every picture. A simulated window is its picture's signs with a quarter flipped, so a detail's recall says little here.
 The real vectors have no windows. The bare scan counts the differing bits of every image's signs, on one core.
 
-100,000 images take about three minutes and 2.7 GB, half of it in range files. With --home the collection is kept there:
+100,000 images take about three minutes and 2.8 GB, 1.2 of it in range files. With --home the collection is kept there:
 a run resumes, and a larger one adds to it. The newest PostgreSQL that is found is used, so put one that has pgvector on
 the PATH to measure that.
 """
