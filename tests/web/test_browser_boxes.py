@@ -111,4 +111,4 @@ def test_a_drag_on_a_card_is_a_yes_that_can_be_undone(visit, site):
     expect(card.locator(".sketch")).to_have_count(0)
     eventually(lambda: not boxes(site, "green"))
     card.locator(".photo").click()
-    page.wait_for_url("**/image?key=turned")
+    page.wait_for_url("**/image?key=turned&searched=green")

@@ -134,6 +134,8 @@ def test_answers_outlive_their_tab_and_a_sign_out(signed_in, site):
     # Whatever that tab could not confirm is sent again now, and must not bring back what was withdrawn since.
     site.sql("delete from tagrel.judgments")
     page.goto(DOGS)
+    page.wait_for_function("() => !localStorage.length")
+    expect(page.locator(".card[data-verdict]")).to_have_count(0)
     page.keyboard.press("Shift+N")
     page.get_by_role("button", name="Sign out").click()
     page.wait_for_url("**/sign-in")

@@ -142,6 +142,8 @@ def test_a_tab_keeps_its_cards_when_it_is_dealt_more(person, learned):
     assert cards(ann, tab="one", queue="missing") - hers  # as after a retraining, the queue now begins with others
     assert not hers & (cards(bob) | cards(ann, tab="two"))
     ann.post("/cards", json={"reviewer": "Ann", "tab": "one", "leaving": True})
+    late = {"presses": [PAIR | {"id": "1"}], "cards": [[key, "dog"] for key in hers]}
+    assert ann.post("/cards", json={"reviewer": "Ann", "tab": "one", **late}).status_code == 200
     assert hers & cards(ann, tab="three")
 
 

@@ -47,6 +47,15 @@ def claim(db: Connection, holder: str, tab: str, cards: Collection[tuple[str, st
     return taken
 
 
+def renew(db: Connection, holder: str, tab: str, cards: Collection[tuple[str, str]]) -> None:
+    """A tab keeps these of its cards for longer. It gains none, since the request may arrive after the tab has left."""
+    lock(db, "cards")
+    sql = "select image_key, tag from tagrel.dealt_cards where (holder, tab) = (:holder, :tab)"
+    kept = set(stream(db, lambda *pair: pair, sql, holder=holder, tab=tab)).intersection(cards)
+    _let_go(db, holder, tab)
+    _hold(db, holder, tab, kept)
+
+
 def leave(db: Connection, holder: str, tab: str) -> None:
     """The cards stay with the person, who may come back to them in any tab."""
     lock(db, "cards")

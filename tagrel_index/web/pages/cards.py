@@ -66,6 +66,8 @@ def exchange(backend: Shared, visitor: Asking, asked: Exchange) -> dict[str, Any
         with backend.writing() as db:
             if asked.leaving:
                 card_assignments.leave(db, holder, asked.tab)
+            elif asked.presses:
+                card_assignments.renew(db, holder, asked.tab, unanswered)
             else:
                 taken = card_assignments.claim(db, holder, asked.tab, unanswered)
     return {

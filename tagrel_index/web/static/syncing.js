@@ -26,7 +26,7 @@ async function exchange(presses) {
   if (waiting().length) isDue = true;
   else asked.forEach((card, place) => show(card, states[place]));
   // Cards go only while the reviewer is not answering, or a key could hit one that has just slid into place.
-  const taken = presses.length || isDue ? [] : asked.filter((_, place) => states[place].taken);
+  const taken = isDue ? [] : asked.filter((_, place) => states[place].taken);
   grid?.dispatchEvent(new CustomEvent("synced", { detail: { taken } }));
   new Set(presses.map(({ tag }) => tag)).forEach(follow);
   if (presses.length && !grid) refreshAll(); // This page may have been made before the presses arrived.
