@@ -3,10 +3,11 @@
 python -m benchmarks.load [FOLDER] [--beside CHECKOUT ...] [--seconds 20] [--homes FOLDER]
 
 Each checkout of another commit is measured in the same way, with a database of its own. The databases are kept under
---homes. Making one takes about a minute, and measuring a checkout five times --seconds.
+--homes. Making one takes about a minute, and measuring a checkout four times --seconds.
 """
 
 import argparse
+import math
 import os
 import random
 import re
@@ -15,10 +16,11 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
-from functools import partial
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from http.client import HTTPConnection, HTTPException
+from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlencode
 
 import numpy as np
@@ -26,10 +28,11 @@ import psutil
 
 from benchmarks import mirflickr, served
 from benchmarks.runs import ROOT, print_table
-from tests.service import eventually
+from tests.service import Service, eventually
 
 CLIENTS = 20
-HEADER = "checkout", "writes", "path", "clients", "requests a second", "errors", "median ms", "95th percentile"
+TURN = 1  # seconds
+HEADER = "checkout", "path", "writes", "requests a second", "errors", "median ms", "95th percentile"
 HEADER += "server's CPU ms", "database's CPU ms"
 
 
@@ -63,14 +66,31 @@ def cpu_seconds(process):
     return sum(sum(each.cpu_times()[:4]) for each in (process, *process.children()))
 
 
-def measure(server, processes, path, tags, clients, seconds):
-    before = np.array([cpu_seconds(process) for process in processes])
-    with ThreadPoolExecutor(clients) as pool:
-        runs = pool.map(lambda seed: client(server, path, tags, seconds, seed), range(clients))
-    times, succeeded = np.array([result for run in runs for result in run]).T
-    spent = [cpu_seconds(process) for process in processes] - before
-    counts = clients, len(times) / seconds, (succeeded == 0).sum(), *1000 * np.percentile(times, [50, 95])
-    return f"`{path}`", *(f"{count:.0f}" for count in counts), *(f"{1000 * each / len(times):.2f}" for each in spent)
+class Served(NamedTuple):
+    name: str
+    service: Service
+    server: tuple[str, str]  # its address, and a token
+    processes: tuple[psutil.Process, psutil.Process]  # the server and the database
+    tags: list[str]
+
+
+def turn(own, path, number):
+    """The requests of one turn, and its seconds: by the clock, and of the server's and the database's CPU."""
+
+    def seconds():
+        return np.array([time.perf_counter(), *map(cpu_seconds, own.processes)])
+
+    before = seconds()
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        runs = pool.map(lambda seed: client(own.server, path, own.tags, TURN, f"{number} {seed}"), range(CLIENTS))
+    return [result for run in runs for result in run], seconds() - before
+
+
+def figures(turns):
+    times, succeeded = np.array([result for results, _ in turns for result in results]).T
+    elapsed, *spent = sum(seconds for _, seconds in turns)
+    counts = len(times) / elapsed, (succeeded == 0).sum(), *1000 * np.percentile(times, [50, 95])
+    return *(f"{count:.0f}" for count in counts), *(f"{1000 * each / len(times):.2f}" for each in spent)
 
 
 @contextmanager
@@ -108,7 +128,8 @@ def learn(service, folder):
     return sorted(service.versions())
 
 
-def rows_of(checkout, asked):
+@contextmanager
+def serving(checkout, asked):
     token = secrets.token_urlsafe()
     with served.running(asked.homes / f"load-{checkout.name}") as service:
         service.command = sys.executable, "-P", "-m", "tagrel_index"  # -P keeps the working folder off the path
@@ -119,26 +140,36 @@ def rows_of(checkout, asked):
         tags = learn(service, asked.folder.resolve())
         database = psutil.Process(service.value("select pg_backend_pid()")).parent()
         with service.running("serve", "--port", 0) as process:
-            server = eventually(lambda: re.search(r"Serving on (\S+:\d+)", process.log.read_text()))[1], token
-            processes = psutil.Process(process.pid), database
-            measure(server, processes, "/", tags, CLIENTS, 2)  # opens the connections and compiles the templates
-            for path in ("/", "/api/v1/search"):
-                timed = partial(measure, server, processes, path, tags)
-                with writing(service):
-                    yield checkout.name, "all the time", *timed(1, asked.seconds / 4)
-                    yield checkout.name, "all the time", *timed(CLIENTS, asked.seconds)
-                yield checkout.name, "none", *timed(CLIENTS, asked.seconds)
+            address = eventually(lambda: re.search(r"Serving on (\S+:\d+)", process.log.read_text()))[1]
+            own = Served(checkout.name, service, (address, token), (psutil.Process(process.pid), database), tags)
+            for number in (-1, -2):  # which opens the connections and compiles the templates
+                turn(own, "/", number)
+            yield own
+
+
+def compared(checkouts, seconds):
+    """The checkouts take short turns, so that a change in the machine's speed meets them all."""
+    for path, has_writes in product(("/api/v1/search", "/"), (True, False)):
+        turns = [[] for _ in checkouts]
+        for number in range(math.ceil(seconds / TURN)):
+            for own, taken in zip(checkouts, turns, strict=True):
+                with writing(own.service) if has_writes else nullcontext():
+                    taken.append(turn(own, path, number))
+        for own, taken in zip(checkouts, turns, strict=True):
+            yield own.name, f"`{path}`", "all the time" if has_writes else "none", *figures(taken)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", nargs="?", type=Path, default=mirflickr.DEFAULT_FOLDER)
     parser.add_argument("--beside", nargs="+", type=Path, default=[], metavar="CHECKOUT")
-    parser.add_argument("--seconds", type=float, default=20, help="for each run with all the clients")
+    parser.add_argument("--seconds", type=float, default=20, help="for each row")
     parser.add_argument("--homes", type=Path, default=served.HOMES)
     asked = parser.parse_args()
-    rows = (row for checkout in (ROOT, *asked.beside) for row in rows_of(checkout.resolve(), asked))
-    print_table(f"{os.cpu_count()} cores; load average {os.getloadavg()[0]:.1f} before the run", HEADER, rows)
+    title = f"{CLIENTS} clients on {os.cpu_count()} cores; load average {os.getloadavg()[0]:.1f} before the run"
+    with ExitStack() as stack:
+        checkouts = [stack.enter_context(serving(each.resolve(), asked)) for each in (ROOT, *asked.beside)]
+        print_table(title, HEADER, compared(checkouts, asked.seconds))
 
 
 if __name__ == "__main__":
