@@ -68,7 +68,8 @@ def storage(run):
     """
     tables = {name: (whole, toasted or 0) for name, whole, toasted in run.service.sql(sizes)}
     fixed = sum(tables.pop(name)[0] for name in ("models", "held_out_scores"))
-    own = {"vectors": tables["vectors"][1], "windows": tables.pop("windows")[0]}
+    numbers = max(tables["vectors"][1], 4 * run.world.width * images)  # a narrow vector stays in its row
+    own = {"vectors": numbers, "windows": tables.pop("windows")[0]}
     beside = {name: whole for name, (whole, _) in tables.items()} | {"vectors": tables["vectors"][0] - own["vectors"]}
     files = sum(path.stat().st_size for path in run.service.home.glob("worker-*/ranges/*/*"))
     figures = own | {"workers_files": files, "beside_the_vectors": sum(beside.values())}
