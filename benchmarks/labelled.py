@@ -9,7 +9,7 @@ The owner tags of mirflickr, museum and crowd are real. The others' are the trut
 import csv
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -53,8 +53,11 @@ def files_of(case):
 
 
 @cache
-def load(folder, name):
-    """The models of `FEATURES` are downloaded once, if the data set needs them."""
+def load(folder, name, described=None):
+    """The models of `FEATURES` are downloaded once, if the data set needs them.
+
+    `described(part)` may give the pictures' names and vectors, which spares describing them.
+    """
     name, tag_file = files_of(name)
     folder = Path(folder) / name
     if name == "mirflickr":
@@ -62,7 +65,8 @@ def load(folder, name):
         _add_phrases(data.collection, data.columns)
         return Labelled(data.collection, data.columns, [], data.known.truth, data.uploads.vectors, data.uploads.truth)
 
-    (keys, vectors), (upload_keys, uploads) = _vectors(folder, "collection"), _vectors(folder, "uploads")
+    described = described or partial(_vectors, folder)
+    (keys, vectors), (upload_keys, uploads) = described("collection"), described("uploads")
     true = _tag_lists(extracted.truth_file(folder, "collection"), keys)
     tags = sorted(set().union(*true))
     field_of = dict.fromkeys(tags, SUBJECT if name in ("grocery", "crowd") else None)

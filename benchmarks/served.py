@@ -75,13 +75,15 @@ def index(service, source, tag_file, limit):
     return keys
 
 
-def as_stored(service, data, keys):
+def as_stored(service, folder, case, keys):
     """The labelled collection, cut to the service's images and with their vectors."""
     known, uploads = keys
     id_of = dict(service.sql("select key, id from tagrel.images"))
     with service.engine.connect() as db:
         ids, stored = vectors.read(db, feature_sets.active(db), list(id_of.values()))
     own, new = (stored[np.searchsorted(ids, [id_of[key] for key in part])] for part in keys)
+    parts = {part: [Path(key).name for key in named] for part, named in zip(PARTS, keys, strict=True)}
+    data = labelled.load(folder, case, lambda part: (parts[part], own if part == "collection" else new))
     tags, field_of = [data.collection.tags[column] for column in data.columns], data.collection.families.field_of
     texts = [name_text(tag, field_of.get(column)) for tag, column in zip(tags, data.columns, strict=True)]
     collection = replace(
@@ -123,7 +125,7 @@ def run(folder, case, homes, limit):
     name, tag_file = labelled.files_of(case)
     with running(homes / case) as service:
         keys = index(service, folder / name, tag_file, limit)
-        data = as_stored(service, labelled.load(folder, case), keys)
+        data = as_stored(service, folder, case, keys)
         answers = answers_of(service, data.collection.tags, keys)
         (estimate,) = service.sql("select avg(written), avg(wrong), avg(selective::int::real) from tagrel.tagging")
     tagging = dict(zip(("written", "wrong", "selective"), estimate, strict=True)) | quality.true_tagging(data)
