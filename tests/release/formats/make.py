@@ -118,6 +118,7 @@ def freeze(folder, fill, queries, **settings):
         subprocess.run([find_programs() / "pg_dump", *flags, Cluster(service.home).url], check=True)
         expected = {"answers": answers(service, queries), "scores": scores(service)}
         stem.with_suffix(".json").write_text(json.dumps(expected) + "\n", encoding="utf-8")
+    return stem.with_suffix(".dump")
 
 
 if __name__ == "__main__":
