@@ -172,4 +172,4 @@ def test_the_command_line_and_http_declare_and_read(shop, client_of, tmp_path):
     assert client.delete("/api/v1/fields?field=type").status_code == 204
     shop.settle()
     assert [row["field"] for row in client.get("/api/v1/fields").json()["results"]] == ["colour"]
-    assert "How this collection is tagged" in client.get("/tags").text
+    assert "Of the tags that are in no field: " in client.get("/tags").text

@@ -11,9 +11,8 @@ from sqlalchemy import Engine
 from tagrel_index.settings import Settings
 from tagrel_index.store.attach import attachments
 from tagrel_index.store.database.connection import autocommit, connect
-from tagrel_index.store.jobs import workers
+from tagrel_index.store.jobs import search_workers, workers
 from tagrel_index.store.jobs.job_queue import retrain_on_schedule, retry_due_failures
-from tagrel_index.store.search import shortlists
 from tagrel_workers.app import CONNECTIONS_PER_PROCESS, TASK, make_app, queue_of, search_queue_of
 from tagrel_workers.outage import Outage
 
@@ -47,7 +46,7 @@ def _listen(engine: Engine, app: Celery, broker: Outage, database: Outage) -> No
                     log.warning("took back the jobs of a dead or silent worker", extra={"jobs": count})
                 retrain_on_schedule(db)
                 retry_due_failures(db)
-                shortlists.forget_old(db)
+                search_workers.forget_old_searches(db)
             if time.monotonic() - watched > WATCH_SECONDS:
                 watched = time.monotonic()
                 attachments.watch(db)
@@ -58,7 +57,7 @@ def _listen(engine: Engine, app: Celery, broker: Outage, database: Outage) -> No
                 select.select([driver], [], [], POLL_SECONDS)
                 driver.poll()
             driver.notifies.clear()
-            for home in shortlists.homes_to_wake(db):
+            for home in search_workers.homes_to_wake(db):
                 with broker.tolerated():
                     _wake(app, search_queue_of(home))
             time.sleep(0.01)  # a flood of inserts must not become a flood of queries

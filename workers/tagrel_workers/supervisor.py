@@ -17,8 +17,7 @@ from sqlalchemy import Engine
 from tagrel_index.errors import SetupError
 from tagrel_index.settings import Settings
 from tagrel_index.store.database.connection import DATABASE_ERRORS, autocommit, connection_limits
-from tagrel_index.store.jobs import workers
-from tagrel_index.store.search import shortlists
+from tagrel_index.store.jobs import search_workers, workers
 from tagrel_workers.app import CONNECTIONS_PER_PROCESS
 
 log = logging.getLogger(__name__)
@@ -87,7 +86,7 @@ class Supervisor:
             return
         self._next_look = time.monotonic() + SECONDS_BETWEEN_LOOKS
         with suppress(*DATABASE_ERRORS), autocommit(self._engine) as db:
-            if shortlists.are_worth_a_worker(db):
+            if search_workers.are_needed(db):
                 self.start(["search"])
 
     def replace_dead(self) -> None:

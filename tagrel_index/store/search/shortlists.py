@@ -7,7 +7,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from tagrel_index.scoring.sought import Detail, Shortlist, Sought
-from tagrel_index.store.database.connection import array_literal, call, column, first, run, value
+from tagrel_index.store.database.connection import array_literal, first, run
 
 # An array is sent as a header, and then each element after its length.
 _HEADER_BYTES = 20
@@ -19,19 +19,6 @@ class Request(NamedTuple):
     feature_set_id: int
     sought: Sought
     wanted: int
-
-
-def homes_to_wake(db: Connection) -> list[str]:
-    return column(db, "select tagrel._searchers_to_wake()")
-
-
-def forget_old(db: Connection) -> None:
-    call(db, "_forget_searches")
-
-
-def are_worth_a_worker(db: Connection) -> bool:
-    """Whether the collection is too large for PostgreSQL alone to search it quickly."""
-    return bool(value(db, "select sum(change) >= 5000 from tagrel.tallies where feature_set_id is not null"))
 
 
 def next_request(db: Connection, home: str) -> Request | None:

@@ -32,6 +32,7 @@ async function refill() {
   grid.append(...fresh);
   for (const id of ["end", "progress"]) $(id)?.replaceChildren(...(page.getElementById(id)?.childNodes ?? []));
   if (cursor.pastTheEnd || !cursor.card.isConnected) moveTo(fresh[0]);
+  if (refillWaits) return; // answers were given meanwhile, which may bring more cards
   $("end").hidden = unanswered().length > 0;
   const ahead = cards().slice(cards().indexOf(cursor.card));
   $("skipped").hidden = !unanswered().length || unanswered().some((card) => ahead.includes(card));

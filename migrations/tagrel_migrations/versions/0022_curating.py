@@ -2,8 +2,8 @@
 
 from tagrel_migrations.scripts import run_script_beside
 
-revision = "0023"
-down_revision = "0022"
+revision = "0022"
+down_revision = "0021"
 
 
 def upgrade() -> None:

@@ -2,8 +2,8 @@
 
 from tagrel_migrations.scripts import run_script_beside
 
-revision = "0022"
-down_revision = "0021"
+revision = "0021"
+down_revision = "0020"
 
 
 def upgrade() -> None:
