@@ -34,6 +34,7 @@ insert into tagrel.jobs (kind) select 'release' where exists (table tagrel.entri
 create index scores_probable on tagrel.scores (entry_id, probability desc) include (image_id)
 where not vouched and probability >= 0.4::real;
 create index scores_by_entry on tagrel.scores (entry_id, (image_id >> 10));
+create index scores_most_doubted on tagrel.scores (probability, image_id, entry_id) where doubted;
 
 -- The tags that were chosen for each image, best first. The room that is left lets a row change within its page.
 alter table tagrel.selections rename to selected_pairs;

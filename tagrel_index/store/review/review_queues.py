@@ -83,15 +83,18 @@ _MISSING = _scan(
     "s.probability desc",
 )
 _QUEUES = {
-    # The most doubtful of all the stored doubts come first, and only those are looked at closely.
+    # The most doubtful of all the stored doubts come first, and only those are looked at closely. They are ordered
+    # before any join, so that an index can do it.
     "doubtful": f"""
         select a.*, true as user_tagged from (
-            select image_id, name from tagrel.scores join tagrel._active_models using (entry_id)
-            where doubted and (:tag is null or name = (select tagrel._name(:tag))) and {_IS_IN_FIELD}
-            order by probability, image_id, name
-        ) s, lateral (
+            select image_id, entry_id from tagrel.scores
+            where doubted and (:tag is null and :field is null or entry_id = any (array(
+                select entry_id from tagrel._active_models
+                where (:tag is null or name = (select tagrel._name(:tag))) and {_IS_IN_FIELD})))
+            order by probability, image_id, entry_id
+        ) s, lateral (select name from tagrel._active_models where entry_id = s.entry_id limit 1) m, lateral (
             select image_key, tag, probability, suggestion from tagrel._suspects
-            where (image_id, name) = (s.image_id, s.name) and doubted and {_IS_CHOSEN} limit 1) a
+            where (image_id, name) = (s.image_id, m.name) and doubted and {_IS_CHOSEN} limit 1) a
         limit :limit
     """,
     "missing": _per_model(_MISSING, "probability desc, score desc"),
