@@ -89,6 +89,11 @@ def test_a_keyword_is_learned_from_the_page_that_shows_it_and_doubted_only_if_no
     Rules(scans).check_feed(scans)
 
 
+def test_a_yes_to_a_page_gives_back_the_files_doubted_keyword(scans):
+    judge(scans, "scans/blue7.tif#page=1", "red", True)
+    assert "scans/blue7.tif#page=1" in found(scans, "'{red}', owners_only => true")
+
+
 def test_every_search_gives_a_file_once_at_its_best_page(scans):
     greens = [best_page("green", number) for number in range(8)]
     assert sorted(found(scans, "'{green}'")) == greens

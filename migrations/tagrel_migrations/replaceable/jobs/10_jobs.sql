@@ -35,7 +35,7 @@ insert into tagrel.job_kinds (kind, precedence, subject, batch, waits_for) value
     ('redescribe', 11, 'image', 16,   '{}'),
     ('link',       12, 'image', 256,  '{}'),
     ('recheck',    13, null,    1,    '{}'),  -- its subject is the id of the image after which it goes on
-    ('transcribe', 14, 'image', 16,   '{score}')
+    ('transcribe', 14, 'image', 16,   '{}')
 on conflict (kind) do update set
     precedence = excluded.precedence, subject = excluded.subject, waits_for = excluded.waits_for;
 

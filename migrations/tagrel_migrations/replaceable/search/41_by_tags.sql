@@ -20,8 +20,10 @@ create or replace function tagrel._written_on(name text) returns setof bigint la
     where u.name = any ((select tagrel._names_under($1))::text[])
 $$;
 
+-- A yes to a page or a scene counts for its file too.
 create or replace function tagrel._accepted_on(name text) returns setof bigint language sql stable as $$
-    select i.id from tagrel.judgments j join tagrel.images i on i.key = j.image_key
+    select unnest(array_remove(array[i.id, i.file_id], null))
+    from tagrel.judgments j join tagrel.images i on i.key = j.image_key
     where j.relevant and j.name = any ((select tagrel._names_under($1))::text[])
 $$;
 
