@@ -19,7 +19,6 @@ RAM_DISK, RAM_DISK_BYTES = Path("/dev/shm"), 4 << 30
 WITHOUT_DURABILITY = ("fsync", "full_page_writes", "synchronous_commit")
 # These have few tests and take long. Started last, they would keep one worker busy while the other has nothing to do.
 LONG_FILES = (
-    "workers/test_faults.py",
     "features/test_pretrained.py",  # it downloads the models, for which later files would only wait
     "workers/test_life.py",
     "workers/test_service.py",

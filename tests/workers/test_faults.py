@@ -16,6 +16,7 @@ def survive(broker_name, home, features, uploads, faults=None):
             return FaultRun(service, broker, seed=1).run(uploads, faults)
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_each_fault_once(tmp_path, tiny_features):
     assert survive("database", tmp_path, tiny_features, uploads=200)["faults"] == 9
