@@ -168,6 +168,11 @@ class Service:
             if pairs := [{"key": key, "tag": tag} for key, (_, tags) in images.items() for tag in tags]:
                 db.execute(text("insert into tagrel.user_tags values (:key, :tag)"), pairs)
 
+    def add_pictures(self, contents):
+        """Insert {key: the file's bytes} as an application would."""
+        sql = "insert into tagrel.images (key, content) select * from unnest(:keys, :contents)"
+        self.sql(sql, keys=list(contents), contents=list(contents.values()))
+
     def versions(self):
         return dict(self.sql("select tag, version from tagrel.tag_status where version is not null"))
 

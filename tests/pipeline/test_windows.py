@@ -15,11 +15,6 @@ SCENES = {f"{thing}{n}": (thing, *tiny_windows.scene(thing, [n, k])) for k, thin
 TAGGED = {f"{thing}{n}": tag for thing, tag in TAGS.items() if tag for n in range(11)}
 
 
-def add(service, contents):
-    sql = "insert into tagrel.images (key, content) select * from unnest(:keys, :contents)"
-    service.sql(sql, keys=list(contents), contents=list(contents.values()))
-
-
 def boxes(service, tag):
     sql = "select image_key, array[xmin, ymin, xmax, ymax] from tagrel.tag_boxes where tag = :tag"
     return dict(service.sql(sql, tag=tag))
@@ -27,7 +22,7 @@ def boxes(service, tag):
 
 def test_a_collection_moves_to_windows_and_then_says_where(colour_service, monkeypatch, tmp_path, new_service):
     service, name = colour_service, tiny_windows.install(monkeypatch)
-    add(service, {key: content for key, (_, content, _) in SCENES.items()})
+    service.add_pictures({key: content for key, (_, content, _) in SCENES.items()})
     sql = "insert into tagrel.user_tags (image_key, tag) select * from unnest(:keys, :tags)"
     service.sql(sql, keys=list(TAGGED), tags=list(TAGGED.values()))
     service.settle()
@@ -37,7 +32,7 @@ def test_a_collection_moves_to_windows_and_then_says_where(colour_service, monke
     service.sql("select tagrel.add_tag('blue')")
     service.settle()
     uploads = {"new blue": tiny_windows.scene("blue", 7), "new red": tiny_windows.scene("red", 8)}
-    add(service, {key: content for key, (content, _) in uploads.items()})
+    service.add_pictures({key: content for key, (content, _) in uploads.items()})
     service.settle()
 
     assert service.sql("select name from tagrel.feature_sets where state = 'active'") == [(name,)]
@@ -78,16 +73,16 @@ def test_a_collection_moves_to_windows_and_then_says_where(colour_service, monke
 
     with new_service() as other:
         take(other, exported(service))
-        add(other, {"new red": uploads["new red"][0]})
+        other.add_pictures({"new red": uploads["new red"][0]})
         other.settle()
         assert boxes(other, "berry") == {"new red": boxes(service, "berry")["new red"]}
 
 
 def test_thumbnails_get_the_features_without_windows(service):
-    add(service, {"broken": b"no picture", "small": colour_image("red"), "tiny": colour_image("blue")})
-    add(service, {"large": SCENES["red0"][1]})
+    service.add_pictures({"broken": b"no picture", "small": colour_image("red"), "tiny": colour_image("blue")})
+    service.add_pictures({"large": SCENES["red0"][1]})
     with service.engine.connect() as db:
         assert first_set_name(db, service.settings) == "siglip2+dinov2"
-    add(service, {key: SCENES[key][1] for key in ("red1", "red2")})
+    service.add_pictures({key: SCENES[key][1] for key in ("red1", "red2")})
     with service.engine.connect() as db:
         assert first_set_name(db, service.settings) == "regions"

@@ -77,7 +77,7 @@ def test_so_does_a_collection_with_windows_pages_and_a_catalogue(dump, new_servi
         expected = restore(service, dump)
         assert answers(service, expected["answers"]) == expected["answers"]
         assert scores(service) == {pair: pytest.approx(values, abs=1e-4) for pair, values in expected["scores"].items()}
-        pictures.add(service, {"new": pictures.small_scene("red", 1000)[0]})
+        service.add_pictures({"new": pictures.small_scene("red", 1000)[0]})
         service.settle()
         assert service.column("select tag from tagrel.tag_boxes where image_key = 'new'") == ["berry"]
 

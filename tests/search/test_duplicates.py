@@ -66,7 +66,7 @@ def test_copies_are_grouped_share_a_fold_and_leave_when_they_change(colour_servi
 
 def test_an_image_that_is_no_copy_stays_apart_until_that_is_undone(colour_service, client_of):
     service, client, rng = colour_service, client_of(colour_service), np.random.default_rng(0)
-    add(service, {key: planted_copy(shirt("navy"), "resized", rng) for key in "abc"})
+    service.add_pictures({key: planted_copy(shirt("navy"), "resized", rng) for key in "abc"})
     service.settle()
     assert client.post("/api/v1/duplicates/separate", json={"images": list("abc")}).status_code == 422
     assert client.post("/api/v1/duplicates/separate", json={"images": ["none"]}).status_code == 404
@@ -75,7 +75,7 @@ def test_an_image_that_is_no_copy_stays_apart_until_that_is_undone(colour_servic
         assert groups(service) == [["a", "b"]]
 
     # A newcomer that is like both sides must not bring them together, nor may new pixels or a fresh comparison.
-    add(service, {"d": shirt("navy")})
+    service.add_pictures({"d": shirt("navy")})
     service.sql(ADD, key="c", content=shirt("navy"), item=None)
     service.settle()
     service.sql("update tagrel.images set key = 'c moved' where key = 'c'")
@@ -94,7 +94,7 @@ def test_an_image_that_is_no_copy_stays_apart_until_that_is_undone(colour_servic
 
 def test_the_copy_that_is_kept_takes_over_what_people_gave_the_others(colour_service, client_of):
     service, client = colour_service, client_of(colour_service)
-    add(service, {"kept": shirt("navy"), "spare": shirt("navy"), "late": shirt("navy"), "other": shirt("red")})
+    service.add_pictures({"kept": shirt("navy"), "spare": shirt("navy"), "late": shirt("navy"), "other": shirt("red")})
     service.sql(
         """
         insert into tagrel.user_tags values ('kept', 'colour:navy'), ('spare', 'colour:black'), ('spare', 'Summer');
@@ -131,17 +131,12 @@ def saved(image, form="PNG", **options):
     return content.getvalue()
 
 
-def add(service, contents):
-    insert = "insert into tagrel.images (key, content) select * from unnest(:keys, :contents)"
-    service.sql(insert, keys=list(contents), contents=list(contents.values()))
-
-
 @pytest.mark.parametrize("each", [4, 45])
 def test_a_photo_in_three_sizes_is_one_group_however_often_each_is_there(colour_service, each):
     photo, rng = Image.open(io.BytesIO(shirt("navy", "gold"))), np.random.default_rng(0)
     sizes = [photo.resize(size) for size in ((180, 240), (90, 120), (60, 80))]
     contents = {f"{size.width}/{n}": saved(size, "JPEG", quality=98 - n % 4) for size in sizes for n in range(each)}
-    add(colour_service, {key: contents[key] for key in rng.permutation(list(contents)).tolist()})
+    colour_service.add_pictures({key: contents[key] for key in rng.permutation(list(contents)).tolist()})
     colour_service.settle()
     assert list(map(set, groups(colour_service))) == [set(contents)]
 
@@ -149,7 +144,7 @@ def test_a_photo_in_three_sizes_is_one_group_however_often_each_is_there(colour_
 def test_a_blank_picture_is_nobodys_copy(colour_service):
     grain = Image.fromarray(np.random.default_rng(0).integers(0, 9, (64, 64, 3), np.uint8))
     blanks = [Image.new("RGB", (64, 64), "white"), Image.new("RGBA", (90, 60)), Image.new("L", (64, 64)), grain]
-    add(colour_service, {str(number): saved(blank) for number, blank in enumerate(blanks)})
+    colour_service.add_pictures({str(number): saved(blank) for number, blank in enumerate(blanks)})
     colour_service.settle()
     assert groups(colour_service) == []
 
@@ -167,7 +162,7 @@ def test_copies_teach_what_one_picture_does_and_each_is_doubted(new_service, tin
         with new_service(features=tiny_features) as service:
             service.configure()
             copies = {f"copy/{n}": planted_copy(photos["red/0"], "resized", rng) for n in range(count)}
-            add(service, photos | copies)
+            service.add_pictures(photos | copies)
             # The picture is tagged wrongly either on its original, or on all its copies and only there.
             wrong = list(copies) or ["red/0"]
             tags = [(key, key.partition("/")[0]) for key in photos if key != "red/0"] + [(key, "blue") for key in wrong]

@@ -31,11 +31,6 @@ ANSWER_AUDITS = """
 """
 
 
-def add(service, contents):
-    sql = "insert into tagrel.images (key, content) select * from unnest(:keys, :contents)"
-    service.sql(sql, keys=list(contents), contents=list(contents.values()))
-
-
 def small_scene(thing, seed):
     """So that the dump is small."""
     content, box = tiny_windows.scene(thing, seed)
@@ -50,10 +45,10 @@ def fill(service):
         for kind, thing in enumerate(TERMS)
         for number in range(SCENES)
     }
-    add(service, {f"{thing}{number}": content for (thing, number), (content, _) in scenes.items()})
+    service.add_pictures({f"{thing}{number}": content for (thing, number), (content, _) in scenes.items()})
     pages = [decode(small_scene(thing, 99)[0]) for thing in ("red", "green")]
     letter, copy = drawn_files.typeset("Dear Sir", "The harvest was good"), scenes[None, 0][0]
-    add(service, {"scan.tif": drawn_files.bound(pages), "letter.pdf": letter, "copy": copy})
+    service.add_pictures({"scan.tif": drawn_files.bound(pages), "letter.pdf": letter, "copy": copy})
     load_thesaurus(service, THESAURUS)
     rows = [
         [f"00{thing}{number}", f"{thing}{number}", ["Zoë", "Bo"][number % 2], TERMS[thing] * (number < CATALOGUED)]
