@@ -71,7 +71,9 @@ def with_development_set(trial: Trial) -> tuple[Trial, Mask]:
     lent = np.zeros(len(trial.rows), dtype=bool)
     if any(len(collection.judged(tag)[0]) for tag in trial.columns):
         return trial, lent
-    lent[np.random.default_rng(trial.recipe.seed).permutation(len(lent))[: min(len(lent) // 3, DEVELOPMENT_IMAGES)]] = 1
+    # The truth of a file does not say which of its parts shows a concept.
+    alone = np.flatnonzero(np.bincount(trial.places)[trial.places] == 1)
+    lent[np.random.default_rng(trial.recipe.seed).permutation(alone)[: min(len(alone) // 3, DEVELOPMENT_IMAGES)]] = 1
     images, concepts = np.nonzero(lent[:, None] & (trial.truth >= 0) & (np.arange(len(trial.columns)) % 2 == 0))
     judgments = sparse.csc_array(
         (2.0 * trial.truth[images, concepts] - 1, (trial.rows[images], np.array(trial.columns)[concepts])),
@@ -79,4 +81,5 @@ def with_development_set(trial: Trial) -> tuple[Trial, Mask]:
     )
     live = Scores(trial.scores.score[~lent], trial.scores.probability[~lent], trial.scores.owner_chance[~lent])
     collection = replace(collection, judgments=judgments)
-    return replace(trial, truth=trial.truth[~lent], scores=live, collection=collection, rows=trial.rows[~lent]), lent
+    tested = replace(trial, truth=trial.truth[~lent], scores=live, rows=trial.rows[~lent], wholes=trial.places[~lent])
+    return replace(tested, collection=collection), lent

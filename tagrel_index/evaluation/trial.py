@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tagrel_index.arrays import Floats, Ints, Mask
 from tagrel_index.evidence.collection import Collection
@@ -16,6 +17,8 @@ from tagrel_index.scoring.scorer import Scores
 from tagrel_index.scoring.windows import Windows, of_rows
 
 FOLDS = 3
+
+Value = TypeVar("Value", bound=np.generic)
 
 Progress = Callable[[str, int, int], None]
 """Called with what is being done, the steps finished, and the steps in all."""
@@ -56,6 +59,21 @@ class Trial:
     """The keyword arguments of `annotation.selection.select` that the live annotations use."""
     notes: list[str] = field(default_factory=list)
     """What else the reader should know, such as the parts of the truth that matched nothing."""
+    wholes: Ints | None = None
+    """(m,), never falling. The pages or scenes of one file share a number and a truth, and are measured as one."""
+
+    @cached_property
+    def places(self) -> Ints:
+        """(m,): each image's place among the wholes."""
+        return np.arange(len(self.rows)) if self.wholes is None else np.unique(self.wholes, return_inverse=True)[1]
+
+    def pooled(self, values: NDArray[Value]) -> NDArray[Value]:
+        """From (m, concepts) to (wholes, concepts)."""
+        return best_of_parts(values, self.places)
+
+    @cached_property
+    def pooled_truth(self) -> Ints:
+        return self.pooled(self.truth)
 
     @cached_property
     def columns(self) -> list[int]:
@@ -77,7 +95,8 @@ class Trial:
         described = collection.tag_counts > 0
         spare = described[self.rows].sum() <= described.sum() / FOLDS and len(self.rows) <= len(described) / 2
         folds = 1 if spare else FOLDS
-        parts = np.array_split(np.random.default_rng(self.recipe.seed).permutation(len(self.rows)), folds)
+        shuffled = np.random.default_rng(self.recipe.seed).permutation(len(self.pooled_truth))
+        parts = [np.flatnonzero(np.isin(self.places, some)) for some in np.array_split(shuffled, folds)]
         return [
             Split(
                 _without(collection, self.rows[part]),
@@ -88,6 +107,11 @@ class Trial:
             for part in parts
             if 0 < len(part) < len(collection.vectors)
         ]
+
+
+def best_of_parts(values: NDArray[Value], places: Ints) -> NDArray[Value]:
+    """For each run of rows that have the same place, the highest value in each column."""
+    return np.maximum.reduceat(values, np.flatnonzero(np.diff(places, prepend=-1)))
 
 
 def _without(collection: Collection, rows: Ints) -> Collection:

@@ -50,6 +50,21 @@ def test_the_2013_protocol_ranks_only_the_images_that_carry_the_tag(result):
     assert result["intervals"]["map"][0] < result["map"] < result["intervals"]["map"][1]
 
 
+def test_every_method_measures_a_file_by_its_best_part():
+    pages = make_trial(images=120, tested=60)
+    wholes = np.r_[np.arange(40) // 2, np.arange(20, 40)]  # 20 files of two pages, and 20 photos
+    truth, score = (
+        np.array([values[wholes == whole].max(axis=0) for whole in range(40)])
+        for values in (pages.truth, pages.scores.score)
+    )
+    files = replace(pages, truth=truth[wholes], wholes=wholes)
+    result = evaluate(files, baselines=True)
+    assert (result["images"], result["map"]) == (40, pytest.approx(average_precision_score(truth, score)))
+    assert result["baselines"][0]["map"]["value"] == pytest.approx(truth.mean())
+    judged, lent = with_development_set(files)
+    assert (lent[:40].sum(), lent.sum(), len(judged.pooled_truth)) == (0, 6, 34)
+
+
 def test_every_method_that_sees_the_picture_beats_chance(result):
     rows = {row["method"]: row for row in result["baselines"]}
     assert list(rows) == ["chance", *FROM_TAGS, *FROM_PIXELS, "live models"]

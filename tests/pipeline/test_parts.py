@@ -8,8 +8,11 @@ import pytest
 from PIL import Image
 
 from tagrel_index.errors import InputError
+from tagrel_index.evaluation.evaluate import evaluate
 from tagrel_index.features.parts.animations import Animation
+from tagrel_index.formats.kinds import Record
 from tagrel_index.pipeline.exporting.sidecars import SidecarExport
+from tagrel_index.pipeline.questions.trial import build_trial
 from tagrel_index.pipeline.steps.describe import originals, step
 from tagrel_index.store.inputs import images
 from tests.features.drawn_files import bound, drawn, filmed, pdf_stream, written_pdf
@@ -87,6 +90,20 @@ def test_a_keyword_is_learned_from_the_page_that_shows_it_and_doubted_only_if_no
     assert scans.value("select item from tagrel.images where key = 'scans/red1.tif#page=4'") == "scans/red1.tif"
     assert scans.stale_scores() == scans.stale_annotations() == groups(scans) == []
     Rules(scans).check_feed(scans)
+
+
+def test_a_truth_may_name_files_and_pages(scans):
+    truth = {f"scans/{colour}{number}.tif": colour for colour in COLOURS for number in range(8)}
+    truth[best_page("red", 0)] = "red"
+    with scans.engine.connect() as db:
+        trial = build_trial(scans.bench, db, [Record("", key, (tag, True)) for key, tag in truth.items()])
+    result = evaluate(trial)
+    assert (result["images"], result["warnings"], result["map"]) == (33, [], 1)
+    assert result["mf_samples"] > 0.9
+    counts = {row["tag"]: (row["true"], row["tagged"]) for row in result["tags"]}
+    assert counts == {"red": (9, 9), "green": (8, 7), "blue": (8, 7), "yellow": (8, 7)}
+    left_out = [set(trial.places[split.tested]) for split in trial.splits]
+    assert sum(map(len, left_out)) == 33  # no file is in two folds
 
 
 def test_a_yes_to_a_page_gives_back_the_files_doubted_keyword(scans):

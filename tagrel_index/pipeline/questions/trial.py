@@ -43,11 +43,14 @@ def build_trial(
 
     features = bench.features(stored)
     recipe, tag_ids = recipe_for(settings, features), learned.intersection(row.tag_id for row in rows)
-    image_ids = np.unique([row.image_id for row in rows])
+    # Each image that the truth names, beside each of its pictures.
+    named, image_ids = np.array(sorted({(row.image_id, picture) for row in rows for picture in row.pictures})).T
     examples = evidence.examples(db, tag_ids, 2 * recipe.max_positives)
     loaded = bench.collections.load(db, stored, features, [*image_ids.tolist(), *examples])
-    image_ids = image_ids[np.isin(image_ids, loaded.members)]  # an oversized vector is not loaded
-    usable = set(image_ids.tolist())
+    is_loaded = np.isin(image_ids, loaded.members)  # an oversized vector is not loaded
+    image_ids = image_ids[is_loaded]
+    named, wholes = np.unique(named[is_loaded], return_inverse=True)
+    usable = set(named.tolist())
     rows = [row for row in rows if row.image_id in usable]
     places = loaded.rows_of(image_ids)
     wanted = releases.with_families(live, {entry.model_id for entry in live if entry.tag_id in tag_ids})
@@ -62,7 +65,7 @@ def build_trial(
         scores.probability[:, column] = fair(scores.probability[:, column], "probability")
     return Trial(
         concepts=[profile.tag for profile in profiles],
-        truth=_matrix(rows, image_ids, [entry.tag_id for entry in entries]),
+        truth=_matrix(rows, named, [entry.tag_id for entry in entries])[wholes],
         scores=scores,
         profiles=profiles,
         collection=loaded.collection,
@@ -71,6 +74,7 @@ def build_trial(
         judged_overlap=sum(row.judged for row in rows),
         selection=selection_options(settings),
         notes=notes,
+        wholes=wholes,
     )
 
 

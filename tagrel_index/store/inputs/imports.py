@@ -116,6 +116,8 @@ class Truth(NamedTuple):
     tag_id: int | None
     relevant: bool
     judged: bool
+    pictures: list[int]
+    """The image itself, or its pages or scenes if it is they that have the vectors."""
 
 
 def as_truth(db: Connection, set_id: int) -> list[Truth]:
@@ -126,12 +128,18 @@ def as_truth(db: Connection, set_id: int) -> list[Truth]:
         """
         with named as materialized (
             select tag, (select id from tagrel.tags where spelling = tagrel.spelling(tag)) as tag_id
-            from (select distinct tag from staged) tags)
-        select i.id as image_id, tag, n.tag_id, relevant, e.image_id is not null as judged
+            from (select distinct tag from staged) tags
+        ), described as materialized (
+            select key, case when v.image_id is not null then array[i.id] else array(
+                select part.id from tagrel.images part join tagrel.vectors on image_id = part.id
+                where part.file_id = i.id and feature_set_id = :id order by 1) end as pictures
+            from tagrel.images i left join tagrel.vectors v on v.image_id = i.id and v.feature_set_id = :id
+            where key in (select key from matched))
+        select i.id as image_id, tag, n.tag_id, relevant, e.image_id is not null as judged, pictures
         from staged join matched using (image) join named n using (tag) join tagrel.images i using (key)
-        join tagrel.vectors v on v.image_id = i.id and v.feature_set_id = :id
+        join described using (key)
         left join tagrel.evidence e on (e.tag_id, e.source, e.image_id) = (n.tag_id, 'judgment', i.id)
-        order by line
+        where cardinality(pictures) > 0 order by line
         """,
         id=set_id,
     )
