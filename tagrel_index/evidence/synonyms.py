@@ -10,6 +10,14 @@ from tagrel_index.evidence.fields import field_and_value
 from tagrel_index.evidence.starters import starter_words, translations
 from tagrel_index.evidence.words import ENGLISH, terms
 
+# The translated starter words that are also English words of another meaning: a hut is no German hat.
+_FALSE_FRIENDS = """ampoule bagger bar barrage berg bier biscuit blitz bureau canard cargo cartel cerise chaise chat
+    chemise chenille clavier collar collier crayon cuisine dauphin escalade escargot faro flamenco flaming football
+    helm herd hut jersey journal kind labor lac lama lecture lit lunettes lustre main mar margarita marguerite masque
+    medusa mesa mono most motor mousse neon noria notes pain pan paragon parasol parking partition paw pies plume
+    prairie pueblo pull rad raisin robe roue rower rue sad salon see singe ski snowboard sombrero strand stricken surf
+    tee timbre tor tort tour tricot vague vaqueros verger"""
+
 
 class ProposedAlias(NamedTuple):
     alias: str
@@ -67,4 +75,5 @@ def _foreign() -> Mapping[str, list[str]]:
     for words in translations().values():
         for word, english in words.items():
             found[word.casefold()].append(english)
-    return found
+    false_friends = set(_FALSE_FRIENDS.split())
+    return {word: english for word, english in found.items() if word not in false_friends}

@@ -72,6 +72,12 @@ def test_forms_and_translations_are_proposed_as_aliases_of_the_commonest():
     }
 
 
+def test_an_english_word_is_not_taken_for_a_foreign_one_that_is_spelled_alike():
+    foreign = {"hut": "hat", "pain": "bread", "herd": "stove", "paw": "peacock", "collar": "necklace", "pies": "dog"}
+    assert likely_aliases(dict.fromkeys(foreign, 2) | dict.fromkeys(foreign.values(), 5)) == []
+    assert likely_aliases({"Hut": 5, "hat": 2}, "de") == [("hat", "Hut", "translation")]
+
+
 @pytest.mark.parametrize("given", ["no", "nb", "nn", "nb-NO", "Norwegian"])
 def test_norwegian_has_a_stemmer_and_stop_words_under_every_name(given):
     assert vocabulary_words("hundene og ikke", language_code(given)) == {"hund": "hundene"}
