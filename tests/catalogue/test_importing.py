@@ -154,7 +154,7 @@ def test_ids_keep_terms_of_one_name_apart_through_a_renaming(images, thesaurus_f
     load_thesaurus(images, THESAURUS)
     if thesaurus_first:
         resolved = load_catalogue(images, sheet).resolved
-        assert resolved[1:] == (["99"], ["kite"], {"figure": ["figure (art)", "figure (people)"]})
+        assert resolved[1:] == (["99"], ["kite"], {"figure": ["figure (art)", "figure (people)"]}, [])
     terms = (
         "select right(image_key, 5), coalesce(term_id, tag) from tagrel.user_tags left join tagrel.terms using (tag)"
     )
@@ -168,6 +168,42 @@ def test_ids_keep_terms_of_one_name_apart_through_a_renaming(images, thesaurus_f
     assert not +load_catalogue(images, sheet).given
     load_catalogue(images, sheet[:1])
     assert tags(images) == set()
+
+
+@pytest.mark.parametrize("thesaurus_first", [True, False])
+def test_a_label_that_names_another_term_than_the_id_counts_too(images, thesaurus_first):
+    sheet = [
+        ["id", "image", "Subject Terms", "Subject IDs"],
+        ["1", "a.jpg", "art", "5"],
+        ["2", "b.jpg", "Boot", "5"],
+        ["3", "c.jpg", "boat|figure", "3|5"],
+    ]
+    if not thesaurus_first:
+        load_catalogue(images, sheet)
+    load_thesaurus(images, THESAURUS)
+    if thesaurus_first:
+        assert load_catalogue(images, sheet).resolved.at_odds == ["1", "2"]
+    terms = "select right(image_key, 5), term_id from tagrel.user_tags left join tagrel.terms using (tag)"
+    expected = {("a.jpg", "2"), ("a.jpg", "5"), ("b.jpg", "5"), ("c.jpg", "3"), ("c.jpg", "5")}
+    assert set(images.sql(terms)) == expected
+    load_thesaurus(images, THESAURUS.replace("boat", "ship") + "6,boat,\n")  # the sheet knew nothing of this boat
+    assert set(images.sql(terms)) == expected
+
+
+def test_ids_that_pandas_wrote_as_fractions_are_whole_numbers(service):
+    service.sql("insert into tagrel.images (key) values ('p/78.jpg'), ('79'), ('80'), ('80.0')")
+    load_thesaurus(service, "id,label,broader\n1.0,vehicle,\n5.0,boat,1.0\n")
+    assert load_thesaurus(service, "id,label,broader\n1,vehicle,\n5,boat,1\n1.0,code,\n")[1:5] == (1, 0, 0, 0)
+    load_catalogue(service, [["id", "Subject IDs"], ["78.0", "5.0"], ["79.0", "1.0"]])
+    load_rows(service, "tags", "image,tag\n79.0,sea\n80.0,own\n")
+    assert tags(service) == {("p/78.jpg", "boat"), ("79", "code"), ("79", "sea"), ("80.0", "own")}
+    assert given(service)[2] == {"p/78.jpg": "78", "79": "79"}
+    assert exported(service)[1][:2] == ["78.0", "5.0"]
+    assert +load_catalogue(service, [["id", "Subject IDs"], ["78", "5"], ["78.0", "5"]]).items == {
+        "changed": 1,
+        "new": 1,
+        "removed": 1,
+    }
 
 
 def test_a_colon_in_a_terms_label_makes_no_field(service):

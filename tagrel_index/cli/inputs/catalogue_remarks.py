@@ -33,7 +33,8 @@ def load_catalogue(db: Connection, path: str, read: ReadOptions, folder: str | N
     if waiting := report.waiting:
         remarks.append(
             f"Images that the sheet names and that are not indexed: {waiting.total:,}, such as {waiting.name!r} of "
-            f"{waiting.item}. They get their titles and terms when their folder is."
+            f"{waiting.item}. They get their titles and terms when their folder is, "
+            "or when the sheet is imported again."
         )
     return "\n".join(remarks + _term_remarks(report))
 
@@ -53,7 +54,7 @@ def role_in_words(column: Column, layout: Layout) -> str:
 
 
 def _term_remarks(report: CatalogueReport) -> list[str]:
-    _, unknown_ids, unknown_labels, ambiguous = report.resolved
+    _, unknown_ids, unknown_labels, ambiguous, at_odds = report.resolved
     remarks = []
     if unknown_ids and not report.has_thesaurus:
         remarks.append("The term ids will count once `tagrel import thesaurus` has said what they mean.")
@@ -66,6 +67,11 @@ def _term_remarks(report: CatalogueReport) -> list[str]:
         remarks.append(
             f"Labels that several terms share, and that are plain tags until you give their ids: {len(ambiguous):,}. "
             f"{label!r} may be {' or '.join(map(repr, ambiguous[label]))}."
+        )
+    if at_odds:
+        remarks.append(
+            f"Items whose labels and ids do not agree: {_some(at_odds)}. "
+            "The ids count, and so do those of the labels that the thesaurus has."
         )
     return remarks
 

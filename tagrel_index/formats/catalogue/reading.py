@@ -107,6 +107,9 @@ def read_catalogue(path: str, options: ReadOptions, before: Layout) -> Sheet:
         raise InputError(f"{table.name}: {error}") from None
     sheet = Sheet(table.name, Layout(columns, at + 1, table.separator or ",", mark, given_mark, has_bom))
     read = _shop_reader(sheet, table, rows, shop, options) if shop else _plain_reader(roles, mark)
+    of_items = (row for _, row in rows[at + 1 :] if _is_of_an_item(row, header, roles))
+    ids_are_fractions = cells.are_fractions(cell for row in of_items for cell in column_cells(row, roles["id"]))
+    as_id = cells.whole_id if ids_are_fractions else str
     for place, (number, row) in enumerate(rows):
         where, item = f"{table.name}, {table.unit} {number}", None
         try:
@@ -120,10 +123,10 @@ def read_catalogue(path: str, options: ReadOptions, before: Layout) -> Sheet:
                     raise ValueError(f"there are {len(row)} cells for {len(header)} columns")
                 own_id, said = read(number, row)
                 said.term_ids = _listed(row, roles["term_ids"], mark, cells.item)
-                item = _add(sheet, where, row, own_id, said)
+                item = _add(sheet, where, row, as_id(own_id), said)
             except ValueError as error:
                 options.refuse(where, error)
-                item = next((cell[:MAX_QUERY_CHARACTERS] for cell in column_cells(row, roles["id"])), None)
+                item = next((as_id(cell[:MAX_QUERY_CHARACTERS]) for cell in column_cells(row, roles["id"])), None)
                 sheet.skipped.update(filter(None, [item]))
         sheet.rows.append((item, row))
     return sheet

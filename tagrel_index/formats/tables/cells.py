@@ -4,6 +4,7 @@ import html
 import re
 import unicodedata
 import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -97,6 +98,20 @@ def owner(cell: str) -> str | None:
 
 def item(cell: str) -> str:
     return text(cell, "item", MAX_QUERY_CHARACTERS)
+
+
+def whole_id(written: str) -> str:
+    """pandas writes a column of numbers that has gaps as fractions.
+
+    >>> whole_id("78.0"), whole_id("1978.10")
+    ('78', '1978.10')
+    """
+    return re.sub(r"^(\d+)\.0+$", r"\1", written)
+
+
+def are_fractions(ids: Iterable[str]) -> bool:
+    """Whether a whole column was written so. Among other ids, `250.0` may be a code that differs from `250`."""
+    return all(whole_id(written) != written for written in ids)
 
 
 def reviewer(cell: str) -> str | None:

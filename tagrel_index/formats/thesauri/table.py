@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from tagrel_index.errors import InputError
 from tagrel_index.formats.options import ReadOptions
@@ -42,6 +43,8 @@ def table_terms(tables: Iterable[Sequence[Table]], options: ReadOptions) -> list
                 options.refuse(where, error)
             if len(terms) > MAX_TERMS:
                 return list(terms.values())  # which is enough for the caller to refuse the file
+    if has_ids and cells.are_fractions(terms):
+        terms = {cells.whole_id(term_id): replace(term, id=cells.whole_id(term_id)) for term_id, term in terms.items()}
     return _linked(terms, options, has_ids)
 
 
@@ -86,8 +89,8 @@ def _linked(terms: dict[str, Term], options: ReadOptions, has_ids: bool) -> list
             labelled[label.text.casefold()].add(term.id)
 
     def meant(text: str) -> set[str]:
-        number = re.sub(r"^(\d+)\.0$", r"\1", text)  # pandas writes a column that has gaps as fractions
-        return {text, number} & terms.keys() or labelled.get(text.casefold(), set())
+        with_id = {text} & terms.keys() or {cells.whole_id(text)} & terms.keys()
+        return with_id or labelled.get(text.casefold(), set())
 
     def values(cell: str) -> list[str]:
         """A label may hold a separator itself, so a cell is split only if it names no term as it stands.

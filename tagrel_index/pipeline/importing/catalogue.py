@@ -29,6 +29,8 @@ class Resolved(NamedTuple):
     """Those that the thesaurus lacks, if there is one. They are plain tags."""
     ambiguous: dict[str, list[str]]
     """The labels that several terms share, with those terms. They are plain tags too."""
+    at_odds: list[str]
+    """The items that have an id for each label, and a label that is of none of those ids."""
 
 
 @dataclass(frozen=True)
@@ -96,33 +98,42 @@ def follow_thesaurus(db: Connection) -> None:
     items = sheets.items_with_terms(db)
     known = terms.tags_of_ids(db, {label for own in items.values() for label in own.labels})
     if by_id := {item: own for item, own in items.items() if own.term_ids or known.keys() & own.labels}:
-        sheets.set_tags(db, _resolve(db, by_id).tags)
+        sheets.set_tags(db, _resolve(db, by_id, sheets.tags(db)).tags)
         giving.give(db)
 
 
-def _resolve(db: Connection, items: Mapping[str, Item]) -> Resolved:
-    """An id says which term is meant. A label counts where no id stands for it, and may be an id itself."""
+def _resolve(db: Connection, items: Mapping[str, Item], before: Mapping[str, list[str]] | None = None) -> Resolved:
+    """An id says which term is meant. A label counts where no id stands for it, and may be an id itself.
+
+    `before` has each item's tags so far, if it is the thesaurus that has changed and not the sheet.
+    """
     labels = {label for own in items.values() for label in own.labels}
     ids = {term_id for own in items.values() for term_id in own.term_ids}
     of_id = terms.tags_of_ids(db, ids | labels)
     # Without a thesaurus a label is written as it stands, and goes on following the aliases.
     of_label = terms.tags_of_labels(db, labels) if terms.exist(db) else {}
     in_thesaurus = terms.with_ids(db, {tag for tags in of_label.values() for tag in tags})
-    resolved = Resolved({}, sorted(ids - of_id.keys()), [], {})
+    resolved = Resolved({}, sorted(ids - of_id.keys()), [], {}, [])
     unknown = set()
     for item, own in items.items():
         tags = [of_id[term_id] for term_id in own.term_ids if term_id in of_id]
-        has_all_ids = len(tags) == len(own.term_ids) == len(own.labels)
-        for label in () if has_all_ids else own.labels:
+        of_ids, has_all_ids = set(tags), len(tags) == len(own.term_ids) == len(own.labels)
+        for label in own.labels:
             meant = [tag for tag in of_label.get(label, ()) if tag in in_thesaurus]
             if not meant and label in of_id:
                 meant = [of_id[label]]
-            if len(meant) > 1 and not set(meant).isdisjoint(tags):
+            if not of_ids.isdisjoint(meant):
                 continue
+            if has_all_ids:
+                resolved.at_odds.append(item)
+                # A label that the thesaurus lacks is taken for another wording of its id. So is one that has passed to
+                # another term since the sheet was imported.
+                if not meant or (before is not None and {label, *meant}.isdisjoint(before[item])):
+                    continue
             tags.append(meant[0] if len(meant) == 1 else label)
             if len(meant) > 1:
                 resolved.ambiguous[label] = sorted(meant)
             elif of_label and not meant:
                 unknown.add(label)
         resolved.tags[item] = list(dict.fromkeys(tags))
-    return resolved._replace(unknown_labels=sorted(unknown))
+    return resolved._replace(unknown_labels=sorted(unknown), at_odds=sorted(set(resolved.at_odds)))

@@ -81,6 +81,11 @@ def items_with_terms(db: Connection) -> dict[str, Item]:
     return dict(stream(db, lambda item, labels, term_ids: (item, Item(labels=labels, term_ids=term_ids)), sql))
 
 
+def tags(db: Connection) -> dict[str, list[str]]:
+    """What each item's labels and ids were last taken to mean."""
+    return pairs(db, "select item, tags from tagrel.catalogue_items")
+
+
 def set_tags(db: Connection, tags: Mapping[str, Collection[str]]) -> None:
     sql = """
         update tagrel.catalogue_items i set tags = new.tags::text[]

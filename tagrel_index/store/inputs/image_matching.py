@@ -22,6 +22,11 @@ _AS_WRITTEN = r"""
     select image, 0, regexp_replace(replace(normalize(image, nfc), '\', '/'), '^(\./)+', ''), null, :least
     from matched where key is null
 """
+# pandas writes a column of numbers that has gaps as fractions, so `78.0` is also sought as `78`.
+_AS_A_WHOLE_NUMBER = r"""
+    insert into sought
+    select image, 1, split_part(path, '.', 1), null, least_extent from sought where path ~ '^\d+\.0+$'
+"""
 
 # A table may name a page before a worker has split its file. So the file is sought too, and the page is given a row
 # that the split takes over. If the file has no such page, the row stays, and is listed as waiting. The first page of a
@@ -147,6 +152,7 @@ def match_images(
     columns = "image text, attempt integer, path text, dropped text, least_extent integer"
     run(db, f"create temp table sought ({columns}) on commit drop")
     run(db, _AS_WRITTEN, least=Extent.END.value)
+    run(db, _AS_A_WHOLE_NUMBER)
     fit()
     if unknown := column(db, "select image from matched where key is null and candidates is null"):
         run(db, "truncate sought")
