@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tagrel_index.errors import InputError
-from tagrel_index.formats.labels.records import KINDS
+from tagrel_index.formats.kinds import COLUMNS
 from tagrel_index.formats.labels.tag_lists import read_tag_list
 from tagrel_index.formats.photos.keywords import read_keywords
 from tagrel_index.formats.photos.sidecars import remove_machine_tags
@@ -94,7 +94,7 @@ documents = st.recursive(
 )
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", COLUMNS)
 @seeded
 @given(st.tuples(starts, noise).map("".join) | documents.map(json.dumps) | st.binary(max_size=40))
 def test_noise_gives_storable_rows_or_a_refusal(read, kind, content):

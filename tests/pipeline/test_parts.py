@@ -17,6 +17,7 @@ from tagrel_index.pipeline.steps.describe import originals, step
 from tagrel_index.store.inputs import images
 from tests.features.drawn_files import bound, drawn, filmed, pdf_stream, written_pdf
 from tests.pipeline.loading import load, load_rows, states
+from tests.pipeline.test_survey import survey_only
 from tests.rules import Rules
 from tests.service import COLOURS, colour_image
 
@@ -104,6 +105,11 @@ def test_a_truth_may_name_files_and_pages(scans):
     assert counts == {"red": (9, 9), "green": (8, 7), "blue": (8, 7), "yellow": (8, 7)}
     left_out = [set(trial.places[split.tested]) for split in trial.splits]
     assert sum(map(len, left_out)) == 33  # no file is in two folds
+
+    judge(scans, "scans/green0.tif#page=1", "green", False)
+    survey_only(scans)
+    with scans.engine.connect() as db:
+        assert build_trial(scans.bench, db, [Record("", "green0.tif", ("green", True))]).judged_overlap == 1
 
 
 def test_a_yes_to_a_page_gives_back_the_files_doubted_keyword(scans):

@@ -7,6 +7,7 @@ from tagrel_index.features.sets import feature_set
 from tagrel_index.pipeline.configure import first_set_name
 from tagrel_index.store.inputs import windows
 from tests.features import tiny_windows
+from tests.features.drawn_files import typeset
 from tests.pipeline.test_vocabulary_file import exported, take
 from tests.service import colour_image
 
@@ -84,5 +85,11 @@ def test_thumbnails_get_the_features_without_windows(service):
     with service.engine.connect() as db:
         assert first_set_name(db, service.settings) == "siglip2+dinov2"
     service.add_pictures({key: SCENES[key][1] for key in ("red1", "red2")})
+    with service.engine.connect() as db:
+        assert first_set_name(db, service.settings) == "regions"
+
+
+def test_a_logo_among_documents_does_not_make_them_thumbnails(service):
+    service.add_pictures({"logo": colour_image("red"), "a.pdf": typeset("a letter"), "b.pdf": typeset("a bill")})
     with service.engine.connect() as db:
         assert first_set_name(db, service.settings) == "regions"

@@ -16,7 +16,6 @@ from tagrel_index.formats.tools import label_studio
 from tagrel_index.formats.tools.labels import label_records
 from tagrel_index.formats.tools.recognition import tool_of
 
-KINDS = tuple(COLUMNS)
 _RESEARCH = {
     "clickture": ("clicks", research.clickture),
     "webupv": ("searches", research.webupv),
@@ -26,7 +25,7 @@ _RESEARCH = {
 
 
 def read_records(kind: str, path: str, options: ReadOptions | None = None) -> Iterator[Record]:
-    """Stream the records of one of KINDS from a file, from standard input (`-`) or from a folder.
+    """Stream the records of one kind from a file, from standard input (`-`) or from a folder.
 
     A bad row raises InputError with its file, row and cause, or goes to `options.on_bad_row`. What is wrong with the
     file as a whole always raises.

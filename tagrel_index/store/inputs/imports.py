@@ -135,10 +135,11 @@ def as_truth(db: Connection, set_id: int) -> list[Truth]:
                 where part.file_id = i.id and feature_set_id = :id order by 1) end as pictures
             from tagrel.images i left join tagrel.vectors v on v.image_id = i.id and v.feature_set_id = :id
             where key in (select key from matched))
-        select i.id as image_id, tag, n.tag_id, relevant, e.image_id is not null as judged, pictures
+        select i.id as image_id, tag, n.tag_id, relevant, pictures, exists (
+            select from tagrel.evidence e
+            where (e.tag_id, e.source) = (n.tag_id, 'judgment') and e.image_id = any (pictures || i.id)) as judged
         from staged join matched using (image) join named n using (tag) join tagrel.images i using (key)
         join described using (key)
-        left join tagrel.evidence e on (e.tag_id, e.source, e.image_id) = (n.tag_id, 'judgment', i.id)
         where cardinality(pictures) > 0 order by line
         """,
         id=set_id,
