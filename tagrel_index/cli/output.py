@@ -42,6 +42,10 @@ def print_table(
     if as_json or not sys.stdout.isatty():
         write_rows(header, rows, sys.stdout, "json" if as_json else "csv")
         return
+    rows = list(rows)
+    if not rows:  # a header with nothing under it looks like a fault
+        click.echo("There are none.")
+        return
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table

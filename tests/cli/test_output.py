@@ -30,6 +30,14 @@ def test_a_spare_column_of_zeros_is_left_out_of_a_terminal_but_not_of_a_pipe(cap
     assert header() == ["examples", "searched"]
 
 
+def test_an_empty_table_is_a_sentence_in_a_terminal_and_a_header_in_a_pipe(capsys, monkeypatch):
+    print_table(["image", "tag"], iter([]))
+    assert capsys.readouterr().out.strip() == "image,tag"
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    print_table(["image", "tag"], iter([]))
+    assert capsys.readouterr().out == "There are none.\n"
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_list_of_keys_is_read_as_windows_saves_it(tmp_path, encoding):
     (keys := tmp_path / "keys.txt").write_bytes("café/1.jpg\r\nb.jpg\r\n".encode(encoding))

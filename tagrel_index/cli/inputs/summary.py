@@ -95,6 +95,6 @@ def _next_steps(tag: str | None, image: str | None, suspects: int) -> list[str]:
         image and f"show {shlex.quote(image)}",
         suspects and "suspects",
         'sql "select * from tagrel.annotations limit 20"',
-        "up    # then review and correct at http://127.0.0.1:8000",
+        "up    # then review and correct, by the link that it prints",
     ]
     return ["", "Try next:", *(f"  tagrel {step}" for step in steps if step)]
