@@ -17,6 +17,7 @@ def test_the_shop_fills_its_column_and_keeps_its_cache(colour_service, tmp_path)
     [drawing] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     blocks = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
     tables, rows, attach, values, start_audit, queue, judge, standing, fill, cache, refresh = blocks
+    judge = judge.replace("'100', 'colour:green', true", ":image_key, :tag, :relevant")
 
     def add(product):
         sql = "insert into products values (:id, 'No. ' || :id); insert into photos values (:id, :id, :path)"
