@@ -12,7 +12,9 @@ from tagrel_index.evaluation.evaluate import evaluate
 from tagrel_index.features.parts.animations import Animation
 from tagrel_index.formats.kinds import Record
 from tagrel_index.pipeline.exporting.sidecars import SidecarExport
+from tagrel_index.pipeline.questions.explain import explain
 from tagrel_index.pipeline.questions.trial import build_trial
+from tagrel_index.pipeline.questions.versions import compare_versions
 from tagrel_index.pipeline.steps.describe import originals, step
 from tagrel_index.store.inputs import images
 from tests.features.drawn_files import bound, drawn, filmed, pdf_stream, written_pdf
@@ -110,6 +112,14 @@ def test_a_truth_may_name_files_and_pages(scans):
     survey_only(scans)
     with scans.engine.connect() as db:
         assert build_trial(scans.bench, db, [Record("", "green0.tif", ("green", True))]).judged_overlap == 1
+
+
+def test_explanations_and_comparisons_count_the_keywords_of_files(scans):
+    with scans.engine.connect() as db:
+        why = explain(scans.bench, db, images.find(db, best_page("green", 7)).id, ["green"])["green"]
+        measures = dict(compare_versions(scans.bench, db, "green", [1]))
+    assert why.votes == 7
+    assert measures["AUC on today's evidence"] > 0.9
 
 
 def test_a_yes_to_a_page_gives_back_the_files_doubted_keyword(scans):

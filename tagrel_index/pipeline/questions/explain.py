@@ -10,7 +10,7 @@ from tagrel_index.evidence.collection import MAX_SAMPLE
 from tagrel_index.evidence.neighbours import neighbour_count
 from tagrel_index.pipeline.caches.samples import Sample
 from tagrel_index.pipeline.caches.workbench import Workbench
-from tagrel_index.store.inputs import feature_sets, images, vectors
+from tagrel_index.store.inputs import feature_sets, images, parts, vectors
 from tagrel_index.store.inputs.vectors import Vectors
 from tagrel_index.store.models import model_versions
 from tagrel_index.store.vocabulary import evidence
@@ -111,19 +111,22 @@ def explain(bench: Workbench, db: Connection, image_id: int, tags: Sequence[str]
     count = neighbour_count(min(population, MAX_SAMPLE))
     neighbours = _nearest_in_sample(bench.samples.current(db, stored), image_id, own[0], count)
     around = evidence.of_images(db, np.array([image_id, *neighbours]))
+    in_files = parts.files_of(db, neighbours).keys()
     explained = {}
     for tag in tags:
         if (model := model_versions.active(db, tag)) is None:
             continue
         rows = around[around["tag_id"] == model.tag_id]
         direct = rows["image_id"] == image_id
+        voters = set(rows["image_id"][~direct & (rows["strength"] > 0)].tolist())
+        voters |= in_files & model.positives  # a file's keyword counts for the parts that training found it on
         ids, examples = vectors.read(db, stored, [image for image in model.positives if image != image_id])
         nearest = ids[np.argsort(np.linalg.norm(examples - own, axis=1))[:SHOWN_EXAMPLES]].tolist()
         keys = images.keys(db, nearest)
         explained[tag] = Explanation(
             {evidence.SOURCES[row["source"]]: float(row["strength"]) for row in rows[direct]},
             model.source_weights,
-            votes=len(set(rows["image_id"][~direct & (rows["strength"] > 0)].tolist())),
+            votes=len(voters),
             neighbours=len(neighbours),
             expected_votes=round(len(neighbours) * model.examples / population, 2),
             similar_examples=[keys[image] for image in nearest if image in keys],

@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from tagrel_index.annotation.selection import LIKELY
 from tagrel_index.errors import InputError
 from tagrel_index.learning.scorers.calibration import auc
+from tagrel_index.pipeline.caches.file_evidence import on_parts
 from tagrel_index.pipeline.caches.scorers import stored_grid
 from tagrel_index.pipeline.caches.workbench import Workbench
 from tagrel_index.scoring.model import TagModel
@@ -31,6 +32,7 @@ def compare_versions(bench: Workbench, db: Connection, tag: str, numbers: Sequen
         if version is None:
             raise InputError(f"{tag!r} has no version {number}; `tagrel models list` shows those that are kept")
         own = found[found["tag_id"] == version.tag_id]
+        own = on_parts(db, own, sample.ids, np.arange(len(sample.ids)), sample.vectors, [version.tag_id], None)
         labels = np.isin(sample.ids, np.setdiff1d(own["image_id"], own["image_id"][own["strength"] < 0]))
         scores = Scorer(
             [TagModel.from_bytes(model_versions.blob(db, version.id))], stored_grid(db, stored), reconciled=False
