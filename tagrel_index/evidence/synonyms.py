@@ -11,8 +11,8 @@ from tagrel_index.evidence.starters import starter_words, translations
 from tagrel_index.evidence.words import ENGLISH, terms
 
 # The translated starter words that are also English words of another meaning: a hut is no German hat.
-_FALSE_FRIENDS = """ampoule bagger bar barrage berg bier biscuit blitz bureau canard cargo cartel cerise chaise chat
-    chemise chenille clavier collar collier crayon cuisine dauphin escalade escargot faro flamenco flaming football
+_FALSE_FRIENDS = """ampoule bagger bar barrage berg bier biscuit blitz bureau burg canard cargo cartel cerise chaise
+    chat chemise chenille clavier collar collier crayon cuisine dauphin escalade escargot faro flamenco flaming football
     helm herd hut jersey journal kind labor lac lama lecture lit lunettes lustre main mar margarita marguerite masque
     medusa mesa mono most motor mousse neon noria notes pain pan paragon parasol parking partition paw pies plume
     prairie pueblo pull rad raisin robe roue rower rue sad salon see singe ski snowboard sombrero strand stricken surf

@@ -190,6 +190,13 @@ def test_a_label_that_names_another_term_than_the_id_counts_too(images, thesauru
     assert set(images.sql(terms)) == expected
 
 
+def test_a_label_beside_its_id_is_not_taken_for_the_heading_of_that_name(images):
+    load_thesaurus(images, THESAURUS + "6,art,1\n")
+    sheet = [["id", "image", "Terms", "Term IDs"], ["1", "a.jpg", "art", "6"], ["2", "b.jpg", "art|boat", "6"]]
+    resolved = load_catalogue(images, sheet).resolved
+    assert (resolved.tags, resolved.at_odds) == ({"1": ["art (people)"], "2": ["art (people)", "boat"]}, [])
+
+
 def test_ids_that_pandas_wrote_as_fractions_are_whole_numbers(service):
     service.sql("insert into tagrel.images (key) values ('p/78.jpg'), ('79'), ('80'), ('80.0')")
     load_thesaurus(service, "id,label,broader\n1.0,vehicle,\n5.0,boat,1.0\n")

@@ -113,6 +113,7 @@ def _resolve(db: Connection, items: Mapping[str, Item], before: Mapping[str, lis
     # Without a thesaurus a label is written as it stands, and goes on following the aliases.
     of_label = terms.tags_of_labels(db, labels) if terms.exist(db) else {}
     in_thesaurus = terms.with_ids(db, {tag for tags in of_label.values() for tag in tags})
+    with_label = terms.with_labels(db, labels)
     resolved = Resolved({}, sorted(ids - of_id.keys()), [], {}, [])
     unknown = set()
     for item, own in items.items():
@@ -122,7 +123,7 @@ def _resolve(db: Connection, items: Mapping[str, Item], before: Mapping[str, lis
             meant = [tag for tag in of_label.get(label, ()) if tag in in_thesaurus]
             if not meant and label in of_id:
                 meant = [of_id[label]]
-            if not of_ids.isdisjoint(meant):
+            if not of_ids.isdisjoint([*meant, *with_label.get(label, ())]):
                 continue
             if has_all_ids:
                 resolved.at_odds.append(item)

@@ -152,7 +152,8 @@ def match_images(
     columns = "image text, attempt integer, path text, dropped text, least_extent integer"
     run(db, f"create temp table sought ({columns}) on commit drop")
     run(db, _AS_WRITTEN, least=Extent.END.value)
-    run(db, _AS_A_WHOLE_NUMBER)
+    if least is Extent.END:
+        run(db, _AS_A_WHOLE_NUMBER)
     fit()
     if unknown := column(db, "select image from matched where key is null and candidates is null"):
         run(db, "truncate sought")

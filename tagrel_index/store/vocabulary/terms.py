@@ -107,6 +107,16 @@ def tags_of_labels(db: Connection, labels: Collection[str]) -> dict[str, list[st
     return pairs(db, sql, labels=list(labels))
 
 
+def with_labels(db: Connection, labels: Collection[str]) -> dict[str, list[str]]:
+    """For each label, the tags of all the terms that have it, though one of them may have it as its tag too."""
+    sql = """
+        select word, array_agg(distinct tagrel.spelling(t.name)) from unnest(cast(:labels as text[])) word
+        join tagrel.term_labels l on l.name = tagrel.normalize_tag(word) join tagrel.tags t on t.id = l.tag_id
+        group by 1
+    """
+    return pairs(db, sql, labels=list(labels))
+
+
 def with_ids(db: Connection, tags: Collection[str]) -> set[str]:
     """Those of the tags that are terms of the thesaurus."""
     sql = "select spelling from tagrel.tags where spelling = any (cast(:tags as text[])) and term_id is not null"
