@@ -30,6 +30,18 @@ def test_a_keyword_is_found_with_no_model_and_before_any_worker_has_run(learned)
     assert "cat/3" in found(learned, "'{cat}', '{spain}'")
 
 
+@pytest.mark.parametrize(
+    "loss",
+    [
+        "delete from tagrel.user_tags where (image_key, tag) = ('dog/5', 'dog')",
+        "delete from tagrel.images where key = 'dog/5'",
+    ],
+)
+def test_a_keyword_is_found_at_once_though_another_image_has_just_lost_it(learned, loss):
+    learned.sql(f"{loss}; insert into tagrel.user_tags values ('cat/3', 'dog')")
+    assert found(learned, "'{dog,cat}'") == ["cat/3"]
+
+
 def test_a_doubted_keyword_is_marked_and_hidden_only_on_request(learned):
     learned.sql(
         "update tagrel.scores set probability = 0.001 from tagrel.images where image_id = id and key = 'boat/25'"

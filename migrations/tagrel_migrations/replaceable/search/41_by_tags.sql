@@ -20,6 +20,32 @@ create or replace function tagrel._written_on(name text) returns setof bigint la
     where u.name = any ((select tagrel._names_under($1))::text[])
 $$;
 
+create or replace function tagrel._scored_as_written(entry_id integer) returns setof bigint language sql stable as $$
+    select image_id from tagrel.scores s where s.entry_id = $1 and vouched
+    union all select image_id from tagrel.scores s where s.entry_id = $1 and doubted
+$$;
+
+-- The images that carry a tag, and whose scores do not know it.
+--
+-- Owner tags name their images by key, so comparing them with scores takes a look-up for each. The evidence has ids,
+-- and each of its images that awaits no survey does carry the tag. So if there are as many of those among the scores as
+-- there are owner tags, which the indexes alone can say, none is left over.
+create or replace function tagrel._unscored(name text, entry_id integer) returns bigint[] language plpgsql stable as $$
+declare
+    names constant text[] := tagrel._names_under($1);
+begin
+    if (select count(*) from tagrel.user_tags u where u.name = any (names)) = (
+        select count(*) from (
+            select image_id from tagrel.evidence
+            where tag_id = any (array(select id from tagrel.tags t where t.name = any (names))) and source = 'owner'
+            intersect select * from tagrel._scored_as_written($2)) scored
+        where (select true from tagrel.unsurveyed_images u where u.image_id = scored.image_id limit 1) is null)
+    then
+        return '{}';
+    end if;
+    return array(select * from tagrel._written_on($1) except select * from tagrel._scored_as_written($2));
+end $$;
+
 -- A yes to a page or a scene counts for its file too.
 create or replace function tagrel._accepted_on(name text) returns setof bigint language sql stable as $$
     select unnest(array_remove(array[i.id, i.file_id], null))
@@ -72,7 +98,7 @@ return coalesce(probability >= least_probability, findable and least_probability
 create or replace function tagrel._weight(probability real, score real, vouched boolean, owners_first boolean)
 returns float8 language sql immutable
 return case when owners_first and vouched then 1e-3 * (probability - 1) - 1e-12 / (1 + greatest(score, 0))
-    else ln(greatest(probability, 1e-30)) - 1e-3 * owners_first::integer end;
+    else ln(greatest(probability, 1e-30)) - case when owners_first then 1e-3::float8 else 0 end end;
 
 -- The best `depth` rows of each of the indexes that hold an entry's scores.
 create or replace function tagrel._heads(entry_id integer, lowest real, owners_first boolean, depth bigint)
@@ -239,12 +265,7 @@ begin
             exit when candidates is not null or not owners_first or last > tagrel._weight(null, null, false, false)::real;
             -- There is room for the images that carry a tag, and whose scores do not know it yet.
             candidates := array(
-                select id from unnest(required, required_entries) t (name, entry), lateral (
-                    select * from tagrel._written_on(t.name)
-                    except (
-                        select image_id from tagrel.scores s where s.entry_id = t.entry and vouched
-                        union all select image_id from tagrel.scores s where s.entry_id = t.entry and doubted)
-                ) unscored (id));
+                select unnest(tagrel._unscored(name, entry)) from unnest(required, required_entries) t (name, entry));
             exit when cardinality(candidates) = 0;
             candidates := candidates || array(select image_id from unnest(page));
         end if;
