@@ -228,6 +228,7 @@ class Rules:
         relevance = service.sql("select image_key, tag, probability from tagrel.relevance")
         same(relevance, [(*pair, own.probability) for pair, own in self.answers.items() if own.probability is not None])
         same(pairs("annotations"), self.annotations())
+        self.check_shortcuts(service)
         same(pairs("suspect_tags"), self.where(lambda answer: answer.written and not answer.shown))
         same(pairs("field_values"), self.field_values())
         same(pairs("item_values", "item"), self.item_values())
@@ -235,6 +236,19 @@ class Rules:
         facets = service.sql("select tag, images from tagrel.facets(array(select key from tagrel.images))")
         found = {(self.whole(key), tag) for key, tag in self.where(lambda answer: answer.found)}
         assert dict(facets) == Counter(tag for _, tag in found)
+
+    def check_shortcuts(self, service):
+        """Two functions work out a part of the annotations by themselves. Returns the keys that the feed's one took."""
+        plain = dict(service.sql("select * from tagrel._plain_annotations(array(select key from tagrel.images))"))
+        same([(key, tag) for key in plain for tag in plain[key]], [p for p in self.annotations() if p[0] in plain])
+        held_back = service.sql(
+            """
+            select image_key, tag from tagrel._answers
+            where shown and (is_term or not is_proposed) and tagrel._is_held_back(image_id, tag_id)
+            """
+        )
+        same(held_back, [pair for pair in self.where(lambda answer: answer.shown) if self.is_held_back(*pair)])
+        return set(plain)
 
     def check_search(self, service):
         def search(arguments, tag):

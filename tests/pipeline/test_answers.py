@@ -275,6 +275,23 @@ def test_a_judgment_at_a_time_that_no_clock_gives_is_refused(learned, moment):
         )
 
 
+def test_the_feeds_shortcut_leaves_out_the_images_that_need_the_whole_rule(learned):
+    def subjects_taken():
+        return {key.partition("/")[0] for key in Rules(learned).check_shortcuts(learned)}
+
+    assert subjects_taken() == {"dog", "cat", "boat", "tree"}
+    judge(learned, "boat/29", "boat", False)
+    assert "boat/29" not in Rules(learned).check_shortcuts(learned)
+    learned.sql("select tagrel.restrict_tag('cat', 'search_only')")
+    assert subjects_taken() == {"dog", "boat", "tree"}
+    learned.sql("update tagrel.tags set term_id = '1', label = 'tree' where name = 'tree'")
+    assert subjects_taken() == {"dog", "boat"}
+    learned.sql("select tagrel.imply('rare', 'dog'); insert into tagrel.user_tags values ('boat/25', 'rare')")
+    learned.until("exists (select from tagrel.relations)")
+    assert "boat/25" not in Rules(learned).check_shortcuts(learned)
+    Rules(learned).check_views(learned)
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_tangled_words_on_a_deep_hierarchy_follow_the_rules(shop, seed):
     shop.sql(
