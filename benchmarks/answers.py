@@ -69,6 +69,9 @@ def main():
             db.exec_driver_sql("create temp table twenty as select key from tagrel.images limit 20; analyze")
             baseline = milliseconds(db, BASELINE)
             times = {name: milliseconds(db, query) for name, query in READS.items()}
+            db.exec_driver_sql("set jit = on; set random_page_cost = 4")
+            times["all annotations, with PostgreSQL's own settings"] = milliseconds(db, READS["all annotations"])
+            db.exec_driver_sql("reset jit; reset random_page_cost")
             for count in (500, 3000):  # they are rolled back
                 db.exec_driver_sql(MANY_JUDGMENTS, (count,))
                 times[f"one image that has {count:,} judgments"] = milliseconds(db, READS["one image's annotations"])

@@ -115,6 +115,20 @@ def test_a_few_rows_of_the_view_do_not_read_every_owner_tag(large):
     assert 0 < rows_read(large, lambda db: db.execute(best))["user_tags"] < IMAGES / 8
 
 
+def test_a_page_that_stays_short_does_not_read_the_owner_tags_that_are_scored(large):
+    unscored = text("""
+        set local enable_seqscan = off; set local enable_bitmapscan = off;  -- as in a search
+        select tagrel._unscored(name, entry_id) from tagrel._active_models where name = 'dog'
+    """)
+    assert max(rows_read(large, lambda db: db.execute(unscored)).values()) < IMAGES / 8
+
+
+@pytest.mark.parametrize("read", ["table tagrel.annotations", "select * from tagrel.relevance where tag = 'cat'"])
+def test_a_server_with_default_settings_does_not_spend_seconds_compiling(large, read):
+    [explained] = large.value(f"set local random_page_cost = 4; explain (format json) {read}")
+    assert explained["Plan"]["Total Cost"] < large.value("select current_setting('jit_optimize_above_cost')::float8")
+
+
 def test_a_first_click_log_is_not_compared_with_itself(learned):
     with autocommit(learned.engine) as db:
         db.exec_driver_sql("vacuum analyze")  # the planner now knows the table of queries to be empty

@@ -71,5 +71,5 @@ grant execute on function tagrel.normalize_tag, tagrel.file_stem, tagrel._has_le
     tagrel._doubts_on, tagrel._answer, tagrel._is_rival, tagrel._likely, tagrel._verdict, tagrel._box_of to public;
 grant execute on function tagrel.spelling, tagrel._climb, tagrel._proven_precision,
     tagrel._weigh_answers, tagrel._table_named to public;
-grant execute on function tagrel.loose_spelling, tagrel._is_held_back, tagrel._as_written to public;
+grant execute on function tagrel.loose_spelling, tagrel._is_held_back, tagrel._as_written, tagrel._probability_of to public;
 select tagrel._apply_access(role, level) from tagrel.access where role in (select rolname from pg_roles);

@@ -30,10 +30,10 @@ execute function tagrel._follow_file();
 create or replace view tagrel._relatives as
 select * from (
     select part.id, part.key, file.id as relative_id, file.key as relative_key, false as is_part
-    from tagrel.images part join tagrel.images file on file.id = part.file_id
+    from tagrel.images part join tagrel.images file on file.id = part.file_id where part.file_id is not null
     union all
     select file.id, file.key, part.id, part.key, true
-    from tagrel.images file join tagrel.images part on part.file_id = file.id
+    from tagrel.images file join tagrel.images part on part.file_id = file.id where part.file_id is not null
 ) pairs where (select file_id from tagrel.images where file_id is not null order by file_id limit 1) is not null;
 
 -- The images of which a judgment may speak, each perhaps several times.

@@ -210,35 +210,46 @@ end $$;
 
 -- Every pair that is stored, or that a person spoke of. It goes image by image, so a join to it is a look-up.
 -- `may_show` and `is_named` change no answer. They let a filter pass over an image's many unlikely pairs.
+--
+-- What is known of a tag is the same for every image. The planner remembers a look-up (Memoize) only if it expects the
+-- key to repeat, which it does of a key from a subquery of one row. That is what `repeated` is for. `people` keeps what
+-- differs between images out of the look-up, which would otherwise be forgotten for each.
 create or replace view tagrel._answers as
-select p.image_id, p.image_key, pair.name, pair.tag, r.field, pair.score, a.probability, a.source, a.verdict,
+select p.image_id, p.image_key, pair.name, pair.tag, pair.field, pair.score, a.probability, a.source, a.verdict,
     may_show and a.shown as shown, may_show and a.findable as findable,
     is_named and a.user_tagged as user_tagged, is_named and a.doubted as doubted,
     (p.verdicts -> pair.name -> 'id')::bigint as judgment_id, pair.tag_id, pair.visual, pair.is_proposed,
-    pair.is_term, r.ancestors
+    pair.is_term, pair.ancestors
 from tagrel._people p
 cross join lateral (
-    select m.name, m.tag, m.tag_id, m.visual, m.is_proposed, m.is_term, s.score, s.probability, s.likely, s.doubted,
-        s.likely as may_show, false as is_named
-    from tagrel.scores s join tagrel._active_models m using (entry_id)
-    where s.image_id = p.image_id
-      and (p.verdicts ? m.name or m.name = any (p.written) or m.name = any (p.upheld)) is not true
+    select t.*, s.score, s.probability, s.likely, s.doubted, s.likely as may_show, false as is_named
+    from (select p.written || p.upheld || p.judged offset 0) people (named), tagrel.scores s,
+        lateral (select s.entry_id offset 0) repeated,
+        lateral (
+            select name, tag, tag_id, visual, is_proposed, is_term, r.field, ancestors, fields, field_values
+            from tagrel._active_models left join tagrel.relations r using (name)
+            where entry_id = repeated.entry_id limit 1) t
+    where s.image_id = p.image_id and (t.name = any (people.named)) is not true
     union all
-    select named.name,
-        coalesce(t.spelling, tagrel._as_written(p.image_key, named.name, (p.verdicts -> named.name -> 'id')::bigint)),
-        t.id, m.visual, t.restricted_to is null, t.term_id is not null, s.score, s.probability, s.likely, s.doubted,
-        true, true
+    select named.name, spelled.tag, t.id, visual, restricted_to is null, term_id is not null, field, ancestors, fields,
+        field_values, s.score, s.probability, s.likely, s.doubted, true, true
     from (select distinct unnest(p.written || p.upheld || p.judged)) named (name)
-    left join lateral (select * from tagrel._tags where name = named.name limit 1) t on true
+    cross join lateral (select named.name offset 0) repeated
     left join lateral (
-        select e.id, visual from tagrel.entries e join tagrel.models on models.id = model_id
-        where e.tag_id = t.id and e.state = 'active' limit 1) m on true
-    left join tagrel.scores s on s.image_id = p.image_id and s.entry_id = m.id
-    where t.hidden is not true
+        select t.id, spelling, hidden, restricted_to, term_id, e.id as entry_id, visual, r.field, r.ancestors, fields,
+            field_values
+        from tagrel._tags t left join tagrel.relations r using (name)
+        left join tagrel.entries e on e.tag_id = t.id and e.state = 'active'
+        left join tagrel.models m on m.id = e.model_id
+        where name = repeated.name limit 1) t on true
+    left join tagrel.scores s on s.image_id = p.image_id and s.entry_id = t.entry_id
+    cross join lateral (
+        select coalesce(spelling, tagrel._as_written(p.image_key, named.name, (p.verdicts -> named.name -> 'id')::bigint))
+    ) spelled (tag)
+    -- A forgotten tag stays among its children's ancestors until the next survey, and has no spelling.
+    where hidden is not true and spelled.tag is not null
 ) pair
-left join tagrel.relations r on r.name = pair.name
-cross join tagrel._answer(p, pair.name, r.fields, r.field_values, pair.probability, pair.likely, pair.doubted) a
-where pair.tag is not null;  -- a forgotten tag stays among its children's ancestors until the next survey
+cross join tagrel._answer(p, pair.name, pair.fields, pair.field_values, pair.probability, pair.likely, pair.doubted) a;
 
 create or replace view tagrel.image_tags as
 select image_id, image_key, tag, shown, probability, source, field, user_tagged, doubted from tagrel._answers;

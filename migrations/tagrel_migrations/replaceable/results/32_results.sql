@@ -1,6 +1,15 @@
 -- The views of the results. Each picks from the answers of 30_answers.sql, and decides nothing itself.
 
--- The first half reads by tag, which the answers cannot. With no judgment and no doubt, the stored probability stands.
+-- It is a function, or the planner would charge its look-ups to every row that might call for it.
+create or replace function tagrel._probability_of(image_id bigint, name text, entry_id integer) returns real
+language plpgsql stable strict parallel safe security definer set search_path = pg_catalog, pg_temp
+set enable_seqscan = off set plan_cache_mode = force_generic_plan set jit = off as $$
+begin
+    return (select a.probability from tagrel._people p, tagrel._pair(p, $2, $3) a where p.image_id = $1);
+end $$;
+
+-- The first half reads by tag, which the answers cannot. With no judgment the stored probability stands, unless it is a
+-- doubt that does not count. That takes another value of the tag's field, or a tag that implies it.
 create or replace view tagrel.relevance as
 select image_id, image_key, tag, score, probability,
     -- An array, because the planner would answer EXISTS by hashing every owner tag of the collection.
@@ -8,9 +17,8 @@ select image_id, image_key, tag, score, probability,
     judgment
 from (
     select i.id as image_id, i.key as image_key, m.name, m.tag, s.score, case
-        when s.doubted then (
-            select a.probability from tagrel._people p, tagrel._answer(p, m.name, null, null, s.probability, s.likely, true) a
-            where p.image_id = i.id)
+        when s.doubted and (m.field is not null or (select true from tagrel.relations where name = m.name))
+        then tagrel._probability_of(i.id, m.name, s.entry_id)
         else s.probability end as probability, null::boolean as judgment
     from tagrel.scores s join tagrel._active_models m using (entry_id) join tagrel._images i on i.id = s.image_id
     where not exists (select from tagrel._judged_images j where j.image_key = i.key)
@@ -28,8 +36,13 @@ create or replace view tagrel._restricted as select id from tagrel.tags where re
 
 -- What an image shows, with its rank if it is an annotation, and whether it is the image's value of a field.
 -- Where a reviewer has given a field a value, only reviewers' values are the field's.
+--
+-- The planner takes each look-up for a read from the disk, and so would spend seconds compiling (JIT) what takes less
+-- to read. The empty branch and the limit change no row, but it counts a tenth of what lies between them.
 create or replace view tagrel._shown as
 select i.id as image_id, i.key as image_key, own.* from tagrel.images i, lateral (
+    select null as tag, null as field, null as probability, null as rank, null as is_value where i.id is null
+    union all (
     with given as materialized (
         select name, tag, tag_id, field, probability, verdict, ancestors, is_proposed, is_term,
             field is not null and source = 'owner' and visual and score is not null as is_owners_value
@@ -46,11 +59,11 @@ select i.id as image_id, i.key as image_key, own.* from tagrel.images i, lateral
             when verdict then not tagrel._is_held_back(i.id, a.tag_id)
             -- It is what that function would say, from the answers that are at hand.
             else is_proposed and name not in (select unnest(ancestors) from given) end as is_annotation
-        from given a left join lateral (
-            select array_position(s.tag_ids, a.tag_id) from tagrel.selections s where s.image_id = i.id limit 1
-        ) chosen (place) on true
+        from given a, lateral (
+            select array_position((select tag_ids from tagrel.selections where image_id = i.id), a.tag_id)) chosen (place)
         offset 0  -- or is_annotation would be worked out for each of its uses
-    ) pairs) own;
+    ) pairs)
+    limit (select null::bigint)) own;
 
 create or replace view tagrel.annotations as
 select image_id, image_key, tag, rank, probability from tagrel._shown where rank is not null;

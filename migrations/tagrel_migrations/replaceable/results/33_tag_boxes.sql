@@ -18,9 +18,11 @@ where (select true from tagrel.windows w join tagrel.feature_sets f on f.id = w.
 
 create or replace view tagrel.tag_boxes as
 select image_id, image_key, tag, box[1] as xmin, box[2] as ymin, box[3] as xmax, box[4] as ymax, probability, drawn
-from tagrel.annotations a, lateral (
-    select box, drawn from tagrel._places p
-    where p.image_id = a.image_id and p.name = tagrel.normalize_tag(a.tag) order by drawn desc limit 1) place;
+from tagrel.annotations a,
+    lateral (select tagrel.normalize_tag(a.tag) offset 0) own (name),  -- once, and not for each row that it is compared with
+    lateral (
+        select box, drawn from tagrel._places p
+        where p.image_id = a.image_id and p.name = own.name order by drawn desc limit 1) place;
 comment on view tagrel.tag_boxes is
     'Where each annotation is seen best, in fractions of the upright picture''s width and height.';
 comment on column tagrel.tag_boxes.drawn is 'Whether a reviewer drew the box. Otherwise a model found it.';

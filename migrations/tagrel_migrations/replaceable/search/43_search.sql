@@ -190,12 +190,17 @@ set enable_seqscan = off set plan_cache_mode = force_generic_plan set jit = off 
 #variable_conflict use_column
 begin
     return query
+        with pairs as not materialized (
+            select * from (
+                select distinct coalesce(file_id, id), unnest(array_remove(array[file_id, id], null))
+                from tagrel.images where key = any (image_keys)
+            ) speaking (whole, image_id) join tagrel._answers using (image_id))
         select field, min(tag), count(distinct whole)
         from (
-            select distinct coalesce(file_id, id), unnest(array[file_id, id]) from tagrel.images where key = any (image_keys)
-        ) speaking (whole, image_id) join tagrel._answers using (image_id)
-        where (findable or least_probability is not null)
-          and tagrel._is_found(findable, probability, source, user_tagged, shown, least_probability, owners_only)
+            -- Only a plain condition on `findable` spares the unlikely pairs.
+            select * from pairs where least_probability is null and findable
+            union all select * from pairs where least_probability is not null) possible
+        where tagrel._is_found(findable, probability, source, user_tagged, shown, least_probability, owners_only)
         group by field, name order by 3 desc, 2;
 end $$;
 
