@@ -30,8 +30,6 @@ class Sketches(NamedTuple):
     """What the lowest bit stands for."""
     lean: Floats
     """The product of the centre and the distance from it."""
-    length: Floats
-    """Of the vector itself."""
 
 
 def unit_rows(matrix: Floats) -> Floats:
@@ -54,5 +52,4 @@ def sketch(matrix: Floats, frame: Frame) -> Sketches:
     step = sizes.max(axis=1) / half
     levels = (np.floor(scaled / step[:, None]) + half).clip(0, 2 * half - 1).astype(np.uint8)
     planes = (levels[:, None, :] >> np.arange(BITS - 1, -1, -1, dtype=np.uint8)[:, None]) & 1
-    length = np.linalg.norm(matrix.astype(np.float64), axis=1).astype(np.float32)
-    return Sketches(planes, (sizes**2).sum(axis=1) / sizes.sum(axis=1), step, offsets @ frame.centre, length)
+    return Sketches(planes, (sizes**2).sum(axis=1) / sizes.sum(axis=1), step, offsets @ frame.centre)

@@ -1,6 +1,7 @@
 """Whatever state a range's file is in, reading the range gives what the database holds."""
 
 import numpy as np
+import psutil
 import pytest
 
 from tagrel_index.pipeline.caches.ranges import Ranges
@@ -15,14 +16,18 @@ def read(service, ranges=None):
     ranges = ranges or service.bench.ranges
     with service.engine.connect() as db:
         stored = feature_sets.active(db)
-        held = ranges.read(db, stored, 0)
         ids, matrix = vectors.read(db, stored, range(1024))
-        np.testing.assert_array_equal(held.ids, ids)
-        np.testing.assert_array_equal(held.vectors, matrix)
-        assert held.stamp == range_stamps.of_range(db, stored.id, 0)
-        if windows.exist(db, stored.id):
-            assert held.windows.tobytes() == windows.read(db, stored.id, ids).tobytes()
+        for held in (*ranges.scan(db, stored, range(1), with_windows=True), ranges.read(db, stored, 0)):
+            np.testing.assert_array_equal(held.ids, ids)
+            np.testing.assert_array_equal(held.vectors, matrix)
+            assert held.stamp == range_stamps.of_range(db, stored.id, 0)
+            if windows.exist(db, stored.id):
+                assert held.windows.tobytes() == windows.read(db, stored.id, ids).tobytes()
     return ranges.path(stored, 0)
+
+
+def is_mapped(path):
+    return any(mapping.path.startswith(str(path)) for mapping in psutil.Process().memory_maps())
 
 
 def test_a_file_follows_uploads_changes_and_deletions(learned, monkeypatch):
@@ -46,9 +51,10 @@ def test_a_file_follows_uploads_changes_and_deletions(learned, monkeypatch):
 
     numbers = np.array(learned.value("select vector from tagrel.user_vectors where image_key = 'dog/2'"), np.float32)
     assert numbers.tobytes() in path.read_bytes()
+    assert is_mapped(read(learned))
     learned.sql("delete from tagrel.images where key = 'dog/2'")
     learned.settle()
-    assert not path.exists()
+    assert not path.exists() and not is_mapped(path)
     assert numbers.tobytes() not in read(learned).read_bytes()
     assert learned.value("select count(*) from tagrel.stamp_changes") == 1
 
@@ -69,6 +75,8 @@ def test_a_damaged_file_is_written_again(learned):
     for bad in (b"", good[:30], good[:-1], good + b"\0", *flipped):
         path.unlink()
         path.write_bytes(bad)
+        assert read(learned).read_bytes() == good
+        read(learned).write_bytes(bad)  # in place, while it is mapped
         assert read(learned).read_bytes() == good
 
 

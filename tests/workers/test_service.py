@@ -81,7 +81,7 @@ def test_workers_follow_a_table_and_keep_within_their_connections(colour_service
     assert 3 <= max(counts) <= 2 * 1 + 6
 
 
-@pytest.mark.parametrize(("limit", "expected"), [(-1, 13), (20, 7), (4, 1)])
+@pytest.mark.parametrize(("limit", "expected"), [(-1, 11), (20, 5), (4, 1)])
 def test_many_cores_do_not_exhaust_the_servers_connections(service, monkeypatch, limit, expected):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(32), raising=False)
     service.sql(f"alter database {service.engine.url.database} connection limit {limit}")

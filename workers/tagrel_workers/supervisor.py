@@ -29,7 +29,7 @@ KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_"
 
 SHARE_OF_SERVER = 3  # one machine's workers take at most a third of an application's max_connections
 LEFT_IN_PRIVATE_CLUSTER = 25  # for the pages, commands and psql
-OTHER_PROCESSES = 3  # the supervisor, the dispatcher and the uploads worker
+OTHER_PROCESSES = 5  # the supervisor, the dispatcher, the uploads worker, and the search worker, which counts twice
 FALSE_START_SECONDS = 30
 SECONDS_BETWEEN_LOOKS = 5  # at the collection's size
 

@@ -104,6 +104,7 @@ class Worker:
         outage, seen = Outage(), 0
         while True:
             time.sleep(self._settings.lease_seconds)
+            self._bench.ranges.mappings.let_go_of_removed()
             with outage.tolerated():
                 with autocommit(self._bench.engine) as db:
                     deletions = counters.read(db, "deletions")

@@ -6,6 +6,7 @@ delete from tagrel.jobs where kind = 'prescore';
 delete from tagrel.failed_jobs where kind = 'prescore';
 delete from tagrel.job_kinds where kind = 'prescore';
 update tagrel.job_kinds set batch = 1024 where kind = 'score';
+alter table tagrel.vectors drop length;
 
 drop index tagrel.one_early_entry, tagrel.one_release_at_a_time;
 alter table tagrel.entries

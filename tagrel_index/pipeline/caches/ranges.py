@@ -1,7 +1,7 @@
 """This home's files of vectors and windows, one for each range of images that it holds.
 
 They hold the stored numbers as they are, so whatever is computed from them is what the database would give. Each is
-checked against its range's stamp and its own checksums when it is opened, and what it lacks is read from PostgreSQL.
+checked against its range's stamp and its own checksums when it is read, and what it lacks is read from PostgreSQL.
 """
 
 import hashlib
@@ -9,8 +9,8 @@ import logging
 import shutil
 import socket
 import time
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -39,6 +39,7 @@ class Ranges:
         self._folder = settings.home / "ranges"
         self._budget = settings.range_files_gb * 1e9
         self._full_at: float | None = None
+        self.mappings = range_files.Mappings()
 
     @cached_property
     def home(self) -> str:
@@ -53,13 +54,17 @@ class Ranges:
             kept.write_text(name, encoding="ascii")
         return name
 
-    def read(self, db: Connection, stored: StoredSet, number: int, with_windows: bool = True) -> HeldRange:
+    def read(self, db: Connection, stored: StoredSet, number: int) -> HeldRange:
         """The range as it is now."""
-        filed = range_files.load(self.path(stored, number), with_windows)
-        if filed and filed.stamp == range_stamps.of_range(db, stored.id, number):
-            return filed
-        held = self._renew(db, stored, number)
-        return held if with_windows else replace(held, windows=None)
+        filed = range_files.load(self.path(stored, number))
+        is_current = filed and filed.stamp == range_stamps.of_range(db, stored.id, number)
+        return filed if filed and is_current else self._renew(db, stored, number)
+
+    def scan(self, db: Connection, stored: StoredSet, numbers: range, with_windows: bool) -> Iterator[HeldRange]:
+        """As `read` for each, for a worker that will read them again. It must call `mappings.let_go_of_removed`."""
+        for number, stamp in range_stamps.of_ranges(db, stored.id, numbers).items():
+            filed = self.mappings.load(self.path(stored, number), with_windows)
+            yield filed if filed and filed.stamp == stamp else self._renew(db, stored, number)
 
     def path(self, stored: StoredSet, number: int) -> Path:
         return self._folder / stored.token / f"{number}.range"
@@ -88,6 +93,7 @@ class Ranges:
                 elif np.bitwise_xor.reduce(digests) != stamps.get(int(path.stem)):
                     with engine.connect() as db:
                         _remove_if_outdated(db, stored, path, digests)
+        self.mappings.let_go_of_removed()
 
     def _renew(self, db: Connection, stored: StoredSet, number: int) -> HeldRange:
         path = self.path(stored, number)

@@ -13,10 +13,14 @@ RANGE_WIDTH = 1024
 """As in tagrel._range_of."""
 
 
-def of_range(db: Connection, set_id: int, number: int) -> int:
+def of_ranges(db: Connection, set_id: int, numbers: range) -> dict[int, int]:
     """0 for a range that has no vectors."""
-    sql = "select stamp from tagrel._range_stamps where feature_set_id = :id and range = :number"
-    return value(db, sql, id=set_id, number=number) or 0
+    sql = "select range, stamp from tagrel._range_stamps where feature_set_id = :id and range between :first and :last"
+    return dict.fromkeys(numbers, 0) | pairs(db, sql, id=set_id, first=numbers[0], last=numbers[-1])
+
+
+def of_range(db: Connection, set_id: int, number: int) -> int:
+    return of_ranges(db, set_id, range(number, number + 1))[number]
 
 
 def of_set(db: Connection, set_id: int) -> dict[int, int]:

@@ -28,14 +28,13 @@ def fix_frame(db: Connection, set_id: int, fitted: Frame) -> None:
 
 def columns(matrix: Floats, drawn_in: Frame) -> dict[str, NDArray[Any]]:
     """The vectors' sketches, for `write_arrays`."""
-    planes, sign_size, step, lean, length = sketch(matrix, drawn_in)
+    planes, sign_size, step, lean = sketch(matrix, drawn_in)
     return {
         "signs": _bit_strings(planes[:, 0]),
         "details": _bit_strings(planes[:, 1:].reshape(len(matrix), -1)),
         "sign_size": sign_size,
         "step": step,
         "lean": lean,
-        "length": length,
     }
 
 
@@ -63,7 +62,7 @@ def add(db: Connection, set_id: int, ids: NDArray[np.int64], matrix: Floats, dra
         db,
         """
         create temp table sketched on commit drop as
-        select image_id, signs, details, sign_size, step, lean, length from tagrel.vectors limit 0
+        select image_id, signs, details, sign_size, step, lean from tagrel.vectors limit 0
         """,
     )
     write_arrays(db, "sketched", image_id=ids, **columns(matrix, drawn_in))
@@ -71,8 +70,7 @@ def add(db: Connection, set_id: int, ids: NDArray[np.int64], matrix: Floats, dra
         db,
         """
         update tagrel.vectors v
-        set (signs, details, sign_size, step, lean, length)
-            = (s.signs, s.details, s.sign_size, s.step, s.lean, s.length)
+        set (signs, details, sign_size, step, lean) = (s.signs, s.details, s.sign_size, s.step, s.lean)
         from sketched s where v.image_id = s.image_id and v.feature_set_id = :id and v.image_id = any (:ids)
         """,
         id=set_id,

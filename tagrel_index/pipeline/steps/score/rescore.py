@@ -48,9 +48,9 @@ def _score_pictures(
     [stored] = [own for own in feature_sets.all_sets(db) if own.id == staged[0].feature_set_id]
     with_windows = not span.is_short or bench.scorers.look_at_windows(db, stored, staged)
     kept_ids, kept_scores = [], []
-    for number in range(span.first_image // RANGE_WIDTH, span.last_image // RANGE_WIDTH + 1):
-        held = bench.ranges.read(db, stored, number, with_windows=with_windows)
-        held = held.between(span.first_image, span.last_image)
+    numbers = range(span.first_image // RANGE_WIDTH, span.last_image // RANGE_WIDTH + 1)
+    for whole in bench.ranges.scan(db, stored, numbers, with_windows):
+        held = whole.between(span.first_image, span.last_image)
         scored = bench.scorers.score(db, stored, staged, held.vectors, held.ids, held.windows)
         wanted = ~np.isin(held.ids, done)
         if span.is_short:
