@@ -72,6 +72,8 @@ def reconcile(scores: Scores, fields: Fields | None = None, parents: Parents | N
     A value's score becomes the log-odds of its new probability, so that both rank images alike. A tag's result depends
     only on the tags that fields and the hierarchy connect it to. Reconciling twice changes nothing.
     """
+    if not fields and not parents:
+        return scores
     families = Families(scores.score.shape[1], fields, parents)
     competing = [values for values in families.values.values() if len(values) > 1]
     if not competing and not families.descendants:

@@ -30,10 +30,16 @@ class Block(NamedTuple):
         return narrowest.passed_over(self.answers, self.spoken_of, families, is_term, restricted)
 
 
-def answered(db: Connection, image_ids: Ids, scored: Scored, held_out: Floats | None = None) -> Block:
-    """`image_ids` are in rising order. For files, `held_out` has each pair's probability if it is written."""
+def answered(
+    db: Connection, image_ids: Ids, scored: Scored, held_out: Floats | None = None, spoken: Mask | None = None
+) -> Block:
+    """`image_ids` are in rising order. For files, `held_out` has each pair's probability if it is written.
+
+    If it is known which of the images a person spoke of, `spoken` spares the others a look-up.
+    """
     entries, shape = scored.entries, scored.scores.probability.shape
-    found = scores.spoken_pairs(db, image_ids.tolist(), [entry.id for entry in entries])
+    asked = image_ids if spoken is None else image_ids[spoken]
+    found = scores.spoken_pairs(db, asked.tolist(), [entry.id for entry in entries])
     pairs = np.searchsorted(image_ids, found["image_id"]), found["column"]
     written = Written(np.zeros(shape, dtype=bool), np.zeros(shape, dtype=bool), np.full(shape, np.nan, np.float32))
     spoken_of = np.zeros(shape, dtype=bool)

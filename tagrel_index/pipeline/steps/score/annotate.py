@@ -93,8 +93,10 @@ def _stored_block(
     bench: Workbench, db: Connection, image_ids: Ids, pairs: NDArray[np.void], active: list[Entry]
 ) -> Block:
     """All that the default selector needs. A pair that is not stored is under the floor, and counts as 0."""
-    profiles = bench.scorers.profiles(db, active)
-    entries = [entry for entry in active if entry.model_id in profiles]
+    with_pairs = set(np.unique(pairs["entry_id"]).tolist())
+    entries = [entry for entry in active if entry.id in with_pairs or entry.family]  # a family counts as a whole
+    profiles = bench.scorers.profiles(db, entries)
+    entries = [entry for entry in entries if entry.model_id in profiles]
     columns = _places(entries, pairs["entry_id"])
     pairs = pairs[columns >= 0]
     places = np.searchsorted(image_ids, pairs["image_id"]), columns[columns >= 0]

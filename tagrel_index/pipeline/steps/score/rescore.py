@@ -35,7 +35,8 @@ def _rescore(bench: Workbench, db: Connection, span: Range) -> None:
     done = scores.images_scored_by(db, [entry.id for entry in staged], span.first_image, span.last_image)
     image_ids, scored = _score_pictures(bench, db, span, staged, done)
     if len(image_ids):
-        store_scores(db, answered(db, image_ids, scored))
+        spoken = bench.spoken.among(db, span, staged, image_ids) if span.is_short else None
+        store_scores(db, answered(db, image_ids, scored, spoken=spoken))
     files = set(parts.files_between(db, span.first_image, span.last_image)).difference(done, image_ids.tolist())
     for block in blocks_of(bench, db, files, staged):
         store_scores(db, block)
