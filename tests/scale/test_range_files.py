@@ -54,7 +54,8 @@ def test_a_file_follows_uploads_changes_and_deletions(learned, monkeypatch):
     assert is_mapped(read(learned))
     learned.sql("delete from tagrel.images where key = 'dog/2'")
     learned.settle()
-    assert not path.exists() and not is_mapped(path)
+    assert not path.exists()
+    assert not is_mapped(path)
     assert numbers.tobytes() not in read(learned).read_bytes()
     assert learned.value("select count(*) from tagrel.stamp_changes") == 1
 
