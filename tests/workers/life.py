@@ -3,6 +3,7 @@
 import io
 import random
 from contextlib import ExitStack, suppress
+from functools import cached_property
 
 import psutil
 from PIL import Image
@@ -67,7 +68,7 @@ class Life:
             *(self.declare_field, self.imply, self.group, self.caption, self.copy, self.take_back, self.audit),
             *(self.bind, self.judge_pages, self.turn_pages, self.typeset),
         ]
-        self.changes += [self.catalogue, self.separate]
+        self.changes += [self.catalogue, self.separate, self.press]
         self.faults = [self.fail_an_image, self.fail_training, self.hold_a_row, self.unmount, self.kill_a_worker]
 
     def begin(self):
@@ -136,10 +137,7 @@ class Life:
         )
         self.rebound.clear()
         assert set(service.sql("select image_key, tag from tagrel.user_tags")) == self.owner_tags, story
-        assert {
-            row[0]: row[1:]
-            for row in service.sql("select id, image_key, tag, relevant, reviewer from tagrel.judgments")
-        } == (self.judgments), story
+        assert self.stored_judgments() == self.judgments, story
         assert set(service.column("select state from tagrel.image_status")) == {"done"}, story
         assert service.sql("select from tagrel.descriptions where preview is null") == [], story
         assert service.sql("table tagrel.failures") == [], story
@@ -172,6 +170,21 @@ class Life:
         for colour in COLOURS:
             found = service.column("select image_key from tagrel.search(words => :word)", word=colour)
             same(found, {key for key, text in texts if colour in text.lower()}, story)
+
+    def stored_judgments(self):
+        rows = self.service.sql("select id, image_key, tag, relevant, reviewer from tagrel.judgments")
+        return {row[0]: row[1:] for row in rows}
+
+    @cached_property
+    def bobs_browser(self):
+        return self.service.client(reviewer="Bob")
+
+    def deliver(self, outbox, cards):
+        """Each request has the presses that waited when it left, and they arrive in any order. Returns the states."""
+        for sent in self.random.sample(range(1, len(outbox) + 1), len(outbox)):
+            body = {"reviewer": "Bob", "presses": outbox[:sent], "cards": cards}
+            states = self.bobs_browser.post("/cards", json=body).raise_for_status().json()["cards"]
+        return states
 
     def some_images(self, count=1, but=()):
         return self.random.sample(sorted(self.images - {self.held, *but}), count)
@@ -272,6 +285,28 @@ class Life:
         for key in (keys or self.some_images(2)) * 3:
             row = key, self.random.choice(TAGS), self.random.random() < 0.6, self.random.choice(REVIEWERS)
             self.judgments[self.service.value(JUDGE, row=row)] = row
+
+    def press(self):
+        """Bob answers two cards, changes his mind on each, and undoes it all. Then he answers them for good."""
+        self.rollbacks.clear()
+        cards = [(key, self.random.choice(["red", "green", "warm"])) for key in self.some_images(2)]
+        answers = [{"relevant": True}, {"relevant": False}, {"relevant": False, "instead": "blue"}]
+
+        def pressed(key, tag, **what):
+            return {"id": str(self.random.random()), "image": key, "tag": tag, **what}
+
+        first = [pressed(*card, **self.random.choice([*answers, {}])) for card in cards * 2]
+        self.deliver(first, cards)
+        self.deliver([pressed(own["image"], own["tag"], undoes=own["id"]) for own in reversed(first)], cards)
+        assert self.stored_judgments() == self.judgments, first
+        last = [pressed(*card, **self.random.choice(answers)) for card in cards]
+        states = self.deliver(last, cards)
+        assert [state["relevant"] for state in states] == [own["relevant"] for own in last], last
+        stored = self.stored_judgments()
+        assert {row[3] for _, row in stored.items() ^ self.judgments.items()} <= {"Bob"}, last
+        self.deliver(first, cards)  # copies that come late
+        assert self.stored_judgments() == stored, first
+        self.judgments = stored
 
     def take_back(self):
         self.rollbacks.clear()

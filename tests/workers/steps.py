@@ -57,6 +57,7 @@ class Steps(Life):
         changes = self.dealt(
             [
                 self.judge,
+                self.press,
                 self.edit_tags,
                 self.declare_field,
                 self.imply,
