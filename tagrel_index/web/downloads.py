@@ -16,6 +16,7 @@ MEDIA_TYPES = {
     "csv": "text/csv",
     "json": "application/json",
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "zip": "application/zip",
 }
 
 
@@ -27,7 +28,8 @@ def of_file(file: IO[bytes], name: str, form: str) -> StreamingResponse:
             file.seek(0)
             yield from iter(partial(file.read, CHUNK_BYTES), b"")
 
-    headers = {"Content-Disposition": f'attachment; filename="{name}.{form}"'}
+    size = file.seek(0, io.SEEK_END)
+    headers = {"Content-Disposition": f'attachment; filename="{name}.{form}"', "Content-Length": str(size)}
     return StreamingResponse(chunks(), media_type=MEDIA_TYPES[form], headers=headers)
 
 

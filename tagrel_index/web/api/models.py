@@ -1,8 +1,7 @@
 """Moving a trained vocabulary, and keeping its models as they are."""
 
-from collections.abc import Iterator
 from tempfile import TemporaryFile
-from typing import IO, Annotated
+from typing import Annotated
 
 from fastapi import APIRouter, Form, UploadFile
 from fastapi.responses import StreamingResponse
@@ -11,13 +10,12 @@ from pydantic import BaseModel, Field
 from tagrel_index.pipeline.exporting.vocabulary import export_vocabulary
 from tagrel_index.pipeline.importing.vocabulary import import_vocabulary
 from tagrel_index.store.database.connection import call
+from tagrel_index.web import downloads
 from tagrel_index.web.api.vocabulary.tags import Named
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.shapes import Posted
 
 router = APIRouter(tags=["tags"])
-
-CHUNK_BYTES = 1 << 20
 
 
 class Freeze(Named):
@@ -45,19 +43,10 @@ def freeze_tag(backend: Shared, asked: Freeze) -> None:
 @router.post("/models/export", response_class=StreamingResponse, responses={200: {"content": {"application/zip": {}}}})
 def export_models(backend: Shared) -> StreamingResponse:
     """The trained vocabulary as one file. It is a POST because only an admin may have the models."""
-    # The export goes to a file first, so that a slow download holds no transaction open. `_chunks` closes the file.
-    file = TemporaryFile()  # noqa: SIM115
+    file = TemporaryFile()  # noqa: SIM115 (the response closes it)
     with backend.writing() as db:
         export_vocabulary(db, file)
-    headers = {"Content-Disposition": 'attachment; filename="vocabulary.zip"', "Content-Length": str(file.tell())}
-    return StreamingResponse(_chunks(file), media_type="application/zip", headers=headers)
-
-
-def _chunks(file: IO[bytes]) -> Iterator[bytes]:
-    with file:
-        file.seek(0)
-        while chunk := file.read(CHUNK_BYTES):
-            yield chunk
+    return downloads.of_file(file, "vocabulary", "zip")
 
 
 @router.post("/models/import", status_code=202)
