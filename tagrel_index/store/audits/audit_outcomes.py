@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 from tagrel_index.store.audits.audit_records import State
 from tagrel_index.store.database.connection import rows
 
-MOST_COUNTED = 10_000  # pairs of one audit, each of which takes a look at its image
+MOST_COUNTED = 10_000  # pairs of one audit
 
 
 class Outcome(NamedTuple):
@@ -26,11 +26,7 @@ class Outcome(NamedTuple):
 def live_first(db: Connection) -> list[Outcome]:
     """Those that certify something lead, then those that are open, and each kind has its newest first."""
     sql = """
-        select audit_id, state, min_precision, tag, field, above_threshold,
-            case when state in ('certified', 'drifted') and above_threshold <= :most then (
-                select count(*) from tagrel.certified c where c.audit_id = a.audit_id) end as pairs,
-            audit_id in (select audit_id from tagrel.audit_queue) as is_asking
-        from tagrel.audits a
+        select * from tagrel._audit_outcomes(:most)
         order by array_position('{certified,drifted,open}', state), audit_id desc
     """
     return rows(db, Outcome, sql, most=MOST_COUNTED)

@@ -64,18 +64,12 @@ def listed(
         db,
         Image,
         """
-        select i.id, i.key as image, i.owner, i.item,
-            (select state from tagrel.image_status where image_id = i.id) as state,
-            (select learned from tagrel.image_status limit 1) as learned,
-            (select min(error) from tagrel.failures where image_key = i.key) as error,
-            (select coalesce(json_agg(a order by rank), '[]')
-             from (select tag, rank, probability from tagrel.annotations where image_key = i.key) a) as annotations
-        from (
-            select id, key, owner, item from tagrel._images
+        select * from tagrel._annotated_images(array(
+            select id from tagrel._images
             where (cast(:keys as text[]) is null or key = any (cast(:keys as text[]))) and starts_with(key, :prefix)
               and (file_id is null or cast(:keys as text[]) is not null or :prefix like '%#%')
-            order by id desc limit :limit offset :offset) i
-        order by i.id desc
+            order by id desc limit :limit offset :offset))
+        order by id desc
         """,
         keys=None if keys is None else list(keys),
         prefix=prefix,

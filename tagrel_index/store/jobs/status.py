@@ -74,7 +74,7 @@ def backlog(db: Connection) -> list[Backlog]:
 
 def blockers(db: Connection, settings: Settings) -> list[Blocker]:
     """Those of the view, and the private cluster's disk: when that is full, no worker can write down that it is."""
-    found = rows(db, Blocker, "select * from tagrel.blockers order by 1, 2")
+    found = rows(db, Blocker, "select * from tagrel._blockers() order by 1, 2")
     if settings.database_url is None:
         data = Cluster(settings.home).data.resolve()
         if (free := shutil.disk_usage(data).free) < NEARLY_FULL:

@@ -77,35 +77,30 @@ def listed(
     )
 
 
-def commonest_suggested(db: Connection, limit: int) -> list[TagStatus]:
+def commonest_suggested(db: Connection, limit: int) -> dict[str, int]:
+    """Each with the number of its examples."""
     sql = """
-        select * from tagrel.tag_status where tag = any (array(
-            select tag from tagrel._active_models left join tagrel.tag_surveys using (tag_id)
-            left join tagrel.relations using (name) where visual
-            order by examples desc nulls last, inherited_examples desc nulls last, tag limit :limit))
-        order by examples desc, inherited_examples desc, tag
+        select tag, coalesce(examples, 0) from tagrel._active_models left join tagrel.tag_surveys using (tag_id)
+        left join tagrel.relations using (name) where visual
+        order by 2 desc, coalesce(inherited_examples, 0) desc, tag limit :limit
     """
-    return rows(db, TagStatus, sql, limit=limit)
+    return pairs(db, sql, limit=limit)
 
 
 def counted_by_state(db: Connection) -> dict[str, int]:
-    return pairs(db, "select state, count(*) from tagrel.tag_status group by 1 order by 2 desc, 1")
+    return pairs(db, "select * from tagrel._tags_by_state() order by 2 desc, 1")
 
 
 def versions_in_use(db: Connection, tags: Sequence[str]) -> list[InUse]:
     """For each tag in turn, its spelling, whether it is in the vocabulary, and its active version."""
-    return rows(
-        db,
-        InUse,
-        """
+    sql = """
         select tagrel.spelling(given) as tag,
             exists (select from tagrel.tags where name = (select tagrel._name(given))) as known, (
             select version from tagrel._active_models a join tagrel.models m on m.id = a.model_id
             where a.name = (select tagrel._name(given))) as version
         from unnest(cast(:tags as text[])) with ordinality asked (given, place) order by place
-        """,
-        tags=list(tags),
-    )
+    """
+    return rows(db, InUse, sql, tags=list(tags)) if tags else []
 
 
 def no_model(db: Connection, tag: str) -> InputError:

@@ -66,6 +66,25 @@ def _per_model(scans: str, order: str | None) -> str:
     """
 
 
+def _doubts(suggestion: str) -> str:
+    """The most doubtful of all the stored doubts come first, and only those are looked at closely.
+
+    They are ordered before any join, so that an index can do it.
+    """
+    return f"""
+        select a.*, m.tag, true as user_tagged, {suggestion} as suggestion from (
+            select image_id, entry_id from tagrel.scores
+            where doubted and (:tag is null and :field is null or entry_id = any (array(
+                select entry_id from tagrel._active_models
+                where (:tag is null or name = (select tagrel._name(:tag))) and {_IS_IN_FIELD})))
+            order by probability, image_id, entry_id
+        ) s, lateral (select name, tag from tagrel._active_models where entry_id = s.entry_id limit 1) m, lateral (
+            select image_key, probability from tagrel._people p, tagrel._pair(p, m.name, s.entry_id) pair
+            where p.image_id = s.image_id and user_tagged and pair.doubted and not shown and {_IS_CHOSEN} limit 1) a
+        limit :limit
+    """
+
+
 # Among all tags, a heading of the thesaurus is missing only where no narrower term is sure, and is never uncertain.
 _NARROWEST = """case when m.is_heading and :tag is null then (
     select not tagrel._is_held_back(s.image_id, m.tag_id) from tagrel.selections chosen
@@ -83,20 +102,7 @@ _MISSING = _scan(
     "s.probability desc",
 )
 _QUEUES = {
-    # The most doubtful of all the stored doubts come first, and only those are looked at closely. They are ordered
-    # before any join, so that an index can do it.
-    "doubtful": f"""
-        select a.*, true as user_tagged from (
-            select image_id, entry_id from tagrel.scores
-            where doubted and (:tag is null and :field is null or entry_id = any (array(
-                select entry_id from tagrel._active_models
-                where (:tag is null or name = (select tagrel._name(:tag))) and {_IS_IN_FIELD})))
-            order by probability, image_id, entry_id
-        ) s, lateral (select name from tagrel._active_models where entry_id = s.entry_id limit 1) m, lateral (
-            select image_key, tag, probability, suggestion from tagrel._suspects
-            where (image_id, name) = (s.image_id, m.name) and doubted and {_IS_CHOSEN} limit 1) a
-        limit :limit
-    """,
+    "doubtful": _doubts("(select suggestion from tagrel._suspects where (image_id, name) = (s.image_id, m.name))"),
     "missing": _per_model(_MISSING, "probability desc, score desc"),
     "uncertain": _per_model(
         f"""
@@ -150,6 +156,14 @@ def queue(
     return rows(db, Card, _QUEUES[name], tag=tag, field=field, limit=limit, **chosen)
 
 
+_UNFILTERED = {"tag": None, "field": None, "prefix": "", "matching": None}
+
+
+def some_doubtful(db: Connection, limit: int) -> list[Card]:
+    """The queue of all doubtful tags without its suggestions, which take most of its time."""
+    return rows(db, Card, _doubts("null"), limit=limit, **_UNFILTERED)
+
+
 def some_missing(db: Connection, limit: int) -> list[Card]:
     """As many cards as the queue of all missing tags would give, but the first that are met. It spares most tags."""
-    return rows(db, Card, _per_model(_MISSING, None), tag=None, field=None, limit=limit, prefix="", matching=None)
+    return rows(db, Card, _per_model(_MISSING, None), limit=limit, **_UNFILTERED)

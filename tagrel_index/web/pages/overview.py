@@ -24,8 +24,8 @@ COUNTED_CARDS = 50
 @dataclass(frozen=True)
 class Overview:
     status: status.Status
-    common_tags: list[tag_status.TagStatus]
-    """The commonest tags that tagrel can suggest."""
+    common_tags: dict[str, int]
+    """The commonest tags that tagrel can suggest, with their numbers of examples."""
     min_examples: int
     doubtful: list[review_queues.Card]
     """The first cards of the queue. There is one more than `counted_cards` if the queue goes on."""
@@ -41,7 +41,7 @@ def read_overview(db: Connection, backend: Backend) -> Overview:
         return {
             "common_tags": tag_status.commonest_suggested(db, COMMON_TAGS),
             "min_examples": stored_settings.read(db).min_examples,
-            "doubtful": review_queues.queue(db, "doubtful", None, COUNTED_CARDS + 1),
+            "doubtful": review_queues.some_doubtful(db, COUNTED_CARDS + 1),
             "missing": review_queues.some_missing(db, COUNTED_CARDS + 1),
             "audits": audit_outcomes.live_first(db),
             "fields": len(fields.listed(db)),

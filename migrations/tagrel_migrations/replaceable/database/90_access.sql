@@ -20,6 +20,7 @@ begin
             -- Some of those run with the caller's rights, and call these.
             (1, 'execute on routine tagrel._ask_for_phrase, tagrel._facets, tagrel._ask_workers, '
                 'tagrel._await_shortlists, tagrel._images_by_state, tagrel._lists_at_stake'),
+            (1, 'execute on function tagrel._tags_by_state, tagrel._blockers'),
             (2, 'select, insert, update, delete on tagrel.images, tagrel.user_tags, tagrel.captions, tagrel.clicks, '
                 'tagrel.search_results, tagrel.judgments, tagrel.user_vectors'),
             (2, (select 'truncate on ' || string_agg(relation::text, ', ') from tagrel._emptied_with_images)),
@@ -34,7 +35,7 @@ begin
                 'tagrel.renew_audit, tagrel.drop_audit, tagrel.take_back, tagrel.separate_images, tagrel.keep_copy, '
                 'tagrel.restrict_tag, tagrel.freeze_tag, tagrel.forget_tag'),
             -- Attaching and detaching run with the caller's rights, and so do the commands and the server.
-            (3, 'execute on function tagrel._tags_of_image'),
+            (3, 'execute on function tagrel._tags_of_image, tagrel._annotated_images, tagrel._audit_outcomes'),
             (3, 'execute on routine tagrel._bookmark, tagrel._attachment_of, tagrel._attachment_for, '
                 'tagrel._new_attachment_id, tagrel._column_list, tagrel._share_columns, tagrel._add_triggers, '
                 'tagrel._add_triggers_briefly, tagrel._follow_attached, tagrel._store_attachment, '
