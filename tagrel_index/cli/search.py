@@ -63,7 +63,8 @@ def search(
     """The best images for all of TAGS, words, a phrase and likeness, in any mix. A file's name or an id finds it.
 
     Tags give image,score,probability,user_tagged,doubted. Words add the line that matched. A phrase or a picture
-    alone gives image,score, where the score is a cosine, and with windows a box.
+    alone gives image,score, where the score is a cosine, and with windows a box. Such a ranking comes from a
+    shortlist, so it may miss an image. Its scores are exact.
     """
     from tagrel_index.pipeline.exporting.search_results import as_table
     from tagrel_index.store.database.connection import autocommit

@@ -16,7 +16,7 @@ from tagrel_index.web.assets import serve_assets
 from tagrel_index.web.backend import Backend
 from tagrel_index.web.guard import Guard
 from tagrel_index.web.metrics import RequestMetrics, Timed
-from tagrel_index.web.pages.routers import PAGES
+from tagrel_index.web.pages.routers import OTHER_PAGES, SEARCH_PAGE
 from tagrel_index.web.rights import Doorkeeper
 from tagrel_index.web.shapes import Problem
 
@@ -69,12 +69,14 @@ def create_app(settings: Settings, engine: Engine) -> FastAPI:
     app.state.backend = Backend(settings, engine)
     app.state.doorkeeper = Doorkeeper(app.state.backend)
     app.state.requests = RequestMetrics()
+    # Routes are tried in turn, and passing over the whole API takes a tenth of the search page's time.
+    app.include_router(SEARCH_PAGE, include_in_schema=False)
     for part in _API:
         app.include_router(
             part.router, prefix="/api/v1", responses={"4XX": {"model": Problem}, 503: {"model": Problem}}
         )
     app.add_api_route("/metrics", jobs.metrics, include_in_schema=False)
-    for router in PAGES:
+    for router in OTHER_PAGES:
         app.include_router(router, include_in_schema=False)
     serve_assets(app)
     problems.answer_errors(app)

@@ -1,23 +1,25 @@
 """What the search page and the API share: a search's parameters, waiting for a free slot, paging, and facets."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, Self
 from uuid import UUID
 
 from fastapi import HTTPException
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+from sqlalchemy import Connection
 
 from tagrel_index.boxes import Box
 from tagrel_index.pipeline import directions
 from tagrel_index.store.jobs import tag_status
 from tagrel_index.store.search import bookmarks, searches
 from tagrel_index.web.backend import Backend
+from tagrel_index.web.recent_reads import Answer
 from tagrel_index.web.shapes import MAX_PAGE, BoxText, Conditions, Key, Phrase, Tag
 
 MAX_TAGS = 20
 PATIENCE = 10  # seconds that a search waits for its turn
-LONGEST_KEPT = 100  # results in a page that is kept in memory
 NEAREST = 2000
 """A search by phrase or likeness ranks every image. Paging by offset stops after this many; a cursor goes on."""
 COUNTED = 1000
@@ -101,16 +103,37 @@ def in_turn(backend: Backend, asked: Search) -> Iterator[None]:
         backend.searching.release()
 
 
+def answer_in_turn(
+    backend: Backend, asked: Search, question: str, read: Callable[[Connection], Answer], keep: bool = True
+) -> Answer:
+    """What `read` gives, from memory if it would give the same. It has a connection, so it must open no other."""
+    asked_at = time.monotonic()
+    known: Answer | None
+    with in_turn(backend, asked):
+        if (known := backend.recent.known_since(asked_at, question)) is not None:
+            return known
+        with backend.reading() as db:
+            # What a replica or the workers answer can change although nothing is written.
+            if backend.replica or asked.by_vector or not keep:
+                return read(db)
+            return backend.recent.answer(db, question, lambda: read(db))
+
+
 def require_something(asked: Search) -> None:
     if not asked.is_given:
         raise HTTPException(422, "give tag, words, text, like or a filter, as in /api/v1/search?tag=dog")
 
 
-def refuse_unsearchable(backend: Backend, words: list[str]) -> None:
-    if words:
-        with backend.reading() as db:
-            for word in searches.unsearchable(db, words):
-                raise HTTPException(404, str(tag_status.no_model(db, word)))
+def refuse_unsearchable(db: Connection, words: list[str]) -> None:
+    for word in searches.unsearchable(db, words):
+        raise HTTPException(404, str(tag_status.no_model(db, word)))
+
+
+def checked_query(backend: Backend, asked: Search) -> searches.Query:
+    require_something(asked)
+    with backend.reading() as db:
+        refuse_unsearchable(db, [*asked.tag, *asked.none_of])
+    return query_of(backend, asked)
 
 
 def query_of(backend: Backend, asked: Search) -> searches.Query:
@@ -138,27 +161,20 @@ def query_of(backend: Backend, asked: Search) -> searches.Query:
         return query._replace(window_weights=directions.on_windows(bench, db, query.phrase_vector, query.like_vector))
 
 
-def find(backend: Backend, query: searches.Query, limit: int, offset: int, cursor: UUID | None) -> Results:
-    by_vector = query.phrase_vector or query.like_image or query.like_vector
-    if offset >= NEAREST and by_vector:
+def find(
+    backend: Backend, db: Connection, query: searches.Query, limit: int, offset: int, cursor: UUID | None
+) -> Results:
+    if offset >= NEAREST and (query.phrase_vector or query.like_image or query.like_vector):
         return Results([])
-
-    def read() -> Results:
-        shown, previous = bookmarks.trail(db, cursor) if cursor else (None, None)
-        found = searches.find(db, query._replace(except_keys=shown), limit + 1, offset, backend.replica)
-        hits = [Hit(image=row.image_key, **row._asdict()) for row in found[:limit]]
-        if len(found) <= limit:
-            return Results(hits, None, previous)
-        following, transaction = bookmarks.after_page(db, cursor, [hit.image for hit in hits])
-        if transaction:
-            backend.recent.overlook(transaction)
-        return Results(hits, following, previous)
-
-    with backend.reading() as db:
-        # What a replica or the workers answer can change although nothing is written.
-        if backend.replica or by_vector or limit > LONGEST_KEPT:
-            return read()
-        return backend.recent.answer(db, repr(("page", query, limit, offset, cursor)), read)
+    shown, previous = bookmarks.trail(db, cursor) if cursor else (None, None)
+    found = searches.find(db, query._replace(except_keys=shown), limit + 1, offset, backend.replica)
+    hits = [Hit(image=row.image_key, **row._asdict()) for row in found[:limit]]
+    if len(found) <= limit:
+        return Results(hits, None, previous)
+    following, transaction = bookmarks.after_page(db, cursor, [hit.image for hit in hits])
+    if transaction:
+        backend.recent.overlook(transaction)
+    return Results(hits, following, previous)
 
 
 class Facet(BaseModel):
@@ -173,8 +189,7 @@ class Facets(BaseModel):
     complete: bool = Field(description="Whether those are all that the search finds.")
 
 
-def count_facets(backend: Backend, query: searches.Query, best: int) -> Facets:
-    with backend.reading() as db:
-        keys = [row.image_key for row in searches.find(db, query, best + 1, replica=backend.replica)]
-        counts = [Facet(**row._asdict()) for row in searches.facets(db, query, keys[:best])]
+def count_facets(backend: Backend, db: Connection, query: searches.Query, best: int) -> Facets:
+    keys = [row.image_key for row in searches.find(db, query, best + 1, replica=backend.replica)]
+    counts = [Facet(**row._asdict()) for row in searches.facets(db, query, keys[:best])]
     return Facets(results=counts, counted=len(keys[:best]), complete=len(keys) <= best)

@@ -1,13 +1,16 @@
 """A search that is asked again is answered from memory, and only while nothing can have changed."""
 
+import time
 from unittest.mock import Mock
 
 import pytest
 from sqlalchemy import text
 
+from tagrel_index.store.database.connection import autocommit
 from tagrel_index.store.database.snapshots import Snapshot
 from tagrel_index.store.review import tokens
 from tagrel_index.store.search import searches
+from tagrel_index.web.recent_reads import RecentReads
 from tests.service import eventually
 
 
@@ -47,6 +50,25 @@ def test_a_kept_answer_outlasts_other_searches_and_no_write(client, trained, mon
         trained.sql("select pg_current_xact_id()")  # a later transaction ends first
         eventually(is_kept)  # autovacuum may write in between
     assert found("red")[:2] == others
+
+
+def test_searches_that_waited_share_an_answer_that_was_read_after_they_asked(trained):
+    recent, count = RecentReads(), "select count(*) from tagrel.judgments"
+
+    def judge_and_read(question):
+        """Returns a moment between the write and the read."""
+        trained.sql("insert into tagrel.judgments values ('red/0', 'red', true)")
+        between = time.monotonic()
+        with autocommit(trained.engine) as db:
+            recent.answer(db, question, lambda: trained.value(count))
+        return between
+
+    asked = judge_and_read("judgments")
+    assert recent.known_since(asked, "judgments") == 1
+    assert recent.known_since(time.monotonic(), "judgments") is None  # nobody has looked since
+    later = judge_and_read("another question")
+    assert recent.known_since(later, "judgments") is None
+    assert recent.known_since(asked, "judgments") == 1  # It was asked before the second write.
 
 
 def test_a_kept_page_is_neither_another_visitors_nor_for_a_revoked_token(client, trained):

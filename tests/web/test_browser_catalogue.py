@@ -98,7 +98,7 @@ def test_a_search_says_how_many_it_finds_and_downloads_them_all(page, site):
 
 def test_a_name_finds_its_file_or_the_nearest_and_never_a_dead_end(page, monkeypatch):
     for module in (typed, search):  # With a text model, a mistyped name could pass for a phrase.
-        monkeypatch.setattr(module, "reads_phrases", lambda backend: True)
+        monkeypatch.setattr(module, "reads_phrases", lambda *_: True)
     page.goto("/?q=img_0412")
     assert shown(page) == ["old/IMG_0412.png"]
     expect(page.locator(".verdicts, .card[data-tag]")).to_have_count(0)

@@ -274,7 +274,7 @@ def test_a_list_adds_each_tag_and_a_blocked_one_gives_the_reason(page, site):
 
 
 def test_a_second_phrase_adds_to_the_search(page, monkeypatch):
-    monkeypatch.setattr(typed, "reads_phrases", lambda backend: True)  # The box is under test, and not the ranking.
+    monkeypatch.setattr(typed, "reads_phrases", lambda *_: True)  # The box is under test, and not the ranking.
     page.goto("/")
     for phrase in ("a dog running", "at sunset"):
         enter(page, "Search", phrase)

@@ -59,6 +59,12 @@ def test_what_changed_is_the_unjudged_images_that_crossed_one_half(trained):
     assert changed.gained.count > 0
 
 
+def test_a_ranking_that_may_miss_an_image_says_so(client):
+    for asked, is_approximate in {"like=red/0": True, "like=red/0&tag=red": True, "tag=red": False}.items():
+        assert client.get(f"/api/v1/search?{asked}").json()["approximate"] is is_approximate
+        assert ("may miss a few" in client.get(f"/?{asked}").text) is is_approximate
+
+
 def test_the_grid_escapes_keys_and_tags(client, trained):
     text = "\"'><b>&"
     trained.sql("update tagrel.images set key = :text where key = 'yellow/29'", text=text)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tagrel_index.web.pages.routers import PAGES
+from tagrel_index.web.pages.routers import OTHER_PAGES, SEARCH_PAGE
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,7 @@ def client(client_of, module_service):
 def test_every_route_refuses_an_unknown_parameter_and_field(client):
     schema = client.get("/openapi.json").json()
     routes = [(method, path) for path, methods in schema["paths"].items() for method in methods]
-    routes += [(min(route.methods), route.path) for router in PAGES for route in router.routes]
+    routes += [(min(route.methods), route.path) for router in (SEARCH_PAGE, *OTHER_PAGES) for route in router.routes]
     assert len(routes) > 40
     for method, path in [*routes, ("GET", "/metrics")]:
         answer = client.request(method, re.sub(r"{.*}", "1", path), params={"colour": "red"})

@@ -75,6 +75,10 @@ def is_condition(db: Connection, text: str) -> bool:
     return bool(value(db, "select exists (select from tagrel._condition(:text))", text=text))
 
 
+def exist(db: Connection) -> bool:
+    return bool(value(db, "select exists (table tagrel.catalogue_columns)"))
+
+
 def further_columns(db: Connection) -> list[str]:
     """The names of the columns that tagrel only keeps."""
     return column(db, "select name from tagrel.catalogue_columns where role is null order by place")

@@ -2,6 +2,7 @@
 
 import errno
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import starmap
 from typing import Any, TypeVar
 
@@ -18,6 +19,9 @@ Row = TypeVar("Row")
 
 # COPY goes through the driver's cursor, so its errors are not wrapped by SQLAlchemy.
 DATABASE_ERRORS = (DBAPIError, psycopg2.Error)
+
+# Finding a statement's parameters takes about as long as sending it.
+_statement = lru_cache(1024)(text)
 
 
 def database_url(settings: Settings) -> URL:
@@ -96,12 +100,12 @@ def is_autocommit(db: Connection) -> bool:
 
 def run(db: Connection, sql: str, /, **parameters: object) -> int:
     """Run a statement, and return the number of rows that it touched."""
-    return db.execute(text(sql), parameters).rowcount
+    return db.execute(_statement(sql), parameters).rowcount
 
 
 def rows(db: Connection, kind: Callable[..., Row], sql: str, /, **parameters: object) -> list[Row]:
     """The rows as instances of `kind`. The query's columns must have the names of its fields."""
-    found = db.execute(text(sql), parameters)
+    found = db.execute(_statement(sql), parameters)
     names = list(found.keys())
     return [kind(**dict(zip(names, row, strict=True))) for row in found.all()]
 
@@ -112,16 +116,16 @@ def first(db: Connection, kind: Callable[..., Row], sql: str, /, **parameters: o
 
 def pairs(db: Connection, sql: str, /, **parameters: object) -> dict[Any, Any]:
     """A dictionary from each row's first column to its second."""
-    return {row[0]: row[1] for row in db.execute(text(sql), parameters).all()}
+    return {row[0]: row[1] for row in db.execute(_statement(sql), parameters).all()}
 
 
 def column(db: Connection, sql: str, /, **parameters: object) -> list[Any]:
-    return list(db.execute(text(sql), parameters).scalars().all())
+    return list(db.execute(_statement(sql), parameters).scalars().all())
 
 
 def value(db: Connection, sql: str, /, **parameters: object) -> Any:
     """The first column of the first row, or None."""
-    return db.execute(text(sql), parameters).scalar()
+    return db.execute(_statement(sql), parameters).scalar()
 
 
 def call(db: Connection, function: str, *arguments: object) -> Any:
@@ -136,7 +140,7 @@ def array_literal(numbers: Iterable[float]) -> str:
 
 def stream(db: Connection, kind: Callable[..., Row], sql: str, /, **parameters: object) -> Iterator[Row]:
     """Rows from a server-side cursor, in flat memory. The query's columns are in the order of `kind`'s fields."""
-    yield from starmap(kind, db.execute(text(sql), parameters, execution_options={"yield_per": 5000}))
+    yield from starmap(kind, db.execute(_statement(sql), parameters, execution_options={"yield_per": 5000}))
 
 
 def lock(db: Connection, name: str, shared: bool = False) -> None:

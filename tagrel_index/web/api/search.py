@@ -5,6 +5,7 @@ from uuid import UUID
 
 from fastapi import APIRouter, Form, HTTPException, Query, Request, UploadFile
 from pydantic import ConfigDict, Field
+from sqlalchemy import Connection
 
 from tagrel_index.errors import InputError
 from tagrel_index.features.parts.files import check_header, first_picture
@@ -16,10 +17,12 @@ from tagrel_index.web.finding import (
     NEAREST,
     Facets,
     Hit,
+    Results,
     Search,
+    answer_in_turn,
+    checked_query,
     count_facets,
     find,
-    in_turn,
     query_of,
     refuse_unsearchable,
     require_something,
@@ -29,6 +32,8 @@ from tagrel_index.web.query_route import QueryRoute
 from tagrel_index.web.shapes import MAX_PAGE, Page, Posted
 
 router = APIRouter(tags=["search"], route_class=QueryRoute)
+
+LONGEST_KEPT = 100  # results in a page that is kept in memory
 
 
 class PagedSearch(Search):
@@ -53,6 +58,9 @@ class Picture(Posted):
 
 class Hits(Page):
     results: list[Hit]
+    approximate: bool = Field(
+        description="True for a ranking by text, like or picture, which may miss an image. Its scores are exact."
+    )
     picture: UUID | None = Field(
         default=None, description="Stands for the posted picture in later searches, for a day."
     )
@@ -62,15 +70,19 @@ class Hits(Page):
 def search(request: Request, backend: Shared, asked: Annotated[PagedSearch, Query()]) -> Hits:
     """The best images for tags, words, a phrase and likeness to an image, in any combination."""
     require_something(asked)
-    with in_turn(backend, asked):
-        found = find(backend, query_of(backend, asked), asked.limit, asked.offset, asked.cursor)
-    refuse_unsearchable(backend, asked.none_of if found.hits else [*asked.tag, *asked.none_of])
+    query = query_of(backend, asked)
+
+    def read(db: Connection) -> Results:
+        found = find(backend, db, query, asked.limit, asked.offset, asked.cursor)
+        refuse_unsearchable(db, asked.none_of if found.hits else [*asked.tag, *asked.none_of])
+        return found
+
+    found = answer_in_turn(backend, asked, repr(asked), read, keep=asked.limit <= LONGEST_KEPT)
     following = request.url.include_query_params(
         cursor=found.next, **({"picture": asked.picture} if asked.picture else {})
     )
-    return Hits(
-        results=found.hits, next=f"{following.path}?{following.query}" if found.next else None, picture=asked.picture
-    )
+    address = f"{following.path}?{following.query}" if found.next else None
+    return Hits(results=found.hits, next=address, picture=asked.picture, approximate=asked.by_vector)
 
 
 @router.post("/search")
@@ -101,7 +113,7 @@ def search_by_picture(
 
 @router.get("/facets")
 def facets(backend: Shared, asked: Annotated[CountedSearch, Query()]) -> Facets:
-    """How many of a search's results show each tag, with the field that the tag is a value of."""
-    require_something(asked)
-    refuse_unsearchable(backend, [*asked.tag, *asked.none_of])
-    return count_facets(backend, query_of(backend, asked), min(asked.best, NEAREST) if asked.by_vector else asked.best)
+    """How many of a search's results show each tag, with its field. By text or like, a few may be missed."""
+    query = checked_query(backend, asked)
+    with backend.reading() as db:
+        return count_facets(backend, db, query, min(asked.best, NEAREST) if asked.by_vector else asked.best)

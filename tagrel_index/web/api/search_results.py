@@ -5,12 +5,13 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy import Connection
 
 from tagrel_index.pipeline.exporting.search_results import as_table
 from tagrel_index.store.search import searches
 from tagrel_index.web import downloads
-from tagrel_index.web.backend import Backend, Shared
-from tagrel_index.web.finding import NEAREST, Search, in_turn, query_of, refuse_unsearchable, require_something
+from tagrel_index.web.backend import Shared
+from tagrel_index.web.finding import NEAREST, Search, answer_in_turn, checked_query, in_turn
 from tagrel_index.web.wording import counted
 
 router = APIRouter(tags=["search"])
@@ -40,15 +41,12 @@ class Count(BaseModel):
 def count_results(backend: Shared, asked: Annotated[CountedResults, Query()]) -> Count:
     """How many images a search finds."""
     most = min(asked.most, NEAREST) if asked.by_vector else asked.most
-    query = _checked_query(backend, asked)
-    with in_turn(backend, asked), backend.reading() as db:
+    query = checked_query(backend, asked)
 
-        def count() -> int:
-            return len(searches.find(db, query, most + 1, replica=backend.replica))
+    def count(db: Connection) -> int:
+        return len(searches.find(db, query, most + 1, replica=backend.replica))
 
-        # Every full page of results asks for this. What a replica or the workers answer may change unseen.
-        is_kept = not (backend.replica or asked.by_vector)
-        found = backend.recent.answer(db, repr(("count", query, most)), count) if is_kept else count()
+    found = answer_in_turn(backend, asked, repr(asked), count)  # Every full page of results asks for this.
     images, complete = min(found, most), found <= most
     return Count(
         images=images, complete=complete, summary=("" if complete else "More than ") + counted(images, "result")
@@ -57,14 +55,8 @@ def count_results(backend: Shared, asked: Annotated[CountedResults, Query()]) ->
 
 @router.get("/search/export", response_class=StreamingResponse)
 def download_results(backend: Shared, asked: Annotated[ExportedResults, Query()]) -> StreamingResponse:
-    """Every result of a search, best first. A search by text or like ranks all images, and gives the best 2,000."""
-    query = _checked_query(backend, asked)
+    """Every result of a search, best first. By text or like it gives the best 2,000, and may miss one of them."""
+    query = checked_query(backend, asked)
     with in_turn(backend, asked), backend.reading() as db:
         found = searches.find(db, query, NEAREST if asked.by_vector else None, replica=backend.replica)
         return downloads.of_table(*as_table(db, query, found), "results", asked.format)
-
-
-def _checked_query(backend: Backend, asked: Search) -> searches.Query:
-    require_something(asked)
-    refuse_unsearchable(backend, [*asked.tag, *asked.none_of])
-    return query_of(backend, asked)

@@ -15,7 +15,7 @@ from tagrel_index.web.pages import (
     upload,
 )
 
-PAGES = [
-    part.router
-    for part in (search, image, review, cards, audits, tags, fields, duplicates, gaps, upload, service, sign_in)
+SEARCH_PAGE = search.router
+OTHER_PAGES = [
+    part.router for part in (image, review, cards, audits, tags, fields, duplicates, gaps, upload, service, sign_in)
 ]

@@ -1,6 +1,5 @@
 """The search page. While nothing is asked, it is the front page."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, NamedTuple
 from uuid import UUID
@@ -12,13 +11,13 @@ from sqlalchemy import Connection
 from tagrel_index.errors import InputError
 from tagrel_index.store.audits import stakes
 from tagrel_index.store.catalogue import items
-from tagrel_index.store.database import snapshots, stored_settings
+from tagrel_index.store.database import stored_settings
 from tagrel_index.store.inputs import images
 from tagrel_index.store.jobs import tag_status
 from tagrel_index.store.review import judgments
 from tagrel_index.store.search import near_names, searches
 from tagrel_index.web.backend import Backend, Shared
-from tagrel_index.web.finding import COUNTED, NEAREST, Results, Search, count_facets, find, in_turn, query_of
+from tagrel_index.web.finding import COUNTED, NEAREST, Results, Search, answer_in_turn, count_facets, find, query_of
 from tagrel_index.web.pages.overview import read_overview
 from tagrel_index.web.pages.typed import BETWEEN_PHRASES, is_like_a_file_name, phrases_in, read_typed, reads_phrases
 from tagrel_index.web.query_route import QueryRoute
@@ -52,24 +51,26 @@ def search_page(request: Request, backend: Shared, asked: Annotated[SearchPage, 
     here = partial(url, "/", **asked.model_dump(by_alias=True, exclude={"q", "page", "cursor"}))
     if asked.q.strip():
         # What was typed joins what is asked already, and the browser is sent to the address of the whole search.
-        typed = read_typed(backend, asked.q)
+        with backend.reading() as db:
+            typed = read_typed(backend, db, asked.q)
         tags = {"tag": dict.fromkeys(asked.tag + typed.tags), "not": dict.fromkeys(asked.none_of + typed.excluded)}
         phrases = dict.fromkeys(phrases_in(asked.text) + phrases_in(typed.phrase))
         words = " ".join(filter(None, [asked.words, typed.words]))
         where = asked.where + typed.where
         return RedirectResponse(here(**tags, text=BETWEEN_PHRASES.join(phrases), words=words, where=where), 303)
 
-    def page() -> Response:
-        with backend.reading() as db:  # A yes on this page must go to the tag that was found, and not start a new one.
-            asked.tag, asked.none_of = searches.as_meant(db, asked.tag), searches.as_meant(db, asked.none_of)
-        return _results(request, backend, asked, here)
+    # The query is made before a connection is taken, since a phrase or a picture waits for the workbench.
+    query, refusal = None, None
+    try:
+        query = query_of(backend, asked) if asked.is_given else None
+    except InputError as error:
+        refusal = str(error)
 
-    with in_turn(backend, asked):
-        if backend.replica or not asked.by_tags:
-            return page()
-        with backend.reading() as db:
-            now = snapshots.current(db)
-        kept = backend.recent.answer_as_of(now, repr((asked, request.state.visitor)), page)
+    def page(db: Connection) -> Response:
+        return render(request, "search.html", here=here, **_contents(backend, db, asked, query, refusal))
+
+    # The front page is never kept whole, since it says whether workers are alive.
+    kept = answer_in_turn(backend, asked, repr((asked, request.state.visitor)), page, keep=asked.is_given)
     return Response(kept.body, kept.status_code, kept.headers)
 
 
@@ -96,61 +97,67 @@ def _as_words(asked: Search) -> Search | None:
     return None
 
 
-def _results(request: Request, backend: Backend, asked: SearchPage, here: Callable[..., str]) -> Response:
+def _tags_as_meant(db: Connection, asked: Search) -> list[tag_status.InUse]:
+    """Mends the nearly spelled tags of `asked`, or a yes on the page would start a new tag. Returns how they stand."""
+    standing = tag_status.versions_in_use(db, asked.tag + asked.none_of)
+    if all(row.known for row in standing):
+        return standing
+    asked.tag, asked.none_of = searches.as_meant(db, asked.tag), searches.as_meant(db, asked.none_of)
+    return tag_status.versions_in_use(db, asked.tag + asked.none_of)
+
+
+def _contents(
+    backend: Backend, db: Connection, asked: SearchPage, query: searches.Query | None, refusal: str | None
+) -> dict[str, Any]:
+    """The template's variables. There is no `query` if nothing is asked, or if `refusal` says why it failed."""
+    unlearned = [row for row in _tags_as_meant(db, asked) if row.version is None]
     offset = 0 if asked.cursor else (asked.page - 1) * IMAGES_PER_PAGE
-    found, counts, refusal = Results([]), None, None
+    found, counts = Results([]), None
     as_words, worded = _as_words(asked), Results([])
     try:
-        if asked.is_given:
-            query = query_of(backend, asked)
-            found = find(backend, query, IMAGES_PER_PAGE, offset, asked.cursor)
-            counts = count_facets(backend, query, COUNTED) if asked.facets else None
+        if query:
+            query = query._replace(all_of=asked.tag, none_of=asked.none_of)
+            found = find(backend, db, query, IMAGES_PER_PAGE, offset, asked.cursor)
+            counts = count_facets(backend, db, query, COUNTED) if asked.facets else None
         # Every match is ranked, and a common tag is a common word. So a tag that fills its page gets only a link.
-        if as_words and asked.page == 1 and (asked.text or not found.next):
-            worded = find(backend, query_of(backend, as_words), OFFERED_BY_WORDS, 0, None)
+        if query and as_words and asked.page == 1 and (asked.text or not found.next):
+            worded = find(backend, db, query_of(backend, as_words), OFFERED_BY_WORDS, 0, None)
     except InputError as error:
         refusal = str(error)
-    may_be_a_phrase = bool(asked.tag) and not found.hits and reads_phrases(backend)
-    with backend.reading() as db:
-        newest = partial(images.listed, db, limit=IMAGES_PER_PAGE + 1, offset=offset)
-        hits: list[Any] = found.hits if asked.is_given else backend.recent.answer(db, f"newest from {offset}", newest)
-        unlearned = [row for row in tag_status.versions_in_use(db, asked.tag + asked.none_of) if row.version is None]
-        keys = [hit.image for hit in hits]
-        files = near_names.of_files(db, [row.tag for row in unlearned if not row.known])
-        tags = [tag for tag in asked.tag if tag not in files]
-        unsearchable = searches.unsearchable(db, [row.tag for row in unlearned] + phrases_in(asked.text))
-        rare = [row.tag for row in unlearned if row.known and row.tag in tags]
-        unknown = [_unknown(db, row.tag) for row in unlearned if not row.known and row.tag in unsearchable]
-        settings = stored_settings.read(db)
-        is_front_page = hits and not asked.is_given and asked.page == 1
-        return render(
-            request,
-            "search.html",
-            asked=asked,
-            tags=tags,
-            api_address=partial(url, **asked.model_dump(by_alias=True, include=set(Search.model_fields))),
-            earlier=(asked.page - 1) * IMAGES_PER_PAGE,
-            most_by_vector=NEAREST,
-            phrases=phrases_in(asked.text),
-            here=here,
-            hits=hits[:IMAGES_PER_PAGE],
-            more=found.next or len(hits) > IMAGES_PER_PAGE,
-            # A cursor leaves out what earlier pages showed. A page that was opened by its number has no such record.
-            cursors=(None, None) if offset else (found.previous, found.next),
-            counts=counts,
-            catalogued=items.of_images(db, keys),
-            columns=items.further_columns(db),
-            accepted=judgments.accepted(db, [hit.image for hit in hits if tags and hit.probability == 1], tags),
-            refusal=refusal,
-            unlearned=[row for row in unlearned if row.tag not in files],
-            unknown=unknown,
-            reads_phrases=may_be_a_phrase,
-            lapsing=stakes.audits(db, tags) if hits and len(tags) == 1 else [],
-            offered={word: tag_status.like(db, word) for word in phrases_in(asked.text) + rare},
-            unsearchable=unsearchable,
-            overview=read_overview(db, backend) if is_front_page else None,
-            floor=settings.floor,
-            language=settings.language,
-            as_words=as_words,
-            worded=worded,
-        )
+    newest = partial(images.listed, db, limit=IMAGES_PER_PAGE + 1, offset=offset)
+    hits: list[Any] = found.hits if asked.is_given else backend.recent.answer(db, f"newest from {offset}", newest)
+    files = near_names.of_files(db, [row.tag for row in unlearned if not row.known])
+    tags = [tag for tag in asked.tag if tag not in files]
+    unsearchable = searches.unsearchable(db, [row.tag for row in unlearned] + phrases_in(asked.text))
+    rare = [row.tag for row in unlearned if row.known and row.tag in tags]
+    unknown = [_unknown(db, row.tag) for row in unlearned if not row.known and row.tag in unsearchable]
+    settings, has_catalogue = stored_settings.read(db), items.exist(db)
+    is_front_page = hits and not asked.is_given and asked.page == 1
+    return {
+        "asked": asked,
+        "tags": tags,
+        "api_address": partial(url, **asked.model_dump(by_alias=True, include=set(Search.model_fields))),
+        "earlier": (asked.page - 1) * IMAGES_PER_PAGE,
+        "most_by_vector": NEAREST,
+        "phrases": phrases_in(asked.text),
+        "hits": hits[:IMAGES_PER_PAGE],
+        "more": found.next or len(hits) > IMAGES_PER_PAGE,
+        # A cursor leaves out what earlier pages showed. A page that was opened by its number has no such record.
+        "cursors": (None, None) if offset else (found.previous, found.next),
+        "counts": counts,
+        "catalogued": items.of_images(db, [hit.image for hit in hits]) if has_catalogue else {},
+        "columns": items.further_columns(db) if has_catalogue else [],
+        "accepted": judgments.accepted(db, [hit.image for hit in hits if tags and hit.probability == 1], tags),
+        "refusal": refusal,
+        "unlearned": [row for row in unlearned if row.tag not in files],
+        "unknown": unknown,
+        "reads_phrases": bool(unknown) and not hits and reads_phrases(backend, db),
+        "lapsing": stakes.audits(db, tags) if hits and len(tags) == 1 else [],
+        "offered": {word: tag_status.like(db, word) for word in phrases_in(asked.text) + rare},
+        "unsearchable": unsearchable,
+        "overview": read_overview(db, backend) if is_front_page else None,
+        "floor": settings.floor,
+        "language": settings.language,
+        "as_words": as_words,
+        "worded": worded,
+    }

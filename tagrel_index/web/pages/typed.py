@@ -3,6 +3,9 @@
 import re
 from dataclasses import dataclass, field
 
+from sqlalchemy import Connection
+
+from tagrel_index.features.sets import feature_set
 from tagrel_index.formats.image_names import FILE_NAME
 from tagrel_index.limits import MAX_TAG_CHARACTERS
 from tagrel_index.store.catalogue import items
@@ -38,24 +41,23 @@ def is_like_a_file_name(word: str) -> bool:
     return bool(FILE_NAME.search(word) or _NUMBERED.fullmatch(word))
 
 
-def read_typed(backend: Backend, typed: str) -> Typed:
+def read_typed(backend: Backend, db: Connection, typed: str) -> Typed:
     """Commas separate, a leading minus excludes, and quotes make a phrase. A known tag is taken as it stands.
 
     A mistyped name is taken as a name, so that the page can say so. As a phrase it would find unrelated pictures.
     Without a text model, what is no tag is sought in the images' texts. All that follows `words:` is.
     """
     whole, *words = (piece.strip() for piece in _WORDS_FOLLOW.split(typed, maxsplit=1))
-    read = _read_tags_and_phrases(backend, whole) if whole else Typed()
+    read = _read_tags_and_phrases(backend, db, whole) if whole else Typed()
     read.words = " ".join(filter(None, [read.words, *words]))
     return read
 
 
-def _read_tags_and_phrases(backend: Backend, whole: str) -> Typed:
+def _read_tags_and_phrases(backend: Backend, db: Connection, whole: str) -> Typed:
     parts = [part.strip() for part in _BETWEEN_PARTS.split(whole) if part.strip()]
-    with backend.reading() as db:
-        asked = [whole, *parts, *whole.replace(",", " ").split()]
-        known = set(asked).difference(unsearchable(db, asked))
-        conditions = [part for part in parts if items.is_condition(db, part)]
+    asked = [whole, *parts, *whole.replace(",", " ").split()]
+    known = set(asked).difference(unsearchable(db, asked))
+    conditions = [part for part in parts if items.is_condition(db, part)]
     if whole in known:
         return Typed(tags=[whole])
     if conditions and conditions == parts[:1]:  # a value may hold commas, as in `Artist=Blake, William`
@@ -70,39 +72,34 @@ def _read_tags_and_phrases(backend: Backend, whole: str) -> Typed:
             read.excluded.append(part[1:].strip())
         else:
             others.append(part)
-    if others and reads_phrases(backend):
-        phrases = [part for part in others if not _is_meant_as_a_name(backend, part)]
+    if others and reads_phrases(backend, db):
+        phrases = [part for part in others if not _is_meant_as_a_name(db, part)]
         read.phrase = BETWEEN_PHRASES.join(part.strip('"') for part in phrases)
         others = [part for part in others if part not in phrases]
     for part in others:
         if known >= set(part.split()):
             read.tags += part.split()
-        elif _is_in_a_text(backend, part):
+        elif find(db, Query(words=part), limit=1):
             read.words = f"{read.words} {part}".strip()
         else:
             read.tags.append(part)
     return read
 
 
-def _is_meant_as_a_name(backend: Backend, part: str) -> bool:
+def _is_meant_as_a_name(db: Connection, part: str) -> bool:
     if part.startswith('"') or len(part) > MAX_TAG_CHARACTERS:
         return False
     if is_like_a_file_name(part):
         return True
     if len(part) < SHORTEST_SLIP:
         return False
-    with backend.reading() as db:
-        # A word that is just a field's value is spelled rightly, and the page offers that tag above the pictures.
-        likeness = max(near_names.tags(db, part, 1).values(), default=0)
-        return LIKENESS_OF_A_SLIP <= likeness < 1
+    # A word that is just a field's value is spelled rightly, and the page offers that tag above the pictures.
+    likeness = max(near_names.tags(db, part, 1).values(), default=0)
+    return LIKENESS_OF_A_SLIP <= likeness < 1
 
 
-def _is_in_a_text(backend: Backend, words: str) -> bool:
-    with backend.reading() as db:
-        return bool(find(db, Query(words=words), limit=1))
-
-
-def reads_phrases(backend: Backend) -> bool:
-    with backend.bench() as (bench, db):
-        stored = feature_sets.active(db)
-        return bool(stored and (features := bench.features(stored)) and features.has_names)
+def reads_phrases(backend: Backend, db: Connection) -> bool:
+    stored, settings = feature_sets.active(db), backend.settings
+    if stored is None or stored.from_user:
+        return False
+    return feature_set(stored.name, settings.model_folder, settings.cache).has_names

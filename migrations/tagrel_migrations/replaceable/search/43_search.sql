@@ -168,19 +168,22 @@ begin
         offset skip_rows;
 end $$;
 comment on function tagrel.search is
-    'Images that show every tag in all_of and none in none_of, best first by tags, a phrase, likeness or words.';
+    'Images that show every tag in all_of and none in none_of, best first by tags, a phrase, likeness or words. '
+    'A ranking by phrase or likeness may miss an image, though its scores are exact.';
 
 create or replace function tagrel.similar_images(image_key text, max_rows integer default 100, among text[] default null)
 returns table (image_key text, score real) language sql stable as $$
     select image_key, score from tagrel.search(like_image => $1, max_rows => $2, among => $3) where $1 is not null
 $$;
-comment on function tagrel.similar_images is 'The images most like this one, best first. The score is the cosine.';
+comment on function tagrel.similar_images is
+    'The images most like this one, best first. It may miss one. The score is the exact cosine.';
 
 create or replace function tagrel.search_text(phrase text, max_rows integer default 100, among text[] default null)
 returns table (image_key text, score real) language sql stable as $$
     select image_key, score from tagrel.search(phrase => $1, max_rows => $2, among => $3) where $1 is not null
 $$;
-comment on function tagrel.search_text is 'The images that fit a phrase, best first. Call read_text for a new phrase.';
+comment on function tagrel.search_text is
+    'The images that fit a phrase, best first. It may miss one. Call read_text for a new phrase.';
 
 -- Each count is how many of the images a search for that tag finds, with the same two choices. A file counts once.
 create or replace function tagrel._facets(image_keys text[], least_probability real, owners_only boolean)
