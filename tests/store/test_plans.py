@@ -115,6 +115,20 @@ def test_a_few_rows_of_the_view_do_not_read_every_owner_tag(large):
     assert 0 < rows_read(large, lambda db: db.execute(best))["user_tags"] < IMAGES / 8
 
 
+def test_one_tag_of_the_view_does_not_ask_for_the_answers_of_every_judged_image(large):
+    judge = """
+        insert into tagrel.tags (name, spelling) select 'word ' || n, 'word ' || n from generate_series(0, 39) n;
+        insert into tagrel.judgments select key, 'word ' || id % 40, true from tagrel.images where id % 4 = 0;
+        analyze tagrel.judgments, tagrel.tags
+    """
+    read = text("select seq_tup_read + idx_tup_fetch from pg_stat_xact_user_tables where relname = 'user_tags'")
+    with large.engine.connect() as db:  # it is rolled back
+        db.execute(text(judge))
+        before = db.scalar(read)
+        assert db.execute(text("select * from tagrel.relevance where tag = 'word 8'")).rowcount > 150
+        assert db.scalar(read) - before < IMAGES / 8
+
+
 def test_a_page_that_stays_short_does_not_read_the_owner_tags_that_are_scored(large):
     unscored = text("""
         set local enable_seqscan = off; set local enable_bitmapscan = off;  -- as in a search

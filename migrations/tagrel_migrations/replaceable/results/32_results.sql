@@ -1,5 +1,25 @@
 -- The views of the results. Each picks from the answers of 30_answers.sql, and decides nothing itself.
 
+-- Every pair of a judged image that may have a probability, and some more. It can be read by tag, so that a query for one
+-- tag asks for the answers of few of the judged images.
+create or replace view tagrel._pairs_of_judged as
+select i.key as image_key, t.spelling as tag
+from tagrel.scores s join tagrel.images i on i.id = s.image_id
+join tagrel.entries e on e.id = s.entry_id join tagrel.tags t on t.id = e.tag_id
+where i.key in (table tagrel._judged_images)
+union
+select j.image_key, coalesce(t.spelling, tagrel._as_written(j.image_key, touched.name, j.id))
+from (
+    select image_key, id, name, relevant from tagrel._all_judgments
+    union all
+    select r.key, j.id, name, relevant
+    from tagrel._relatives r join tagrel._all_judgments j on j.image_key = r.relative_key and j.relevant = r.is_part) j
+left join tagrel.relations r using (name)
+-- A yes may also rule out a value that the owner wrote.
+cross join unnest(j.name || case when not j.relevant then r.descendants when r.name is not null
+    then r.ancestors || array(select name from tagrel._owner_tags where image_key = j.image_key) end) touched (name)
+left join tagrel.tags t on t.name = touched.name;
+
 -- It is a function, or the planner would charge its look-ups to every row that might call for it.
 create or replace function tagrel._probability_of(image_id bigint, name text, entry_id integer) returns real
 language plpgsql stable strict parallel safe security definer set search_path = pg_catalog, pg_temp
@@ -23,7 +43,8 @@ from (
     from tagrel.scores s join tagrel._active_models m using (entry_id) join tagrel._images i on i.id = s.image_id
     where not exists (select from tagrel._judged_images j where j.image_key = i.key)
     union all
-    select image_id, image_key, name, tag, score, probability, verdict from tagrel._answers a
+    select image_id, image_key, name, possible.tag, score, probability, verdict
+    from tagrel._answers a join tagrel._pairs_of_judged possible using (image_key, tag)
     where probability is not null and exists (select from tagrel._judged_images j where j.image_key = a.image_key)
 ) pairs;
 comment on view tagrel.relevance is
