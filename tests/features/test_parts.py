@@ -182,6 +182,15 @@ def test_a_clip_that_is_cut_short_keeps_its_first_scenes_and_says_so():
     assert (whole, damage) == ([0, 1], "the clip is cut short here, and should last 12.0 s")
 
 
+@pytest.mark.parametrize("before", [0, 4], ids=["plain", "camcorder"])
+def test_a_transport_stream_that_ends_inside_a_packet_says_so(before):
+    plain = filmed([(picture, 4) for picture in PICTURES], "mpegts")
+    packets = [bytes(before) + plain[start : start + 188] for start in range(0, len(plain), 188)]
+    assert shown(parts(b"".join(packets))) == [0, 1, 2]
+    cut = b"".join(packets[: len(packets) // 2])[:-90]
+    assert shown(parts(cut)) == [0, 1, "the clip is cut short here, in the middle of a packet"]
+
+
 def test_a_playlist_opens_no_other_file(tmp_path, monkeypatch):
     (tmp_path / "private.ts").write_bytes(filmed(SHOTS, "mpegts"))
     monkeypatch.chdir(tmp_path)

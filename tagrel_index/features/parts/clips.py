@@ -1,5 +1,6 @@
 """The scenes of a clip, through PyAV, which is optional."""
 
+import io
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -27,6 +28,7 @@ _DECODING = {"max_pixels": str(MAX_FRAME_PIXELS), "threads": "1"}
 # A clip that ends this many seconds, and this share, before its header says is cut short.
 _MISSING_SECONDS, _MISSING_SHARE = 1.0, 0.02
 _SEEKING_MARGIN = 12  # seconds
+_TRANSPORT_MARK, _TRANSPORT_BYTES = b"G", 188  # how each packet of an MPEG transport stream begins, and its size
 
 
 class Clip(Reader):
@@ -40,6 +42,7 @@ class Clip(Reader):
             self._pixel_shape = float(stream.sample_aspect_ratio or 1)
             self._start = (container.start_time or 0) / av.time_base
             self._duration = (container.duration or 0) / av.time_base
+            self._is_transport_stream = container.format.name == "mpegts"
         check_duration(self._duration)
         if self._pixels > MAX_FRAME_PIXELS:
             raise InputError(f"its frames have {self._pixels:,} pixels, and the limit is {MAX_FRAME_PIXELS:,}")
@@ -60,6 +63,8 @@ class Clip(Reader):
             yield Part(moment(lost[0]), None, f"the clip is damaged: frames from here to {max(lost):.1f} s are missing")
         if self._duration - ends > max(_MISSING_SECONDS, _MISSING_SHARE * self._duration):
             yield Part(moment(ends), None, f"the clip is cut short here, and should last {self._duration:.1f} s")
+        elif self._is_transport_stream and not self._ends_with_a_whole_packet():
+            yield Part(moment(ends), None, "the clip is cut short here, in the middle of a packet")
 
     def picture(self, fragment: str, size: int) -> Image.Image:
         sought = self._start + earliest_time(fragment)
@@ -85,6 +90,11 @@ class Clip(Reader):
                 yield container, stream
         except av.FFmpegError as error:
             raise InputError(f"the clip is damaged or cut short: {error.strerror}") from error
+
+    def _ends_with_a_whole_packet(self) -> bool:
+        """A transport stream states neither its length nor its duration, so nothing else shows a cut."""
+        self._file.seek(-_TRANSPORT_BYTES, io.SEEK_END)
+        return self._file.read(1) == _TRANSPORT_MARK
 
     def _packets(self) -> tuple[Packets, float]:
         """The video's packets, and when the last packet of any stream ends. Nothing is decoded."""
