@@ -213,6 +213,32 @@ def test_ids_that_pandas_wrote_as_fractions_are_whole_numbers(service):
     }
 
 
+def test_grouped_digits_are_one_id_unless_the_sheet_or_the_thesaurus_shows_a_list(images):
+    def meant(*rows, **options):
+        images.sql("delete from tagrel.catalogue_sheet")  # so that the last sheet's separator is forgotten
+        sheet = [["id", "Terms", "Term IDs"], *([item, *row] for item, row in zip("abc", rows, strict=False))]
+        resolved = load_catalogue(images, sheet, **options).resolved
+        return [" ".join(own) for own in resolved.tags.values()] + resolved.unknown_ids
+
+    assert meant(["", "1,200"], ["", "12,200"]) == ["", "", "1,200", "12,200"]
+    load_thesaurus(images, "id,label\n1,art\n12,boat\n200,cat\n1200,dog\n")
+    assert tags(images) == {("p/a.jpg", "dog"), ("p/b.jpg", "boat"), ("p/b.jpg", "cat")}
+    assert meant(["", "1,200"], ["", "12,200"], ["", "1,300"]) == ["dog", "boat cat", "", "1,300"]
+    assert meant(["", "1,200"], ["", "1, 12"], ["", "12,200"]) == ["dog", "art boat", "boat cat"]
+    assert meant(["", "1,200|1"], ["", "12,200"]) == ["dog art", "", "12200"]
+    assert meant(["dog", "1,200"], ["Boats, Wooden", "12"]) == ["dog", "boat"]
+    assert meant(["art,cat", "1,200"]) == meant(["", "1,200"], list_separator=",") == ["art cat"]
+    assert meant(["", "1,200"], ["", "1,12"])[0] == meant(["", "1,200"], ["", "1200"])[0] == "art cat"
+
+
+def test_a_whole_number_meets_a_condition_with_or_without_its_empty_fraction(images):
+    load_catalogue(images, [["id", "Date"], ["a", "1830"], ["b", "1830.0"], ["c", "1830.10"], ["d", "1830,00"]])
+    expected = {"=1830": "abd", "=1830.0": "abd", "!=1830": "c", "=1830.1": "", "~1830.0": "b"}
+    for condition, items in expected.items():
+        found = images.column("select tagrel.catalogue_images(:matching) order by 1", matching=[f"Date{condition}"])
+        assert found == [f"p/{item}.jpg" for item in items]
+
+
 def test_a_colon_in_a_terms_label_makes_no_field(service):
     service.add_vectors(
         {key: (vector, [tag.replace(":", ": ") for tag in own]) for key, (vector, own) in products().items()}

@@ -131,6 +131,12 @@ def test_a_title_a_total_and_an_empty_row_are_kept_and_are_no_items(tmp_path):
     assert [item for item, _ in sheet.rows] == [None, None, "1", None, "b.jpg", None]
 
 
+def test_the_marks_of_markdown_are_no_items_and_stay_inside_a_cell(tmp_path):
+    for text in "```csv\nid,title\n1,Quay\n```\n", "id,title\n1,Quay\n```,", "| id | title |\n|---|:---|\n| 1 | Quay |":
+        assert {item: own.titles for item, own in read(tmp_path, text).items.items()} == {"1": ["Quay"]}
+    assert read(tmp_path, 'id,note\n1,"a\n```\nb"').rows[1] == ("1", ["1", "a\n```\nb"])
+
+
 def test_a_cell_too_long_for_a_workbook_is_not_cut_in_silence():
     with pytest.raises(InputError, match="row 2 has a cell of over 32,767 characters"):
         write_xlsx([["id"], ["x" * 40_000]], io.BytesIO())

@@ -104,6 +104,23 @@ def test_a_fault_is_named_with_its_place(content, cause):
         read(content)
 
 
+@pytest.mark.parametrize(
+    ("cell", "another", "broader"),
+    [
+        ("1,200", "", ["1200"]),
+        ("1\u00a0200", "", ["1200"]),
+        ("1,200", "1, 12", ["1200"]),
+        ("1,200", "1,12", ["1", "200"]),
+        ("1,200", "1200", ["1", "200"]),
+        ("12,200", "", ["12", "200"]),
+        ("7,000", "1,12", ["7000"]),
+    ],
+)
+def test_grouped_digits_are_one_id_unless_the_column_or_the_ids_show_a_list(cell, another, broader):
+    terms = read(f"id;label;broader\n1;a\n12;b\n200;c\n1,200;d\n7000;e\n5;f;{cell}\n6;g;{another}\n")
+    assert outline(terms)["5"] == ("f", broader)
+
+
 def test_a_broader_term_of_two_words_is_not_two_terms():
     terms = outline(read("term,broader\nred,colour\nwine,drink\nmerlot,red wine\n"))
     assert terms["merlot"] == ("merlot", ["red wine"])

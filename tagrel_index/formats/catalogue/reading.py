@@ -110,6 +110,7 @@ def read_catalogue(path: str, options: ReadOptions, before: Layout) -> Sheet:
     of_items = (row for _, row in rows[at + 1 :] if _is_of_an_item(row, header, roles))
     ids_are_fractions = cells.are_fractions(cell for row in of_items for cell in column_cells(row, roles["id"]))
     as_id = cells.whole_id if ids_are_fractions else str
+    read_term_ids = _term_id_reader(rows[at + 1 :], roles["term_ids"], mark)
     for place, (number, row) in enumerate(rows):
         where, item = f"{table.name}, {table.unit} {number}", None
         try:
@@ -122,7 +123,7 @@ def read_catalogue(path: str, options: ReadOptions, before: Layout) -> Sheet:
                 if any(cell.strip() for cell in row[len(header) :]):
                     raise ValueError(f"there are {len(row)} cells for {len(header)} columns")
                 own_id, said = read(number, row)
-                said.term_ids = _listed(row, roles["term_ids"], mark, cells.item)
+                said.term_ids = read_term_ids(row)
                 item = _add(sheet, where, row, as_id(own_id), said)
             except ValueError as error:
                 options.refuse(where, error)
@@ -248,6 +249,8 @@ def _list_mark(header: list[str], data: list[Row], roles: Roles, before: Layout)
         [cell for place in places for cell in column(data, place) if not cell.startswith('["')]
         for places in (roles["terms"], roles["term_ids"])
     )
+    if cells.may_group_digits(ids) and not _labels_show_lists(data, roles):
+        ids = list(map(cells.ungrouped, ids))
     filled = ids or labels  # no id has a comma of its own
     counts = {mark: sum(mark in cell for cell in filled) for mark in (*_PLAIN_MARKS, ",", before.list_separator)}
     plain = max(_PLAIN_MARKS, key=lambda mark: counts[mark])
@@ -261,6 +264,23 @@ def _list_mark(header: list[str], data: list[Row], roles: Roles, before: Layout)
         return ","
     example = cells.shown(next(cell for cell in filled if "," in cell))
     raise ValueError(f"it is unclear how many terms {example} holds; give --list-separator , or ; or none")
+
+
+def _labels_show_lists(data: list[Row], roles: Roles) -> bool:
+    """Whether the ids' commas always stand beside as many in the labels, as in `boat,sea` and `12,345`."""
+    both = (["".join(column_cells(row, roles[role])) for role in ("term_ids", "terms")] for _, row in data)
+    return {ids.count(",") == labels.count(",") for ids, labels in both if "," in ids and labels} == {True}
+
+
+def _term_id_reader(data: list[Row], places: list[int], mark: str) -> Callable[[list[str]], list[str]]:
+    """Where the sheet does not show whether `1,200` is one id or two, it is left whole for the thesaurus to settle."""
+    if mark not in ("", ","):
+        return lambda row: list(map(cells.ungrouped, _listed(row, places, mark, cells.item)))
+    ids = [cell for place in places for cell in column(data, place)]
+    has_grouped = any(cells.ungrouped(cell) != cell for cell in ids) and cells.may_group_digits(ids)
+    if mark and has_grouped and any(", " in cell for cell in ids):
+        mark = ", "  # its lists have a space after each comma, which a number has not
+    return lambda row: _listed(row, places, mark, cells.item)
 
 
 Reader = Callable[[int, list[str]], tuple[str, Item]]

@@ -21,9 +21,7 @@ def read_tag_list(path: Path | str, encoding: str | None = None) -> list[tuple[s
     """
     options = ReadOptions(encoding=encoding)
     with open_source(str(path)) as source:
-        lines = (
-            "\n" if re.match(r"#\s|```", line) else line for line in lines_of(as_text(source, encoding), source.name)
-        )
+        lines = ("\n" if re.match(r"#\s", line) else line for line in lines_of(as_text(source, encoding), source.name))
         readings = delimited_tables(source.name, lines, options)
         table = max(readings, key=lambda table: sum(len(row) > 1 for _, row in table.sample))
         start, at_tag, at_description = 0, 0, slice(1, None)

@@ -24,6 +24,7 @@ _SCIENTIFIC = re.compile(r"-?\d+([.,]\d+)?e[+-]?\d{1,2}", re.IGNORECASE)
 _WHOLE = re.compile(
     r"(?P<whole>-?\d+|-?[1-9]\d{0,2}(?P<group>[., '\u2019_])(?:\d{2,3}(?P=group))*\d{3})(?:(?!(?P=group))[.,]0*)?"
 )
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,'\u2019\u00a0\u202f]\d{3})+")  # no full stop, since 100.200 may be a code
 _GRADE = re.compile(r"^'?\+?(-?\d{1,9})(?:[.,]0*)?(?:e[+-]?0+)?$")
 _YES = "true t yes y x relevant positive correct ja j wahr waar oui vrai si sí sì sim verdadero vero 是 ✓ ✔"
 _NO = "false f no n irrelevant negative incorrect wrong nein nee falsch onwaar non faux não falso 否 ✗ ✘"
@@ -112,6 +113,20 @@ def whole_id(written: str) -> str:
 def are_fractions(ids: Iterable[str]) -> bool:
     """Whether a whole column was written so. Among other ids, `250.0` may be a code that differs from `250`."""
     return all(whole_id(written) != written for written in ids)
+
+
+def ungrouped(written: str) -> str:
+    """A spreadsheet saves a number as it shows it.
+
+    >>> ungrouped("1,200"), ungrouped("1,20")
+    ('1200', '1,20')
+    """
+    return re.sub(r"\D", "", written) if _GROUPED.fullmatch(written) else written
+
+
+def may_group_digits(ids: Iterable[str]) -> bool:
+    """Whether `1,200` may be one number in this column. A cell such as `1300` or `5,7` shows that it is a list."""
+    return not any(re.search(r"^\d{4,}$|\d,\d", written) for written in ids if not _GROUPED.fullmatch(written))
 
 
 def reviewer(cell: str) -> str | None:

@@ -11,6 +11,8 @@ from tagrel_index.formats.tables.layout import SAMPLE_ROWS, Row, Table
 from tagrel_index.formats.text import MAX_LINE_CHARACTERS
 
 _ALIGNED = re.compile(r" *[^\s,;|]+( +[+-]?[01](\.0)?){2,}\s*")  # a row of an attribute list: `a.jpg -1  1`
+# Text that was pasted from Markdown brings its code fences, and the rule below a table's header.
+_MARKDOWN = re.compile(r"\s*+(``` ?[\w-]*+[\s,;|]*+|\|?( *+:?-{3,}+:? *+\|)++[\s:-]*+)")
 
 
 def delimited_tables(name: str, lines: Iterator[str], options: ReadOptions) -> list[Table]:
@@ -52,8 +54,8 @@ def _rows(name: str, lines: Iterable[str], separator: str, is_padded: bool, chec
             if len(taken) > 1 and checked:
                 # A lenient reader lets a stray quote swallow the rows below it, and says nothing.
                 list(csv.reader(taken, delimiter=separator, skipinitialspace=is_padded, strict=True))
+            yield number, [] if _MARKDOWN.fullmatch(taken[0]) else row
             taken.clear()
-            yield number, row
             number += 1
     except csv.Error as error:
         if checked:

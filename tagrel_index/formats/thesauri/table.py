@@ -59,7 +59,7 @@ def _add_row(terms: dict[str, Term], row: list[str], columns: Columns, where: st
     preferred = [label for label in labels if label.preferred]
     if columns.id is None:
         term_id = preferred[0].text if preferred else ""
-    elif not (term_id := cells.text(row[columns.id], "id", MAX_QUERY_CHARACTERS)):
+    elif not (term_id := cells.ungrouped(cells.text(row[columns.id], "id", MAX_QUERY_CHARACTERS))):
         raise ValueError("the id is missing")
     term = terms.get(term_id) or Term(term_id, where=where)
     if not (preferred or term.labels):
@@ -87,9 +87,10 @@ def _linked(terms: dict[str, Term], options: ReadOptions, has_ids: bool) -> list
     for term in terms.values():
         for label in (label for label in term.labels if label.preferred):
             labelled[label.text.casefold()].add(term.id)
+    has_lists = not cells.may_group_digits(cell for term in terms.values() for cell in term.broader)
 
     def meant(text: str) -> set[str]:
-        with_id = {text} & terms.keys() or {cells.whole_id(text)} & terms.keys()
+        with_id = {text} & terms.keys() or {cells.whole_id(cells.ungrouped(text))} & terms.keys()
         return with_id or labelled.get(text.casefold(), set())
 
     def values(cell: str) -> list[str]:
@@ -97,7 +98,8 @@ def _linked(terms: dict[str, Term], options: ReadOptions, has_ids: bool) -> list
 
         Spaces stand only between ids: `red wine` is not `red` and `wine`.
         """
-        for parts in [cell], _values_in(cell), cell.split(","):
+        readings = [[cell], _values_in(cell), cell.split(",")]
+        for parts in reversed(readings) if has_lists and cells.ungrouped(cell) != cell else readings:
             if all(meant(part.strip()) for part in parts):
                 return parts
         return cell.split() if has_ids and terms.keys() >= set(cell.split()) else _values_in(cell)
@@ -110,7 +112,7 @@ def _linked(terms: dict[str, Term], options: ReadOptions, has_ids: bool) -> list
             elif meant(text):
                 term.broader += others
             elif text and text.lower() not in _NO_TERM:
-                term.broader.append(text)  # it may be a term that was imported before
+                term.broader.append(cells.ungrouped(text) if has_ids else text)  # it may have been imported before
                 if not has_ids:
                     terms.setdefault(text, Term(text, [Label(text)], where=term.where))
         if not has_ids and len(set(term.broader)) > 1:

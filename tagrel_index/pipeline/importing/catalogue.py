@@ -12,6 +12,7 @@ from tagrel_index.errors import InputError
 from tagrel_index.formats.catalogue.reading import Item, Layout, read_catalogue
 from tagrel_index.formats.file_names import printable
 from tagrel_index.formats.options import ReadOptions
+from tagrel_index.formats.tables.cells import ungrouped
 from tagrel_index.store.catalogue import giving, sheets
 from tagrel_index.store.database.connection import lock
 from tagrel_index.store.vocabulary import keyword_steps, terms
@@ -109,16 +110,20 @@ def _resolve(db: Connection, items: Mapping[str, Item], before: Mapping[str, lis
     """
     labels = {label for own in items.values() for label in own.labels}
     ids = {term_id for own in items.values() for term_id in own.term_ids}
-    of_id = terms.tags_of_ids(db, ids | labels)
+    # An id such as 12,345 is one number if the thesaurus has that, and else a list if it has all the parts.
+    parts = {term_id: term_id.split(",") for term_id in ids if ungrouped(term_id) != term_id}
+    of_id = terms.tags_of_ids(db, ids.union(labels, *parts.values()))
+    lists = {whole: own for whole, own in parts.items() if whole not in of_id and of_id.keys() >= set(own)}
     # Without a thesaurus a label is written as it stands, and goes on following the aliases.
     of_label = terms.tags_of_labels(db, labels) if terms.exist(db) else {}
     in_thesaurus = terms.with_ids(db, {tag for tags in of_label.values() for tag in tags})
     with_label = terms.with_labels(db, labels)
-    resolved = Resolved({}, sorted(ids - of_id.keys()), [], {}, [])
+    resolved = Resolved({}, sorted(ids - of_id.keys() - lists.keys()), [], {}, [])
     unknown = set()
     for item, own in items.items():
-        tags = [of_id[term_id] for term_id in own.term_ids if term_id in of_id]
-        of_ids, has_all_ids = set(tags), len(tags) == len(own.term_ids) == len(own.labels)
+        own_ids = [part for term_id in own.term_ids for part in lists.get(term_id, [term_id])]
+        tags = [of_id[term_id] for term_id in own_ids if term_id in of_id]
+        of_ids, has_all_ids = set(tags), len(tags) == len(own_ids) == len(own.labels)
         for label in own.labels:
             meant = [tag for tag in of_label.get(label, ()) if tag in in_thesaurus]
             if not meant and label in of_id:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
-from tagrel_index.formats.tables.cells import whole_id
+from tagrel_index.formats.tables.cells import ungrouped, whole_id
 from tagrel_index.formats.thesauri.terms import Label, Term
 from tagrel_index.store.database.connection import call, column, pairs, rows, run, value
 
@@ -77,7 +77,7 @@ def for_export(db: Connection) -> list[Term]:
 def tags_of_ids(db: Connection, ids: Collection[str]) -> dict[str, str]:
     """The tag of each id that is known. The end of an address will do for it, if no other address ends like that.
 
-    `78.0` means `78`, unless it is an id itself.
+    `78.0` means `78`, unless it is an id itself, and `1,200` means `1200`.
     """
     sql = """
         with known as (select term_id, tagrel.spelling(name) as tag from tagrel.tags where term_id is not null),
@@ -87,8 +87,9 @@ def tags_of_ids(db: Connection, ids: Collection[str]) -> dict[str, str]:
         select term_id, coalesce(known.tag, ends.tag) from unnest(cast(:ids as text[])) term_id
         left join known using (term_id) left join ends using (term_id) where coalesce(known.tag, ends.tag) is not null
     """
-    found: dict[str, str] = pairs(db, sql, ids=list({*ids, *map(whole_id, ids)}))
-    return {term_id: tag for term_id in ids if (tag := found.get(term_id) or found.get(whole_id(term_id)))}
+    plain = {term_id: whole_id(ungrouped(term_id)) for term_id in ids}
+    found: dict[str, str] = pairs(db, sql, ids=list({*ids, *plain.values()}))
+    return {term_id: tag for term_id in ids if (tag := found.get(term_id) or found.get(plain[term_id]))}
 
 
 def tags_of_labels(db: Connection, labels: Collection[str]) -> dict[str, list[str]]:

@@ -53,12 +53,14 @@ create or replace function tagrel._items_matching(matching text[]) returns setof
 language plpgsql stable set search_path = pg_catalog, pg_temp set jit = off set enable_seqscan = on
 set enable_hashjoin = on as $$
 declare
+    empty_fraction constant text := '^(-?[0-9]+)[.,]00?$';  -- 1830.0 is 1830, but 1978.10 and 1.000 stay as they are
     asked record;
     passing text[];
     items text[];  -- null for all
 begin
     for asked in
-        select place, operator, array_agg(sought) as sought, tagrel._number_in(min(sought)) as bound
+        select place, operator, array_agg(sought) as sought, tagrel._number_in(min(sought)) as bound,
+            array_agg(regexp_replace(sought, empty_fraction, '\1')) as equals
         from unnest(matching) written left join tagrel._condition(written) on true
         group by place, operator, case when operator <> '=' then sought end
     loop
@@ -73,7 +75,7 @@ begin
                 when '>' then tagrel._number_in(cell) > asked.bound
                 when '<=' then tagrel._number_in(cell) <= asked.bound
                 when '>=' then tagrel._number_in(cell) >= asked.bound
-                else tagrel.normalize_tag(cell) = any (asked.sought) end
+                else regexp_replace(tagrel.normalize_tag(cell), empty_fraction, '\1') = any (asked.equals) end
             union
             (select item from tagrel.catalogue_items where asked.operator in ('=', '!=') and '' = any (asked.sought)
              except select unnest(own) from filled))
