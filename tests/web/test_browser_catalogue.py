@@ -179,8 +179,16 @@ def test_a_copy_is_set_apart_and_another_is_kept(page, site):
     ]
 
 
-def test_no_page_scrolls_sideways_on_a_phone_with_large_text(page):
+def test_on_a_phone_the_bar_covers_no_first_button_and_no_page_scrolls_sideways_with_large_text(page):
     page.set_viewport_size({"width": 390, "height": 700})
+    page.goto("/review?queue=unfilled&field=colour")  # Its heading is the longest.
+    page.keyboard.press("n")
+    expect(page.locator("#learning .notice")).to_be_visible()  # which makes the bar taller
+    page.keyboard.press("u")
+    bar = page.locator(".review > aside").bounding_box()
+    page.goto("/review?queue=unfilled&field=colour")
+    card = page.locator(".card").first.bounding_box()
+    assert 0 < card["y"] < card["y"] + card["height"] <= bar["y"]
     page.context.new_cdp_session(page).send("Page.setFontSizes", {"fontSizes": {"standard": 32}})
     for path in (
         *("/tags?q=rind", "/fields", "/proposals?page=2", "/duplicates", "/gaps", "/history", "/audits", "/status"),

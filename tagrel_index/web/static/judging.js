@@ -85,6 +85,8 @@ export function judge() {
   grid.addEventListener("synced", showTally);
   if (grid.dataset.source) {
     cursor.card.focus({ preventScroll: true });
+    // On a phone, a long heading leaves the first cards' buttons behind the bar. A place that Back has restored stays.
+    if (!scrollY && cursor.card === grid.firstElementChild) cursor.card.scrollIntoView({ block: "nearest" });
     keepFilled();
   }
 }
