@@ -41,7 +41,7 @@ def image_page(
 
     `searched` and `words` are from the search that led here. Its tags are listed, and its words marked in the text.
     """
-    with backend.bench() as (bench, db):
+    with backend.reading() as db:
         if not (found := images.listed(db, [key])):
             raise no_image(key)
         [image] = found
@@ -54,6 +54,10 @@ def image_page(
             similar = [row.image_key for row in like_it]
         except InputError:
             similar = []  # The image has no vector yet, which the page says.
+    # The workbench is taken only now. The search above may wait seconds for workers, and others need it meanwhile.
+    with backend.bench() as (bench, db):
+        why = explain(bench, db, image.id, names)
+    with backend.reading() as db:
         copied = [other for group in copies.listed(db, key) for other in group.images if other != key]
         own = card_states.of(db, request.state.visitor.name, [(key, name) for name in names])
         file = parts.file_around(db, image.id)
@@ -75,7 +79,7 @@ def image_page(
                 row for row in fields.listed(db) if row.tags and (row.field != "subject" or row.origin == "declared")
             ],
             field_values=fields.of_images(db, [key]),
-            why=explain(bench, db, image.id, names),
+            why=why,
             places=boxes.of_pairs(db, [(key, row.tag) for row in tags if row.judgment is not False]),
             text=texts.of_image(db, key),
             language=stored_settings.read(db).language,
