@@ -54,6 +54,8 @@ Conditions = Annotated[
     Field(max_length=100, description="COLUMN=VALUE of the catalogue, or with !=, ~, < or >. Repeat it for more."),
     AfterValidator(_filled),
 ]
+Where = Annotated[Conditions, Query(default_factory=list)]
+OnlyKeys = Annotated[list[Key] | None, Query(max_length=MAX_PAGE, description="Only these; repeat it for more.")]
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 Name = Annotated[str, Field(max_length=160), AfterValidator(_not_blank)]
 PageNumber = Annotated[int, Field(ge=1, le=10**6)]

@@ -22,6 +22,12 @@ def test_an_empty_collection_says_what_to_do(client_of, service):
     assert client.get("/image?key=none", headers={"Accept": "text/html"}).status_code == 404
 
 
+def test_the_status_names_every_kind_of_work_in_words(client, trained):
+    kinds = trained.column("update tagrel.job_kinds set started = 1 returning kind")
+    page = client.get("/status").text
+    assert (page.count('<tr class="soft">'), [kind for kind in kinds if f"<td>{kind}<" in page]) == (len(kinds), [])
+
+
 def test_the_search_box_tells_tags_from_exclusions(client, trained):
     trained.sql("select tagrel.alias_tag('-a, b', 'blue')")
     for typed, read in {
@@ -63,6 +69,10 @@ def test_a_ranking_that_may_miss_an_image_says_so(client):
     for asked, is_approximate in {"like=red/0": True, "like=red/0&tag=red": True, "tag=red": False}.items():
         assert client.get(f"/api/v1/search?{asked}").json()["approximate"] is is_approximate
         assert ("may miss a few" in client.get(f"/?{asked}").text) is is_approximate
+
+
+def test_a_search_among_some_images_shows_that_it_is(client):
+    assert 'href="/?tag=red" aria-label="Remove among 2 images"' in client.get("/?tag=red&among=red/0&among=red/1").text
 
 
 def test_the_grid_escapes_keys_and_tags(client, trained):

@@ -1,9 +1,8 @@
 """The catalogue's items, the sheet with its new terms, and what is missing."""
 
 import tempfile
-from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Request
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
@@ -12,11 +11,9 @@ from tagrel_index.pipeline.questions.gaps import find_gaps
 from tagrel_index.store.catalogue import coverage, items
 from tagrel_index.web import downloads
 from tagrel_index.web.backend import Shared
-from tagrel_index.web.shapes import Conditions, Limit, Offset, Page, Words, next_page
+from tagrel_index.web.shapes import Limit, Offset, Page, Where, Words, next_page
 
 router = APIRouter(tags=["catalogue"])
-
-Where = Annotated[Conditions, Query(default_factory=list)]
 
 
 class Item(BaseModel):

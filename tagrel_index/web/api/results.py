@@ -1,15 +1,14 @@
 """The change feed, where tags are seen, and the words in pictures."""
 
 from datetime import datetime
-from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
 from tagrel_index.store.results import boxes, feed
 from tagrel_index.store.search import texts
 from tagrel_index.web.backend import Shared
-from tagrel_index.web.shapes import MAX_PAGE, Key, Limit, Offset, Page, Tag, next_page
+from tagrel_index.web.shapes import MAX_PAGE, Limit, Offset, OnlyKeys, Page, Tag, next_page
 
 router = APIRouter(tags=["images"])
 
@@ -55,7 +54,7 @@ class ImageTexts(Page):
 def list_boxes(
     request: Request,
     backend: Shared,
-    key: Annotated[list[Key] | None, Query(max_length=MAX_PAGE, description="Only these; repeat it for more.")] = None,
+    key: OnlyKeys = None,
     tag: Tag | None = None,
     limit: Limit = 100,
     offset: Offset = 0,
@@ -71,7 +70,7 @@ def list_boxes(
 def list_texts(
     request: Request,
     backend: Shared,
-    key: Annotated[list[Key] | None, Query(max_length=MAX_PAGE, description="Only these; repeat it for more.")] = None,
+    key: OnlyKeys = None,
     limit: Limit = 20,
     offset: Offset = 0,
 ) -> ImageTexts:

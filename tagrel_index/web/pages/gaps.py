@@ -1,15 +1,14 @@
 """The page of what is missing."""
 
 from functools import partial
-from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from tagrel_index.pipeline.questions.gaps import SHOWN_GROUPS, SHOWN_VALUES, find_gaps
 from tagrel_index.store.catalogue import coverage, items
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.rendering import render, url
-from tagrel_index.web.shapes import Conditions, PageNumber, Words
+from tagrel_index.web.shapes import PageNumber, Where, Words
 
 router = APIRouter()
 
@@ -18,7 +17,7 @@ router = APIRouter()
 def gaps_page(
     request: Request,
     backend: Shared,
-    where: Annotated[Conditions, Query(default_factory=list)],
+    where: Where,
     by: Words = "",
     page: PageNumber = 1,
 ) -> Response:

@@ -1,13 +1,12 @@
 """The pages of review: the queues, and the history of what people answered."""
 
 from functools import partial
-from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from tagrel_index.store.audits import stakes
 from tagrel_index.store.catalogue import items
-from tagrel_index.store.jobs import status, tag_status
+from tagrel_index.store.jobs import tag_status
 from tagrel_index.store.results import boxes
 from tagrel_index.store.review import review_history, review_queues
 from tagrel_index.store.vocabulary import fields
@@ -15,7 +14,7 @@ from tagrel_index.web.backend import Shared
 from tagrel_index.web.card_assignment import deal
 from tagrel_index.web.rendering import render, url
 from tagrel_index.web.rights import Asking
-from tagrel_index.web.shapes import Conditions, Limit, PageNumber, Words
+from tagrel_index.web.shapes import Limit, PageNumber, Where, Words
 
 router = APIRouter()
 
@@ -28,7 +27,7 @@ def review_page(
     request: Request,
     backend: Shared,
     visitor: Asking,
-    where: Annotated[Conditions, Query(default_factory=list)],
+    where: Where,
     queue: review_queues.Queue = "doubtful",
     tag: Words = "",
     field: Words = "",
@@ -38,7 +37,7 @@ def review_page(
 ) -> Response:
     """With `shared`, the cards that other people hold are shown too."""
     with backend.reading() as db:
-        standing, workers = tag_status.of(db, tag) if tag else None, status.any_worker(db)
+        standing = tag_status.of(db, tag) if tag else None
         field = field and fields.named(db, field)
     tag = standing.tag if standing else tag
     holder = None if shared else visitor.card_holder
@@ -68,7 +67,6 @@ def review_page(
         field_of=field_of,
         others=others,
         here=here,
-        workers=workers,
         where=where,
         catalogued=catalogued,
         columns=columns,

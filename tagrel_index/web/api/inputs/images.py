@@ -20,7 +20,18 @@ from tagrel_index.web.api.precautions import AsTyped, as_meant
 from tagrel_index.web.backend import Backend, Shared
 from tagrel_index.web.guard import check_upload_size
 from tagrel_index.web.rendering import url
-from tagrel_index.web.shapes import MAX_PAGE, Caption, Key, Limit, Offset, Page, Posted, Words, next_page, no_image
+from tagrel_index.web.shapes import (
+    Caption,
+    Key,
+    Limit,
+    Offset,
+    OnlyKeys,
+    Page,
+    Posted,
+    Words,
+    next_page,
+    no_image,
+)
 
 router = APIRouter(tags=["images"])
 
@@ -146,7 +157,7 @@ def _read(backend: Backend, key: str) -> TaggedImage:
 def list_images(
     request: Request,
     backend: Shared,
-    key: Annotated[list[Key] | None, Query(max_length=MAX_PAGE, description="Only these; repeat it for more.")] = None,
+    key: OnlyKeys = None,
     key_prefix: str = "",
     limit: Limit = 20,
     offset: Offset = 0,

@@ -15,7 +15,19 @@ from tagrel_index.web.api.precautions import UnlessBlocked, as_meant, refuse_blo
 from tagrel_index.web.backend import Shared
 from tagrel_index.web.card_assignment import deal
 from tagrel_index.web.rights import Asking, Right, Visitor
-from tagrel_index.web.shapes import Conditions, Edges, Key, Limit, Name, Offset, OneOrMany, Page, Posted, Tag, next_page
+from tagrel_index.web.shapes import (
+    Edges,
+    Key,
+    Limit,
+    Name,
+    Offset,
+    OneOrMany,
+    Page,
+    Posted,
+    Tag,
+    Where,
+    next_page,
+)
 
 router = APIRouter(tags=["review"])
 
@@ -100,7 +112,7 @@ def _acting_as(visitor: Visitor, reviewer: str | None) -> None:
 def review_queue(
     backend: Shared,
     visitor: Asking,
-    where: Annotated[Conditions, Query(default_factory=list)],
+    where: Where,
     queue: review_queues.Queue = "uncertain",
     tag: Tag | None = None,
     field: Tag | None = None,
