@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 from uuid import UUID
 
 from fastapi import HTTPException
@@ -108,10 +108,9 @@ def answer_in_turn(
 ) -> Answer:
     """What `read` gives, from memory if it would give the same. It has a connection, so it must open no other."""
     asked_at = time.monotonic()
-    known: Answer | None
     with in_turn(backend, asked):
         if (known := backend.recent.known_since(asked_at, question)) is not None:
-            return known
+            return cast(Answer, known)
         with backend.reading() as db:
             # What a replica or the workers answer can change although nothing is written.
             if backend.replica or asked.by_vector or not keep:

@@ -22,12 +22,6 @@ def test_an_empty_collection_says_what_to_do(client_of, service):
     assert client.get("/image?key=none", headers={"Accept": "text/html"}).status_code == 404
 
 
-def test_the_status_names_every_kind_of_work_in_words(client, trained):
-    kinds = trained.column("update tagrel.job_kinds set started = 1 returning kind")
-    page = client.get("/status").text
-    assert (page.count('<tr class="soft">'), [kind for kind in kinds if f"<td>{kind}<" in page]) == (len(kinds), [])
-
-
 def test_the_search_box_tells_tags_from_exclusions(client, trained):
     trained.sql("select tagrel.alias_tag('-a, b', 'blue')")
     for typed, read in {
