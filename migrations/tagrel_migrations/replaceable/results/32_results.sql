@@ -43,9 +43,13 @@ from (
     from tagrel.scores s join tagrel._active_models m using (entry_id) join tagrel._images i on i.id = s.image_id
     where not exists (select from tagrel._judged_images j where j.image_key = i.key)
     union all
-    select image_id, image_key, name, possible.tag, score, probability, verdict
-    from tagrel._answers a join tagrel._pairs_of_judged possible using (image_key, tag)
-    where probability is not null and exists (select from tagrel._judged_images j where j.image_key = a.image_key)
+    select i.id, i.key, name, possible.tag, score, probability, verdict
+    from tagrel.images i cross join lateral (
+        select name, tag, score, probability, verdict from tagrel._answers
+        where image_id = i.id and probability is not null
+        offset 0) a  -- planned apart, which takes less time
+    join tagrel._pairs_of_judged possible on possible.image_key = i.key and possible.tag = a.tag
+    where exists (select from tagrel._judged_images j where j.image_key = i.key)
 ) pairs;
 comment on view tagrel.relevance is
     'How well each tag fits each image, for the pairs that reach the floor or are owner tags, judged or annotations.';
