@@ -1,6 +1,6 @@
 """Teaching by pointing, and searching by a detail.
 
-python -m benchmarks.details [DATA] [--only pointing objects museum scale] [--whole]
+python -m benchmarks.details [DATA] [--only pointing objects recall museum scale] [--whole]
 
 The boxes are simulated: a reviewer is taken to draw COCO's own box around the largest object of a kind. The search's
 constants were chosen on the objects' collection, and it is measured on their uploads. The museum is cut to the 1,000
@@ -10,6 +10,7 @@ works that `benchmarks.regions` describes unless --whole is given, and a crop's 
 import argparse
 import io
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -28,14 +29,17 @@ from tagrel_index.learning.recipe import Recipe
 from tagrel_index.learning.scorers.calibration import average_precision
 from tagrel_index.learning.training import learn_tag
 from tagrel_index.pipeline import directions
+from tagrel_index.scoring.nearest import Nearest, SketchedRange
 from tagrel_index.scoring.scorer import Scorer
-from tagrel_index.store.database.connection import autocommit, run, value
+from tagrel_index.scoring.sought import Detail, Sought
+from tagrel_index.store.database.connection import array_literal, autocommit, call, run, value
 from tagrel_index.store.database.schema import open_database
-from tagrel_index.store.inputs import descriptions, feature_sets, vectors, windows
+from tagrel_index.store.inputs import descriptions, feature_sets, sketches, vectors, windows
 from tagrel_index.store.search.searches import Query, find
 from tests.service import Service
 
 EXAMPLES, CROPS, MUSEUM_WORKS, COPIES_AT_SCALE = 5, 60, 3000, 26
+READ_FOR_A_RESULT = (10, 25, 50, 100)
 
 
 def largest(boxes):
@@ -118,6 +122,42 @@ def objects(folder, _):
     print_table("Searching the uploads", ["by", "mAP of the best 100", "boxes on the thing, in the best 10"], rows)
 
 
+def recall(folder, _):
+    """Workers read the windows of only the images that their whole sketches rank first. This shows what that loses."""
+    folder = folder / "objects"
+    parts = [regions.chosen_paths(folder, part, None) for part in regions.PARTS]
+    matrix, seen = map(np.concatenate, zip(*map(regions.looked, parts), strict=True))
+    boxes, rng = regions.true_boxes(folder, parts[0]), np.random.default_rng(0)
+    texts = extracted.text_vectors(regions.WITHOUT, extracted.spellings(folder))
+    recalls = {"a phrase": [], "a box": []}
+
+    def measure(label, own=None, vector=None, weights=None, box=None):
+        sql = "select direction, detail::text[], whole_share from tagrel._sought(null, %s, %s, null, %s, %s)"
+        direction, planes, whole_share = db.exec_driver_sql(sql, (own, *map(as_reals, (vector, box, weights)))).one()
+        detail = Detail(np.array([list(plane) for plane in planes]) == "1", call(db, "_detail_reach"), whole_share)
+        best, *found = (
+            [row for row in nearest.find(Sought(np.array(direction), detail), 11, read).ids if str(row) != own][:10]
+            for read in (len(matrix), *(10 * each for each in READ_FOR_A_RESULT))
+        )
+        recalls[label].append([np.isin(best, own_best).mean() for own_best in found])
+
+    def as_reals(numbers):
+        return numbers and array_literal(numbers)
+
+    with searchable([], matrix, seen) as (bench, db):
+        frame = sketches.frame(db, feature_sets.active(db).id)
+        ranges = [SketchedRange(1, np.arange(len(matrix)), matrix, seen, frame)]
+        nearest = Nearest(ranges, frame, ThreadPoolExecutor(1), 1)
+        for tag, text in enumerate(texts / np.linalg.norm(texts, axis=1, keepdims=True)):
+            vector = (text * np.sqrt(2)).tolist()
+            measure("a phrase", vector=vector, weights=directions.on_windows(bench, db, vector, None))
+            own = int(rng.choice([row for row, other in boxes if other == tag]))
+            measure("a box", str(own), box=largest(boxes[own, tag]))
+    rows = [[label, *np.mean(found, axis=0)] for label, found in recalls.items()]
+    title = f"Recall of the best 10 of {len(matrix):,}, by the images that are read for each result"
+    print_table(title, ["by", *map(str, READ_FOR_A_RESULT)], rows)
+
+
 def museum(folder, whole):
     sizes = (None, None) if whole else regions.SIZES["museum"]
     parts = [regions.chosen_paths(folder / "museum", *part) for part in zip(regions.PARTS, sizes, strict=True)]
@@ -158,7 +198,7 @@ def scale(folder, _):
 
 
 def main():
-    measures = {measure.__name__: measure for measure in (pointing, objects, museum, scale)}
+    measures = {measure.__name__: measure for measure in (pointing, objects, recall, museum, scale)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", nargs="?", type=Path, default=labelled.DEFAULT_FOLDER)
     parser.add_argument("--only", nargs="+", choices=measures, default=list(measures))
