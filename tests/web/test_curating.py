@@ -65,7 +65,8 @@ def test_a_search_is_counted_and_downloaded_whole(shop, client_of):
     for most, summary in {48: "48 results", 47: "More than 47 results"}.items():
         assert client.get(f"/api/v1/search/count?tag=type:hat&most={most}").json()["summary"] == summary
     assert shop.table("search", "type:hat", "--count") == [{"images": "48"}]
-    assert "Did you mean 'type:sandal'?" in client.get("/api/v1/search/export?tag=sandle").json()["detail"]
+    for typed, meant in {"sandle": "type:sandal", "hta": "type:hat"}.items():
+        assert f"Did you mean '{meant}'?" in client.get(f"/api/v1/search/export?tag={typed}").json()["detail"]
 
 
 def test_what_is_said_to_be_at_stake_is_what_lapses(shop, client_of):

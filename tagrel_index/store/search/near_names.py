@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from tagrel_index.store.database.connection import column, pairs, value
 
-LEAST_LIKENESS = 0.75  # which two swapped letters of four still reach
+LEAST_LIKENESS = 0.75
 LONGEST_NAME = 100  # characters, beyond which a file's name is sought only as it was typed
 
 
@@ -34,8 +34,9 @@ def tags(db: Connection, word: str, most: int) -> dict[str, float]:
         group by 1
     """
     typed = value(db, "select tagrel.loose_spelling(:word)", word=word)
+    swapped = _swaps(typed[:LONGEST_NAME])  # in a word of three letters, a swap leaves too little likeness
     likeness = {
-        tag: max(SequenceMatcher(None, typed, form).ratio() for form in forms)
+        tag: max(max(SequenceMatcher(None, typed, form).ratio(), LEAST_LIKENESS * (form in swapped)) for form in forms)
         for tag, forms in pairs(db, sql, word=word).items()
     }
     near = sorted((tag for tag in likeness if likeness[tag] >= LEAST_LIKENESS), key=lambda tag: (-likeness[tag], tag))
@@ -59,12 +60,16 @@ def files(db: Connection, word: str, most: int) -> list[str]:
     return column(db, sql, stems=list(dict.fromkeys(filter(None, stems))), most=most)
 
 
+def _swaps(name: str) -> list[str]:
+    return [name[:at] + name[at + 1] + name[at] + name[at + 2 :] for at in reversed(range(len(name) - 1))]
+
+
 def _slips(name: str) -> list[str]:
     """What is one slip away, the likelier kinds first: two letters swapped, one too many, one missed, and one wrong."""
     letters = sorted(set(string.ascii_lowercase + string.digits + "_- " + name))
     cuts = [(name[:place], name[place:]) for place in range(len(name), -1, -1)]
     return [
-        *(start + end[1] + end[0] + end[2:] for start, end in cuts if len(end) > 1),
+        *_swaps(name),
         *(start + end[1:] for start, end in cuts if end),
         *(start + letter + end for start, end in cuts for letter in letters),
         *(start + letter + end[1:] for start, end in cuts if end for letter in letters),
