@@ -160,6 +160,17 @@ def test_a_lost_response_stores_one_answer_and_undo_survives_a_missing_one(signe
     assert "Not" not in page.locator("#toast").inner_text()
 
 
+def test_a_refused_press_does_not_take_the_others_with_it(signed_in, site):
+    page = signed_in("Ann", DOGS)
+    keys = shown(page)[:3]
+    presses = [{"image": key, "tag": tag, "relevant": True} for key, tag in zip(keys, ["dog", "", "dog"], strict=True)]
+    outbox = page.locator("script[src]").get_attribute("src").replace("app.js", "outbox.js")
+    page.evaluate("async ([outbox, presses]) => presses.forEach((await import(outbox)).post)", [outbox, presses])
+    page.reload()
+    expect(page.locator("#toast")).to_contain_text("Not saved")
+    eventually(lambda: judgments(site, "dog") == [(keys[0], True), (keys[2], True)])
+
+
 def test_answers_given_while_the_database_is_away_outlast_a_reload(signed_in, site):
     page = signed_in("Ann", DOGS)
     keys = shown(page)[:3]

@@ -33,9 +33,9 @@ async function exchange(presses) {
 }
 
 async function syncWhileDue() {
-  for (let pause = 250; isDue; ) {
+  for (let pause = 250, most = PRESSES_PER_REQUEST; isDue; ) {
     isDue = false;
-    const presses = nextPresses();
+    const presses = nextPresses().slice(0, most);
     try {
       await exchange(presses);
       showWaiting(null);
@@ -44,6 +44,8 @@ async function syncWhileDue() {
       if (mayPass(error)) {
         showWaiting(error);
         if (isDue) await new Promise((resume) => setTimeout(resume, (pause = Math.min(2 * pause, LONGEST_PAUSE))));
+      } else if (presses.length > 1) {
+        most = 1; // Only the press that the server refuses is given up.
       } else {
         remove(presses);
         showWaiting(null);
