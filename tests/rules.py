@@ -271,6 +271,9 @@ class Rules:
                 for key, answer in own.items()
                 if answer.source == "owner" or (answer.written and answer.shown)
             }, tag
+            assert {self.whole(row[1]) for row in search(":tags, min_probability => 0.45", tag)} == {
+                self.whole(key) for key, answer in own.items() if (answer.probability or 0) >= 0.45
+            }, tag
 
     def check_feed(self, service):
         """This holds once the workers are done."""

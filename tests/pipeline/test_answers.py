@@ -65,6 +65,7 @@ def test_an_owners_value_returns_when_its_rival_is_rejected(shop):
         assert shown(shop, "blue/boot/15", "colour%") == {"colour:red": "owner"}
         assert colours(shop, "blue/boot/15") == ["colour:red"]
         assert shop.sql("table tagrel.suspect_tags") == []
+        Rules(shop).check_search(shop)
         shop.settle()
     assert follows_the_rules(shop)
 

@@ -170,6 +170,28 @@ def test_a_yes_to_a_page_counts_for_its_file_and_a_no_to_a_file_for_its_pages(sc
     assert scans.sql("select image_key, tag, shown from tagrel.image_tags where shown order by 1, 2") == before
 
 
+def test_a_files_yes_is_evidence_only_while_its_pages_yes_is_no_rival(scans):
+    def accepted_for_the_file():
+        scans.settle()
+        return scans.column("""
+            select t.name from tagrel.evidence e join tagrel.tags t on t.id = tag_id
+            join tagrel.images i on i.id = image_id
+            where key = 'scans/red0.tif' and source = 'judgment' and strength > 0
+        """)
+
+    judge(scans, "scans/red0.tif", "old", True)
+    judge(scans, "scans/red0.tif#page=1", "new", True)
+    judge(scans, "scans/red1.tif", "recent", True)
+    scans.sql("select tagrel.add_field('age', '{old,recent}')")
+    assert accepted_for_the_file() == ["old"]
+    scans.sql("select tagrel.alias_tag('new', 'recent')")
+    assert accepted_for_the_file() == []
+    scans.sql("select tagrel.alias_tag('new', null)")
+    assert accepted_for_the_file() == ["old"]
+    scans.sql("select tagrel.imply('new', 'recent')")
+    assert accepted_for_the_file() == []
+
+
 def test_one_statement_may_give_files_and_their_pages_new_keys(scans):
     before = scans.column("select key from tagrel.images order by id")
     scans.sql("update tagrel.images set key = '2024/' || key")

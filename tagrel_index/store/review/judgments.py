@@ -156,11 +156,12 @@ def newest_id(db: Connection) -> int:
 
 
 def images_with_any(db: Connection, names: Collection[str]) -> list[int]:
-    """The images that were judged for one of these tags."""
+    """The images that were judged for one of these tags, with their files or parts."""
     sql = """
-        select id from tagrel.images where key in (
-            select image_key from tagrel.judgments
-            where name = any ((select tagrel._written_as(cast(:names as text[])))::text[]))
+        select unnest(ids || tagrel._relatives_of(ids)) from (
+            select array_agg(id) from tagrel.images where key in (
+                select image_key from tagrel.judgments
+                where name = any ((select tagrel._written_as(cast(:names as text[])))::text[]))) judged (ids)
     """
     return column(db, sql, names=list(names))
 

@@ -100,9 +100,11 @@ returns float8 language sql immutable
 return case when owners_first and vouched then 1e-3 * (probability - 1) - 1e-12 / (1 + greatest(score, 0))
     else ln(greatest(probability, 1e-30)) - case when owners_first then 1e-3::float8 else 0 end end;
 
--- The best `depth` rows of each of the indexes that hold an entry's scores.
-create or replace function tagrel._heads(entry_id integer, lowest real, owners_first boolean, depth bigint)
-returns table (part text, image_id bigint, weight float8) language sql stable as $$
+-- The best `depth` rows of each of the indexes that hold an entry's scores. Doubted pairs are given however improbable
+-- they are, because a doubt may not count.
+create or replace function tagrel._heads(
+    entry_id integer, lowest real, owners_first boolean, owners_only boolean, depth bigint
+) returns table (part text, image_id bigint, weight float8) language sql stable as $$
     (select 'vouched', image_id, tagrel._weight(probability, score, true, owners_first) from tagrel.scores s
      where s.entry_id = $1 and vouched and probability >= case when owners_first then 0 else lowest end
      order by probability desc, score desc limit depth)
@@ -117,10 +119,10 @@ returns table (part text, image_id bigint, weight float8) language sql stable as
          where s.entry_id = $1 and not vouched and probability < tagrel._likely() and probability >= lowest
            and lowest < tagrel._likely()
          order by probability desc limit depth)) falling
-     limit depth)
+     where not owners_only limit depth)
     union all
     (select 'doubted', image_id, tagrel._weight(probability, 0, false, owners_first) from tagrel.scores s
-     where s.entry_id = $1 and doubted and probability < lowest and owners_first order by probability desc limit depth)
+     where s.entry_id = $1 and doubted and (probability < lowest or owners_only) order by probability desc limit depth)
 $$;
 
 -- No pair that rests on a model is found below this. The papers' selectors may choose a tag however improbable it is.
@@ -137,7 +139,7 @@ create or replace function tagrel._showing(
 declare
     lowest constant real := tagrel._lowest_found(least_probability);
     candidates bigint[] := coalesce(image_ids, array(
-        select image_id from tagrel._heads($2, lowest, false, null) where not owners_only
+        select image_id from tagrel._heads($2, lowest, false, $4, null)
         union select * from tagrel._written_on($1) union select * from tagrel._accepted_on($1)));
     showing bigint[];
 begin
@@ -228,8 +230,8 @@ begin
         else
             with heads as materialized (
                 select entry, head.* from unnest(required_entries) entry, tagrel._heads(
-                    entry, greatest(lowest, exp(greatest(last, -60)) - 1e-6)::real, owners_first, depth) head
-                where part = 'vouched' or not owners_only),
+                    entry, greatest(lowest, exp(greatest(last, -60)) - 1e-6)::real, owners_first, owners_only, depth
+                ) head),
             best as (
                 select image_id, sum(weight)::real as weight from heads
                 group by 1 having count(*) = cardinality(required) order by 2 desc limit breadth)

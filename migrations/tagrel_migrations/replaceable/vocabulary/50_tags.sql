@@ -51,14 +51,20 @@ begin
 end $$;
 comment on function tagrel.block_tag is 'Hides a tag from every result and stops learning it; false undoes that.';
 
+-- The images on which a person wrote or judged one of these names, with their files or parts.
+create or replace function tagrel._images_spoken_of(names text[]) returns bigint[]
+language sql stable set search_path = pg_catalog, pg_temp as $$
+    select array(select unnest(ids) union select unnest(tagrel._relatives_of(ids))) from (
+        select array_agg(id) from tagrel.images where key in (
+            select image_key from tagrel.user_tags where name = any (names)
+            union select image_key from tagrel.judgments where name = any (names))) spoken (ids)
+$$;
+
 create or replace function tagrel.alias_tag(alias text, tag text) returns void
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
     moved text[] := tagrel._point_alias((tagrel._ensure_tag(alias)).name, (tagrel._ensure_tag(tag)).name);
-    image_ids bigint[] := array(
-        select id from tagrel.images where key in (
-            select image_key from tagrel.user_tags where name = any (moved)
-            union select image_key from tagrel.judgments where name = any (moved)));
+    image_ids bigint[] := tagrel._images_spoken_of(moved);
 begin
     update tagrel.tag_surveys set sought_in_logs = false
     where tag_id in (select id from tagrel.tags where name = any (moved));

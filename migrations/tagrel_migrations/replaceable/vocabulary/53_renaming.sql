@@ -63,10 +63,7 @@ declare
         select spelling from unnest(tag_ids) with ordinality given (id, place) join tagrel.tags using (id) order by place);
     old_names constant text[] := array(select tagrel.normalize_tag(unnest(old_spellings)));
     names constant text[] := array(select tagrel.normalize_tag(unnest(spellings)));
-    image_ids constant bigint[] := array(
-        select id from tagrel.images where key in (
-            select image_key from tagrel.user_tags where name = any (old_names || names)
-            union select image_key from tagrel.judgments where name = any (old_names || names)));
+    image_ids constant bigint[] := tagrel._images_spoken_of(old_names || names);
 begin
     perform tagrel._lock('tags');
     perform tagrel._give_way(taken, renamed.name)
