@@ -12,7 +12,7 @@ from tagrel_index.store.database.schema import REVISIONS, upgrade
 from tests.features import tiny_windows
 from tests.pipeline.loading import load_rows
 from tests.release.formats import pictures
-from tests.release.formats.make import answers, freeze, scores
+from tests.release.formats.make import answers, scores
 from tests.service import subjects
 
 FORMATS = Path(__file__).with_name("formats")
@@ -68,11 +68,9 @@ def test_it_answers_and_scores_as_it_did(restored):
     assert restored.table("settings", "max_tags") == [{"setting": "max_tags", "value": "7"}]
 
 
-@pytest.mark.parametrize("dump", [None, *sorted(FORMATS.glob("with_pictures/*.dump"))], ids=lambda d: d and d.stem)
-def test_so_does_a_collection_with_windows_pages_and_a_catalogue(dump, new_service, monkeypatch, tmp_path):
-    """The first is frozen now, as the next release would do it."""
+@pytest.mark.parametrize("dump", sorted(FORMATS.glob("with_pictures/*.dump")), ids=lambda dump: dump.stem)
+def test_so_does_a_collection_with_windows_pages_and_a_catalogue(dump, new_service, monkeypatch):
     features = tiny_windows.install(monkeypatch)
-    dump = dump or freeze(tmp_path, pictures.fill, pictures.QUERIES, features=features)
     with new_service(template="template0", features=features) as service:
         expected = restore(service, dump)
         assert answers(service, expected["answers"]) == expected["answers"]

@@ -55,6 +55,7 @@ def fill(service):
         for thing, number in scenes
     ]
     load_catalogue(service, [["id", "image", "Artist", "terms"], *rows])
+    service.sql("update tagrel.catalogue_sheet set folder = '/sheets'")  # in place of a temporary one
     pointing = "insert into tagrel.judgments (image_key, tag, relevant, box) values ('red20', 'berry', true, :box)"
     service.sql(pointing, box=list(scenes["red", 20][1]))
     service.sql("select tagrel.restrict_tag('ethnicity', 'off')")
