@@ -20,6 +20,7 @@ _ADDRESS = re.compile(r"(?:[a-z][a-z0-9+]+:)?//|/data/(?:upload|local-files)/", 
 # A mark separates two names only after a file's suffix or before an address, since a name may hold marks of its own.
 _MARKS = r"[,;|^\n\r\t]"
 _BETWEEN = re.compile(rf"({_END}) *{_MARKS}(?:{_MARKS}| )*|(?<![,;|^\s])(?:{_MARKS}|\s)+(?=https?://)", re.IGNORECASE)
+_MAY_PART_NAMES = re.compile(rf"{_MARKS}|\shttp", re.IGNORECASE)
 _UPLOAD_PREFIX = re.compile(r"(^|/)[0-9a-f]{8}-(?=[^/]+$)")  # what Label Studio puts before an uploaded file's name
 _MOST_FOLDERS = 32  # of one name, counted from its end
 
@@ -59,6 +60,8 @@ def names_in(cell: str) -> list[str]:
             listed = json.loads(cell if cell[1] == '"' else cell.replace("'", '"'))
             if all(isinstance(name, str) for name in listed):
                 return [name for name in listed if name.strip()]
+    if not _MAY_PART_NAMES.search(cell):  # which spares most rows of a long log the slower patterns
+        return [cell] if cell else []
     names = [name for name in _BETWEEN.sub("\\1\0", cell).split("\0") if name]
     are_images = "\0" not in cell and all(is_file_name(name) or is_address(name) for name in names)
     return names if are_images else [cell]
