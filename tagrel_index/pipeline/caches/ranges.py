@@ -57,8 +57,9 @@ class Ranges:
     def read(self, db: Connection, stored: StoredSet, number: int) -> HeldRange:
         """The range as it is now."""
         filed = range_files.load(self.path(stored, number))
-        is_current = filed and filed.stamp == range_stamps.of_range(db, stored.id, number)
-        return filed if filed and is_current else self._renew(db, stored, number)
+        if filed and filed.stamp == range_stamps.of_range(db, stored.id, number):
+            return filed
+        return self._renew(db, stored, number)
 
     def scan(self, db: Connection, stored: StoredSet, numbers: range, with_windows: bool) -> Iterator[HeldRange]:
         """As `read` for each, for a worker that will read them again. It must call `mappings.let_go_of_removed`."""
